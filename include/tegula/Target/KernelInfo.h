@@ -1,0 +1,119 @@
+//===- KernelInfo.h - What a launch needs to know of a kernel ---*- C++ -*-===//
+//
+// Plain data, shared by the driver's launch path and the simulator. It includes
+// no MLIR header, so that neither has to.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TEGULA_TARGET_KERNELINFO_H
+#define TEGULA_TARGET_KERNELINFO_H
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace llvm::json {
+class Path;
+class Value;
+} // namespace llvm::json
+
+namespace mlir {
+class ModuleOp;
+} // namespace mlir
+
+namespace tegula {
+
+enum class ParameterType : uint8_t {
+  Pointer,
+  I1,
+  I8,
+  I16,
+  I32,
+  I64,
+  F16,
+  BF16,
+  F32,
+  F64,
+};
+
+/// "ptr", or the type as MLIR spells it.
+const char *getName(ParameterType type);
+unsigned getSizeInBytes(ParameterType type);
+
+struct Parameter {
+  std::string name;
+  ParameterType type = ParameterType::Pointer;
+  bool written = false;
+};
+
+/// A sum of products of a constant and integer or pointer parameters.
+struct Polynomial {
+  struct Term {
+    int64_t coefficient = 0;
+    std::vector<unsigned> parameters;
+  };
+  std::vector<Term> terms;
+};
+
+constexpr unsigned maxTensorMapRank = 5;
+
+/// A TMA tensor map, as a function of the arguments. Dimensions are listed
+/// outermost first.
+struct TensorMapInfo {
+  unsigned elementBytes = 0;
+  /// The element type as MLIR spells it. It matters only with `nanFill`.
+  std::string element;
+  std::vector<uint32_t> box;
+  unsigned swizzleBytes = 0;
+  bool nanFill = false;
+  Polynomial address;
+  std::vector<Polynomial> shape;
+  /// In bytes, for all but the last dimension.
+  std::vector<Polynomial> strides;
+};
+
+/// The run-time half of a tensor map, ordered as in TensorMapInfo. Unused
+/// entries are zero.
+struct TensorMapValues {
+  uint64_t address = 0;
+  std::array<int64_t, maxTensorMapRank> shape = {};
+  std::array<int64_t, maxTensorMapRank - 1> strides = {};
+
+  bool operator==(const TensorMapValues &other) const {
+    return address == other.address && shape == other.shape &&
+           strides == other.strides;
+  }
+};
+
+struct KernelInfo {
+  std::string name;
+  /// The module's `tile.target`.
+  std::string target;
+  /// Those that the caller passes. The tensor maps follow them.
+  std::vector<Parameter> parameters;
+  std::vector<TensorMapInfo> tensorMaps;
+  unsigned threads = 0;
+  unsigned sharedBytes = 0;
+
+  /// `arguments[i]` points to the value of parameter i. Integers are signed.
+  TensorMapValues evaluate(const TensorMapInfo &map,
+                           void *const *arguments) const;
+};
+
+/// Says why the hardware would refuse these values, if it would. An extent of
+/// zero is legal: everything is then out of bounds.
+std::optional<std::string> findTensorMapError(const TensorMapInfo &map,
+                                              const TensorMapValues &values);
+
+/// Reads the kernel of a module of per-thread code, or emits a diagnostic.
+std::optional<KernelInfo> readKernelInfo(mlir::ModuleOp module);
+
+llvm::json::Value toJSON(const KernelInfo &info);
+bool fromJSON(const llvm::json::Value &value, KernelInfo &info,
+              llvm::json::Path path);
+
+} // namespace tegula
+
+#endif // TEGULA_TARGET_KERNELINFO_H

@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+
+set(sources
+)
+
+if(sources)
+  add_executable(tegula-unit-tests ${sources})
+  tegula_use_precompiled_header(tegula-unit-tests)
+  target_link_libraries(tegula-unit-tests PRIVATE
+    TegulaLayout TegulaUpstream GTest::gtest_main)
+endif()

@@ -1,0 +1,13 @@
+//===- tegula-opt.cpp - Runs tegula's passes on IR text -------------------===//
+
+#include "tegula/Passes/Passes.h"
+
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+
+int main(int argc, char **argv) {
+  mlir::DialectRegistry registry;
+  tegula::registerDialects(registry);
+  tegula::registerPasses();
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "tegula's pass driver\n", registry));
+}
