@@ -1,0 +1,157 @@
+//===- KernelAttributes.cpp - The tile.* attributes -----------------------===//
+
+#include "tegula/Dialect/Tile/Tile.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+using namespace tegula;
+using namespace tegula::tile;
+
+static constexpr int64_t kKiB = 1024;
+
+static constexpr Target kTargets[] = {
+    {"sm_80", 80, /*hasWgmma=*/false, /*hasTma=*/false, 163 * kKiB},
+    {"sm_86", 86, /*hasWgmma=*/false, /*hasTma=*/false, 99 * kKiB},
+    {"sm_87", 87, /*hasWgmma=*/false, /*hasTma=*/false, 163 * kKiB},
+    {"sm_89", 89, /*hasWgmma=*/false, /*hasTma=*/false, 99 * kKiB},
+    {"sm_90", 90, /*hasWgmma=*/false, /*hasTma=*/true, 227 * kKiB},
+    {"sm_90a", 90, /*hasWgmma=*/true, /*hasTma=*/true, 227 * kKiB},
+};
+
+std::optional<Target> tile::lookUpTarget(StringRef name) {
+  for (const Target &target : kTargets)
+    if (target.name == name)
+      return target;
+  return std::nullopt;
+}
+
+template <typename Attr>
+static Attr findNearest(Operation *op, StringRef name) {
+  for (; op; op = op->getParentOp())
+    if (auto attr = dyn_cast_or_null<Attr>(op->getDiscardableAttr(name)))
+      return attr;
+  return nullptr;
+}
+
+Target tile::getTarget(Operation *op) {
+  const Target &newest = *std::rbegin(kTargets);
+  auto name = findNearest<StringAttr>(op, kTargetAttr);
+  return name ? lookUpTarget(name).value_or(newest) : newest;
+}
+
+unsigned tile::getNumWarps(Operation *op) {
+  auto count = findNearest<IntegerAttr>(op, kNumWarpsAttr);
+  return count ? count.getInt() : 4;
+}
+
+unsigned tile::getNumStages(Operation *op) {
+  auto count = findNearest<IntegerAttr>(op, kNumStagesAttr);
+  return count ? count.getInt() : 3;
+}
+
+bool tile::allowsFpFusion(Operation *op) {
+  return !findNearest<UnitAttr>(op, kNoFpFusionAttr);
+}
+
+bool tile::isDebug(Operation *op) {
+  return static_cast<bool>(findNearest<UnitAttr>(op, kDebugAttr));
+}
+
+//===----------------------------------------------------------------------===//
+// Verification
+//===----------------------------------------------------------------------===//
+
+/// The name without its dialect, which is what the user wrote.
+static StringRef getOptionName(NamedAttribute attr) {
+  return attr.getName().getValue().split('.').second;
+}
+
+static LogicalResult verifyUnit(Operation *op, NamedAttribute attr) {
+  if (!isa<UnitAttr>(attr.getValue()))
+    return op->emitError() << getOptionName(attr) << " takes no value";
+  return success();
+}
+
+static LogicalResult verifyInteger(Operation *op, NamedAttribute attr,
+                                   int64_t least, int64_t most) {
+  auto value = dyn_cast<IntegerAttr>(attr.getValue());
+  if (!value || !value.getType().isSignlessInteger(32))
+    return op->emitError() << getOptionName(attr) << " must be an i32";
+  if (value.getInt() < least || value.getInt() > most)
+    return op->emitError() << getOptionName(attr) << " must be from " << least
+                           << " to " << most << ", not " << value.getInt();
+  return success();
+}
+
+static LogicalResult verifyPowerOfTwo(Operation *op, NamedAttribute attr,
+                                      int64_t most) {
+  if (failed(verifyInteger(op, attr, 1, most)))
+    return failure();
+  int64_t value = cast<IntegerAttr>(attr.getValue()).getInt();
+  if (!llvm::isPowerOf2_64(value))
+    return op->emitError() << getOptionName(attr)
+                           << " must be a power of two, not " << value;
+  return success();
+}
+
+static LogicalResult verifyTarget(Operation *op, Attribute value) {
+  auto name = dyn_cast<StringAttr>(value);
+  if (name && lookUpTarget(name))
+    return success();
+  InFlightDiagnostic error = op->emitError("unknown target ");
+  error << value << "; the targets are ";
+  llvm::interleaveComma(kTargets, error,
+                        [&](const Target &target) { error << target.name; });
+  return error;
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attr) {
+  StringRef name = attr.getName();
+  if (name == kTargetAttr)
+    return verifyTarget(op, attr.getValue());
+  if (name == kNumWarpsAttr)
+    return verifyPowerOfTwo(op, attr, 32);
+  if (name == kNumStagesAttr)
+    return verifyInteger(op, attr, 0, 64);
+  if (name == kUnrollAttr)
+    return verifyInteger(op, attr, 0, 1024);
+  if (name == kMaxNRegAttr)
+    return verifyInteger(op, attr, 1, 256);
+  if (llvm::is_contained({kNoFpFusionAttr, kDebugAttr, kWarpSpecializeAttr,
+                          kFlattenAttr, kNoLicmAttr},
+                         name))
+    return verifyUnit(op, attr);
+  return op->emitError("unknown attribute ") << name;
+}
+
+static LogicalResult verifyNamedParameter(Operation *op, unsigned index,
+                                          Attribute value) {
+  auto name = dyn_cast<StringAttr>(value);
+  if (!name)
+    return op->emitError("a parameter's name must be a string");
+  // Per-thread code keeps the names, on parameters of LLVM's types.
+  auto kernel = dyn_cast<func::FuncOp>(op);
+  if (!kernel)
+    return success();
+  Type type = kernel.getArgumentTypes()[index];
+  if (!isScalar(type) || isFp8(type))
+    return op->emitError("parameter ")
+           << name << " must be a pointer, an integer or a float of at least "
+           << "16 bits, not " << type;
+  return success();
+}
+
+LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned argIndex,
+                                                    NamedAttribute attr) {
+  StringRef name = attr.getName();
+  if (name == kNameAttr)
+    return verifyNamedParameter(op, argIndex, attr.getValue());
+  if (name == kDivisibilityAttr)
+    return verifyPowerOfTwo(op, attr, 1 << 30);
+  if (name == kNonNegativeAttr || name == kWrittenAttr)
+    return verifyUnit(op, attr);
+  return op->emitError("unknown parameter attribute ") << name;
+}

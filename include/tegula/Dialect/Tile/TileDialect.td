@@ -1,0 +1,58 @@
+//===- TileDialect.td - The tile dialect -------------------*- tablegen -*-===//
+
+#ifndef TEGULA_TILE_DIALECT_TD
+#define TEGULA_TILE_DIALECT_TD
+
+include "mlir/IR/DialectBase.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::tegula::tile";
+  let summary = "What one program of a kernel does to whole tiles";
+  let description = [{
+    A tile is a ranked tensor of rank 1 to 32, with positive extents and at
+    most 2^20 elements. Its elements are `i1`, `i8` to `i64`, `f8E4M3FN`,
+    `f8E5M2`, `f16`, `bf16`, `f32`, `f64` or pointers. A scalar has one of these
+    types itself.
+
+    The dialect holds only what upstream lacks. Arithmetic and control flow are
+    `arith`, `math` and `scf`. Integers wrap, except that signed overflow on the
+    way to an address is undefined. Nothing broadcasts implicitly.
+
+    In canonical form, work is done on the smallest value that can hold it:
+    elementwise ops come before `tile.splat` and `tile.broadcast`. The only
+    constant tiles are splats.
+
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `tile.target` | module | `sm_80`, `sm_86`, `sm_87`, `sm_89`, `sm_90` or `sm_90a` |
+    | `tile.num_warps` | kernel, or any op with a region | the warps that run the region: a power of two, 1 to 32 |
+    | `tile.num_stages` | kernel, loop | the depth of the load pipeline |
+    | `tile.maxnreg` | kernel | the most registers that a thread may use |
+    | `tile.no_fp_fusion` | kernel | multiplies and adds round separately |
+    | `tile.debug` | kernel | run-time checks are on |
+    | `tile.unroll` | loop | the unroll factor |
+    | `tile.warp_specialize`, `tile.flatten`, `tile.no_licm` | loop | the options of `tl.range` |
+    | `tile.name` | parameter | its name in the source |
+    | `tile.divisibility` | parameter | a power of two that divides it; in bytes for a pointer |
+    | `tile.nonnegative` | parameter | it is not negative |
+    | `tile.written` | parameter | the kernel may write through it |
+  }];
+
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let hasCanonicalizer = 1;
+  let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+
+  let extraClassDeclaration = [{
+  private:
+    void registerTypesAndAttributes();
+
+  public:
+  }];
+}
+
+#endif // TEGULA_TILE_DIALECT_TD

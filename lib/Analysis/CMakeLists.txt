@@ -1,0 +1,5 @@
+tegula_add_library(TegulaAnalysis
+  SOURCES
+    Provenance.cpp
+  DEPENDS TegulaTile
+)
