@@ -1,0 +1,65 @@
+"""Argument checks. Each error names the argument, and is raised before any launch."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+FLOATS = (torch.bfloat16, torch.float16, torch.float32)
+
+
+def check_input(name: str, tensor: Tensor) -> None:
+    """Checks the tensor from which the other arguments take their device and sizes."""
+    _check_type(name, tensor, FLOATS)
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise ValueError(f"{name} must be on a CUDA device or the CPU, but is on {tensor.device}")
+
+
+def checked(
+    name: str,
+    tensor: Tensor,
+    shape: Sequence[int],
+    dtypes: Collection[torch.dtype],
+    device: torch.device,
+) -> Tensor:
+    """Returns `tensor` in the dense form that kernels take, if it is what the caller needs."""
+    _check_type(name, tensor, dtypes)
+    if tensor.shape != shape:
+        raise ValueError(f"{name} must have shape {list(shape)}, but has {list(tensor.shape)}")
+    if tensor.device != device:
+        raise ValueError(f"{name} must be on {device} like the input, but is on {tensor.device}")
+    return dense(tensor)
+
+
+def checked_or_none(
+    name: str,
+    tensor: Tensor | None,
+    shape: Sequence[int],
+    dtypes: Collection[torch.dtype],
+    device: torch.device,
+) -> Tensor | None:
+    return None if tensor is None else checked(name, tensor, shape, dtypes, device)
+
+
+def checked_eps(eps: float) -> float:
+    if not isinstance(eps, (int, float)):
+        raise TypeError(f"eps must be a number, but is a {type(eps).__name__}")
+    if not eps >= 0:
+        raise ValueError(f"eps must not be negative, but is {eps}")
+    # The rows of zeros that fill a partial tile must normalise to zeros, even for eps = 0.
+    return max(float(eps), 1e-36)
+
+
+def dense(tensor: Tensor) -> Tensor:
+    """Copies `tensor` unless it is contiguous and aligned to 16 bytes, as descriptors require."""
+    if tensor.is_contiguous() and tensor.data_ptr() % 16 == 0:
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _check_type(name: str, tensor: object, dtypes: Collection[torch.dtype]) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} must be a tensor, but is {type(tensor).__name__}")
+    if tensor.dtype not in dtypes:
+        choices = " or ".join(dict.fromkeys(map(str, dtypes)))
+        raise TypeError(f"{name} must have dtype {choices}, but has {tensor.dtype}")

@@ -1,0 +1,189 @@
+"""LayerNorm's kernels and their launches.
+
+A row that fits in a program's registers is read once. A wider one is read first by
+`row_statistics_kernel`, and the main kernels then work on blocks of its columns.
+"""
+
+import functools
+
+import torch
+from torch import Tensor
+
+import tegula
+import tegula.language as tl
+
+from ._device import card_of, ceil_div
+from ._norm import affine, row_mean, scale_columns, standardize
+from ._sum import sum_rows
+
+# The widest rows that stay in registers, and the block of columns for all wider ones.
+_FORWARD_WIDTH = 16384
+_BACKWARD_WIDTH = 8192
+_BLOCK = 4096
+
+
+@tegula.jit
+def _standardize(x, statistics_ptr, row, eps):
+    if statistics_ptr is None:
+        normal, _, rstd = standardize(x, eps)
+    else:
+        rstd = tl.load(statistics_ptr + 4 * row + 1)
+        normal = (x.to(tl.float32) - tl.load(statistics_ptr + 4 * row)[:, None]) * rstd[:, None]
+    return normal, rstd
+
+
+@tegula.jit
+def _block_columns(WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    if BLOCK < WIDTH:
+        columns += tl.program_id(1) * BLOCK
+    return columns
+
+
+@tegula.jit(do_not_specialize=["rows"])
+def layer_norm_kernel(
+    x_ptr, weight_ptr, bias_ptr, statistics_ptr, out_ptr, rows: tl.int64, eps,
+    WIDTH: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    columns = _block_columns(WIDTH, BLOCK)
+    offsets = row[:, None] * WIDTH + columns[None, :]
+    inside = (row < rows)[:, None] & (columns < WIDTH)[None, :]
+    normal, _ = _standardize(tl.load(x_ptr + offsets, inside), statistics_ptr, row, eps)
+    out = affine(normal, weight_ptr, bias_ptr, columns, columns < WIDTH)
+    tl.store(out_ptr + offsets, out, inside)
+
+
+@tegula.jit(do_not_specialize=["rows"])
+def layer_norm_backward_kernel(
+    x_ptr, d_out_ptr, weight_ptr, statistics_ptr, d_x_ptr, d_weight_ptr, d_bias_ptr,
+    rows: tl.int64, eps, WIDTH: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    """Writes `d_x`, and each program's share of the parameters' gradients as one row."""
+    program = tl.program_id(0).to(tl.int64)
+    columns = _block_columns(WIDTH, BLOCK)
+    weight = scale_columns(
+        tl.full([1, BLOCK], 1.0, tl.float32), weight_ptr, columns, columns < WIDTH
+    )
+    d_weight = tl.zeros([ROWS, BLOCK], tl.float32)
+    d_bias = tl.zeros([ROWS, BLOCK], tl.float32)
+    for first in tl.range(program * ROWS, rows, tl.num_programs(0) * ROWS, num_stages=3):
+        row = first + tl.arange(0, ROWS)
+        offsets = row[:, None] * WIDTH + columns[None, :]
+        inside = (row < rows)[:, None] & (columns < WIDTH)[None, :]
+        x = tl.load(x_ptr + offsets, inside, 0.0)
+        d_out = tl.load(d_out_ptr + offsets, inside, 0.0).to(tl.float32)
+        normal, rstd = _standardize(x, statistics_ptr, row, eps)
+        d_weight += d_out * normal
+        d_bias += d_out
+        d_normal = d_out * weight
+        if statistics_ptr is None:
+            offset, slope = row_mean(d_normal), row_mean(d_normal * normal)
+        else:
+            offset = tl.load(statistics_ptr + 4 * row + 2)
+            slope = tl.load(statistics_ptr + 4 * row + 3)
+        d_x = (d_normal - offset[:, None] - normal * slope[:, None]) * rstd[:, None]
+        tl.store(d_x_ptr + offsets, d_x, inside)
+    if d_weight_ptr is not None:
+        tl.store(d_weight_ptr + program * WIDTH + columns, tl.sum(d_weight, 0), columns < WIDTH)
+    if d_bias_ptr is not None:
+        tl.store(d_bias_ptr + program * WIDTH + columns, tl.sum(d_bias, 0), columns < WIDTH)
+
+
+@tegula.jit
+def row_statistics_kernel(
+    x_ptr, d_out_ptr, weight_ptr, statistics_ptr, eps, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+):
+    """Writes a row's mean and inverse deviation and, given `d_out`, the backward's two means."""
+    row = tl.program_id(0).to(tl.int64)
+    block = tl.arange(0, BLOCK)
+    total = tl.zeros([1, BLOCK], tl.float32)
+    for first in range(0, WIDTH, BLOCK):
+        total += tl.load(x_ptr + row * WIDTH + first + block, first + block < WIDTH, 0.0)[None, :]
+    mean = tl.sum(total) / WIDTH
+
+    squares, offset, slope = tl.zeros_like(total), tl.zeros_like(total), tl.zeros_like(total)
+    for first in range(0, WIDTH, BLOCK):
+        columns = first + block
+        inside = columns < WIDTH
+        x = tl.load(x_ptr + row * WIDTH + columns, inside).to(tl.float32)
+        centered = tl.where(inside, x - mean, 0.0)[None, :]
+        squares += centered * centered
+        if d_out_ptr is not None:
+            d_out = tl.load(d_out_ptr + row * WIDTH + columns, inside).to(tl.float32)[None, :]
+            d_normal = tl.where(inside, scale_columns(d_out, weight_ptr, columns, inside), 0.0)
+            offset += d_normal
+            slope += d_normal * centered
+    rstd = tl.rsqrt(tl.sum(squares) / WIDTH + eps)
+    tl.store(statistics_ptr + 4 * row, mean)
+    tl.store(statistics_ptr + 4 * row + 1, rstd)
+    if d_out_ptr is not None:
+        tl.store(statistics_ptr + 4 * row + 2, tl.sum(offset) / WIDTH)
+        tl.store(statistics_ptr + 4 * row + 3, tl.sum(slope) * rstd / WIDTH)
+
+
+@functools.cache
+def tiling(width: int, widest: int) -> dict[str, int]:
+    """Gives each thread about 16 elements of the tile."""
+    block = width if width <= widest else _BLOCK
+    padded = tegula.next_power_of_2(block)
+    rows = max(1, (2048 if block == padded else 4096) // padded)
+    warps = min(max(4, padded // 512), 16)
+    return {"WIDTH": width, "ROWS": rows, "BLOCK": block, "num_warps": warps}
+
+
+def _row_statistics(x: Tensor, d_out: Tensor | None, weight: Tensor | None, eps: float) -> Tensor:
+    rows, width = x.shape
+    statistics = x.new_empty((rows, 4), dtype=torch.float32)
+    row_statistics_kernel[(rows,)](x, d_out, weight, statistics, eps, width, _BLOCK, num_warps=8)
+    return statistics
+
+
+def forward(
+    x: Tensor,
+    width: int,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    dtype: torch.dtype,
+) -> Tensor:
+    """Normalises each run of `width` elements of the dense tensor `x`."""
+    out = torch.empty_like(x, dtype=dtype)
+    if x.numel() == 0:
+        return out
+    rows = x.numel() // width
+    config = tiling(width, _FORWARD_WIDTH)
+    blocks = ceil_div(width, config["BLOCK"])
+    statistics = _row_statistics(x.view(rows, width), None, None, eps) if blocks > 1 else None
+    grid = (ceil_div(rows, config["ROWS"]), blocks)
+    layer_norm_kernel[grid](x, weight, bias, statistics, out, rows, eps, **config)
+    return out
+
+
+def backward(
+    d_out: Tensor, x: Tensor, width: int, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """Returns the gradients of `x`, `weight` and `bias`."""
+    d_x = torch.empty_like(x)
+    if x.numel() == 0:
+        d_weight, d_bias = (p if p is None else torch.zeros_like(p) for p in (weight, bias))
+        return d_x, d_weight, d_bias
+    rows = x.numel() // width
+    config = tiling(width, _BACKWARD_WIDTH)
+    blocks = ceil_div(width, config["BLOCK"])
+    statistics = _row_statistics(x.view(rows, width), d_out, weight, eps) if blocks > 1 else None
+    # Sixteen warps with this many registers fill a multiprocessor.
+    resident = card_of(x).multiprocessors * 16 // config["num_warps"]
+    programs = min(ceil_div(rows, config["ROWS"]), max(1, resident // blocks))
+    shares = [
+        p if p is None else x.new_empty((programs, width), dtype=torch.float32)
+        for p in (weight, bias)
+    ]
+    layer_norm_backward_kernel[(programs, blocks)](
+        x, d_out, weight, statistics, d_x, *shares, rows, eps, **config
+    )
+    d_weight, d_bias = (
+        None if p is None or share is None else sum_rows(share, p)
+        for p, share in zip((weight, bias), shares, strict=True)
+    )
+    return d_x, d_weight, d_bias

@@ -1,0 +1,221 @@
+"""Tile sizes and pipeline depths. Each kernel takes the first of its choices that fits the card.
+
+Nothing here depends on the length or the batch, and nothing is timed.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from .._device import Card, ceil_div
+
+Config = dict[str, Any]
+
+# Barriers, alignment and the scratch space of reductions.
+_RESERVED_BYTES = 2048
+
+# CHUNK, TILE_STAGES and CHUNK_STAGES, best first. With CHUNK_STAGES = None the weights stay in
+# shared memory. A tile moves to registers at once, so even one stage of it is a prefetch.
+_RESIDENT = [(64, 2, None), (64, 1, None)]
+_STREAMED = [(64, 2, 3), (64, 1, 3), (64, 1, 2), (32, 1, 4), (32, 1, 3), (32, 1, 2), (16, 1, 2)]
+
+
+def persistent_grid(card: Card, lines: int, length: int, config: Config) -> tuple[int]:
+    return (min(lines * ceil_div(length, config["TILE"]), card.multiprocessors),)
+
+
+def _first_fit(card: Card, choices: Iterator[tuple[int, Config]]) -> Config:
+    """If nothing fits, the last choice stands, and the compiler reports what it lacks."""
+    for shared_bytes, config in choices:
+        if shared_bytes + _RESERVED_BYTES <= card.shared_bytes:
+            return config
+    return config
+
+
+def _warps(rows: int, dtype: torch.dtype) -> Config:
+    """Two warpgroups of 64 rows with a producer warpgroup, or four warps on their own."""
+    return {"num_warps": 8 if rows == 128 else 4, "SPECIALIZE": rows == 128 and dtype.itemsize == 2}
+
+
+def _tiles(dtype: torch.dtype) -> tuple[int, ...]:
+    return (128, 64, 32, 16) if dtype.itemsize == 2 else (64, 32, 16)
+
+
+def _converted(dtype: torch.dtype, stored: torch.dtype) -> int:
+    """Bytes an element for the copy of an operand that a dot cannot use as it was loaded."""
+    return dtype.itemsize if stored != dtype or dtype.itemsize == 4 else 0
+
+
+def _gated_projection(
+    dtype: torch.dtype,
+    weight_dtype: torch.dtype,
+    *,
+    outputs: int,
+    inputs: int,
+    position_bytes: int,
+    loaded_bytes: int,
+    stored_bytes: int,
+    resident: bool,
+) -> Iterator[tuple[int, Config]]:
+    """Yields the choices of a kernel that normalises a tile and projects it chunk by chunk.
+
+    `inputs` is the width of both weights together. The tile takes `position_bytes` a position,
+    and each output that it yields loads `loaded_bytes` more and stores `stored_bytes`.
+    """
+    resident = resident and dtype.itemsize == weight_dtype.itemsize == 2 and outputs <= 256
+    for tile in _tiles(dtype):
+        for chunk, tile_stages, chunk_stages in _RESIDENT * resident + _STREAMED + [(16, 1, 1)]:
+            if chunk_stages == 1 and tile > 16:
+                continue
+            chunk = min(chunk, outputs)
+            weight_bytes, side_bytes = chunk * inputs * weight_dtype.itemsize, chunk * loaded_bytes
+            if chunk_stages is None:
+                rings = ceil_div(outputs, chunk) * (weight_bytes + tile_stages * tile * side_bytes)
+            else:
+                rings = chunk_stages * (weight_bytes + tile * side_bytes)
+            rings += tile_stages * tile * position_bytes
+            copies = chunk * inputs * _converted(dtype, weight_dtype)
+            copies += tile * inputs * _converted(dtype, dtype)
+            config = {
+                "TILE": tile,
+                "CHUNK": chunk,
+                "TILE_STAGES": tile_stages,
+                "CHUNK_STAGES": chunk_stages,
+            }
+            yield rings + copies + tile * chunk * stored_bytes, config | _warps(tile, dtype)
+
+
+@functools.cache
+def project(
+    card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
+) -> Config:
+    choices = _gated_projection(
+        dtype, weight, outputs=outputs, inputs=2 * c, position_bytes=c * pair.itemsize,
+        loaded_bytes=0, stored_bytes=2 * dtype.itemsize, resident=True,
+    )  # fmt: skip
+    return _first_fit(card, choices)
+
+
+@functools.cache
+def project_backward(
+    card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
+) -> Config:
+    choices = _gated_projection(
+        dtype, weight, outputs=outputs, inputs=2 * c, position_bytes=c * pair.itemsize,
+        loaded_bytes=dtype.itemsize, stored_bytes=2 * dtype.itemsize, resident=False,
+    )  # fmt: skip
+    return _first_fit(card, choices)
+
+
+@functools.cache
+def emit(
+    card: Card,
+    c: int,
+    h: int,
+    dtype: torch.dtype,
+    pair: torch.dtype,
+    weight: torch.dtype,
+    residual: torch.dtype | None,
+    residual_is_pair: bool,
+) -> Config:
+    def fit(loaded_bytes: int) -> Config:
+        choices = _gated_projection(
+            dtype, weight, outputs=c, inputs=c + h,
+            position_bytes=c * pair.itemsize + h * dtype.itemsize, loaded_bytes=loaded_bytes,
+            stored_bytes=2 * (residual or dtype).itemsize, resident=c <= 128,
+        )  # fmt: skip
+        return _first_fit(card, choices)
+
+    if residual_is_pair:
+        # Only unrolled chunks can slice the tile that is at hand. Others read it again, from L2.
+        config = fit(0)
+        if config["CHUNK_STAGES"] is None and c % config["CHUNK"] == 0:
+            return config | {"RESIDUAL_IS_PAIR": True}
+    return fit(residual.itemsize if residual else 0) | {"RESIDUAL_IS_PAIR": False}
+
+
+@functools.cache
+def emit_backward(
+    card: Card,
+    c: int,
+    h: int,
+    dtype: torch.dtype,
+    pair: torch.dtype,
+    weight: torch.dtype,
+    d_out: torch.dtype,
+    stores_d_drop: bool,
+) -> Config:
+    choices = _gated_projection(
+        dtype, weight, outputs=c, inputs=c + h,
+        position_bytes=c * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
+        stored_bytes=2 * dtype.itemsize + stores_d_drop * d_out.itemsize, resident=False,
+    )  # fmt: skip
+    return _first_fit(card, choices)
+
+
+@functools.cache
+def contract(card: Card, dtype: torch.dtype) -> Config:
+    def choices() -> Iterator[tuple[int, Config]]:
+        shapes = [(128, 256, 64, 4), (128, 128, 64, 4), (128, 128, 32, 4)]
+        for m, n, k, stages in shapes if dtype.itemsize == 2 else [(128, 64, 16, 3)]:
+            config = {"M": m, "N": n, "K": k, "STAGES": stages}
+            yield (stages * (m + n) * k + m * 128) * dtype.itemsize, config | _warps(m, dtype)
+
+    return _first_fit(card, choices())
+
+
+@functools.cache
+def input_gradient(
+    card: Card,
+    width: int,
+    last: int,
+    first: int,
+    dtype: torch.dtype,
+    x: torch.dtype,
+    weight: torch.dtype,
+    has_addend: bool,
+) -> Config:
+    """`last` is the width of the last stage's layer, and `first` that of the other two, or 0."""
+
+    def choices() -> Iterator[tuple[int, Config]]:
+        for tile in _tiles(dtype):
+            if tile * width > 128 * 256:
+                continue
+            pipelines = (
+                [(32, 4), (32, 3), (32, 2), (16, 3), (16, 2)] if first else [(64, 3), (32, 3)]
+            )
+            for chunk, stages in pipelines + [(16, 1)] * (tile == 16):
+                steps = ceil_div(first or last, chunk)
+                last_chunk = ceil_div(last, 16 * steps) * 16
+                depth = last_chunk + 2 * chunk * bool(first)
+                rings = stages * depth * (tile * dtype.itemsize + width * weight.itemsize)
+                copies = depth * width * _converted(dtype, weight)
+                epilogue = tile * ((1 + has_addend) * width + min(width, 128)) * x.itemsize
+                config = {
+                    "TILE": tile,
+                    "OUT_CHUNK": last_chunk,
+                    "IN_CHUNK": chunk,
+                    "STEPS": steps,
+                    "STAGES": stages,
+                }
+                yield rings + copies + epilogue, config | _warps(tile, dtype)
+
+    return _first_fit(card, choices())
+
+
+@functools.cache
+def weight_products(
+    card: Card, width: int, outputs: int, dtype: torch.dtype, x: torch.dtype
+) -> Config:
+    def choices() -> Iterator[tuple[int, Config]]:
+        widest = 256 if dtype.itemsize == 2 else 64
+        m, n = 128 if outputs > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
+        pipelines = [(64, 6), (64, 4), (64, 3), (32, 3), (16, 2)]
+        for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
+            ring = stages * k * (m * dtype.itemsize + n * x.itemsize + 32)
+            config = {"M": m, "N": n, "K": k, "STAGES": stages}
+            yield ring + k * n * _converted(dtype, x) + 16384, config | _warps(m, dtype)
+
+    return _first_fit(card, choices())

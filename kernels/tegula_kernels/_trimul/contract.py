@@ -1,0 +1,94 @@
+"""The second stage: a matrix product in every plane. It also computes its own gradients."""
+
+import torch
+from torch import Tensor
+
+import tegula
+import tegula.language as tl
+
+from .._device import card_of, ceil_div
+from . import configs
+
+
+@tegula.jit
+def _matrices(
+    ptr, planes, rows, pitch, ROWS: tl.constexpr, COLUMNS: tl.constexpr, TRANSPOSED: tl.constexpr
+):
+    strides = [rows.to(tl.int64) * pitch.to(tl.int64), pitch.to(tl.int64), 1]
+    if TRANSPOSED:
+        return tl.make_tensor_descriptor(ptr, [planes, rows, pitch], strides, [1, COLUMNS, ROWS])
+    else:
+        return tl.make_tensor_descriptor(ptr, [planes, rows, pitch], strides, [1, ROWS, COLUMNS])
+
+
+@tegula.jit
+def _load(matrices, plane, row, column, TRANSPOSED: tl.constexpr):
+    if TRANSPOSED:
+        block = matrices.load([plane, column, row])
+        return block.reshape(block.shape[1], block.shape[2]).T
+    else:
+        block = matrices.load([plane, row, column])
+        return block.reshape(block.shape[1], block.shape[2])
+
+
+@tegula.jit(do_not_specialize=["planes", "a_rows", "b_rows", "out_rows"])
+def contract_kernel(
+    a_ptr, b_ptr, out_ptr, planes, a_rows, a_pitch, b_rows, b_pitch, out_rows, out_pitch,
+    TRANSPOSE_A: tl.constexpr, TRANSPOSE_B: tl.constexpr, PRECISION: tl.constexpr,
+    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
+    SPECIALIZE: tl.constexpr,
+):  # fmt: skip
+    a = _matrices(a_ptr, planes, a_rows, a_pitch, M, K, TRANSPOSE_A)
+    b = _matrices(b_ptr, planes, b_rows, b_pitch, K, N, TRANSPOSE_B)
+    out = _matrices(out_ptr, planes, out_rows, out_pitch, M, N, False)
+    depth = a_rows if TRANSPOSE_A else a_pitch
+    down, across = tl.cdiv(out_rows, M), tl.cdiv(out_pitch, N)
+
+    for tile in tl.range(
+        tl.program_id(0), planes * down * across, tl.num_programs(0), warp_specialize=SPECIALIZE
+    ):
+        # Tiles that run at the same time are neighbours in a plane, and share operands in L2.
+        plane, index = tile // (down * across), tile % (down * across)
+        m, n = tl.swizzle2d(index // across, index % across, down, across, 16)
+        total = tl.zeros([M, N], tl.float32)
+        for k in tl.range(0, depth, K, num_stages=STAGES):
+            left = _load(a, plane, m * M, k, TRANSPOSE_A)
+            right = _load(b, plane, k, n * N, TRANSPOSE_B)
+            total = tl.dot(left, right, total, input_precision=PRECISION)
+        out.store([plane, m * M, n * N], total.to(out.dtype).reshape(1, M, N))
+
+
+def multiply(
+    a: Tensor, transpose_a: bool, b: Tensor, transpose_b: bool, out: Tensor, precision: str
+) -> None:
+    """Writes the product of each plane of `a` and `b` to that plane of `out`."""
+    channels, batch, rows, pitch = out.shape
+    card = card_of(out)
+    config = configs.contract(card, out.dtype)
+    tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])
+    contract_kernel[(min(tiles, card.multiprocessors),)](
+        a, b, out, channels * batch, *a.shape[2:], *b.shape[2:], rows, pitch,
+        transpose_a, transpose_b, precision, **config,
+    )  # fmt: skip
+
+
+def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None = None) -> Tensor:
+    """Contracts the first half of `planes` with the second, for any group of channels."""
+    a, b = planes.chunk(2)
+    if out is None:
+        out = torch.empty_like(a)
+    multiply(a, not outgoing, b, outgoing, out, precision)
+    return out
+
+
+def contract_backward(d_out: Tensor, planes: Tensor, outgoing: bool, precision: str) -> Tensor:
+    """Returns the gradient of `planes`."""
+    d_planes = torch.empty_like(planes)
+    (a, b), (d_a, d_b) = planes.chunk(2), d_planes.chunk(2)
+    if outgoing:
+        multiply(d_out, False, b, False, d_a, precision)
+        multiply(d_out, True, a, False, d_b, precision)
+    else:
+        multiply(b, False, d_out, True, d_a, precision)
+        multiply(a, False, d_out, False, d_b, precision)
+    return d_planes

@@ -1,0 +1,56 @@
+"""The update as a module."""
+
+import torch
+from torch import Tensor, nn
+
+from .api import Precision, triangle_multiplicative_update
+
+
+class TriangleMultiplicativeUpdate(nn.Module):
+    """`triangle_multiplicative_update` with its parameters.
+
+    They live in the submodules `norm_in`, `p_in`, `g_in`, `norm_out`, `p_out` and `g_out`, and are
+    initialised as PyTorch initialises those. `bias` adds biases to the four projections.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        hidden_dim: int | None = None,
+        direction: str = "outgoing",
+        *,
+        bias: bool = False,
+        eps: float = 1e-5,
+        precision: Precision = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        hidden_dim = dim if hidden_dim is None else hidden_dim
+        self.direction, self.eps, self.precision = direction, eps, precision
+        self.norm_in = nn.LayerNorm(dim, eps, device=device, dtype=dtype)
+        self.p_in = nn.Linear(dim, 2 * hidden_dim, bias, device, dtype)
+        self.g_in = nn.Linear(dim, 2 * hidden_dim, bias, device, dtype)
+        self.norm_out = nn.LayerNorm(hidden_dim, eps, device=device, dtype=dtype)
+        self.p_out = nn.Linear(hidden_dim, dim, bias, device, dtype)
+        self.g_out = nn.Linear(dim, dim, bias, device, dtype)
+
+    def forward(
+        self,
+        x: Tensor,
+        mask: Tensor | None = None,
+        *,
+        residual: Tensor | None = None,
+        drop_mask: Tensor | None = None,
+    ) -> Tensor:
+        return triangle_multiplicative_update(
+            x, self.direction, mask,
+            self.norm_in.weight, self.norm_in.bias,
+            self.p_in.weight, self.p_in.bias, self.g_in.weight, self.g_in.bias,
+            self.norm_out.weight, self.norm_out.bias,
+            self.p_out.weight, self.p_out.bias, self.g_out.weight, self.g_out.bias,
+            self.eps, self.precision, residual=residual, drop_mask=drop_mask,
+        )  # fmt: skip
+
+    def extra_repr(self) -> str:
+        return f"direction={self.direction!r}"

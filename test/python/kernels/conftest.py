@@ -1,0 +1,34 @@
+"""Fixtures of the kernels' tests."""
+
+import pytest
+import torch
+
+
+@pytest.fixture(autouse=True)
+def _repeatable_and_poisoned():
+    """Seeds the inputs, and fills fresh tensors with NaN so that an unwritten element shows."""
+    torch.manual_seed(0)
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def assert_as_accurate():
+    """Compares two results, dicts of tensors, by their relative errors against an exact one."""
+
+    def compare(ours, eager, exact):
+        assert ours.keys() == exact.keys()
+        for name, want in exact.items():
+            assert (ours[name].shape, ours[name].dtype) == (want.shape, eager[name].dtype), name
+            ours_error, eager_error = ((r[name].double() - want).norm() for r in (ours, eager))
+            # Both errors are sums of random roundings, so equally good methods differ a little.
+            # In fp32, eager PyTorch's is within a few roundings of the result itself.
+            scatter = 1 + 4 / want.numel() ** 0.5
+            floor = 16 * torch.finfo(torch.float32).eps * want.norm()
+            assert ours_error <= max(eager_error * scatter, floor), (
+                f"{name}: error {ours_error / want.norm():.2e}, "
+                f"eager's {eager_error / want.norm():.2e}"
+            )
+
+    return compare

@@ -1,0 +1,288 @@
+"""TriMul's outputs and gradients against PyTorch in fp64."""
+
+import pytest
+import torch
+
+from tegula_kernels import (
+    TriangleMultiplicativeUpdate,
+    triangle_multiplicative_update,
+    triangle_multiplicative_update_with_residual,
+)
+from tegula_kernels._trimul.contract import contract
+from tegula_kernels._trimul.emit import emit
+from tegula_kernels._trimul.operands import Linear, Norm, Numerics, Weights
+from tegula_kernels._trimul.project import project
+from tegula_kernels._trimul.reference import random_parameters, reference_update
+
+BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
+DIRECTIONS = ["outgoing", "incoming"]
+
+
+def draw(device, batch=(1,), length=9, c=64, h=None, dtype=BF16, biases=False):
+    """Returns an input, a mask and parameters. Tests share these defaults, and so their binaries."""
+    inputs = random_parameters(c, h or c, dtype, device, biases)
+    inputs["x"] = (0.5 + torch.randn(*batch, length, length, c)).to(device, dtype)
+    inputs["mask"] = (torch.rand(*batch, length, length) > 0.1).to(device)
+    return inputs
+
+
+def drop_mask_for(x):
+    return (torch.rand_like(x[..., :1, :, :]) > 0.25).to(x.dtype) * 1.25
+
+
+def run(function, inputs, direction, d_out=None, dtype=None, add_input=False):
+    """Returns the output and, given `d_out`, all gradients, computed in `dtype` if that is given."""
+    leaves = {
+        name: tensor.detach().to(dtype or tensor.dtype).requires_grad_(d_out is not None)
+        for name, tensor in inputs.items()
+        if tensor.is_floating_point()
+    }
+    residual = {"residual": leaves["x"]} if add_input else {}
+    out = function(direction=direction, **inputs | leaves | residual)
+    if d_out is None:
+        return {"out": out}
+    gradients = torch.autograd.grad(out, list(leaves.values()), d_out.to(out.dtype))
+    return {"out": out.detach(), **dict(zip(leaves, gradients, strict=True))}
+
+
+@pytest.fixture
+def check(assert_as_accurate):
+    def compare(inputs, direction="outgoing", *, backward=False, add_input=False, wrap=None):
+        d_out = torch.randn_like(inputs["x"]) if backward else None
+        ours, eager = (
+            run(wrap(f) if wrap else f, inputs, direction, d_out, None, add_input)
+            for f in (triangle_multiplicative_update, reference_update)
+        )
+        exact = run(reference_update, inputs, direction, d_out, torch.float64, add_input)
+        assert_as_accurate(ours, eager, exact)
+
+    return compare
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("c", [64, 128, 256])
+def test_forward_at_the_models_widths(device, check, c, direction):
+    check(draw(device, c=c), direction, add_input=True)
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize(("batch", "length"), [((), 1), ((2, 1, 2), 3), ((2,), 16)], ids=str)
+def test_forward_at_any_length_and_batch(device, check, batch, length, direction):
+    check(draw(device, batch, length), direction, add_input=True)
+
+
+@pytest.mark.parametrize(("c", "h"), [(64, 128), (96, 40), (384, 192)])
+def test_forward_at_other_widths(device, check, c, h):
+    inputs = draw(device, (2,), 3, c, h, biases=True)
+    extras = {"residual": torch.randn_like(inputs["x"]), "drop_mask": drop_mask_for(inputs["x"])}
+    check(inputs | extras)
+
+
+@pytest.mark.parametrize(("c", "direction"), [(128, "outgoing"), (256, "incoming")])
+def test_backward_at_the_models_widths(device, check, c, direction):
+    check(draw(device, c=c), direction, backward=True, add_input=True)
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_lines_longer_than_a_tile(device, check, direction):
+    check(draw(device, length=131, c=8), direction, backward=True)
+
+
+@pytest.mark.parametrize("dtype", [FP16, FP32], ids=str)
+def test_backward_with_every_option(device, check, dtype):
+    inputs = draw(device, (2,), 7, c=24, h=40, dtype=dtype, biases=True)
+    inputs["mask"] = (inputs["mask"] * torch.rand(2, 7, 7, device=device)).to(dtype)
+    inputs["residual"] = torch.randn_like(inputs["x"])
+    inputs["drop_mask"] = drop_mask_for(inputs["x"]).view(14, 24)
+    check(inputs, "incoming", backward=True)
+
+
+def test_backward_with_no_option(device, check):
+    inputs = draw(device, c=16)
+    required = ["x", "p_in_weight", "g_in_weight", "p_out_weight", "g_out_weight"]
+    check({name: inputs[name] for name in required}, backward=True)
+
+
+def test_autocast_with_fp32_input_and_weights(device, check):
+    inputs = draw(device, c=32, dtype=FP32)
+    check(inputs, backward=True, add_input=True, wrap=torch.autocast(device, BF16))
+
+
+def test_fp32_norm_parameters_are_not_rounded(device):
+    inputs = {n: t.float() if n.startswith("norm") else t for n, t in draw(device).items()}
+    nudged = inputs | {"norm_in_weight": inputs["norm_in_weight"] * (1 + 2**-10)}
+    assert torch.equal(nudged["norm_in_weight"].bfloat16(), inputs["norm_in_weight"].bfloat16())
+    first, second = (triangle_multiplicative_update(**each) for each in (inputs, nudged))
+    assert not torch.equal(first, second)
+
+
+def test_tf32_follows_the_argument_and_else_torch(device, monkeypatch):
+    inputs = draw(device, c=16, dtype=FP32)
+    exact = run(reference_update, inputs, "outgoing", dtype=torch.float64)["out"]
+
+    def error(precision):
+        out = triangle_multiplicative_update(**inputs, precision=precision)
+        return (out - exact).norm() / exact.norm()
+
+    assert error(None) == error("ieee") < 2e-6 < error("tf32") < 5e-3
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    assert error(None) == error("tf32")
+
+
+def test_repeats_are_bit_identical(device):
+    inputs = draw(device, length=19, c=128)
+    d_out = torch.randn_like(inputs["x"])
+    first, second = (
+        run(triangle_multiplicative_update, inputs, "outgoing", d_out, add_input=True)
+        for _ in range(2)
+    )
+    assert all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_a_retained_graph_gives_the_same_gradient_again(device):
+    inputs = draw(device, c=128)
+    x = inputs["x"].requires_grad_()
+    out = triangle_multiplicative_update(**inputs, residual=x)
+    d_out = torch.randn_like(out)
+    (first,) = torch.autograd.grad(out, x, d_out, retain_graph=True)
+    assert torch.equal(first, torch.autograd.grad(out, x, d_out)[0])
+
+
+def test_masked_rows_and_heavy_tails_stay_finite(device):
+    inputs = draw(device, c=128)
+    inputs["x"] = torch.empty_like(inputs["x"], dtype=FP32).cauchy_().mul(100).bfloat16()
+    inputs["mask"][:, 2:5] = False
+    d_out = torch.randn_like(inputs["x"])
+    result = run(triangle_multiplicative_update, inputs, "outgoing", d_out, add_input=True)
+    assert all(tensor.isfinite().all() for tensor in result.values())
+
+
+def test_strided_and_unaligned_arguments(device):
+    inputs = draw(device)
+    want = run(triangle_multiplicative_update, inputs, "outgoing", add_input=True)["out"]
+    for name in ("x", "mask", "p_in_weight"):
+        inputs[name] = inputs[name].mT.contiguous().mT
+    weight = inputs["g_out_weight"]
+    inputs["g_out_weight"] = torch.cat([weight[0, :1], weight.flatten()])[1:].view_as(weight)
+    assert torch.equal(triangle_multiplicative_update(**inputs, residual=inputs["x"]), want)
+
+
+@pytest.mark.parametrize(("batch", "length"), [(0, 5), (2, 0)])
+def test_empty_input(device, batch, length):
+    inputs = draw(device, (batch,), length)
+    assert triangle_multiplicative_update(**inputs).shape == inputs["x"].shape
+    result = run(triangle_multiplicative_update, inputs, "outgoing", inputs["x"], add_input=True)
+    assert result["x"].shape == inputs["x"].shape
+    assert torch.equal(result["p_in_weight"], torch.zeros_like(inputs["p_in_weight"]))
+
+
+def test_both_entry_points_and_the_module_agree(device):
+    module = TriangleMultiplicativeUpdate(64, direction="incoming", device=device, dtype=BF16)
+    inputs = draw(device)
+    x, mask = inputs.pop("x"), inputs.pop("mask")
+    with torch.no_grad():
+        stale = module(x, mask, residual=x)
+        # This changes the weights in place, which the next call must see.
+        module.load_state_dict({".".join(n.rsplit("_", 1)): t for n, t in inputs.items()})
+        want = module(x, mask, residual=x)
+    assert not torch.equal(stale, want)
+    first = triangle_multiplicative_update(x, "incoming", mask, **inputs, residual=x)
+    second = triangle_multiplicative_update_with_residual(
+        x, "incoming", x, None, mask=mask, **inputs
+    )
+    assert torch.equal(first, want)
+    assert torch.equal(second, want)
+
+
+def test_stages_take_bands_of_rows_and_groups_of_channels(device):
+    inputs = draw(device)
+    x, mask = inputs["x"], inputs["mask"]
+    want = triangle_multiplicative_update(**inputs, residual=x)
+    names = ["norm_in", "p_in", "g_in", "norm_out", "p_out", "g_out"]
+    weights = Weights(
+        *(
+            (Norm if "norm" in n else Linear)(inputs[n + "_weight"], inputs.get(n + "_bias"))
+            for n in names
+        )
+    )
+    numerics = Numerics(BF16, "ieee", 1e-5)
+    bands = [band.clone() for band in x.split(5, dim=1)]
+    masks = [band.clone() for band in mask.split(5, dim=1)]
+    parts = [project(*band, *weights[:3], numerics) for band in zip(bands, masks, strict=True)]
+    a, b = torch.cat(parts, dim=2).chunk(2)
+    groups = [torch.cat(group) for group in zip(a.split(40), b.split(40), strict=True)]
+    product = torch.cat([contract(group, True, "ieee") for group in groups])
+    for band, planes in zip(bands, product.split(5, dim=2), strict=True):
+        emit(band, planes.contiguous(), weights, None, band, numerics, out=band)
+    assert torch.equal(torch.cat(bands, dim=1), want)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("x", torch.ones(3, 4, 16), ValueError),
+        ("x", torch.ones(3, 3, 12), ValueError),
+        ("x", torch.ones(3, 3, 520), ValueError),
+        ("x", torch.ones(3, 3, 16, dtype=torch.float64), TypeError),
+        ("direction", "sideways", ValueError),
+        ("mask", torch.ones(1, 3), ValueError),
+        ("mask", torch.ones(1, 3, 3, device="meta"), ValueError),
+        ("norm_out_bias", torch.ones(8), ValueError),
+        ("p_in_weight", None, TypeError),
+        ("p_in_weight", torch.ones(24, 16), ValueError),
+        ("p_in_weight", torch.ones(32, 16, dtype=BF16), TypeError),
+        ("g_in_bias", torch.ones(16), ValueError),
+        ("p_out_weight", None, TypeError),
+        ("g_out_weight", torch.ones(16, 8), ValueError),
+        ("eps", -1.0, ValueError),
+        ("precision", "best", ValueError),
+        ("residual", torch.ones(1, 3, 3, 16, dtype=BF16), TypeError),
+        ("drop_mask", torch.ones(1, 3, 3, 16), ValueError),
+    ],
+)
+def test_errors_name_the_argument(name, value, error):
+    inputs = draw("cpu", length=3, c=16, dtype=FP32)
+    with pytest.raises(error, match=rf"\b{name}\b"):
+        triangle_multiplicative_update(**inputs | {name: value})
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize(("length", "c"), [(385, 128), (300, 256), (140, 512)])
+def test_real_sizes(check, length, c, direction):
+    inputs = draw("cuda", length=length, c=c)
+    inputs["drop_mask"] = drop_mask_for(inputs["x"])
+    check(inputs, direction, backward=True, add_input=True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("train", "limit"), [(False, 3.2), (True, 8)])
+def test_peak_memory_in_pair_sized_tensors(train, limit):
+    inputs = draw("cuda", length=768, c=128)
+    d_out = torch.randn_like(inputs["x"]) if train else None
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    run(triangle_multiplicative_update, inputs, "outgoing", d_out, add_input=True)
+    assert torch.cuda.max_memory_allocated() - before <= limit * inputs["x"].nbytes
+
+
+@pytest.mark.gpu
+def test_more_than_2_to_the_31_elements():
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 40 * 2**30:
+        pytest.skip("needs 40 GiB")
+    parameters = random_parameters(256, 256, BF16, "cuda")
+    x = torch.randn(4096, 4096, 256, device="cuda", dtype=BF16)
+    out = triangle_multiplicative_update(x, **parameters)
+    # Where some rows cross the same columns, the result depends on those rows alone.
+    chosen = torch.tensor([0, 2047, 2049, 4095], device="cuda")
+    exact = {name: tensor.float() for name, tensor in parameters.items()}
+
+    def norm(name, t):
+        return torch.layer_norm(t, (256,), exact[name + "_weight"], exact[name + "_bias"])
+
+    rows = norm("norm_in", x[chosen].float())
+    a, b = (rows @ exact["p_in_weight"].T * (rows @ exact["g_in_weight"].T).sigmoid()).chunk(2, -1)
+    value = norm("norm_out", torch.einsum("ikc,jkc->ijc", a, b)) @ exact["p_out_weight"].T
+    want = value * (rows[:, chosen] @ exact["g_out_weight"].T).sigmoid()
+    assert (out[chosen][:, chosen] - want).norm() < 1e-2 * want.norm()
