@@ -1,0 +1,165 @@
+//===- Combiner.cpp - What reductions, scans and atomics share ------------===//
+
+#include "Combiner.h"
+
+#include "ScalarOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+#include <cmath>
+
+namespace tegula::lowering {
+
+SmallVector<Item> readItems(Lowering &b, ValueRange tiles) {
+  SmallVector<Item> items;
+  for (Value tile : tiles) {
+    SmallVector<Value> registers = b.read(tile);
+    items.resize(registers.size());
+    for (auto [item, value] : llvm::zip(items, registers))
+      if (value)
+        item.push_back(value);
+  }
+  return items;
+}
+
+void bindItems(Lowering &b, ValueRange tiles, ArrayRef<Item> items) {
+  for (auto [position, tile] : llvm::enumerate(tiles)) {
+    SmallVector<Value> registers;
+    for (const Item &item : items)
+      registers.push_back(item.empty() ? Value() : item[position]);
+    b.bind(tile, registers);
+  }
+}
+
+Item selectItem(Emitter &b, Value condition, const Item &onTrue,
+                const Item &onFalse) {
+  Item result;
+  for (auto [first, second] : llvm::zip(onTrue, onFalse))
+    result.push_back(b.select(condition, first, second));
+  return result;
+}
+
+Item shuffleItem(Emitter &b, NVVM::ShflKind kind, const Item &item,
+                 Value lane) {
+  return llvm::map_to_vector<2>(
+      item, [&](Value value) { return b.shuffle(kind, value, lane); });
+}
+
+Value hasThreadBit(Lowering &b, uint32_t bit) {
+  return b.compare(LLVM::ICmpPredicate::ne,
+                   b.bitAnd(b.getThreadId(), b.i32(bit)), b.i32(0));
+}
+
+Value gatherThreadBits(Lowering &b, ArrayRef<uint32_t> bits) {
+  SmallVector<uint32_t> columns(kLaneBits +
+                                llvm::Log2_32(b.getRole().numWarps));
+  for (auto [position, bit] : llvm::enumerate(bits))
+    columns[llvm::Log2_32(bit)] = 1u << position;
+  return b.applyMatrix(columns, b.getThreadId());
+}
+
+Value isInside(Lowering &b, const Layout &layout, unsigned axis,
+               uint32_t threadBits, uint32_t index) {
+  const TileShape &shape = layout.getShape();
+  int64_t room =
+      int64_t(shape.getExtent(axis)) - shape.getCoordinate(index, axis);
+  uint32_t varying =
+      shape.getCoordinate(layout.getThreadMask() & threadBits, axis);
+  if (varying < room)
+    return nullptr;
+  Value own = b.bitAnd(b.getThreadCoordinate(layout, axis), b.i32(varying));
+  return b.compare(LLVM::ICmpPredicate::slt, own, b.i32(room));
+}
+
+SmallVector<SmallVector<Item>> exchangeItems(Lowering &b, const Exchange &plan,
+                                             Value scratch,
+                                             ArrayRef<Item> items) {
+  // Each value of the items has an array [item][run][group][member in run],
+  // where a run is as many members as one access loads.
+  struct Array {
+    Type type;
+    unsigned runLength;
+    unsigned runBytes;
+    Value start;
+  };
+  unsigned numMembers = plan.getNumMembers();
+  Value group = gatherThreadBits(b, splitBits(plan.groupBits));
+  Value member = gatherThreadBits(b, plan.memberBits);
+  Value writes = b.isFirstOf(plan.copyBits);
+
+  SmallVector<Array, 2> arrays;
+  unsigned offset = 0;
+  for (auto [position, first] : llvm::enumerate(items.front())) {
+    Type type = first.getType();
+    unsigned bytes =
+        isa<LLVM::LLVMPointerType>(type) ? 8 : getElementBytes(type);
+    unsigned runLength = std::min(numMembers, kMaxVectorBytes / bytes);
+    unsigned runBytes = plan.getNumGroups() * runLength * bytes;
+    unsigned itemBytes = numMembers / runLength * runBytes;
+    Value start = b.offsetPointer(
+        b.offsetPointer(scratch, b.mul(group, b.i32(runLength * bytes))),
+        offset);
+    arrays.push_back({type, runLength, runBytes, start});
+    offset += llvm::alignTo(items.size() * itemBytes, kMaxVectorBytes);
+
+    Value own = b.offsetPointer(
+        start, b.add(b.mul(b.udiv(member, b.i32(runLength)), b.i32(runBytes)),
+                     b.mul(b.urem(member, b.i32(runLength)), b.i32(bytes))));
+    for (auto [number, item] : llvm::enumerate(items))
+      b.storeShared(b.offsetPointer(own, number * itemBytes), item[position],
+                    writes);
+  }
+  b.barrier();
+
+  SmallVector<SmallVector<Item>> results(items.size(),
+                                         SmallVector<Item>(numMembers));
+  for (const Array &array : arrays) {
+    int64_t run = 0;
+    for (SmallVector<Item> &members : results)
+      for (Item *next = members.begin(); next != members.end(); ++run)
+        for (Value value :
+             b.loadShared(b.offsetPointer(array.start, run * array.runBytes),
+                          array.type, array.runLength))
+          next++->push_back(value);
+  }
+  return results;
+}
+
+Item Combiner::operator()(const Item &lhs, const Item &rhs) {
+  if (failed(status))
+    return lhs;
+  SmallVector<Value, 4> arguments(lhs.begin(), lhs.end());
+  llvm::append_range(arguments, rhs);
+  if (soleOp) {
+    if (auto results = emitScalarOp(b, soleOp, arguments); succeeded(results))
+      return Item(std::move(*results));
+  } else if (auto results = b.inlineRegion(region, arguments);
+             succeeded(results)) {
+    return Item(std::move(*results));
+  }
+  status = failure();
+  return lhs;
+}
+
+Item Combiner::combineSymmetrically(const Item &lhs, const Item &rhs) {
+  // Fused with the product that made its own operand, each thread's addition
+  // would round differently.
+  if (isa<arith::AddFOp>(soleOp))
+    return {b.binary<LLVM::FAddOp>(lhs.front(), rhs.front())};
+  return (*this)(lhs, rhs);
+}
+
+Item Combiner::getIdentity() {
+  if (!soleOp)
+    return {};
+  Type type = soleOp->getResult(0).getType();
+  // Upstream's are +0 and an infinity, which would replace a -0 and a NaN.
+  if (isa<arith::AddFOp>(soleOp))
+    return {b.floating(type, -0.0)};
+  if (isa<arith::MinNumFOp, arith::MaxNumFOp>(soleOp))
+    return {b.floating(type, NAN)};
+  if (std::optional<TypedAttr> identity = arith::getNeutralElement(soleOp))
+    return {b.constant(*identity)};
+  return {};
+}
+
+} // namespace tegula::lowering
