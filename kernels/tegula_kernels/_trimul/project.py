@@ -136,11 +136,12 @@ def project_backward(
     value: Linear,
     gate: Linear,
     numerics: Numerics,
+    d_value: Tensor,
     d_mask: Tensor | None,
-) -> tuple[Tensor, Tensor]:
-    """Returns the scaled gradients (see `norm_linear`) of the values and of the gates' logits.
+) -> Tensor:
+    """Returns the scaled gradient (see `norm_linear`) of the gates' logits.
 
-    The first takes the place of `d_planes`. `d_mask` is filled if it is given.
+    That of the values goes to `d_value`, which may be `d_planes`, and the mask's to `d_mask`.
     """
     batch, rows, length, c = pair.shape
     outputs = value.weight.shape[0]
@@ -150,7 +151,7 @@ def project_backward(
         card, c, outputs, numerics.dtype, pair.dtype, value.weight.dtype
     )
     project_backward_kernel[configs.persistent_grid(card, batch * rows, length, config)](
-        pair, mask, *norm, *value, *gate, d_planes, d_planes, d_logit, d_mask, batch * rows, length,
+        pair, mask, *norm, *value, *gate, d_planes, d_value, d_logit, d_mask, batch * rows, length,
         d_planes.shape[3], numerics.eps, c, outputs, numerics.precision, **config,
     )  # fmt: skip
-    return d_planes, d_logit
+    return d_logit

@@ -120,7 +120,8 @@ class _Update(torch.autograd.Function):
         del d_product, planes
 
         d_mask = torch.empty_like(mask) if needs_mask else None
-        d_value, d_gate = project_backward(d_planes, pair, mask, *weights[:3], numerics, d_mask)
+        d_value = d_planes  # Each tile is overwritten once it has been read.
+        d_gate = project_backward(d_planes, pair, mask, *weights[:3], numerics, d_value, d_mask)
         source = NormInput(pair, pair_statistics, is_planes=False)
         layers = [
             (weights.gate_out, d_gate_out),

@@ -19,7 +19,7 @@ DIRECTIONS = ["outgoing", "incoming"]
 
 
 def draw(device, batch=(1,), length=9, c=64, h=None, dtype=BF16, biases=False):
-    """Returns an input, a mask and parameters. Tests share these defaults, and so their binaries."""
+    """Returns an input, a mask and parameters. Tests that keep the defaults share binaries."""
     inputs = random_parameters(c, h or c, dtype, device, biases)
     inputs["x"] = (0.5 + torch.randn(*batch, length, length, c)).to(device, dtype)
     inputs["mask"] = (torch.rand(*batch, length, length) > 0.1).to(device)
@@ -31,7 +31,7 @@ def drop_mask_for(x):
 
 
 def run(function, inputs, direction, d_out=None, dtype=None, add_input=False):
-    """Returns the output and, given `d_out`, all gradients, computed in `dtype` if that is given."""
+    """Returns the output and, given `d_out`, all gradients. `dtype` converts the inputs."""
     leaves = {
         name: tensor.detach().to(dtype or tensor.dtype).requires_grad_(d_out is not None)
         for name, tensor in inputs.items()

@@ -1,0 +1,143 @@
+"""Times each stage of TriMul against its floor, with its own configuration and with others.
+
+A stage's floor is the larger of its memory time and its tensor-core time. To sweep, give variants
+such as `project:CHUNK=32,CHUNK_STAGES=4`: the name of a function in `_trimul/configs.py`, and the
+entries to replace. Each is timed on the stages that use it, and its result is compared.
+"""
+
+import argparse
+import ast
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+from unittest import mock
+
+import torch
+from measure import device_ms, measure_ceilings, parse_shapes
+from torch import Tensor
+
+import tegula
+from tegula_kernels._trimul import configs
+from tegula_kernels._trimul.contract import contract, contract_backward
+from tegula_kernels._trimul.emit import emit, emit_backward
+from tegula_kernels._trimul.norm_linear import NormInput, input_gradient, parameter_gradients
+from tegula_kernels._trimul.operands import Linear, Norm, Numerics, Weights
+from tegula_kernels._trimul.project import project, project_backward
+from tegula_kernels._trimul.reference import random_parameters
+
+
+class Stage(NamedTuple):
+    name: str
+    config: str
+    passes: int
+    """Pair-sized tensors read or written."""
+    flops: int
+    """For each position."""
+    run: Callable[[], Tensor]
+
+
+def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stage]:
+    p = random_parameters(c, c, torch.bfloat16, "cuda")
+    norm_in, norm_out = (Norm(p[n + "_weight"], p[n + "_bias"]) for n in ("norm_in", "norm_out"))
+    p_in, g_in, p_out, g_out = (
+        Linear(p[n + "_weight"], None) for n in ("p_in", "g_in", "p_out", "g_out")
+    )
+    weights = Weights(norm_in, p_in, g_in, norm_out, p_out, g_out)
+    numerics = Numerics(torch.bfloat16, "ieee", 1e-5)
+    pair, d_out, out = torch.randn(3, 1, length, length, c, device="cuda", dtype=torch.bfloat16)
+    mask = (torch.rand(1, length, length, device="cuda") > 0.1).bfloat16()
+    first = (pair, mask, norm_in, p_in, g_in, numerics)
+    square = 2 * c * c
+
+    planes = project(*first)
+    t = contract(planes, outgoing, "ieee")
+
+    def run_emit() -> Tensor:
+        emit(pair, t, weights, None, pair, numerics, out)
+        return out
+
+    yield Stage("project", "project", 3, 4 * square, lambda: project(*first))
+    yield Stage(
+        "contract", "contract", 3, 2 * length * c, lambda: contract(planes, outgoing, "ieee")
+    )
+    yield Stage("emit", "emit", 3, 2 * square, run_emit)
+    if not backward:
+        return
+
+    last = (d_out, pair, t, weights, None, numerics, False)
+    emitted = emit_backward(*last)
+    d_value = torch.empty_like(planes)
+    d_gate = project_backward(planes, *first, d_value, None)
+    yield Stage("emit backward", "emit_backward", 5, 2 * square, lambda: emit_backward(*last)[0])
+    yield Stage(
+        "contract backward", "contract", 6, 4 * length * c,
+        lambda: contract_backward(t, planes, outgoing, "ieee"),
+    )  # fmt: skip
+
+    yield Stage(
+        "project backward", "project_backward", 7, 4 * square,
+        lambda: project_backward(planes, *first, d_value, None),
+    )  # fmt: skip
+
+    of_t = (NormInput(t, emitted.planes_statistics, True), norm_out, [(p_out, emitted.d_value)])
+    layers = [(g_out, emitted.d_logit), (p_in, d_value), (g_in, d_gate)]
+    of_pair = (NormInput(pair, emitted.pair_statistics, False), norm_in, layers)
+    yield Stage(
+        "d_product", "input_gradient", 3, square, lambda: input_gradient(*of_t, None, "ieee")
+    )
+    yield Stage(
+        "d_pair", "input_gradient", 8, 5 * square, lambda: input_gradient(*of_pair, d_out, "ieee")
+    )
+    yield Stage(
+        "d_weights of product", "weight_products", 2, square,
+        lambda: parameter_gradients(*of_t, "ieee")[1][0].weight,
+    )  # fmt: skip
+    yield Stage(
+        "d_weights of pair", "weight_products", 8, 5 * square,
+        lambda: parameter_gradients(*of_pair, "ieee")[1][1].weight,
+    )  # fmt: skip
+
+
+def parse_variant(text: str) -> tuple[str, configs.Config]:
+    name, entries = text.split(":")
+    if not hasattr(configs, name):
+        raise argparse.ArgumentTypeError(f"there is no configuration named {name}")
+    pairs = (entry.split("=") for entry in entries.split(","))
+    return name, {key: ast.literal_eval(value) for key, value in pairs}
+
+
+def time_variant(stage: Stage, entries: configs.Config) -> str:
+    default = getattr(configs, stage.config)
+
+    def replaced(*arguments: Any) -> Any:
+        return default(*arguments) | entries
+
+    want = stage.run().float()
+    with mock.patch.object(configs, stage.config, replaced):
+        try:
+            difference = (stage.run() - want).norm() / want.norm()
+        except (tegula.CompilationError, tegula.OutOfResources) as error:
+            return str(error).splitlines()[0]
+        return f"{device_ms(stage.run):.3f} ms, differs by {difference:.0e}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("variants", nargs="*", type=parse_variant)
+    parser.add_argument("--shapes", type=parse_shapes, default="768x128,768x256", help="LxC,...")
+    parser.add_argument("--direction", choices=["outgoing", "incoming"], default="outgoing")
+    parser.add_argument("--train", action="store_true", help="time the backward's stages too")
+    args = parser.parse_args()
+    ceilings = measure_ceilings()
+    for length, c in args.shapes:
+        print(f"L={length} c={c}")
+        for stage in stages(length, c, args.direction == "outgoing", args.train):
+            floor = length**2 * ceilings.floor_ms(stage.passes * 2 * c, stage.flops)
+            ms = device_ms(stage.run)
+            print(f"  {stage.name:21}{ms:.3f} ms, floor {floor:.3f}, {ms / floor:.2f}x", flush=True)
+            for name, entries in args.variants:
+                if name == stage.config:
+                    print(f"    {entries}: {time_variant(stage, entries)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
