@@ -1,5 +1,4 @@
-/*===- tegula.h - The C interface of libtegula ---------------------*- C
- * -*-===//
+/*===- tegula.h - The C interface of libtegula -------------------*- C -*-===*\
  *
  * Compiles tile IR, and runs the result on a GPU or in the simulator.
  *

@@ -1,6 +1,7 @@
 //===- tegula-opt.cpp - Runs tegula's passes on IR text -------------------===//
 
 #include "tegula/Passes/Passes.h"
+#include "tegula/Target/Instructions.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
@@ -8,6 +9,7 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   tegula::registerDialects(registry);
   tegula::registerPasses();
+  tegula::registerLowerInstructionsPass();
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "tegula's pass driver\n", registry));
 }

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace llvm::json {
@@ -40,6 +41,7 @@ enum class ParameterType : uint8_t {
 
 /// "ptr", or the type as MLIR spells it.
 const char *getName(ParameterType type);
+std::optional<ParameterType> parseParameterType(std::string_view name);
 unsigned getSizeInBytes(ParameterType type);
 
 struct Parameter {
@@ -58,6 +60,7 @@ struct Polynomial {
 };
 
 constexpr unsigned maxTensorMapRank = 5;
+constexpr unsigned maxTensorMaps = 64;
 
 /// A TMA tensor map, as a function of the arguments. Dimensions are listed
 /// outermost first.
@@ -102,8 +105,7 @@ struct KernelInfo {
                            void *const *arguments) const;
 };
 
-/// Says why the hardware would refuse these values, if it would. An extent of
-/// zero is legal: everything is then out of bounds.
+/// Says why the hardware would refuse these values, if it would.
 std::optional<std::string> findTensorMapError(const TensorMapInfo &map,
                                               const TensorMapValues &values);
 

@@ -1,0 +1,62 @@
+//===- Backend.h - From per-thread code to PTX ------------------*- C++ -*-===//
+
+#ifndef TEGULA_TARGET_BACKEND_H
+#define TEGULA_TARGET_BACKEND_H
+
+#include "tegula/Target/Architecture.h"
+#include "tegula/Target/KernelInfo.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/DenseMap.h"
+
+#include <memory>
+
+namespace llvm {
+class TargetMachine;
+} // namespace llvm
+
+namespace tegula {
+
+/// Adds the translations to LLVM IR that the back end and the simulator need.
+void registerTranslations(mlir::DialectRegistry &registry);
+
+/// Whether the kernel lets a multiplication and an addition round once.
+bool allowsFusion(mlir::ModuleOp module);
+
+struct BackendOptions {
+  const Architecture *architecture = nullptr;
+  /// Gives the path of libdevice, or "". Asked only if the kernel calls it.
+  std::function<std::string()> findLibdevice;
+  /// Leaves calls unresolved when libdevice is missing, for PTX that is only
+  /// read.
+  bool allowMissingLibdevice = false;
+  /// If set, receives the optimized LLVM IR.
+  std::function<void(std::string)> receiveLLVM;
+  bool emitPtx = true;
+};
+
+struct Ptx {
+  std::string text;
+  /// False if it still calls libdevice.
+  bool complete = true;
+};
+
+/// Keeps LLVM's target machines from one kernel to the next. It serves one
+/// thread at a time.
+class Backend {
+public:
+  Backend();
+  ~Backend();
+
+  /// Rewrites `module` on the way. Reports a failure as a diagnostic.
+  mlir::FailureOr<Ptx> compile(mlir::ModuleOp module, const KernelInfo &info,
+                               const BackendOptions &options);
+
+private:
+  llvm::DenseMap<const Architecture *, std::unique_ptr<llvm::TargetMachine>>
+      machines;
+};
+
+} // namespace tegula
+
+#endif // TEGULA_TARGET_BACKEND_H

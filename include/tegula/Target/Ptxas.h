@@ -1,0 +1,49 @@
+//===- Ptxas.h - From PTX to a cubin, with NVIDIA's tools -------*- C++ -*-===//
+
+#ifndef TEGULA_TARGET_PTXAS_H
+#define TEGULA_TARGET_PTXAS_H
+
+#include "tegula/Target/Architecture.h"
+#include "tegula/Target/Diagnostics.h"
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tegula {
+
+/// Return a path, or "" if nothing is found.
+std::string findPtxas();
+std::string findLibdevice();
+
+/// What ptxas says of a kernel. The numbers are for one thread.
+struct PtxasReport {
+  int registers = -1;
+  int stackBytes = -1;
+  int spillStoreBytes = -1;
+  int spillLoadBytes = -1;
+  bool wgmmaSerialized = false;
+  std::string log;
+};
+
+struct Assembly {
+  enum class Outcome {
+    Assembled,
+    /// This ptxas cannot run, or is too old. The driver may do better.
+    Unsuitable,
+    OutOfRegisters,
+    Refused,
+  };
+  Outcome outcome = Outcome::Unsuitable;
+  std::string cubin;
+  PtxasReport report;
+  /// The source of the first line that ptxas refused.
+  std::optional<SourceLocation> culprit;
+};
+
+Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
+                  const Architecture &architecture, bool allowFusion);
+
+} // namespace tegula
+
+#endif // TEGULA_TARGET_PTXAS_H

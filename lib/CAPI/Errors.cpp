@@ -1,0 +1,92 @@
+//===- Errors.cpp - Diagnostics and failures as C sees them ---------------===//
+
+#include "Errors.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+using namespace llvm;
+
+namespace tegula {
+
+MessageList::MessageList(std::vector<Message> list)
+    : messages(std::move(list)) {
+  for (const Message &message : messages) {
+    std::vector<tegula_location> &stack = stacks.emplace_back();
+    for (const SourceLocation &location : message.stack)
+      stack.push_back({location.file.c_str(), location.line, location.column});
+    views.push_back(
+        {message.severity, message.text.c_str(), stack.data(), stack.size()});
+  }
+}
+
+static raw_ostream &operator<<(raw_ostream &stream, const SourceLocation &at) {
+  return stream << at.file << ':' << at.line << ':' << at.column;
+}
+
+/// Writes the errors among `messages` as a C compiler would.
+static std::string describe(ArrayRef<Message> messages) {
+  std::string text;
+  raw_string_ostream stream(text);
+  for (const Message &message : messages) {
+    if (message.severity != TEGULA_SEVERITY_ERROR)
+      continue;
+    if (!text.empty())
+      stream << '\n';
+    if (message.stack.empty()) {
+      stream << message.text;
+      continue;
+    }
+    stream << message.stack.back() << ": " << message.text;
+    for (const SourceLocation &caller : drop_begin(reverse(message.stack)))
+      stream << "\n  called from " << caller;
+  }
+  return text;
+}
+
+char LocatedFailure::ID;
+
+LocatedFailure::LocatedFailure(tegula_status status,
+                               std::vector<Message> messages,
+                               std::optional<tegula_fault> fault)
+    : ErrorInfo(status, describe(messages)), messages(std::move(messages)),
+      fault(fault) {}
+
+namespace {
+struct LastError {
+  std::string message;
+  MessageList messages;
+  tegula_fault fault = {};
+  tegula_resource resource = {};
+  tegula_error view = {TEGULA_OK, ""};
+};
+} // namespace
+
+static thread_local LastError last;
+
+tegula_status recordFailure(Error error) {
+  last = LastError();
+  handleAllErrors(std::move(error), [](Failure &failure) {
+    last.message = std::move(failure.message);
+    last.view = {failure.status, last.message.c_str()};
+    if (failure.resource)
+      last.view.resource = &(last.resource = *failure.resource);
+    if (!failure.isA(LocatedFailure::classID()))
+      return;
+    auto &located = static_cast<LocatedFailure &>(failure);
+    last.messages = MessageList(std::move(located.messages));
+    last.view.diagnostics = last.messages.getViews().data();
+    last.view.diagnostic_count = last.messages.getViews().size();
+    if (located.fault)
+      last.view.fault = &(last.fault = *located.fault);
+  });
+  return last.view.status;
+}
+
+tegula_status refuseNull(const char *function) {
+  return recordFailure(
+      invalidArgument(Twine(function) + " got a null pointer"));
+}
+
+} // namespace tegula
+
+const tegula_error *tegula_last_error() { return &tegula::last.view; }

@@ -1,0 +1,57 @@
+//===- Launch.cpp - The C functions that load and launch on a GPU ---------===//
+
+#include "Kernel.h"
+#include "tegula/Runtime/LoadedKernel.h"
+
+using namespace llvm;
+using namespace tegula;
+
+static const LoadedKernel *unwrap(const tegula_function *function) {
+  return reinterpret_cast<const LoadedKernel *>(function);
+}
+
+static Expected<tegula_function *> load(const Compilation &compilation,
+                                        int ordinal) {
+  const auto &ptx = compilation.stages[TEGULA_STAGE_PTX];
+  const auto &cubin = compilation.stages[TEGULA_STAGE_CUBIN];
+  if (!ptx)
+    return invalidArgument("the kernel was not compiled as far as PTX");
+  if (!compilation.ptxComplete)
+    return invalidArgument("the kernel was compiled without libdevice, and can "
+                           "only be simulated");
+  Expected<const Device &> device = Device::get(ordinal);
+  if (!device)
+    return device.takeError();
+  auto loaded =
+      LoadedKernel::load(*device, compilation.info, *compilation.architecture,
+                         cubin ? &*cubin : nullptr, *ptx);
+  if (!loaded)
+    return loaded.takeError();
+  return reinterpret_cast<tegula_function *>(loaded->release());
+}
+
+tegula_status tegula_function_load(const tegula_kernel *kernel, int32_t device,
+                                   tegula_function **function) {
+  if (!kernel || !function)
+    return refuseNull(__func__);
+  *function = nullptr;
+  return toStatus(load(kernel->compilation, device), function, __func__);
+}
+
+void tegula_function_destroy(tegula_function *function) {
+  delete unwrap(function);
+}
+
+const tegula_function_info *
+tegula_function_get_info(const tegula_function *function) {
+  return function ? &unwrap(function)->getInfo() : nullptr;
+}
+
+tegula_status tegula_launch(const tegula_function *function,
+                            const uint32_t grid[3], void *stream,
+                            void *const *arguments) {
+  const LoadedKernel *kernel = unwrap(function);
+  if (!kernel || !grid || (!arguments && kernel->takesArguments()))
+    return refuseNull(__func__);
+  return toStatus(kernel->launch(grid, stream, arguments));
+}

@@ -1,0 +1,86 @@
+//===- Simulate.cpp - The C function that runs a kernel on the host -------===//
+
+#include "Kernel.h"
+#include "tegula/Runtime/LoadedKernel.h"
+
+using namespace llvm;
+using namespace tegula;
+
+/// Compiles the kernel's per-thread code for the host, unless that was done.
+static Expected<const sim::Executable &>
+getExecutable(const tegula_kernel &kernel) {
+  if (kernel.compilation.executable)
+    return *kernel.compilation.executable;
+
+  std::lock_guard lock(kernel.mutex);
+  if (kernel.lateExecutable)
+    return *kernel.lateExecutable;
+  const auto &threadCode = kernel.compilation.stages[TEGULA_STAGE_THREAD];
+  if (!threadCode)
+    return invalidArgument("to be simulated, a kernel must be compiled with "
+                           "`simulate` or keep its per-thread code");
+  tegula_compile_options options = {};
+  options.first_stage = TEGULA_STAGE_THREAD;
+  options.architecture = kernel.compilation.architecture->name;
+  options.simulate = true;
+  Expected<Compilation> again = compile(*threadCode, options);
+  if (!again)
+    return again.takeError();
+  kernel.lateExecutable = std::move(again->executable);
+  return *kernel.lateExecutable;
+}
+
+static Error toError(sim::RunResult result) {
+  sim::Fault &fault = result.fault;
+  switch (result.status) {
+  case sim::RunResult::Finished:
+    return Error::success();
+  case sim::RunResult::Interrupted:
+    return make_error<Failure>(TEGULA_ERROR_INTERRUPTED,
+                               "the simulation was interrupted");
+  case sim::RunResult::Refused:
+    return invalidArgument(fault.message);
+  case sim::RunResult::Faulted:
+    break;
+  }
+  auto [x, y, z] = fault.programId;
+  return make_error<LocatedFailure>(
+      TEGULA_ERROR_KERNEL_FAULT,
+      std::vector<Message>{{TEGULA_SEVERITY_ERROR, std::move(fault.message),
+                            std::move(fault.stack)}},
+      tegula_fault{fault.kind, {x, y, z}, fault.parameter, fault.offset});
+}
+
+static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
+                      void *const *arguments,
+                      const tegula_simulate_options &options) {
+  if (Error error = checkGrid(grid))
+    return error;
+  if (!grid[0] || !grid[1] || !grid[2])
+    return Error::success();
+  Expected<const sim::Executable &> executable = getExecutable(kernel);
+  if (!executable)
+    return executable.takeError();
+
+  std::vector<sim::Storage> storages(kernel.parameters.size());
+  if (options.storages)
+    for (size_t index = 0; index < storages.size(); ++index)
+      storages[index] = {options.storages[index].begin,
+                         options.storages[index].size};
+
+  sim::RunOptions run;
+  run.storages = storages.data();
+  run.checkGlobalRaces = options.check_global_races;
+  if (options.should_stop)
+    run.shouldStop = [&] { return options.should_stop(options.context); };
+  return toError(executable->run({grid[0], grid[1], grid[2]}, arguments, run));
+}
+
+tegula_status tegula_simulate(const tegula_kernel *kernel,
+                              const uint32_t grid[3], void *const *arguments,
+                              const tegula_simulate_options *options) {
+  if (!kernel || !grid || (!arguments && !kernel->parameters.empty()))
+    return refuseNull(__func__);
+  return toStatus(simulate(*kernel, grid, arguments,
+                           options ? *options : tegula_simulate_options{}));
+}

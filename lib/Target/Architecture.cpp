@@ -1,0 +1,47 @@
+//===- Architecture.cpp - The GPUs that tegula compiles for ---------------===//
+
+#include "tegula/Target/Architecture.h"
+
+namespace tegula {
+
+constexpr unsigned kibibyte = 1024;
+
+/// Ordered by preference, the best last.
+static constexpr Architecture architectures[] = {
+    {"sm_80", 80, false, 82, 163 * kibibyte},
+    {"sm_86", 86, false, 82, 99 * kibibyte},
+    {"sm_87", 87, false, 82, 163 * kibibyte},
+    {"sm_89", 89, false, 84, 99 * kibibyte},
+    {"sm_90", 90, false, 84, 227 * kibibyte},
+    {"sm_90a", 90, true, 84, 227 * kibibyte},
+    {"sm_100", 100, false, 86, 227 * kibibyte},
+    {"sm_103", 103, false, 88, 227 * kibibyte},
+    {"sm_110", 110, false, 90, 227 * kibibyte},
+    {"sm_120", 120, false, 87, 99 * kibibyte},
+    {"sm_121", 121, false, 88, 99 * kibibyte},
+};
+
+const Architecture *findArchitecture(std::string_view name) {
+  for (const Architecture &architecture : architectures)
+    if (name == architecture.name)
+      return &architecture;
+  return nullptr;
+}
+
+const Architecture *chooseArchitecture(unsigned capability) {
+  const Architecture *best = nullptr;
+  for (const Architecture &architecture : architectures)
+    if (architecture.exclusive ? architecture.capability == capability
+                               : architecture.capability <= capability)
+      best = &architecture;
+  return best;
+}
+
+std::string listArchitectures() {
+  std::string names;
+  for (const Architecture &architecture : architectures)
+    names.append(names.empty() ? "" : ", ").append(architecture.name);
+  return names;
+}
+
+} // namespace tegula

@@ -1,0 +1,100 @@
+//===- KernelInfo.cpp - Parameter types and tensor maps -------------------===//
+
+#include "tegula/Target/KernelInfo.h"
+
+#include <cstring>
+
+namespace tegula {
+
+namespace {
+struct TypeRow {
+  const char *name;
+  unsigned bytes;
+};
+} // namespace
+
+/// In the order of ParameterType.
+static constexpr TypeRow typeRows[] = {
+    {"ptr", 8}, {"i1", 1},  {"i8", 1},   {"i16", 2}, {"i32", 4},
+    {"i64", 8}, {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}};
+
+const char *getName(ParameterType type) {
+  return typeRows[static_cast<unsigned>(type)].name;
+}
+
+std::optional<ParameterType> parseParameterType(std::string_view name) {
+  for (const TypeRow &row : typeRows)
+    if (name == row.name)
+      return static_cast<ParameterType>(&row - typeRows);
+  return std::nullopt;
+}
+
+unsigned getSizeInBytes(ParameterType type) {
+  return typeRows[static_cast<unsigned>(type)].bytes;
+}
+
+template <typename T> static int64_t read(const void *argument) {
+  T value;
+  std::memcpy(&value, argument, sizeof(T));
+  return value;
+}
+
+static int64_t readInteger(ParameterType type, const void *argument) {
+  switch (getSizeInBytes(type)) {
+  case 1:
+    return read<int8_t>(argument);
+  case 2:
+    return read<int16_t>(argument);
+  case 4:
+    return read<int32_t>(argument);
+  default:
+    return read<int64_t>(argument);
+  }
+}
+
+TensorMapValues KernelInfo::evaluate(const TensorMapInfo &map,
+                                     void *const *arguments) const {
+  // Unsigned, so that absurd arguments wrap and are then refused.
+  auto valueOf = [&](const Polynomial &polynomial) {
+    uint64_t sum = 0;
+    for (const Polynomial::Term &term : polynomial.terms) {
+      uint64_t product = term.coefficient;
+      for (unsigned index : term.parameters)
+        product *= readInteger(parameters[index].type, arguments[index]);
+      sum += product;
+    }
+    return sum;
+  };
+
+  TensorMapValues values;
+  values.address = valueOf(map.address);
+  for (size_t dim = 0; dim < map.shape.size(); ++dim)
+    values.shape[dim] = static_cast<int64_t>(valueOf(map.shape[dim]));
+  for (size_t dim = 0; dim < map.strides.size(); ++dim)
+    values.strides[dim] = static_cast<int64_t>(valueOf(map.strides[dim]));
+  return values;
+}
+
+std::optional<std::string> findTensorMapError(const TensorMapInfo &map,
+                                              const TensorMapValues &values) {
+  constexpr int64_t alignment = 16;
+  constexpr int64_t maxExtent = int64_t(1) << 32;
+  constexpr int64_t strideLimit = int64_t(1) << 40;
+
+  if (values.address % alignment != 0)
+    return "the base of a tensor descriptor must be aligned to 16 bytes";
+  for (size_t dim = 0; dim < map.shape.size(); ++dim)
+    if (int64_t extent = values.shape[dim]; extent < 1 || extent > maxExtent)
+      return "the extents of a tensor descriptor must be between 1 and 2**32, "
+             "but that of dimension " +
+             std::to_string(dim) + " is " + std::to_string(extent);
+  for (size_t dim = 0; dim < map.strides.size(); ++dim)
+    if (int64_t stride = values.strides[dim];
+        stride < 0 || stride >= strideLimit || stride % alignment != 0)
+      return "the strides of a tensor descriptor must be multiples of 16 bytes "
+             "between 0 and 2**40, but that of dimension " +
+             std::to_string(dim) + " is " + std::to_string(stride) + " bytes";
+  return std::nullopt;
+}
+
+} // namespace tegula

@@ -1,0 +1,130 @@
+//===- Ptxas.cpp - From PTX to a cubin, with NVIDIA's ptxas ---------------===//
+
+#include "tegula/Target/Ptxas.h"
+#include "tegula/Target/Files.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/Regex.h"
+
+using namespace llvm;
+
+namespace tegula {
+
+static std::string readFile(const std::string &path) {
+  auto buffer = MemoryBuffer::getFile(path);
+  return buffer ? (*buffer)->getBuffer().str() : "";
+}
+
+/// The number in the first group of the first match of `pattern`, or -1.
+static int findNumber(StringRef text, const Twine &pattern) {
+  SmallVector<StringRef, 2> groups;
+  int number = -1;
+  if (Regex(pattern.str()).match(text, &groups))
+    groups[1].getAsInteger(10, number);
+  return number;
+}
+
+static void readFigures(PtxasReport &report) {
+  // Functions that were not inlined have figures of their own.
+  StringRef log = report.log;
+  StringRef kernel = log.substr(log.find("Compiling entry function"));
+  report.registers = findNumber(kernel, "Used ([0-9]+) registers");
+  report.stackBytes = findNumber(kernel, "([0-9]+) bytes stack frame");
+  report.spillStoreBytes = findNumber(kernel, "([0-9]+) bytes spill stores");
+  report.spillLoadBytes = findNumber(kernel, "([0-9]+) bytes spill loads");
+  report.wgmmaSerialized = log.contains("instructions are serialized");
+}
+
+/// Follows the `.loc` and `.file` directives from a line of PTX to the source.
+static std::optional<SourceLocation> findSource(StringRef ptx, int lineNumber) {
+  SmallVector<StringRef, 0> lines;
+  ptx.split(lines, '\n');
+  if (lineNumber < 1 || static_cast<size_t>(lineNumber) > lines.size())
+    return std::nullopt;
+
+  Regex directive("^\t\\.loc\t([0-9]+) ([1-9][0-9]*) ([0-9]+)");
+  SmallVector<StringRef, 4> position, file;
+  for (StringRef line : reverse(ArrayRef(lines).take_front(lineNumber))) {
+    if (!directive.match(line, &position))
+      continue;
+    Regex declaration(("\t\\.file\t" + position[1] + " \"([^\"]*)\"").str());
+    if (!declaration.match(ptx, &file))
+      break;
+    SourceLocation source{file[1].str()};
+    position[2].getAsInteger(10, source.line);
+    position[3].getAsInteger(10, source.column);
+    return source;
+  }
+  return std::nullopt;
+}
+
+static Assembly::Outcome classifyFailure(StringRef log) {
+  if (log.contains("Unsupported .version") ||
+      log.contains("is not defined for option"))
+    return Assembly::Outcome::Unsuitable;
+  if (log.contains("Register allocation failed") ||
+      log.contains("Insufficient registers"))
+    return Assembly::Outcome::OutOfRegisters;
+  return Assembly::Outcome::Refused;
+}
+
+/// Removes the temporary folder from the paths that ptxas prints.
+static std::string withoutFolder(StringRef log, StringRef folder) {
+  SmallVector<StringRef> parts;
+  log.split(parts, folder);
+  std::string result;
+  for (StringRef part : parts)
+    result += part;
+  return result;
+}
+
+Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
+                  const Architecture &architecture, bool allowFusion) {
+  Assembly assembly;
+  std::string &log = assembly.report.log;
+
+  SmallString<128> created;
+  if (std::error_code error =
+          sys::fs::createUniqueDirectory("tegula", created)) {
+    log = "cannot create a temporary folder: " + error.message();
+    return assembly;
+  }
+  scope_exit cleanUp([&] { (void)sys::fs::remove_directories(created); });
+  std::string folder = (created + "/").str();
+  std::string input = folder + "kernel.ptx";
+  std::string output = folder + "kernel.cubin";
+  std::string logFile = folder + "log";
+
+  if (std::error_code error = writeFile(input, ptx)) {
+    log = "cannot write a temporary file: " + error.message();
+    return assembly;
+  }
+  std::string launchError;
+  bool didNotStart = false;
+  int status = sys::ExecuteAndWait(
+      ptxas,
+      {ptxas, "--verbose", "--generate-line-info", "--gpu-name",
+       architecture.name, allowFusion ? "--fmad=true" : "--fmad=false", input,
+       "--output-file", output},
+      /*Env=*/std::nullopt,
+      {StringRef(), StringRef(logFile), StringRef(logFile)},
+      /*SecondsToWait=*/0, /*MemoryLimit=*/0, &launchError, &didNotStart);
+  log = withoutFolder(readFile(logFile), folder) + launchError;
+  if (didNotStart)
+    return assembly;
+
+  assembly.cubin = readFile(output);
+  if (status != 0 || assembly.cubin.empty()) {
+    assembly.outcome = classifyFailure(log);
+    assembly.culprit = findSource(ptx, findNumber(log, ", line ([0-9]+);"));
+    return assembly;
+  }
+  assembly.outcome = Assembly::Outcome::Assembled;
+  readFigures(assembly.report);
+  return assembly;
+}
+
+} // namespace tegula

@@ -1,0 +1,105 @@
+//===- Translation.cpp - From per-thread code to LLVM IR ------------------===//
+
+#include "BackendSteps.h"
+#include "tegula/Target/Diagnostics.h"
+#include "tegula/Target/Instructions.h"
+
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/BinaryFormat/Dwarf.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+void registerTranslations(DialectRegistry &registry) {
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+/// Rewrites the nvvm ops that have no intrinsic as inline assembly.
+static void lowerNVVMOps(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateNVVMToLLVMConversionPatterns(patterns);
+  walkAndApplyPatterns(module, std::move(patterns));
+}
+
+/// Strings in PTX have no escapes and hold ASCII only, so other bytes are
+/// written as in a URL.
+static std::string encodePath(StringRef path) {
+  std::string encoded;
+  for (char c : path) {
+    if (llvm::isPrint(c) && c != '"' && c != '\\')
+      encoded += c;
+    else
+      encoded += "%" + llvm::toHex(StringRef(&c, 1));
+  }
+  return encoded;
+}
+
+/// Gives each op of `function` the debug scope without which translation drops
+/// its location. An op of an inlined helper gets the helper's line.
+static void addLineInfo(LLVM::LLVMFuncOp function) {
+  MLIRContext *context = function.getContext();
+  auto fileOf = [&](const SourceLocation &location) {
+    return LLVM::DIFileAttr::get(context, encodePath(location.file), "");
+  };
+  auto locationIn = [&](LLVM::DIScopeAttr scope, const SourceLocation &at) {
+    Location position =
+        FileLineColLoc::get(context, at.file, at.line, at.column);
+    return FusedLoc::get(position, scope, context);
+  };
+
+  std::vector<SourceLocation> stack = getCallStack(function.getLoc());
+  SourceLocation start =
+      stack.empty() ? SourceLocation{"<unknown>"} : stack.front();
+  LLVM::DIFileAttr file = fileOf(start);
+  // Any richer kind marks the PTX as a debug build, which ptxas will not
+  // optimize.
+  auto unit = LLVM::DICompileUnitAttr::get(
+      DistinctAttr::create(UnitAttr::get(context)), llvm::dwarf::DW_LANG_C,
+      file, StringAttr::get(context, "tegula"), /*isOptimized=*/true,
+      LLVM::DIEmissionKind::DebugDirectivesOnly);
+  auto subprogram = LLVM::DISubprogramAttr::get(
+      context, DistinctAttr::create(UnitAttr::get(context)), unit, file,
+      function.getNameAttr(), function.getNameAttr(), file, start.line,
+      start.line,
+      LLVM::DISubprogramFlags::Definition | LLVM::DISubprogramFlags::Optimized,
+      LLVM::DISubroutineTypeAttr::get(context, {}), /*retainedNodes=*/{},
+      /*annotations=*/{});
+  function->setLoc(locationIn(subprogram, start));
+
+  DenseMap<Location, LocationAttr> scoped;
+  function.getBody().walk([&](Operation *op) {
+    LocationAttr &location = scoped[op->getLoc()];
+    if (!location) {
+      std::vector<SourceLocation> stack = getCallStack(op->getLoc());
+      const SourceLocation &at = stack.empty() ? start : stack.back();
+      location = locationIn(LLVM::DILexicalBlockFileAttr::get(
+                                subprogram, fileOf(at), /*discriminator=*/0),
+                            at);
+    }
+    op->setLoc(location);
+  });
+}
+
+std::unique_ptr<llvm::Module> translateToLLVM(ModuleOp module,
+                                              llvm::LLVMContext &context) {
+  if (failed(lowerInstructionsToPtx(module)))
+    return nullptr;
+  lowerNVVMOps(module);
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (!function.isExternal())
+      addLineInfo(function);
+  return translateModuleToLLVMIR(module, context, "tegula",
+                                 /*disableVerification=*/true);
+}
+
+} // namespace tegula
