@@ -1,6 +1,7 @@
 # Prefers clang, whose precompiled headers make the build ten times faster.
-# CC and CXX, or CMAKE_C_COMPILER and CMAKE_CXX_COMPILER, select another compiler.
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# CMAKE_CXX_COMPILER selects another compiler. So does CXX, except under pip, which
+# sets it to whatever built Python.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND (DEFINED SKBUILD OR NOT DEFINED ENV{CXX}))
   find_program(TEGULA_CLANG clang-22)
   find_program(TEGULA_CLANGXX clang++-22)
   if(TEGULA_CLANG AND TEGULA_CLANGXX)

@@ -67,19 +67,3 @@ function(tegula_add_library name)
     set(TEGULA_GENERATED "" PARENT_SCOPE)
   endif()
 endfunction()
-
-# tegula_add_python_module(<name> <source>...)
-#
-# Declares an extension module of the package tegula. It is written into the source
-# package, so that a rebuild needs no install step.
-function(tegula_add_python_module name)
-  pybind11_add_module(${name} NO_EXTRAS ${ARGN})
-  target_compile_options(${name} PRIVATE -O2)
-  target_link_libraries(${name} PRIVATE tegula)
-  if(NOT SKBUILD)
-    set_target_properties(${name} PROPERTIES
-      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/tegula")
-  endif()
-  set_target_properties(${name} PROPERTIES INSTALL_RPATH "$ORIGIN")
-  install(TARGETS ${name} LIBRARY DESTINATION tegula COMPONENT python EXCLUDE_FROM_ALL)
-endfunction()
