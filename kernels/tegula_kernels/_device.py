@@ -26,7 +26,8 @@ def card_of(tensor: torch.Tensor) -> Card:
 @functools.cache
 def _gpu(index: int) -> Card:
     properties = torch.cuda.get_device_properties(index)
-    return Card(properties.multi_processor_count, properties.shared_memory_per_block_optin)
+    shared_bytes = properties.shared_memory_per_block_optin  # type: ignore[attr-defined]
+    return Card(properties.multi_processor_count, shared_bytes)
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

@@ -40,7 +40,7 @@ def layer_norm(
     if torch.is_grad_enabled() and any(
         tensor is not None and tensor.requires_grad for tensor in (input, weight, bias)
     ):
-        out: Tensor = _LayerNorm.apply(*arguments)
+        out: Tensor = _LayerNorm.apply(*arguments)  # type: ignore[no-untyped-call]
         return out
     return kernels.forward(*arguments)
 

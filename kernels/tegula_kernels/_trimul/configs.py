@@ -175,7 +175,6 @@ def input_gradient(
     dtype: torch.dtype,
     x: torch.dtype,
     weight: torch.dtype,
-    has_addend: bool,
 ) -> Config:
     """`last` is the width of the last stage's layer, and `first` that of the other two, or 0."""
 
@@ -192,7 +191,7 @@ def input_gradient(
                 depth = last_chunk + 2 * chunk * bool(first)
                 rings = stages * depth * (tile * dtype.itemsize + width * weight.itemsize)
                 copies = depth * width * _converted(dtype, weight)
-                epilogue = tile * ((1 + has_addend) * width + min(width, 128)) * x.itemsize
+                epilogue = tile * (width + min(width, 128)) * x.itemsize
                 config = {
                     "TILE": tile,
                     "OUT_CHUNK": last_chunk,

@@ -20,6 +20,7 @@ from .tiles import (
     normalize,
     pair_descriptor,
     planes_descriptor,
+    read_pair,
     store_pair,
     store_planes,
     value_and_gate,
@@ -31,11 +32,7 @@ from .tiles import (
 def _drop(tile, drop_mask_ptr, batch, j, first, length, C: tl.constexpr):
     """Multiplies a tile by the drop mask, which all rows of a batch element share."""
     if drop_mask_ptr is not None:
-        columns = j + tl.arange(0, tile.shape[0])[:, None]
-        channels = first + tl.arange(0, tile.shape[1])[None, :]
-        drop_mask_ptr += batch.to(tl.int64) * length * C
-        inside = (columns < length) & (channels < C)
-        tile *= tl.load(drop_mask_ptr + (columns * C + channels), inside, 0).to(tl.float32)
+        tile *= read_pair(drop_mask_ptr, batch, j, first, length, C, *tile.shape)
     return tile
 
 

@@ -34,6 +34,7 @@ from .tiles import (
     locate,
     pair_descriptor,
     planes_descriptor,
+    read_pair,
     store_pair,
     store_planes,
     weight_descriptor,
@@ -82,7 +83,6 @@ def input_gradient_kernel(
     """x feeds one layer of the last stage, OUT wide, and perhaps both of the first, IN wide."""
     x = _descriptor(x_ptr, lines, length, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
     d_x = _descriptor(d_x_ptr, lines, length, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
-    addend = pair_descriptor(addend_ptr, lines, length, WIDTH, TILE, WIDTH)
 
     for tile in tl.range(
         tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
@@ -106,8 +106,8 @@ def input_gradient_kernel(
         centered = _load(x, line, j, 0, IS_PLANES).to(tl.float32) - mean[:, None]
         slope = row_mean(e * centered) / (deviation * deviation)
         gradient = e - row_mean(e)[:, None] - centered * slope[:, None]
-        if addend is not None:
-            gradient += load_pair(addend, line, j, 0)
+        if addend_ptr is not None:
+            gradient += read_pair(addend_ptr, line, j, 0, length, WIDTH, TILE, WIDTH)
         if IS_PLANES:
             store_planes(d_x, line, j, 0, gradient)
         else:
@@ -209,9 +209,7 @@ def input_gradient(
     weight, d = layers[0][0].weight, layers[0][1]
     last, first = weight.shape[0], layers[1][0].weight.shape[0] if len(layers) > 1 else 0
     card = card_of(d_x)
-    config = configs.input_gradient(
-        card, width, last, first, d.dtype, d_x.dtype, weight.dtype, addend is not None
-    )
+    config = configs.input_gradient(card, width, last, first, d.dtype, d_x.dtype, weight.dtype)
     input_gradient_kernel[configs.persistent_grid(card, lines, length, config)](
         source.x, source.statistics, norm.weight, *operands, addend, d_x, lines, length, pitch,
         width, last, first, source.is_planes, precision, **config,

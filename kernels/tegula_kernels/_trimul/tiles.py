@@ -49,6 +49,18 @@ def load_pair(pair, line, j, channel):
 
 
 @tegula.jit
+def read_pair(
+    ptr, line, j, channel, length, WIDTH: tl.constexpr, TILE: tl.constexpr, CHUNK: tl.constexpr
+):
+    """Like `load_pair`, but through pointers and to fp32, so that it takes no shared memory."""
+    columns = j + tl.arange(0, TILE)[:, None]
+    channels = channel + tl.arange(0, CHUNK)[None, :]
+    ptr += line.to(tl.int64) * length * WIDTH
+    inside = (columns < length) & (channels < WIDTH)
+    return tl.load(ptr + (columns * WIDTH + channels), inside, 0).to(tl.float32)
+
+
+@tegula.jit
 def store_pair(pair, line, j, channel, tile):
     pair.store([line, j, channel], tile.to(pair.dtype).reshape(1, tile.shape[0], tile.shape[1]))
 

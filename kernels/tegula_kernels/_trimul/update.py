@@ -31,7 +31,7 @@ def update(
         other_residual = None if residual is pair else residual
         tensors = (pair, mask, drop_mask, other_residual, *_flatten(weights))
         if any(tensor is not None and tensor.requires_grad for tensor in tensors):
-            out: Tensor = _Update.apply(plan, *tensors)
+            out: Tensor = _Update.apply(plan, *tensors)  # type: ignore[no-untyped-call]
             return out
     if pair.numel() == 0:
         return _new_output(pair, residual, numerics)
@@ -97,10 +97,8 @@ class _Update(torch.autograd.Function):
         ctx.maybe_clear_saved_tensors()
         _, needs_pair, needs_mask, needs_drop, needs_residual, *needs_weight = ctx.needs_input_grad
         if pair.numel() == 0:
-            inputs = zip(
-                (None, pair, mask, drop_mask, d_out, *parameters), ctx.needs_input_grad, strict=True
-            )
-            return tuple(torch.zeros_like(t) if needed else None for t, needed in inputs)
+            inputs = (pair, mask, drop_mask, d_out if needs_residual else None, *parameters)
+            return None, *(None if t is None else torch.zeros_like(t) for t in inputs)
         outgoing, numerics, residual_is_pair = ctx.plan
         weights, precision, d_out = _unflatten(parameters), numerics.precision, dense(d_out)
 

@@ -1,0 +1,77 @@
+"""What the kernels compile to. Launches are replaced by compilations, so no GPU is needed."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+import torch
+
+import tegula
+from tegula_kernels import layer_norm, triangle_multiplicative_update
+from tegula_kernels._device import SIMULATED
+from tegula_kernels._trimul.reference import random_parameters
+
+WITHOUT_DOTS = ("sum_rows_kernel", "weight_gradient_kernel")
+
+
+@pytest.fixture
+def binaries(monkeypatch):
+    """The list of what each launch would have run. `TEGULA_TARGET` selects the GPU."""
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    compiled = []
+
+    def compile_only(kernel, grid, args, kwargs):
+        compiled.append(kernel.warmup(*args, target=os.environ["TEGULA_TARGET"], **kwargs))
+
+    with tegula.override_launches(compile_only):
+        yield compiled
+
+
+def train_step(c, batch=1, length=5, direction="outgoing", dtype=torch.bfloat16):
+    parameters = random_parameters(c, c, dtype, "cpu")
+    x = torch.zeros(batch, length, length, c, dtype=dtype)
+    leaves = [leaf.requires_grad_() for leaf in (x, *parameters.values())]
+    mask = torch.ones(batch, length, length, dtype=torch.bool)
+    out = triangle_multiplicative_update(x, direction, mask, **parameters, residual=x)
+    torch.autograd.grad(out, leaves, x)
+
+
+def ptxas_report(ptx, folder):
+    source = folder / "kernel.ptx"
+    source.write_text(ptx)
+    command = [shutil.which("ptxas"), "-v", "-arch=sm_90a", source, "-o", folder / "kernel.cubin"]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(("c", "direction"), [(128, "outgoing"), (256, "incoming")])
+def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c, direction):
+    train_step(c, direction=direction)
+    assert len(binaries) == 21
+    for ptx, name in {binary.asm["ptx"]: binary.name for binary in binaries}.items():
+        assert ("wgmma.mma_async" in ptx) == (name not in WITHOUT_DOTS), name
+        report = ptxas_report(ptx, tmp_path)
+        assert re.search(r"\b0 bytes spill stores, 0 bytes spill loads", report), (name, report)
+        assert "serialized" not in report, (name, report)
+
+
+@pytest.mark.parametrize("target", SIMULATED)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_the_widest_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    train_step(512, dtype=dtype)
+    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED[target].shared_bytes
+
+
+def test_one_set_of_binaries_serves_every_length_and_batch(binaries):
+    def binaries_for(batch, length):
+        binaries.clear()
+        train_step(128, batch, length)
+        x = torch.zeros(batch, length, 128, requires_grad=True)
+        layer_norm(x, 128, torch.ones(128, requires_grad=True)).backward(x)
+        return [id(binary) for binary in binaries]
+
+    first = binaries_for(1, 1)
+    for batch, length in [(1, 16), (3, 7), (16, 2), (1, 131)]:
+        assert binaries_for(batch, length) == first
