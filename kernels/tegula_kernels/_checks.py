@@ -10,7 +10,8 @@ FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 
 def check_input(name: str, tensor: Tensor) -> None:
     """Checks the tensor from which the other arguments take their device and sizes."""
-    _check_type(name, tensor, FLOATS)
+    if not isinstance(tensor, Tensor) or tensor.dtype not in FLOATS:
+        raise _type_error(name, tensor, FLOATS)
     if not (tensor.is_cuda or tensor.is_cpu):
         raise ValueError(f"{name} must be on a CUDA device or the CPU, but is on {tensor.device}")
 
@@ -23,7 +24,8 @@ def checked(
     device: torch.device,
 ) -> Tensor:
     """Returns `tensor` in the dense form that kernels take, if it is what the caller needs."""
-    _check_type(name, tensor, dtypes)
+    if not isinstance(tensor, Tensor) or tensor.dtype not in dtypes:
+        raise _type_error(name, tensor, dtypes)
     if tensor.shape != shape:
         raise ValueError(f"{name} must have shape {list(shape)}, but has {list(tensor.shape)}")
     if tensor.device != device:
@@ -57,9 +59,8 @@ def dense(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def _check_type(name: str, tensor: object, dtypes: Collection[torch.dtype]) -> None:
+def _type_error(name: str, tensor: object, dtypes: Collection[torch.dtype]) -> TypeError:
     if not isinstance(tensor, Tensor):
-        raise TypeError(f"{name} must be a tensor, but is {type(tensor).__name__}")
-    if tensor.dtype not in dtypes:
-        choices = " or ".join(dict.fromkeys(map(str, dtypes)))
-        raise TypeError(f"{name} must have dtype {choices}, but has {tensor.dtype}")
+        return TypeError(f"{name} must be a tensor, but is {type(tensor).__name__}")
+    choices = " or ".join(map(str, dtypes))
+    return TypeError(f"{name} must have dtype {choices}, but has {tensor.dtype}")

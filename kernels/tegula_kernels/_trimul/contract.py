@@ -61,23 +61,24 @@ def contract_kernel(
 def multiply(
     a: Tensor, transpose_a: bool, b: Tensor, transpose_b: bool, out: Tensor, precision: str
 ) -> None:
-    """Writes the product of each plane of `a` and `b` to that plane of `out`."""
+    """Fills each plane of `out` with the product of the same planes of `a` and `b`."""
     channels, batch, rows, pitch = out.shape
+    (_, _, a_rows, a_pitch), (_, _, b_rows, b_pitch) = a.shape, b.shape
     card = card_of(out)
     config = configs.contract(card, out.dtype)
     tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])
     contract_kernel[(min(tiles, card.multiprocessors),)](
-        a, b, out, channels * batch, *a.shape[2:], *b.shape[2:], rows, pitch,
+        a, b, out, channels * batch, a_rows, a_pitch, b_rows, b_pitch, rows, pitch,
         transpose_a, transpose_b, precision, **config,
     )  # fmt: skip
 
 
 def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None = None) -> Tensor:
     """Contracts the first half of `planes` with the second, for any group of channels."""
-    a, b = planes.chunk(2)
+    b = planes[planes.shape[0] // 2 :]
     if out is None:
-        out = torch.empty_like(a)
-    multiply(a, not outgoing, b, outgoing, out, precision)
+        out = torch.empty_like(b)
+    multiply(planes, not outgoing, b, outgoing, out, precision)
     return out
 
 

@@ -40,4 +40,5 @@ class Numerics(NamedTuple):
 def new_planes(pair: Tensor, channels: int, dtype: torch.dtype) -> Tensor:
     """Allocates planes with the positions of `pair`."""
     batch, rows, length, _ = pair.shape
-    return pair.new_empty((channels, batch, rows, ceil_div(length, 16) * 16), dtype=dtype)
+    pitch = ceil_div(length, 16) * 16
+    return torch.empty(channels, batch, rows, pitch, dtype=dtype, device=pair.device)
