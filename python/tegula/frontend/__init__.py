@@ -1,0 +1,36 @@
+"""The front end: translates a jit function to tile IR, as MLIR text.
+
+This package is internal. `tegula.language` builds the public language on it, and `tegula.runtime`
+uses the names below.
+"""
+
+from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
+from ._constexpr import constexpr, constexpr_function, same_constant, unwrap
+from ._kernel import Translation, translate
+from ._reads import MISSING, Reads
+from ._source import NO_DEFAULT, JitCallable, KernelSource, Parameter
+from ._types import dtype, dtype_from_signature, pointer_type
+
+__all__ = [
+    "MISSING",
+    "NO_DEFAULT",
+    "Aggregate",
+    "Argument",
+    "Constant",
+    "Descriptor",
+    "JitCallable",
+    "KernelSource",
+    "Options",
+    "Parameter",
+    "Reads",
+    "Scalar",
+    "Translation",
+    "constexpr",
+    "constexpr_function",
+    "dtype",
+    "dtype_from_signature",
+    "pointer_type",
+    "same_constant",
+    "translate",
+    "unwrap",
+]

@@ -1,0 +1,54 @@
+"""What a translation is told about a kernel's arguments and options."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from . import _types
+
+
+class Constant(NamedTuple):
+    """A compile-time argument: a constexpr or None. It takes no parameter in the IR."""
+
+    value: Any
+
+
+class Scalar(NamedTuple):
+    """A number or a pointer, and the facts known about it. It takes one parameter."""
+
+    dtype: _types.dtype
+    divisible: bool = False  # By 16: the value, or a pointer's address.
+    nonnegative: bool = False
+    equals_one: bool = False
+
+
+class Aggregate(NamedTuple):
+    """A tuple. Its items take their parameters in order."""
+
+    items: tuple[Argument, ...]
+    fields: tuple[str, ...] | None = None  # Of a named tuple.
+
+
+class Descriptor(NamedTuple):
+    """A host-side tensor descriptor.
+
+    Its parameters are the base pointer, an int32 for each extent, then an int64 for each stride.
+    """
+
+    element: _types.dtype
+    block_shape: tuple[int, ...]
+    padding: str = "zero"
+
+
+Argument = Constant | Scalar | Aggregate | Descriptor
+
+
+class Options(NamedTuple):
+    """The launch options that reach the IR."""
+
+    target: str = "sm_90a"
+    num_warps: int = 4
+    num_stages: int = 3
+    maxnreg: int | None = None
+    enable_fp_fusion: bool = True
+    debug: bool = False

@@ -1,0 +1,285 @@
+"""Translates expressions. Constants stay Python values, and compute as Python does."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from . import _builtins
+from ._arithmetic import select, truth
+from ._branches import Frame, choose, condition
+from ._builder import current
+from ._ir import Block, Site
+from ._names import attribute, outer_name
+from ._reads import MISSING
+from ._tensor import describe, tensor, to_tensor
+from ._values import Undefined, like
+
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: _builtins.add,
+    ast.Sub: operator.sub,
+    ast.Mult: _builtins.multiply,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: _builtins.power,
+    ast.MatMult: operator.matmul,
+    ast.LShift: _builtins.shift_left,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: lambda x: not x if isinstance(x, bool) else ~x,
+    ast.Not: lambda x: ~truth(x) if isinstance(x, tensor) else not x,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda x, items: _contains(x, items),
+    ast.NotIn: lambda x, items: OPERATORS[ast.Not](_contains(x, items)),
+}
+
+# Ops that can fault or be observed, so that `and` and `or` must really skip them.
+_EFFECTS = (
+    "tile.load",
+    "tile.store",
+    "tile.atomic",
+    "tile.descriptor",
+    "tile.print",
+    "tile.assert",
+)
+_UNSAFE = (*_EFFECTS, "tile.inline_asm", "arith.divs", "arith.divu", "arith.rem", "scf.while")
+
+
+def _contains(x: Any, items: Any) -> Any:
+    if not isinstance(x, tensor):
+        return x in (items if isinstance(items, (str, dict)) else _builtins.unrolled(items))
+    found: Any = False
+    for item in _builtins.unrolled(items):
+        found = (x == item) | found
+    return found
+
+
+class Expressions:
+    """The part of the translator that evaluates expressions in one frame."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.builder = current()
+
+    def at(self, node: ast.expr | ast.stmt) -> None:
+        """Makes `node` the place that new ops and errors belong to."""
+        self.builder.site = Site(self.frame.source, node, self.frame.caller)
+
+    def evaluate(self, node: ast.expr) -> Any:
+        handler = getattr(self, "_" + type(node).__name__, None)
+        if handler is None:
+            self.at(node)
+            raise SyntaxError(f"{type(node).__name__} expressions are not supported in a kernel")
+        return handler(node)
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        """Binds `value`, as it is, to a name, a pattern, or an item or field of a tuple."""
+        if isinstance(target, ast.Name):
+            self.frame.state.variables[target.id] = value
+        elif isinstance(target, (ast.Tuple, ast.List)):
+            self._unpack(target.elts, _builtins.unrolled(value))
+        elif isinstance(target, (ast.Subscript, ast.Attribute)):
+            whole = self.evaluate(target.value)
+            if not isinstance(whole, tuple):
+                raise TypeError(f"cannot assign to a part of {describe(whole)}; make a new value")
+            if isinstance(target, ast.Attribute):
+                self.assign(target.value, whole._replace(**{target.attr: value}))  # type: ignore[attr-defined]
+            else:
+                items = list(whole)
+                items[self.evaluate(target.slice)] = value
+                self.assign(target.value, like(whole, items))
+        else:
+            raise SyntaxError("a kernel cannot assign to this")
+
+    def _unpack(self, targets: list[ast.expr], items: tuple[Any, ...]) -> None:
+        for index, target in enumerate(targets):
+            if isinstance(target, ast.Starred) and len(items) >= len(targets) - 1:
+                end = index + len(items) - len(targets) + 1
+                items = (*items[:index], items[index:end], *items[end:])
+        if len(items) != len(targets):
+            raise ValueError(f"cannot unpack {len(items)} values into {len(targets)} names")
+        for target, item in zip(targets, items, strict=True):
+            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        value = self.frame.state.variables.get(node.id, MISSING)
+        if value is MISSING:
+            self.at(node)
+            return outer_name(self.frame.source, node.id, self.builder.reads)
+        if isinstance(value, Undefined):
+            self.at(node)
+            raise NameError(f"{node.id} cannot be used here: it {value.reason}")
+        return value
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.evaluate(node.value)
+        self.at(node)
+        return attribute(owner, node.attr, self.builder.reads)
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        owner, index = self.evaluate(node.value), self.evaluate(node.slice)
+        self.at(node)
+        if isinstance(owner, (int, float)):
+            owner = to_tensor(owner)
+        elif not isinstance(owner, (tensor, tuple, str, dict)):
+            raise TypeError(f"a kernel cannot index {describe(owner)}")
+        return owner[index]
+
+    def _Slice(self, node: ast.Slice) -> slice:
+        return slice(
+            *(part and self.evaluate(part) for part in (node.lower, node.upper, node.step))
+        )
+
+    def _items(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+        items: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += _builtins.unrolled(self.evaluate(node.value))
+            else:
+                items.append(self.evaluate(node))
+        return tuple(items)
+
+    def _Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> tuple[Any, ...]:
+        return self._items(node.elts)
+
+    _List = _Set = _Tuple
+
+    def _Dict(self, node: ast.Dict) -> dict[Any, Any]:
+        result = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            result.update(
+                {self.evaluate(key): self.evaluate(value)} if key else self.evaluate(value)
+            )
+        return result
+
+    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
+        def items(clauses: list[ast.comprehension]) -> Iterator[Any]:
+            if not clauses:
+                yield self.evaluate(node.elt)
+                return
+            for item in _builtins.unrolled(self.evaluate(clauses[0].iter)):
+                self.assign(clauses[0].target, item)
+                if all(self.evaluate(test) for test in clauses[0].ifs):
+                    yield from items(clauses[1:])
+
+        outer = dict(self.frame.state.variables)
+        result = tuple(items(node.generators))
+        self.frame.state.variables = outer
+        return result
+
+    _GeneratorExp = _ListComp
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> str:
+        return "".join(self._items(node.values))
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> str:
+        value = self.evaluate(node.value)
+        if node.conversion != -1:
+            value = str(value) if node.conversion == ord("s") else repr(value)
+        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        operand = self.evaluate(node.operand)
+        self.at(node)
+        return OPERATORS[type(node.op)](operand)
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        left, right = self.evaluate(node.left), self.evaluate(node.right)
+        self.at(node)
+        return OPERATORS[type(node.op)](left, right)
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def compare(left: Any, index: int) -> Any:
+            right = self.evaluate(node.comparators[index])
+            self.at(node)
+            holds = OPERATORS[type(node.ops[index])](left, right)
+            if index + 1 == len(node.ops):
+                return holds
+            return self._short_circuit(True, holds, lambda: compare(right, index + 1))
+
+        return compare(self.evaluate(node.left), 0)
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        def rest(index: int) -> Any:
+            value = self.evaluate(node.values[index])
+            if index + 1 == len(node.values):
+                return value
+            self.at(node)
+            return self._short_circuit(isinstance(node.op, ast.And), value, lambda: rest(index + 1))
+
+        return rest(0)
+
+    def _short_circuit(self, is_and: bool, left: Any, evaluate_right: Callable[[], Any]) -> Any:
+        if not isinstance(left, tensor):
+            return evaluate_right() if bool(left) == is_and else left
+        with self.builder.inside(Block()) as block:
+            right = self._conditionally(evaluate_right)
+
+        def take_right() -> Any:
+            self.builder.block.ops += block.ops
+            return right
+
+        if not isinstance(right, tensor):
+            take_right()
+            if left.dtype.is_bool() or not isinstance(right, (int, float)):
+                # A constant that decides the outcome keeps it constant.
+                return left if bool(right) == is_and else right
+        elif (
+            left.shape or right.shape or not any(op.name.startswith(_UNSAFE) for op in block.walk())
+        ):
+            take_right()
+        else:
+            skipped = not is_and if right.dtype.is_bool() else 0
+            arms = take_right, lambda: skipped
+            right = choose(truth(left), *(arms if is_and else arms[::-1]))
+        if left.dtype.is_bool() and right.dtype.is_bool():
+            return left & right if is_and else left | right
+        return select(left, right, left) if is_and else select(left, left, right)
+
+    def _conditionally(self, evaluate: Callable[[], Any]) -> Any:
+        """Evaluates what may be skipped at run time. A name that it binds is lost afterwards."""
+        before = dict(self.frame.state.variables)
+        value = evaluate()
+        for name, now in self.frame.state.variables.items():
+            if before.get(name, MISSING) is not now:
+                before[name] = Undefined("is assigned in a part of an expression that may not run")
+        self.frame.state.variables = before
+        return value
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        value = self.evaluate(node.test)
+        self.at(node)
+        test = condition(value)
+        if not isinstance(test, tensor):
+            return self.evaluate(node.body if test else node.orelse)
+        return choose(
+            test,
+            lambda: self._conditionally(lambda: self.evaluate(node.body)),
+            lambda: self._conditionally(lambda: self.evaluate(node.orelse)),
+        )
+
+    def _Call(self, node: ast.Call) -> Any:
+        function, args = self.evaluate(node.func), self._items(node.args)
+        kwargs = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs.update({keyword.arg: value} if keyword.arg else value)
+        self.at(node)
+        return self.builder.call(function, *args, **kwargs)

@@ -1,0 +1,144 @@
+"""Translates a whole kernel: its parameters, its body, and any mistake in it."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..errors import CompilationError, OutOfResources
+from . import _ir, _types
+from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
+from ._branches import Frame
+from ._builder import ACTIVE, Builder, current
+from ._descriptor import tensor_descriptor
+from ._limits import MAX_CALL_DEPTH
+from ._names import admit
+from ._reads import Reads
+from ._source import JitCallable, KernelSource
+from ._statements import Translator, call
+from ._tensor import Sign, constant, placeholder, tensor
+
+
+class Translation(NamedTuple):
+    text: str
+    name: str  # Of the function in the IR.
+    parameters: tuple[tuple[str, _types.dtype], ...]  # Of that function, in order.
+    reads: Reads
+
+
+class _Parameters:
+    """Flattens a kernel's arguments into the parameters of its function."""
+
+    def __init__(self) -> None:
+        self.listed: list[tuple[str, _types.dtype]] = []
+        self.values: list[_ir.Value] = []
+        self.attributes: list[str] = []
+
+    def add(self, name: str, argument: Argument) -> Any:
+        if isinstance(argument, Constant):
+            return admit(argument.value, current().reads, name)
+        if isinstance(argument, Aggregate):
+            items = [self.add(f"{name}[{i}]", item) for i, item in enumerate(argument.items)]
+            if argument.fields is None:
+                return tuple(items)
+            return collections.namedtuple("arguments", argument.fields, rename=True)(*items)
+        if isinstance(argument, Descriptor):
+            return self._descriptor(name, argument)
+        return self._scalar(name, argument)
+
+    def _scalar(self, name: str, argument: Scalar) -> tensor:
+        value = placeholder(argument.dtype)
+        self.listed.append((name, argument.dtype))
+        self.values.append(value.handle)
+        facts: _ir.Attributes = {
+            "tile.name": _ir.string(name),
+            "tile.divisibility": argument.divisible and _ir.i32(16),
+            "tile.nonnegative": argument.nonnegative,
+        }
+        self.attributes.append(_ir.dictionary(facts))
+        if argument.equals_one:
+            # The optimiser sees a constant. The kernel must not, or it would work only for a 1.
+            value = tensor(constant(1, argument.dtype).handle, argument.dtype)
+            value._sign = Sign.POSITIVE
+        elif argument.nonnegative:
+            value._sign = Sign.NONNEGATIVE
+        return value
+
+    def _descriptor(self, name: str, argument: Descriptor) -> tensor_descriptor:
+        axes = range(len(argument.block_shape))
+        pointer = Scalar(_types.pointer_type(argument.element), divisible=True)
+        base = self._scalar(name, pointer)
+        extent, stride = (Scalar(type, nonnegative=True) for type in (_types.int32, _types.int64))
+        shape = [self._scalar(f"{name}.shape[{axis}]", extent) for axis in axes]
+        strides: list[Any] = [self._scalar(f"{name}.strides[{axis}]", stride) for axis in axes]
+        return tensor_descriptor(
+            base, shape, [*strides[:-1], 1], argument.block_shape, argument.padding
+        )
+
+
+def _symbol(name: str) -> str:
+    """Returns a name that PTX accepts."""
+    symbol = re.sub(r"[^A-Za-z0-9_]", lambda match: f"_u{ord(match[0]):04x}", name)
+    return symbol if symbol.strip("_") and not symbol.startswith("__") else f"kernel{symbol}"
+
+
+def _build(source: KernelSource, arguments: Sequence[Argument]) -> Translation:
+    builder = current()
+    options, definition = builder.options, builder.site
+    parameters = _Parameters()
+    pairs = zip(source.parameters, arguments, strict=True)
+    variables = {
+        parameter.name: parameters.add(parameter.name, given) for parameter, given in pairs
+    }
+    with builder.inside(_ir.Block(parameters.values)) as body:
+        Translator(Frame(source, variables, None)).function()
+        builder.site = definition
+        builder.op("func.return")
+    body.ops[:0] = builder.constants.values()
+
+    name = _symbol(source.name)
+    attributes: _ir.Attributes = {
+        "sym_name": _ir.string(name),
+        "function_type": f"({', '.join(value.type for value in parameters.values)}) -> ()",
+        "arg_attrs": f"[{', '.join(parameters.attributes)}]" if parameters.values else None,
+        "tile.num_warps": _ir.i32(options.num_warps),
+        "tile.num_stages": _ir.i32(options.num_stages),
+        "tile.maxnreg": _ir.i32(options.maxnreg) if options.maxnreg else None,
+        "tile.no_fp_fusion": not options.enable_fp_fusion,
+        "tile.debug": bool(options.debug),
+    }
+    builder.op("func.func", (), (), attributes, [body])
+    target = {"tile.target": _ir.string(options.target)}
+    module = _ir.Op("builtin.module", (), (), target, [builder.block], definition)
+    return Translation(_ir.print_module(module), name, tuple(parameters.listed), builder.reads)
+
+
+def translate(fn: JitCallable, arguments: Sequence[Argument], options: Options) -> Translation:
+    """Translates `fn`, given one argument for each of its parameters.
+
+    Any mistake in the kernel raises `CompilationError`, with the calls that led to it.
+    """
+    builder = Builder(options, _ir.Site(fn.source, fn.source.tree, None), call)
+    token = ACTIVE.set(builder)
+    try:
+        return _build(builder.reads.item(vars(fn), "source"), arguments)
+    except OutOfResources:
+        raise
+    except CompilationError as error:
+        raise type(error)(error.message, [*builder.site.chain(), *error.locations]) from None
+    except RecursionError:
+        chain = builder.site.chain()
+        message = (
+            f"calls or statements are nested too deeply (the limit is {MAX_CALL_DEPTH} calls); "
+            "calls are inlined, so a recursion must end on a constexpr"
+        )
+        raise CompilationError(
+            message, chain if len(chain) <= 6 else chain[:3] + chain[-3:]
+        ) from None
+    except Exception as error:
+        message = f"no entry {error}" if isinstance(error, KeyError) else str(error)
+        raise CompilationError(message or repr(error), builder.site.chain()) from error
+    finally:
+        ACTIVE.reset(token)

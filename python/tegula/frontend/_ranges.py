@@ -1,0 +1,75 @@
+"""What a `for` or `while` statement can loop over."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+from typing import Any
+
+from . import _ir
+from ._tensor import constant_int
+
+
+class static_range:
+    """Like Python's `range`, for a loop that is unrolled. The bounds and the index are constants."""
+
+    def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
+        self.start, self.stop = (0, arg1) if arg2 is None else (arg1, arg2)
+        self.step = 1 if step is None else step
+
+    def _numbers(self) -> builtins.range:
+        bounds = self.start, self.stop, self.step
+        return builtins.range(*(constant_int(n, "the bound of an unrolled loop") for n in bounds))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._numbers())
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(self._numbers())
+
+    def __len__(self) -> int:
+        return len(self._numbers())
+
+
+class range(static_range):
+    """Like Python's `range`, with options for the loop. The step may be negative at run time.
+
+    `num_stages` is the depth to which this loop's loads are pipelined, in place of the kernel's.
+    `loop_unroll_factor`, `flatten`, `warp_specialize`, `disable_licm` and
+    `disallow_acc_multi_buffer` are hints, which never change a result.
+    """
+
+    def __init__(
+        self,
+        arg1: Any,
+        arg2: Any = None,
+        step: Any = None,
+        num_stages: int | None = None,
+        loop_unroll_factor: int | None = None,
+        disallow_acc_multi_buffer: bool = False,
+        flatten: bool = False,
+        warp_specialize: bool = False,
+        disable_licm: bool = False,
+    ) -> None:
+        super().__init__(arg1, arg2, step)
+        self._attributes: _ir.Attributes = {
+            "tile.num_stages": _count(num_stages, "num_stages"),
+            "tile.unroll": _count(loop_unroll_factor, "loop_unroll_factor"),
+            "tile.flatten": bool(flatten),
+            "tile.warp_specialize": bool(warp_specialize),
+            "tile.no_licm": bool(disable_licm),
+        }
+
+
+def _count(value: Any, name: str) -> str | None:
+    if value is None:
+        return None
+    count = constant_int(value, name)
+    if not 0 <= count <= 1024:
+        raise ValueError(f"{name} must be between 0 and 1024, not {count}")
+    return _ir.i32(max(count, 1))
+
+
+def condition(arg1: Any, disable_licm: bool = False) -> Any:
+    """Wraps the test of a `while` loop. `disable_licm` is a hint, and has no effect."""
+    return arg1

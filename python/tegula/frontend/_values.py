@@ -1,0 +1,96 @@
+"""Variables that hold several run-time values, and how they pass through control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ._arithmetic import adopts
+from ._broadcast import expand
+from ._constexpr import same_constant
+from ._tensor import constant, tensor, to_tensor
+
+
+class Bundle:
+    """An immutable object whose attributes are run-time values, constants and tuples of them."""
+
+    def _with(self, **changes: Any) -> Any:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+
+class Undefined:
+    """Stands in a scope for a variable that must not be read, and says why."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class Mismatch(Exception):
+    """Two values differ in type, shape or a constant part, so no variable can hold either."""
+
+
+def like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """Returns a tuple of the class of `model`, which may be a named tuple."""
+    return model._make(items) if hasattr(model, "_make") else tuple(items)  # type: ignore[no-any-return]
+
+
+def map_tensors(value: Any, change: Callable[[tensor], tensor]) -> Any:
+    if isinstance(value, tensor):
+        return change(value)
+    if isinstance(value, tuple):
+        return like(value, [map_tensors(item, change) for item in value])
+    if isinstance(value, Bundle):
+        return value._with(**{name: map_tensors(v, change) for name, v in vars(value).items()})
+    return value
+
+
+def tensors_in(value: Any) -> list[tensor]:
+    if isinstance(value, tensor):
+        return [value]
+    if isinstance(value, Bundle):
+        value = tuple(vars(value).values())
+    return [leaf for item in value for leaf in tensors_in(item)] if isinstance(value, tuple) else []
+
+
+def to_run_time(value: Any) -> Any:
+    """Makes scalars of the numbers in `value`, as assigning it to a variable does."""
+    if isinstance(value, (int, float)):
+        return to_tensor(value)
+    if isinstance(value, tuple):
+        return like(value, map(to_run_time, value))
+    return value
+
+
+def zip_tensors(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> Any:
+    """Returns the structure that `a` and `b` share, with `join` applied where they differ."""
+    if a is b:
+        return a
+    if isinstance(a, tensor) and isinstance(b, tensor):
+        if a.dtype != b.dtype or a.shape != b.shape:
+            raise Mismatch
+        return a if a.handle is b.handle else join(a, b)
+    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+        return like(a, [zip_tensors(x, y, join) for x, y in zip(a, b, strict=True)])
+    if isinstance(a, Bundle) and type(a) is type(b):
+        changes = {}
+        for name, part in vars(a).items():
+            if not tensors_in(part) and part != getattr(b, name):
+                raise Mismatch
+            changes[name] = zip_tensors(part, getattr(b, name), join)
+        return a._with(**changes)
+    if same_constant(a, b):
+        return a
+    if isinstance(a, (tensor, int, float)) and isinstance(b, (tensor, int, float)):
+        return zip_tensors(_typed_like(a, b), _typed_like(b, a), join)
+    raise Mismatch
+
+
+def _typed_like(value: Any, other: Any) -> tensor:
+    if isinstance(value, tensor) or not isinstance(other, tensor) or not adopts(value, other.dtype):
+        return to_tensor(value)
+    result = constant(value, other.dtype)
+    if other.dtype.is_int() and result._literal != value:
+        raise Mismatch
+    return expand(result, other.shape)

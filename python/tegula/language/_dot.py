@@ -1,0 +1,135 @@
+"""Matrix multiplication."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ..frontend._builder import current
+from ..frontend._convert import convert, filled
+from ..frontend._tensor import METHODS, emit, tensor
+from ..frontend._types import bfloat16, dtype, float16, float32, float64, int8, int32
+from ._combining import tile_argument
+from ._elementwise import where
+
+_PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
+
+
+def _precision(input_precision: str | None, allow_tf32: bool | None, operand: dtype) -> str:
+    if input_precision is not None and allow_tf32 is not None:
+        raise ValueError("give either input_precision or allow_tf32, not both")
+    if input_precision is None and operand == float32:
+        # The launcher checks a dict's item natively, and this is the dict behind os.environ.
+        current().reads.item(os.environ._data, b"TRITON_F32_DEFAULT")  # type: ignore[attr-defined]
+        default = os.environ.get("TRITON_F32_DEFAULT")
+        input_precision = default or ("tf32" if allow_tf32 is None or allow_tf32 else "ieee")
+    precision = str(input_precision or "ieee").lower()
+    if precision not in _PRECISIONS:
+        raise ValueError(f"input_precision must be one of {_PRECISIONS}, not {input_precision!r}")
+    return precision if operand == float32 else "ieee"
+
+
+def _types_for(a: dtype, b: dtype, out_dtype: Any) -> tuple[dtype, dtype]:
+    """Returns the types of the accumulator and of the result."""
+    if a != b and not (a.is_fp8() and b.is_fp8()):
+        raise TypeError(f"dot needs operands of one type, but got {a} and {b}")
+    if a == int8:
+        return int32, int32
+    if not a.is_floating():
+        raise TypeError(f"dot takes floats or int8, not {a}")
+    if a == float64:
+        return float64, float64
+    if out_dtype not in (float32, float16):
+        raise TypeError(f"dot cannot give {out_dtype}; convert its fp32 result with .to()")
+    return float32, out_dtype if a == float16 or a.is_fp8() else float32
+
+
+def _product(a: tensor, b: tensor, acc: tensor, tf32: bool = False) -> tensor:
+    return emit("tile.dot", (a, b, acc), acc.dtype, acc.shape, {"tf32": tf32})
+
+
+def _round_to_tf32(x: Any) -> Any:
+    bits = x.to(int32, bitcast=True)
+    rounded = ((bits + 0x1000) & -0x2000).to(float32, bitcast=True)
+    return where(abs(x) < 2.0**127, rounded, x)
+
+
+def _pieces(x: Any, precision: str) -> list[tensor]:
+    """Splits `x` into a sum of values that the tensor cores take exactly, the largest first."""
+    if precision == "tf32x3":
+        high = _round_to_tf32(x)
+        return [high, x - high]
+    pieces = [x.to(bfloat16)]
+    for _ in range(1 if precision == "bf16x3" else 2):
+        x -= pieces[-1]
+        pieces.append(x.to(bfloat16))
+    return pieces
+
+
+def _split_product(a: tensor, b: tensor, acc: tensor, precision: str) -> tensor:
+    left, right, tf32 = _pieces(a, precision), _pieces(b, precision), precision == "tf32x3"
+    small = filled(acc.shape, 0, float32)
+    for order in range(len(left) - 1, 0, -1):
+        for i in range(order + 1):
+            small = _product(left[i], right[order - i], small, tf32)
+    # An infinite operand leaves NaN in the corrections. The main product has the right answer.
+    return _product(left[0], right[0], where(small != small, 0, small), tf32) + acc  # type: ignore[no-any-return]
+
+
+def dot(
+    input: Any,
+    other: Any,
+    acc: Any = None,
+    input_precision: str | None = None,
+    allow_tf32: bool | None = None,
+    max_num_imprecise_acc: int | None = None,
+    out_dtype: Any = float32,
+) -> tensor:
+    """Returns `input @ other + acc`, for shapes [M, K] and [K, N] of any size.
+
+    Leading axes, equal in both, are a batch. The operands have one type (the two fp8 types may
+    mix). int8 gives int32, fp64 gives fp64, and the rest give fp32; for fp16 and fp8,
+    `out_dtype=tl.float16` rounds that result.
+
+    `input_precision` applies to fp32: "tf32" (the default) uses 10 bits of each mantissa, "tf32x3",
+    "bf16x3" and "bf16x6" add up several tensor-core products to recover more, and "ieee" uses no
+    tensor core. `allow_tf32=False` means "ieee". The variable `TRITON_F32_DEFAULT` applies when
+    `input_precision` is not given. `max_num_imprecise_acc` limits how many fp8 products the tensor
+    cores add up before their sum moves to a full fp32 accumulator.
+    """
+    a, b = tile_argument(input), tile_argument(other)
+    if (
+        len(a.shape) < 2
+        or len(a.shape) != len(b.shape)
+        or a.shape[:-2] != b.shape[:-2]
+        or a.shape[-1] != b.shape[-2]
+    ):
+        raise ValueError(f"cannot multiply matrices of shapes {list(a.shape)} and {list(b.shape)}")
+    shape = (*a.shape[:-1], b.shape[-1])
+    wide, result = _types_for(a.dtype, b.dtype, out_dtype)
+    precision = _precision(input_precision, allow_tf32, a.dtype)
+    if acc is None:
+        acc = filled(shape, 0, wide)
+    elif tile_argument(acc).shape != shape or acc.dtype != result:
+        raise TypeError(f"the accumulator must be {result}{list(shape)}, not {acc}")
+    acc = convert(acc, wide)
+    if len(shape) > 3:
+        a, b, acc = (x.reshape(-1, *x.shape[-2:]) for x in (a, b, acc))
+    depth, limit = a.shape[-1], max_num_imprecise_acc
+    if a.dtype.is_fp8() and limit and 0 < limit <= depth:
+        for start in range(0, depth, limit):
+            part = slice(start, start + limit)
+            acc += _product(a[..., part], b[..., part, :], filled(acc.shape, 0, wide))
+    elif precision in ("tf32", "ieee"):
+        acc = _product(a, b, acc, precision == "tf32")
+    else:
+        acc = _split_product(a, b, acc, precision)
+    return convert(acc.reshape(shape), result)
+
+
+def dot_scaled(*args: Any, **kwargs: Any) -> tensor:
+    """Not supported: calling it is an error. Scale the operands and use `dot`."""
+    raise NotImplementedError("tl.dot_scaled is not supported; scale the operands and use tl.dot")
+
+
+METHODS["__matmul__"] = dot

@@ -1,0 +1,55 @@
+"""Promises to the compiler, and the barrier."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..frontend import _ir
+from ..frontend._arithmetic import truth
+from ..frontend._builder import current
+from ..frontend._tensor import constant_int, emit, tensor
+
+
+def _hint(fact: str, input: Any, values: Any) -> Any:
+    listed = values if isinstance(values, (tuple, list)) else (values,)
+    numbers = [constant_int(value, "a hint") for value in listed]
+    if not isinstance(input, tensor):
+        return input
+    rank = max(len(input.shape), 1)
+    if len(numbers) != rank or not all(0 < number < 2**63 for number in numbers):
+        raise ValueError(f"a hint for {input} needs {rank} positive numbers, not {numbers}")
+    # Only powers of two are of use: a multiple of 48 is a multiple of 16.
+    powers = _ir.array("i64", (number & -number for number in numbers))
+    return emit("tile.hint", (input,), input.dtype, input.shape, {fact: powers})
+
+
+def multiple_of(input: Any, values: Any) -> Any:
+    """Promises that each run of consecutive values starts at a multiple of `values`.
+
+    There is one number for each axis, in bytes for pointers. Use the result, or call it as a
+    statement on a variable. A false promise makes the accesses that rely on it undefined.
+    """
+    return _hint("divisibility", input, values)
+
+
+def max_contiguous(input: Any, values: Any) -> Any:
+    """Promises that `input` counts up by one within aligned runs of `values` elements."""
+    return _hint("contiguity", input, values)
+
+
+def max_constancy(input: Any, values: Any) -> Any:
+    """Promises that `input` is constant within aligned runs of `values` elements."""
+    return _hint("constancy", input, values)
+
+
+def assume(cond: Any) -> None:
+    """Promises that the scalar `cond` is true."""
+    holds = truth(cond)
+    if holds.shape:
+        raise TypeError(f"assume takes a scalar, not {cond}")
+    current().op("tile.assume", [holds.handle])
+
+
+def debug_barrier() -> None:
+    """Waits for all threads of the program. No access to memory moves across it."""
+    current().op("tile.barrier")

@@ -1,0 +1,147 @@
+"""The standard reductions and scans, written with `reduce` and `associative_scan`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ..frontend._arithmetic import positions, widen_bfloat16
+from ..frontend._tensor import method, tensor, to_tensor
+from ..frontend._types import float32, int32, integer_type
+from . import math
+from ._combining import associative_scan, axis_index, reduce, tile_argument
+from ._elementwise import maximum, minimum, where
+
+
+def _for_summing(x: Any, dtype: Any) -> Any:
+    x = to_tensor(x)
+    if dtype is None and x.dtype.is_int() and x.dtype.primitive_bitwidth < 32:
+        dtype = integer_type(32, x.dtype.is_int_signed())
+    return x if dtype is None else x.to(dtype)
+
+
+def _integers(x: Any, name: str) -> tensor:
+    value = to_tensor(x)
+    if not value.dtype.is_int():
+        raise TypeError(f"{name} takes integers, not {value.dtype}")
+    return value
+
+
+@method
+def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: Any = None) -> Any:
+    """Adds up the elements along `axis`, or all of them, after converting them to `dtype`.
+
+    By default floats keep their type, and integers narrower than 32 bits widen to 32.
+    """
+    return reduce(_for_summing(input, dtype), axis, lambda a, b: a + b, keep_dims)
+
+
+@method
+def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> Any:
+    """Returns the exclusive or of the integers along `axis`, or of all of them."""
+    return reduce(_integers(input, "xor_sum"), axis, lambda a, b: a ^ b, keep_dims)
+
+
+@method
+def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> Any:
+    """Returns the bitwise or of the integers along `axis`."""
+    return reduce(_integers(input, "reduce_or"), axis, lambda a, b: a | b, keep_dims)
+
+
+def _at_least_32_bits(input: Any) -> Any:
+    x = to_tensor(input)
+    if x.dtype.primitive_bitwidth >= 32:
+        return x
+    return x.to(float32 if x.dtype.is_floating() else int32)
+
+
+def _best(input: Any, axis: int | None, beats: Callable[..., Any], keep_dims: bool) -> Any:
+    """Returns the best elements and their indices. The order is total, so any tree agrees."""
+
+    def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
+        first = beats(a, b) | ((a == b) & (i < j))
+        if a.dtype.is_floating():
+            first |= (b != b) & ((a == a) | (i < j))
+        return where(first, a, b), where(first, i, j)
+
+    x = tile_argument(widen_bfloat16(input))
+    if axis is None:
+        indices = positions((x.numel,), 0).reshape(x.shape)
+    else:
+        indices = positions(x.shape, axis_index(axis, len(x.shape)))
+    return reduce((x, indices), axis, combine, keep_dims)
+
+
+@method
+def max(
+    input: Any,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any:
+    """Returns the largest element along `axis`, or of all, ignoring NaN.
+
+    Types narrower than 32 bits give fp32 or int32. With `return_indices` it returns the elements,
+    of which only bf16 widens, and their `argmax`.
+    """
+    if return_indices:
+        return _best(input, axis, operator.gt, keep_dims)
+    return reduce(_at_least_32_bits(input), axis, maximum, keep_dims)
+
+
+@method
+def min(
+    input: Any,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any:
+    """Returns the smallest element along `axis`, or of all. Otherwise the same as `max`."""
+    if return_indices:
+        return _best(input, axis, operator.lt, keep_dims)
+    return reduce(_at_least_32_bits(input), axis, minimum, keep_dims)
+
+
+@method
+def argmax(
+    input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+) -> Any:
+    """Returns the int32 index of the largest element along `axis`, ignoring NaN.
+
+    Of equal elements the first wins, whatever `tie_break_left` is.
+    """
+    return _best(input, axis, operator.gt, keep_dims)[1]
+
+
+@method
+def argmin(
+    input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
+) -> Any:
+    """Returns the index of the smallest element along `axis`. Otherwise the same as `argmax`."""
+    return _best(input, axis, operator.lt, keep_dims)[1]
+
+
+@method
+def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> Any:
+    """Returns the running sums along `axis`. Types are as for `sum`, but bf16 gives fp32."""
+    x = _for_summing(widen_bfloat16(input), dtype)
+    return associative_scan(x, axis, lambda a, b: a + b, reverse)
+
+
+@method
+def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> Any:
+    """Returns the running products along `axis`. bf16 gives fp32."""
+    return associative_scan(widen_bfloat16(input), axis, lambda a, b: a * b, reverse)
+
+
+@method
+def softmax(
+    x: Any, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False
+) -> Any:
+    """Returns the softmax along `dim`, by default axis 0. `keep_dims` has no effect."""
+    axis = 0 if dim is None else dim
+    weights = math.exp(x - max(x, axis, keep_dims=True))
+    return math.fdiv(weights, sum(weights, axis, keep_dims=True), ieee_rounding)

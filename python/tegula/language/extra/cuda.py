@@ -1,0 +1,51 @@
+"""Functions of NVIDIA GPUs."""
+
+from __future__ import annotations
+
+import sys
+
+from ...frontend._builder import current
+from ...frontend._tensor import emit, tensor
+from ...frontend._types import int32, int64
+from .._elementwise import inline_asm_elementwise
+from . import libdevice
+
+__all__ = [
+    "gdc_launch_dependents",
+    "gdc_wait",
+    "globaltimer",
+    "libdevice",
+    "num_threads",
+    "num_warps",
+    "smid",
+]
+
+sys.modules[f"{__name__}.libdevice"] = libdevice  # Kernels import it by either name.
+
+
+def globaltimer() -> tensor:
+    """Returns the GPU's clock in nanoseconds, as an int64."""
+    return emit("tile.timer", (), int64, ())
+
+
+def smid() -> tensor:
+    """Returns the number of the multiprocessor that runs this program. The simulator refuses it."""
+    return inline_asm_elementwise("mov.u32 $0, %smid;", "=r", (), int32, False, 1)  # type: ignore[no-any-return]
+
+
+def num_warps() -> int:
+    """Returns the launch's `num_warps`, as a constant."""
+    return current().options.num_warps
+
+
+def num_threads() -> int:
+    """Returns 32 times `num_warps()`."""
+    return 32 * num_warps()
+
+
+def gdc_wait() -> None:
+    """Does nothing: a kernel starts only after those before it in the stream have finished."""
+
+
+def gdc_launch_dependents() -> None:
+    """Does nothing, as launches never overlap."""
