@@ -37,6 +37,9 @@ format: packages .venv/has-test
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
 
+# LLVM's archives are not instrumented, so they would not undo the poisoning that inlined
+# copies of their allocators do.
+sanitize: export ASAN_OPTIONS := allow_user_poisoning=0
 sanitize: packages .venv/has-test
 	tools/install-packages.sh libclang-rt-22-dev
 	$(CMAKE) -B build-sanitize -DTEGULA_SANITIZE=ON -DTEGULA_BUILD_PYTHON=OFF

@@ -25,8 +25,6 @@ endif()
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 
 if(TEGULA_SANITIZE)
-  # LLVM's archives are not instrumented, so its allocators must not poison the
-  # memory that they share with inlined copies of themselves.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr
                       -fno-sanitize-recover=all -fno-omit-frame-pointer -gline-tables-only)
   add_link_options(-fsanitize=address,undefined)

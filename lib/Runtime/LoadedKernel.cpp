@@ -100,8 +100,8 @@ Error LoadedKernel::configure() {
   const cuda::Driver &driver = device.driver;
   int maxThreads = 0;
   cuda::Result result = device.inContext([&] {
-    cuda::Result result =
-        driver.getFunction(&function, module, kernel.name.c_str());
+    cuda::Result result = driver.getFunction(&function, module,
+                                             getPtxSymbol(kernel.name).c_str());
     // More than 48 KiB is given only on request.
     if (!result)
       result =

@@ -37,6 +37,13 @@ const Architecture *chooseArchitecture(unsigned capability) {
   return best;
 }
 
+std::string getPtxSymbol(std::string name) {
+  for (const char *reserved : {"A7", "WARP_SZ", "function_name", "inlined_at"})
+    if (name == reserved)
+      return name + "$";
+  return name;
+}
+
 std::string listArchitectures() {
   std::string names;
   for (const Architecture &architecture : architectures)

@@ -7,6 +7,21 @@
 
 namespace fs = std::filesystem;
 
+extern "C" __attribute__((weak)) void __lsan_disable();
+extern "C" __attribute__((weak)) void __lsan_enable();
+
+/// A fatal error in LLVM leaks, by design, what LLVM was working on.
+struct AllowLeaks {
+  AllowLeaks() {
+    if (__lsan_disable)
+      __lsan_disable();
+  }
+  ~AllowLeaks() {
+    if (__lsan_enable)
+      __lsan_enable();
+  }
+};
+
 static tegula_compile_options upTo(tegula_stage stage) {
   tegula_compile_options options = {};
   options.last_stage = stage;
@@ -100,6 +115,14 @@ TEST(Compile, KeepsAnyPathAsText) {
   EXPECT_TRUE(contains(ptx, "\"helper.py\""));
 }
 
+TEST(Compile, AcceptsNamesThatPtxReserves) {
+  ThreadCode code = multiplyAdd();
+  for (const char *name : {"A7", "WARP_SZ", "function_name", "inlined_at"}) {
+    code.name = name;
+    ASSERT_COMPILED(compile(code));
+  }
+}
+
 TEST(Libdevice, IsInlinedAndPrecise) {
   Kernel kernel = compile(callOf("__nv_sqrtf"));
   ASSERT_COMPILED(kernel);
@@ -145,6 +168,7 @@ TEST(Compile, LeavesThePtxToTheDriverWithoutPtxas) {
 }
 
 TEST(Compile, SurvivesWhatLLVMCannotSelect) {
+  AllowLeaks allowLeaks;
   for (const char *body :
        {"%y = llvm.intr.sin(%x) : (f32) -> f32\n llvm.store %y, %out : f32, "
         "!llvm.ptr<1>",
@@ -169,6 +193,7 @@ TEST(Compile, RefusesBadInlineAssembly) {
   EXPECT_TRUE(failedWith(TEGULA_ERROR_COMPILATION, "user.py:12:3"));
   EXPECT_FALSE(compile(withAssembly("", "Z")));
   EXPECT_TRUE(failedWith(TEGULA_ERROR_COMPILATION, "constraint"));
+  AllowLeaks allowLeaks;
   for (const char *text : {"mov.b32 $7, 0;", "$x", "${0"}) {
     EXPECT_FALSE(compile(withAssembly(text, "r")));
     EXPECT_TRUE(failedWith(TEGULA_ERROR_COMPILATION, "asm")) << text;

@@ -6,10 +6,11 @@
 
 std::string ThreadCode::str() const {
   return "module attributes {tile.target = \"" + target + "\"} {\n" +
-         declarations +
-         "llvm.func @k(%out: !llvm.ptr<1> {tile.name = \"out\", tile.written}" +
-         parameters + ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: " +
-         std::to_string(threads) + ">" + attributes + R"(} {
+         declarations + "llvm.func @" + name +
+         "(%out: !llvm.ptr<1> {tile.name = \"out\", tile.written}" +
+         parameters +
+         ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: 32>" +
+         attributes + R"(} {
   %thread = nvvm.read.ptx.sreg.tid.x : i32
   %slot = llvm.getelementptr %out[%thread] : (!llvm.ptr<1>, i32) -> !llvm.ptr<1>, f32
 )" + body +

@@ -12,7 +12,7 @@
 
 using Kernel = std::shared_ptr<tegula_kernel>;
 
-/// The parts of a module of per-thread code with one kernel, `k`. Its body may
+/// The parts of a module of per-thread code with one kernel. Its body may
 /// use `%thread`, and `%slot`, which points to `out[thread]`.
 struct ThreadCode {
   std::string body;
@@ -21,7 +21,7 @@ struct ThreadCode {
   std::string declarations;
   std::string attributes;
   std::string target = "sm_80";
-  int threads = 32;
+  std::string name = "k";
 
   std::string str() const;
 };

@@ -33,6 +33,9 @@ const Architecture *findArchitecture(std::string_view name);
 /// The best architecture whose PTX a card can run, or null below 8.0.
 const Architecture *chooseArchitecture(unsigned capability);
 
+/// The symbol of a kernel in PTX: its name, unless PTX reserves that.
+std::string getPtxSymbol(std::string name);
+
 /// "sm_80, sm_86, ...", for messages.
 std::string listArchitectures();
 
