@@ -1,0 +1,9 @@
+tegula_add_python_module(_core
+  Cache.cpp
+  Call.cpp
+  Launcher.cpp
+  Layers.cpp
+  Library.cpp
+  Module.cpp
+  Specialization.cpp
+  Tensors.cpp)

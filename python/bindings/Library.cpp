@@ -1,0 +1,256 @@
+//===- Library.cpp - Bindings of tegula.h ---------------------------------===//
+//
+// One Python function for each C function. Whatever may take long gives up the
+// GIL. Addresses, streams and loaded functions travel as integers.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Module.h"
+
+#include <pybind11/stl.h>
+
+#include <array>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+using namespace tegula::python;
+using namespace pybind11::literals;
+
+namespace {
+
+struct Kernel {
+  explicit Kernel(tegula_kernel *kernel)
+      : handle(kernel, tegula_kernel_destroy) {}
+
+  std::unique_ptr<tegula_kernel, void (*)(tegula_kernel *)> handle;
+};
+
+using OptionalText = std::optional<std::string>;
+
+} // namespace
+
+template <typename Function, typename... Arguments>
+static void callWithoutGil(Function function, Arguments... arguments) {
+  tegula_status status;
+  {
+    py::gil_scoped_release release;
+    status = function(arguments...);
+  }
+  check(status);
+}
+
+static void *toPointer(uintptr_t address) {
+  return reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Decodes text that may quote a path, which need not be UTF-8.
+static py::object decode(const char *text) {
+  if (!text)
+    return py::none();
+  return steal(PyUnicode_DecodeUTF8(
+      text, static_cast<Py_ssize_t>(std::strlen(text)), "surrogateescape"));
+}
+
+static py::list convert(const tegula_diagnostic *diagnostics, size_t count) {
+  static constexpr std::array kSeverities{"error", "warning", "remark"};
+  py::list result;
+  for (const auto *it = diagnostics; it != diagnostics + count; ++it) {
+    py::list stack;
+    for (const auto *at = it->stack; at != it->stack + it->stack_size; ++at)
+      stack.append(py::make_tuple(decode(at->file), at->line, at->column));
+    result.append(
+        py::make_tuple(kSeverities[it->severity], decode(it->message), stack));
+  }
+  return result;
+}
+
+void tegula::python::throwLastError() {
+  const tegula_error &error = *tegula_last_error();
+  if (error.status == TEGULA_ERROR_INTERRUPTED && PyErr_Occurred())
+    throw py::error_already_set();
+
+  py::object details = py::none();
+  if (const tegula_resource *resource = error.resource)
+    details =
+        py::make_tuple(resource->required, resource->limit, resource->name);
+  if (const tegula_fault *fault = error.fault) {
+    const uint32_t *id = fault->program_id;
+    details = py::make_tuple(fault->kind, py::make_tuple(id[0], id[1], id[2]),
+                             fault->parameter, fault->offset);
+  }
+  py::tuple parts = py::make_tuple(
+      static_cast<int>(error.status), decode(error.message),
+      convert(error.diagnostics, error.diagnostic_count), details);
+  py::object exception = py::module_::import("tegula.runtime._diagnostics")
+                             .attr("exception_for")(*parts);
+  py::set_error(py::type::handle_of(exception), exception);
+  throw py::error_already_set();
+}
+
+static Kernel compile(std::string_view text, const OptionalText &architecture,
+                      const OptionalText &ptxas, const OptionalText &libdevice,
+                      const OptionalText &dumpDir, bool simulate, int lastStage,
+                      bool keepStages) {
+  auto orNull = [](const OptionalText &value) {
+    return value ? value->c_str() : nullptr;
+  };
+  tegula_compile_options options{};
+  options.last_stage = static_cast<tegula_stage>(lastStage);
+  options.keep_stages = keepStages ? TEGULA_ALL_STAGES : 0;
+  options.architecture = orNull(architecture);
+  options.ptxas = orNull(ptxas);
+  options.libdevice = orNull(libdevice);
+  options.dump_dir = orNull(dumpDir);
+  options.simulate = simulate;
+  tegula_kernel *kernel = nullptr;
+  callWithoutGil(tegula_compile, text.data(), text.size(), &options, &kernel);
+  return Kernel(kernel);
+}
+
+static Kernel deserialize(std::string_view bytes) {
+  tegula_kernel *kernel = nullptr;
+  callWithoutGil(tegula_kernel_deserialize, bytes.data(), bytes.size(),
+                 &kernel);
+  return Kernel(kernel);
+}
+
+static py::bytes serialize(const Kernel &kernel) {
+  size_t size = 0;
+  const char *bytes = tegula_kernel_serialize(kernel.handle.get(), &size);
+  return {bytes, size};
+}
+
+static py::object getStage(const Kernel &kernel, int stage) {
+  size_t size = 0;
+  const char *bytes = tegula_kernel_get_stage(
+      kernel.handle.get(), static_cast<tegula_stage>(stage), &size);
+  if (!bytes)
+    return py::none();
+  return py::bytes(bytes, size);
+}
+
+static py::dict getInfo(const Kernel &kernel) {
+  const tegula_kernel_info &info = *tegula_kernel_get_info(kernel.handle.get());
+  py::list written;
+  for (size_t i = 0; i < info.parameter_count; ++i)
+    written.append(info.parameters[i].written);
+  return py::dict(
+      "written"_a = written, "threads"_a = info.threads,
+      "shared_bytes"_a = info.shared_bytes, "registers"_a = info.registers,
+      "stack_bytes"_a = info.stack_bytes,
+      "spill_store_bytes"_a = info.spill_store_bytes,
+      "wgmma_serialized"_a = info.wgmma_serialized,
+      "ptxas_log"_a = decode(info.ptxas_log),
+      "diagnostics"_a = convert(info.diagnostics, info.diagnostic_count));
+}
+
+static void simulate(const Kernel &kernel, std::array<uint32_t, 3> grid,
+                     std::vector<uint64_t> values,
+                     const std::vector<std::pair<uintptr_t, size_t>> &bounds) {
+  size_t count = tegula_kernel_get_info(kernel.handle.get())->parameter_count;
+  if (values.size() != count || bounds.size() != count)
+    throw py::value_error("expected a value and a storage for each parameter");
+  std::vector<void *> arguments(count);
+  std::vector<tegula_storage> storages(count);
+  for (size_t i = 0; i < count; ++i) {
+    arguments[i] = &values[i];
+    storages[i] = {toPointer(bounds[i].first), bounds[i].second};
+  }
+  tegula_simulate_options options{};
+  options.storages = storages.data();
+  // A signal handler's exception stays set until throwLastError finds it.
+  options.should_stop = [](void *) {
+    py::gil_scoped_acquire acquire;
+    return PyErr_Occurred() || PyErr_CheckSignals() < 0;
+  };
+  tegula_status status;
+  {
+    py::gil_scoped_release release;
+    status = tegula_simulate(kernel.handle.get(), grid.data(), arguments.data(),
+                             &options);
+  }
+  if (PyErr_Occurred())
+    throw py::error_already_set();
+  check(status);
+}
+
+static py::dict load(const Kernel &kernel, int device) {
+  tegula_function *function = nullptr;
+  callWithoutGil(tegula_function_load, kernel.handle.get(), device, &function);
+  const tegula_function_info &info = *tegula_function_get_info(function);
+  return py::dict(
+      "address"_a = reinterpret_cast<uintptr_t>(function),
+      "handle"_a = reinterpret_cast<uintptr_t>(info.handle),
+      "registers"_a = info.registers, "local_bytes"_a = info.local_bytes,
+      "programs_per_multiprocessor"_a = info.programs_per_multiprocessor);
+}
+
+static py::dict getDeviceInfo(int device) {
+  tegula_device_info info{};
+  callWithoutGil(tegula_device_get_info, device, &info);
+  return py::dict(
+      "name"_a = decode(info.name), "major"_a = info.major,
+      "minor"_a = info.minor, "architecture"_a = decode(info.architecture),
+      "multiprocessors"_a = info.multiprocessors,
+      "registers_per_multiprocessor"_a = info.registers_per_multiprocessor,
+      "max_shared_bytes"_a = info.max_shared_bytes,
+      "l2_bytes"_a = info.l2_bytes, "clock_khz"_a = info.clock_khz,
+      "memory_clock_khz"_a = info.memory_clock_khz,
+      "memory_bus_bits"_a = info.memory_bus_bits);
+}
+
+/// Calls a function whose last parameter receives its result.
+template <typename Result, typename Function, typename... Arguments>
+static Result query(Function function, Arguments... arguments) {
+  Result result{};
+  callWithoutGil(function, arguments..., &result);
+  return result;
+}
+
+static void bindDevices(py::module_ &module) {
+  module.def("driver_version",
+             [] { return query<int32_t>(tegula_driver_version); });
+  module.def("device_count",
+             [] { return query<int32_t>(tegula_device_count); });
+  module.def("current_device",
+             [] { return query<int32_t>(tegula_current_device); });
+  module.def("device_info", getDeviceInfo);
+  module.def("pointer_device", [](uintptr_t address) {
+    return query<int32_t>(tegula_pointer_device, toPointer(address));
+  });
+  module.def("copy", [](int device, uintptr_t stream, uintptr_t destination,
+                        uintptr_t source, size_t size) {
+    callWithoutGil(tegula_memory_copy, device, toPointer(stream),
+                   toPointer(destination), toPointer(source), size);
+  });
+  module.def("synchronize", [](int device, uintptr_t stream) {
+    callWithoutGil(tegula_stream_synchronize, device, toPointer(stream));
+  });
+  module.def("is_capturing", [](int device, uintptr_t stream) {
+    return query<bool>(tegula_stream_is_capturing, device, toPointer(stream));
+  });
+}
+
+void tegula::python::bindLibrary(py::module_ &module) {
+  module.attr("VERSION") = tegula_version();
+  module.def("build_hash", tegula_build_hash);
+  module.def("find_ptxas", [] { return decode(tegula_find_ptxas()); });
+  module.def("find_libdevice", [] { return decode(tegula_find_libdevice()); });
+
+  py::class_<Kernel>(module, "Kernel")
+      .def("info", getInfo)
+      .def("stage", getStage)
+      .def("serialize", serialize)
+      .def("simulate", simulate)
+      .def("load", load);
+  module.def("compile", compile, "text"_a, py::kw_only(),
+             "architecture"_a = py::none(), "ptxas"_a = py::none(),
+             "libdevice"_a = py::none(), "dump_dir"_a = py::none(),
+             "simulate"_a = false, "last_stage"_a = 0, "keep_stages"_a = false);
+  module.def("deserialize", deserialize);
+  bindDevices(module);
+}

@@ -1,0 +1,259 @@
+//===- Specialization.cpp - From arguments to a kernel's parameters -------===//
+
+#include "Specialization.h"
+
+#include <limits>
+
+using namespace tegula::python;
+
+/// The divisor that pointers and integers are specialized on.
+static constexpr uint64_t kDivisor = 16;
+
+template <typename Float> static uint64_t getBits(Float value) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(value));
+  return bits;
+}
+
+template <typename Integer> static bool fits(uint64_t bits, bool negative) {
+  using Limits = std::numeric_limits<Integer>;
+  return negative ? static_cast<int64_t>(bits) >= int64_t{Limits::min()}
+                  : bits <= uint64_t{Limits::max()};
+}
+
+static bool isInteger(ScalarType type) {
+  return type >= ScalarType::I8 && type <= ScalarType::U64;
+}
+
+static bool fits(ScalarType type, uint64_t bits, bool negative) {
+  switch (type) {
+  case ScalarType::I8:
+    return fits<int8_t>(bits, negative);
+  case ScalarType::I16:
+    return fits<int16_t>(bits, negative);
+  case ScalarType::I32:
+    return fits<int32_t>(bits, negative);
+  case ScalarType::I64:
+    return fits<int64_t>(bits, negative);
+  case ScalarType::U8:
+    return fits<uint8_t>(bits, negative);
+  case ScalarType::U16:
+    return fits<uint16_t>(bits, negative);
+  case ScalarType::U32:
+    return fits<uint32_t>(bits, negative);
+  default:
+    return !negative;
+  }
+}
+
+static unsigned getAlignmentFlag(uint64_t bits, const Parameter &parameter) {
+  return parameter.specializeAlignment && bits % kDivisor == 0 ? Leaf::Divisible
+                                                               : 0;
+}
+
+Specialization::Specialization(Call &call)
+    : key(call), leaves(call.getMemory()), call(call) {
+  const std::vector<Parameter> &parameters = call.signature.parameters;
+  leaves.reserve(parameters.size());
+  for (size_t slot = 0; slot < parameters.size(); ++slot) {
+    if (parameters[slot].isConstexpr)
+      key.addConstant(call.get(slot), slot);
+    else
+      addArgument(call.get(slot), slot, parameters[slot]);
+  }
+  for (size_t slot = parameters.size(); slot < call.signature.getSlotCount();
+       ++slot) {
+    if (PyObject *option = call.get(slot))
+      key.addConstant(option, slot);
+    else
+      key.add(Key::Absent);
+  }
+}
+
+void Specialization::addLeaf(PyObject *source, size_t slot, ScalarType type,
+                             uint64_t bits, unsigned flags, int32_t device) {
+  leaves.push_back({bits, source, static_cast<uint32_t>(slot), device, type,
+                    static_cast<uint8_t>(flags)});
+  key.add(Key::Value, type, static_cast<uint8_t>(flags));
+}
+
+void Specialization::addArgument(PyObject *value, size_t slot,
+                                 const Parameter &parameter) {
+  if (PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
+      PyBool_Check(value))
+    return addNumber(value, slot, parameter);
+  if (value == Py_None)
+    return key.add(Key::None);
+
+  auto [kind, exchange] = classify(value);
+  switch (kind) {
+  case TypeClass::Tensor:
+    return addTensor(value, slot, parameter, exchange);
+  case TypeClass::Tuple:
+    return addTuple(value, slot, parameter);
+  case TypeClass::Descriptor:
+    return addDescriptor(value, slot);
+  case TypeClass::Constant:
+    return key.addConstant(value, slot);
+  case TypeClass::Number: {
+    py::object number = getHelper("read_number")(py::handle(value));
+    call.keepAlive(number);
+    return addNumber(number.ptr(), slot, parameter);
+  }
+  case TypeClass::Other:
+    break;
+  }
+  throw py::type_error(
+      call.signature.describe(slot) + " has the unsupported type " +
+      Py_TYPE(value)->tp_name +
+      ". Pass a tensor, a number, None or a tuple of these, or annotate the "
+      "parameter as tl.constexpr");
+}
+
+void Specialization::addNumber(PyObject *value, size_t slot,
+                               const Parameter &parameter) {
+  const std::optional<ScalarType> &fixed = parameter.fixedType;
+  bool isFloat = PyFloat_Check(value);
+  if (fixed ? isInteger(*fixed) || parameter.fixedPointer
+            : !isFloat && !PyBool_Check(value))
+    return addInteger(value, slot, parameter);
+
+  ScalarType type = fixed.value_or(isFloat ? ScalarType::F32 : ScalarType::U1);
+  if (type == ScalarType::U1)
+    return addLeaf(value, slot, type, PyObject_IsTrue(value));
+  double number = PyFloat_AsDouble(value);
+  if (number == -1 && PyErr_Occurred())
+    throw py::error_already_set();
+  if (type == ScalarType::F32)
+    return addLeaf(value, slot, type, getBits(static_cast<float>(number)));
+  if (type == ScalarType::F64)
+    return addLeaf(value, slot, type, getBits(number));
+  py::object bits = getHelper("narrow_float")(number, getSignature(type),
+                                              call.signature.describe(slot));
+  addLeaf(value, slot, type, bits.cast<uint64_t>());
+}
+
+void Specialization::addInteger(PyObject *value, size_t slot,
+                                const Parameter &parameter) {
+  if (!PyLong_Check(value))
+    throw py::type_error(call.signature.describe(slot) +
+                         " must be an integer, not " + Py_TYPE(value)->tp_name);
+  int overflow = 0;
+  int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+  bool negative = !overflow && number < 0;
+  uint64_t bits = overflow ? PyLong_AsUnsignedLongLong(value) : number;
+
+  ScalarType type = ScalarType::U64;
+  if (parameter.fixedType && !parameter.fixedPointer)
+    type = *parameter.fixedType;
+  else if (!overflow && !parameter.fixedPointer)
+    type = fits<int32_t>(bits, negative) ? ScalarType::I32 : ScalarType::I64;
+  if ((overflow && PyErr_Occurred()) || !fits(type, bits, negative)) {
+    PyErr_Clear();
+    throw std::overflow_error(call.signature.describe(slot) + " is " +
+                              std::string(py::str(value)) +
+                              ", which does not fit in " + getSignature(type));
+  }
+
+  unsigned flags = getAlignmentFlag(bits, parameter);
+  if (parameter.fixedType && parameter.fixedPointer)
+    return addLeaf(value, slot, *parameter.fixedType, bits,
+                   flags | Leaf::Pointer);
+  if (parameter.specializeValue && !negative)
+    flags |= Leaf::Nonnegative | (bits == 1 ? Leaf::One : 0);
+  addLeaf(value, slot, type, bits, flags);
+}
+
+void Specialization::addTensor(PyObject *value, size_t slot,
+                               const Parameter &parameter,
+                               const dlpack::Exchange *exchange) {
+  if (parameter.fixedType && !parameter.fixedPointer)
+    throw py::type_error(call.signature.describe(slot) + " is annotated as " +
+                         getSignature(*parameter.fixedType) +
+                         ", so it cannot be a tensor");
+  TensorView view =
+      value == call.get(slot)
+          ? call.getTensor(slot, exchange)
+          : readTensor(value, exchange, call.signature.getName(slot));
+  if (exchange && view.device >= 0)
+    streamSource = exchange;
+  hasUnplacedTensor |= view.device == kAnyDevice;
+  addLeaf(value, slot, parameter.fixedType.value_or(view.element), view.address,
+          Leaf::Pointer | getAlignmentFlag(view.address, parameter),
+          view.device);
+}
+
+void Specialization::addTuple(PyObject *value, size_t slot,
+                              const Parameter &parameter) {
+  RecursionGuard guard;
+  key.add(Key::Tuple, PyTuple_GET_SIZE(value));
+  if (!PyTuple_CheckExact(value)) // A named tuple's type holds its fields.
+    key.addConstant(reinterpret_cast<PyObject *>(Py_TYPE(value)), slot);
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(value); ++i)
+    addArgument(PyTuple_GET_ITEM(value, i), slot, parameter);
+}
+
+void Specialization::addDescriptor(PyObject *value, size_t slot) {
+  static PyObject *const kBase = intern("base"),
+                         *const kShape = intern("shape"),
+                         *const kStrides = intern("strides"),
+                         *const kBlockShape = intern("block_shape"),
+                         *const kPadding = intern("padding");
+  auto get = [&](PyObject *name, bool asTuple) {
+    py::object field = steal(PyObject_GetAttr(value, name));
+    if (asTuple)
+      field = steal(PySequence_Tuple(field.ptr()));
+    call.keepAlive(field);
+    return field.ptr();
+  };
+  auto addIntegers = [&](PyObject *name, ScalarType type) {
+    Parameter plain{};
+    plain.fixedType = type;
+    addTuple(get(name, true), slot, plain);
+  };
+
+  key.add(Key::Descriptor);
+  key.addConstant(get(kBlockShape, true), slot);
+  key.addConstant(get(kPadding, false), slot);
+  PyObject *base = get(kBase, false);
+  addTensor(base, slot, Parameter{}, classify(base).exchange);
+  addIntegers(kShape, ScalarType::I32);
+  addIntegers(kStrides, ScalarType::I64);
+}
+
+Placement Specialization::place() const {
+  // An empty tensor may be a placeholder from any device.
+  int32_t device = kAnyDevice;
+  bool mixed = hasUnplacedTensor;
+  for (const Leaf &leaf : leaves) {
+    if (leaf.device == kAnyDevice || !leaf.bits)
+      continue;
+    mixed |= device != kAnyDevice && device != leaf.device;
+    device = leaf.device;
+  }
+  if (!mixed && device == kHost)
+    return {kHost, nullptr};
+  if (!mixed && device >= 0 && streamSource) {
+    void *stream = nullptr;
+    if (streamSource->getCurrentStream(dlpack::DeviceType::Cuda, device,
+                                       &stream))
+      throw py::error_already_set();
+    return {device, stream};
+  }
+  py::tuple answer =
+      getHelper("place")(call.signature.kernelName, describeLeaves());
+  return {answer[0].cast<int32_t>(), PyLong_AsVoidPtr(answer[1].ptr())};
+}
+
+py::list Specialization::describeLeaves() const {
+  py::object makeLeaf = getHelper("Leaf");
+  py::list result;
+  for (const Leaf &leaf : leaves) {
+    auto has = [&](Leaf::Flag flag) { return (leaf.flags & flag) != 0; };
+    result.append(makeLeaf(
+        py::handle(call.signature.getName(leaf.slot)), py::handle(leaf.source),
+        leaf.bits, leaf.device, getSignature(leaf.type), has(Leaf::Pointer),
+        has(Leaf::Divisible), has(Leaf::Nonnegative), has(Leaf::One)));
+  }
+  return result;
+}

@@ -1,0 +1,50 @@
+"""A compiler for GPU kernels written in Triton's tile language."""
+
+from . import compat, language, runtime, testing, tools
+from ._core import VERSION as __version__
+from .errors import CompilationError, KernelError, OutOfResources, TegulaError
+from .frontend import constexpr_function
+from .runtime import (
+    Config,
+    JITFunction,
+    KernelInterface,
+    MockTensor,
+    TensorWrapper,
+    autotune,
+    heuristics,
+    override_launches,
+    reinterpret,
+)
+from .runtime._devices import is_available
+from .runtime._helpers import cdiv, next_power_of_2, set_allocator
+from .runtime._toolchain import compiler_key
+from .runtime.jit import jit
+
+__all__ = [
+    "CompilationError",
+    "Config",
+    "JITFunction",
+    "KernelError",
+    "KernelInterface",
+    "MockTensor",
+    "OutOfResources",
+    "TegulaError",
+    "TensorWrapper",
+    "__version__",
+    "autotune",
+    "cdiv",
+    "compat",
+    "compiler_key",
+    "constexpr_function",
+    "heuristics",
+    "is_available",
+    "jit",
+    "language",
+    "next_power_of_2",
+    "override_launches",
+    "reinterpret",
+    "runtime",
+    "set_allocator",
+    "testing",
+    "tools",
+]

@@ -1,0 +1,70 @@
+"""The GPUs, and the code that a device needs."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any, NamedTuple
+
+from .. import _core
+from ..errors import DriverError
+from . import _settings
+
+
+class Destination(NamedTuple):
+    """What a kernel is compiled for."""
+
+    target: str  # Selects the instructions.
+    architecture: str  # The card, which may be newer.
+    simulated: bool = False
+
+
+def destination_for(architecture: str, simulated: bool = False) -> Destination:
+    """Cards after Hopper lack its `wgmma`, and run the code for Ada."""
+    is_later = int(architecture[3:].rstrip("a")) > 90
+    return Destination("sm_89" if is_later else architecture, architecture, simulated)
+
+
+@functools.cache
+def properties(device: int) -> dict[str, Any]:
+    return _core.device_info(device)
+
+
+def is_available() -> bool:
+    """Returns whether there is a GPU that tegula supports. Never raises."""
+    try:
+        return any(properties(device)["architecture"] for device in range(_core.device_count()))
+    except DriverError:
+        return False
+
+
+def _torch_cuda() -> Any:
+    """Returns `torch.cuda` if the program is using it."""
+    cuda = sys.modules.get("torch.cuda")
+    return cuda if cuda and cuda.is_initialized() else None
+
+
+def current_device() -> int:
+    cuda = _torch_cuda()
+    return int(cuda.current_device()) if cuda else _core.current_device()
+
+
+def current_stream(device: int) -> int:
+    cuda = _torch_cuda()
+    return int(cuda.current_stream(device).cuda_stream) if cuda else 0
+
+
+def destination(device: int) -> Destination:
+    """Returns what a launch on `device` compiles for."""
+    wanted = _settings.target()
+    if device == _core.HOST:
+        return destination_for(wanted or _settings.DEFAULT_TARGET, simulated=True)
+    gpu = properties(device)
+    if not gpu["architecture"]:
+        raise DriverError(
+            f"cuda:{device} ({gpu['name']}) has compute capability {gpu['major']}.{gpu['minor']}, "
+            "and tegula needs 8.0 or later"
+        )
+    if wanted == "sm_80":  # The one code path that suits every card.
+        return Destination(wanted, gpu["architecture"])
+    return destination_for(gpu["architecture"])

@@ -1,0 +1,140 @@
+"""What all launchable objects share: `kernel[grid]`, `warmup`, and launch overrides."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from .. import _core
+from . import _settings
+from ._arguments import Leaf
+from ._compiled import CompiledKernel
+
+_T = TypeVar("_T")
+
+Override = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+
+# The overrides of all threads. While there is one, native launches check with Python.
+active_overrides: list[Override] = []
+
+# Every kernel by its `_token`, a string, which Dynamo can treat as a constant.
+kernels: weakref.WeakValueDictionary[str, KernelInterface[Any]] = weakref.WeakValueDictionary()
+_tokens = itertools.count()
+
+
+class _ThreadState(threading.local):
+    overrides: tuple[Override, ...] = ()
+
+
+_thread = _ThreadState()
+
+
+@contextlib.contextmanager
+def _using(overrides: tuple[Override, ...]) -> Iterator[None]:
+    outer, _thread.overrides = _thread.overrides, overrides
+    try:
+        yield
+    finally:
+        _thread.overrides = outer
+
+
+@contextlib.contextmanager
+def override_launches(override: Override) -> Iterator[None]:
+    """Calls `override(kernel, grid, args, kwargs)` in place of each launch on this thread.
+
+    Its result is the launch's. It does not see the launches that it makes itself, so it can let
+    one go ahead with `kernel[grid](*args, **kwargs)`.
+    """
+    active_overrides.append(override)
+    try:
+        with _using((*_thread.overrides, override)):
+            yield
+    finally:
+        active_overrides.remove(override)
+
+
+def is_overridden() -> bool:
+    return bool(_thread.overrides)
+
+
+def call_override(kernel: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    *outer, innermost = _thread.overrides
+    with _using(tuple(outer)):
+        return innermost(kernel, grid, args, kwargs)
+
+
+class Prepared(NamedTuple):
+    """The kernel that some arguments select, not necessarily built, and its parameters."""
+
+    kernel: CompiledKernel
+    leaves: list[Leaf]
+
+
+class KernelInterface(Generic[_T]):
+    """Something that can be launched. Subclasses implement `run`."""
+
+    _token: str
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        kernel = super().__new__(cls)
+        kernel._token = str(next(_tokens))
+        kernels[kernel._token] = kernel
+        return kernel
+
+    def run(self, *args: Any, grid: Any, warmup: Any, **kwargs: Any) -> Any:
+        """Launches the kernel, or with `warmup` only compiles it."""
+        raise NotImplementedError(f"{type(self).__name__} must implement run()")
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        """Returns a function that launches the kernel on `grid`."""
+        if "torch._dynamo" in sys.modules:
+            torch = sys.modules["torch"]
+            if torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack():
+                from . import _torch
+
+                return _torch.bind(self, grid)
+        launcher = self._launcher
+        return self._bind(grid) if launcher is None else launcher[grid]
+
+    def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
+        """Compiles the kernel for these arguments without running it.
+
+        A dtype may stand for a tensor. `target="sm_80"` compiles for that GPU, present or not.
+        """
+        target = kwargs.get("target")
+        names_gpu = isinstance(target, str) and target.startswith("sm_")
+        if names_gpu or "target" not in getattr(self, "arg_names", ()):
+            kwargs.pop("target", None)
+            target = target and _settings.check_target(str(target), "target")
+        else:
+            target = None
+        return self.run(*args, grid=grid, warmup=target or True, **kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> KernelInterface[_T]:
+        """A kernel is code, so copies of a model share it, as they do functions."""
+        return self
+
+    @functools.cached_property
+    def _launcher(self) -> _core.Launcher | None:
+        """The native equivalent of `run`, if there is one."""
+        return None
+
+    def _bind(self, grid: Any) -> Callable[..., Any]:
+        """Like `self[grid]`, by way of Python."""
+
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            if is_overridden():
+                return call_override(self, grid, args, kwargs)
+            return self.run(*args, grid=grid, warmup=False, **kwargs)
+
+        return launch
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prepared | None:
+        """Translates what `run` would launch, without hooks. None if only `run` can tell."""
+        return None

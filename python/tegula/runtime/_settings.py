@@ -1,0 +1,36 @@
+"""The environment variables that the runtime reads."""
+
+from __future__ import annotations
+
+import os
+import re
+
+DEFAULT_TARGET = "sm_90a"
+
+# Those that select a binary. The launcher watches them, as it does a kernel's globals.
+WATCHED = ("TEGULA_TARGET", "TEGULA_DEBUG")
+
+
+def check_target(name: str, origin: str) -> str:
+    """Returns the compiler's name for an architecture."""
+    if not re.fullmatch(r"sm_(8[0679]|90a?|1\d\d)", name):
+        raise ValueError(f"{origin} is {name!r}: use sm_90a, sm_80 or a later architecture")
+    return "sm_90a" if name == "sm_90" else name
+
+
+def target() -> str | None:
+    name = os.environ.get("TEGULA_TARGET")
+    return check_target(name, "TEGULA_TARGET") if name else None
+
+
+def debug() -> bool:
+    return os.environ.get("TEGULA_DEBUG", "").lower() not in ("", "0", "false", "off", "no")
+
+
+def dump_dir() -> str | None:
+    return os.environ.get("TEGULA_DUMP_DIR") or None
+
+
+def logs(topic: str) -> bool:
+    """Whether TEGULA_LOG, a list with commas, names `topic`."""
+    return topic in os.environ.get("TEGULA_LOG", "").replace(" ", "").split(",")

@@ -1,0 +1,69 @@
+"""Finding ptxas and libdevice, and naming the compiler for caches."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import sys
+from typing import NamedTuple
+
+from .. import _core
+
+
+class Toolchain(NamedTuple):
+    ptxas: str  # Empty if there is none.
+    libdevice: str
+    key: str  # Changes with the back end: libtegula, ptxas or libdevice.
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+def _in_wheels(name: str) -> str | None:
+    """Looks in NVIDIA's wheels for CUDA 13, then in those for CUDA 12."""
+    for package in ("cu13", "cuda_nvcc"):
+        for root in sys.path:
+            if os.path.isfile(path := os.path.join(root, "nvidia", package, name)):
+                return path
+    return None
+
+
+def _identity(path: str) -> str:
+    """Stands in for a file's contents, which would take longer to hash than to compile."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+@functools.cache
+def _find(ptxas: str | None, libdevice: str | None) -> Toolchain:
+    if ptxas is None:
+        ptxas = _in_wheels("bin/ptxas") or _core.find_ptxas() or ""
+    if libdevice is None:
+        libdevice = _in_wheels("nvvm/libdevice/libdevice.10.bc") or _core.find_libdevice() or ""
+    key = digest(_core.build_hash(), _identity(ptxas), _identity(libdevice))
+    return Toolchain(ptxas, libdevice, key)
+
+
+def find() -> Toolchain:
+    return _find(os.environ.get("TEGULA_PTXAS"), os.environ.get("TEGULA_LIBDEVICE"))
+
+
+@functools.cache
+def _python_key() -> str:
+    hasher = hashlib.sha256()
+    for folder, children, files in os.walk(os.path.dirname(os.path.dirname(__file__))):
+        children.sort()
+        for name in sorted(name for name in files if name.endswith(".py")):
+            with open(os.path.join(folder, name), "rb") as file:
+                hasher.update(file.read())
+    return hasher.hexdigest()
+
+
+def compiler_key() -> str:
+    """Returns a hash that changes with tegula, ptxas or libdevice, for other caches to use."""
+    return digest(_python_key(), find().key)

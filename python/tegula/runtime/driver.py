@@ -1,0 +1,105 @@
+"""`driver.active`: questions about the GPU, as libraries written for Triton ask them.
+
+Without a GPU the answers describe the one that the simulator stands for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from . import _devices, _settings, _timing
+
+__all__ = ["GPUTarget", "driver"]
+
+# The H100 SXM and the A100, from their data sheets.
+_SIMULATED = {
+    90: {"multiprocessors": 132, "max_shared_bytes": 227 << 10, "clock_khz": 1_980_000},
+    80: {"multiprocessors": 108, "max_shared_bytes": 163 << 10, "clock_khz": 1_410_000},
+}
+
+
+class GPUTarget(NamedTuple):
+    backend: str
+    arch: int  # The compute capability as one number, such as 90.
+    warp_size: int = 32
+
+
+def _properties(device: Any) -> dict[str, Any]:
+    if _devices.is_available():
+        index = device if isinstance(device, int) else getattr(device, "index", None)
+        return _devices.properties(_devices.current_device() if index is None else index)
+    arch = int((_settings.target() or _settings.DEFAULT_TARGET)[3:].rstrip("a"))
+    return {
+        **_SIMULATED.get(arch, _SIMULATED[80]),
+        "major": arch // 10,
+        "minor": arch % 10,
+        "registers_per_multiprocessor": 1 << 16,
+        "memory_clock_khz": 2_619_000 if arch == 90 else 1_593_000,
+        "memory_bus_bits": 5120,
+    }
+
+
+class _Utils:
+    def get_device_properties(self, device: Any = None) -> dict[str, int]:
+        gpu = _properties(device)
+        return {
+            "max_shared_mem": gpu["max_shared_bytes"],
+            "max_num_regs": gpu["registers_per_multiprocessor"],
+            "multiprocessor_count": gpu["multiprocessors"],
+            "warpSize": 32,
+            "sm_clock_rate": gpu["clock_khz"],
+            "mem_clock_rate": gpu["memory_clock_khz"],
+            "mem_bus_width": gpu["memory_bus_bits"],
+        }
+
+
+class _Driver:
+    utils = _Utils()
+
+    def get_current_device(self) -> int:
+        return _devices.current_device() if _devices.is_available() else 0
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return _devices.current_stream(self.get_current_device() if device is None else device)
+
+    def get_device_capability(self, device: Any = None) -> tuple[int, int]:
+        gpu = _properties(device)
+        return gpu["major"], gpu["minor"]
+
+    def get_current_target(self) -> GPUTarget:
+        major, minor = self.get_device_capability()
+        return GPUTarget("cuda", 10 * major + minor)
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        if _devices.is_available():
+            return torch.device("cuda", self.get_current_device())
+        return torch.device("cpu")
+
+    def get_device_interface(self) -> Any:
+        import torch
+
+        return torch.cuda if _devices.is_available() else torch.cpu
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        from ..testing import do_bench
+
+        return do_bench
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        import torch
+
+        device = self.get_active_torch_device()
+        return torch.empty(_timing.FLUSH_BYTES // 4, dtype=torch.int32, device=device)
+
+    def clear_cache(self, cache: Any) -> None:
+        cache.zero_()
+
+
+class _Drivers:
+    active = default = _Driver()
+
+
+driver = _Drivers()

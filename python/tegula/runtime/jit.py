@@ -1,0 +1,277 @@
+"""`@tegula.jit`: a function that compiles when it is launched."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar, overload
+
+from .. import _core, frontend
+from . import _arguments, _devices, _diagnostics, _guards, _interface, _settings, _toolchain
+from ._compiled import CompiledKernel
+from ._interface import KernelInterface, Prepared
+from ._signature import KernelParam, Signature
+from ._tensors import MockTensor, TensorWrapper, reinterpret
+from ._variants import Variants
+
+__all__ = ["JITFunction", "KernelInterface", "MockTensor", "TensorWrapper", "jit", "reinterpret"]
+
+_T = TypeVar("_T")
+_Hook = Callable[..., Any]
+
+
+class HookHandle:
+    """Removes a hook, on `remove()` or at the end of a `with` block."""
+
+    def __init__(self, hooks: list[_Hook], hook: _Hook) -> None:
+        self._hooks = hooks
+        self._hook: _Hook | None = hook
+
+    def remove(self) -> None:
+        if self._hook in self._hooks:
+            self._hooks.remove(self._hook)
+        self._hook = None
+
+    def __enter__(self) -> HookHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+@functools.cache
+def _warn_of_simulation() -> None:
+    if _devices.is_available():
+        _diagnostics.warn(
+            "a kernel was given CPU tensors, so it runs in the simulator, which is slow. "
+            "Move the tensors to the GPU."
+        )
+
+
+class JITFunction(frontend.JitCallable, KernelInterface[_T]):
+    """A kernel, or a function that kernels call. `tegula.jit` documents the arguments."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: Any = None,
+        do_not_specialize: Iterable[str | int] | None = None,
+        do_not_specialize_on_alignment: Iterable[str | int] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[..., str] | None = None,
+        launch_metadata: Callable[..., Any] | None = None,
+    ) -> None:
+        super().__init__(fn)
+        self.version = version
+        self.debug = debug
+        self.noinline = noinline
+        self.launch_metadata = launch_metadata
+        self._repr = repr
+        self._hooks: list[_Hook] = []
+        self._variants = Variants()
+        self.do_not_specialize = self._checked("do_not_specialize", do_not_specialize)
+        self.do_not_specialize_on_alignment = self._checked(
+            "do_not_specialize_on_alignment", do_not_specialize_on_alignment
+        )
+
+    def _checked(self, option: str, entries: Iterable[str | int] | None) -> list[str | int]:
+        entries = [entries] if isinstance(entries, str) else list(entries or ())
+        for entry in entries:
+            if entry not in self.arg_names and entry not in range(len(self.arg_names)):
+                _diagnostics.warn(f"{option} lists {entry!r}, but {self!r} has no such parameter")
+        return entries
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = self.source.name
+        raise RuntimeError(f"only a kernel can call {name}(...). Launch it with {name}[grid](...)")
+
+    @property
+    def signature(self) -> Any:
+        return self.source.signature
+
+    @functools.cached_property
+    def arg_names(self) -> list[str]:
+        return [parameter.name for parameter in self.source.parameters]
+
+    @functools.cached_property
+    def params(self) -> list[KernelParam]:
+        return [
+            KernelParam(
+                *(index, each.name, each.default, each.is_constexpr, each.is_const, each.dtype),
+                not {index, each.name}.isdisjoint(self.do_not_specialize),
+                not {index, each.name}.isdisjoint(self.do_not_specialize_on_alignment),
+            )
+            for index, each in enumerate(self.source.parameters)
+        ]
+
+    @property
+    def constexprs(self) -> list[int]:
+        return [parameter.num for parameter in self.params if parameter.is_constexpr]
+
+    @property
+    def src(self) -> str:
+        return self.source.text
+
+    def _unsafe_update_src(self, text: str) -> None:
+        """Replaces the function's text. Its parameters must stay the same."""
+        self.source = frontend.KernelSource(self.fn, text)
+
+    @property
+    def cache_key(self) -> str:
+        """A hash of the function's text, and of the functions and constants that it names."""
+        return _toolchain.digest(*_contents(self, set()))
+
+    @property
+    def pre_run_hooks(self) -> list[_Hook]:
+        """The functions called before each launch and warmup, with its arguments."""
+        return self._hooks
+
+    @pre_run_hooks.setter
+    def pre_run_hooks(self, hooks: Iterable[_Hook]) -> None:
+        self._hooks[:] = hooks  # The native launcher watches this very list.
+
+    def add_pre_run_hook(self, hook: _Hook) -> HookHandle:
+        """Calls `hook(*args, **kwargs)` before each launch. If it raises, nothing is launched."""
+        if not callable(hook):
+            raise TypeError(f"a hook is a function, not {hook!r}")
+        self._hooks.append(hook)
+        return HookHandle(self._hooks, hook)
+
+    def run(self, *args: Any, grid: Any, warmup: Any = False, **kwargs: Any) -> Any:
+        if not warmup and _interface.is_overridden():
+            return _interface.call_override(self, grid, args, kwargs)
+        for hook in tuple(self._hooks):
+            added = {"debug": bool(self.debug) or _settings.debug(), "instrumentation_mode": ""}
+            hook(*args, **{**added, **kwargs})
+        if not warmup:
+            return self._native.direct(grid)(*args, **kwargs)
+        target = warmup if isinstance(warmup, str) else None
+        kernel = self._translate(args, kwargs, target).kernel
+        kernel._build()
+        return kernel
+
+    @functools.cached_property
+    def _signature(self) -> Signature:
+        return Signature(self.source, self.params)
+
+    @functools.cached_property
+    def _native(self) -> _core.Launcher:
+        return _core.jit_launcher(self, self._signature, self._hooks, _interface.active_overrides)
+
+    @functools.cached_property
+    def _launcher(self) -> _core.Launcher | None:
+        return self._native if type(self).run is JITFunction.run else None
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prepared | None:
+        return None if self._launcher is None else self._translate(args, kwargs, tuning=True)
+
+    def _translate(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        target: str | None = None,
+        tuning: bool = False,
+    ) -> Prepared:
+        run_time = {parameter.name for parameter in self.params if not parameter.is_constexpr}
+
+        def mocked(name: str, value: Any) -> Any:
+            return MockTensor.wrap_dtype(value) if name in run_time else value
+
+        args = (*map(mocked, self.arg_names, args), *args[len(self.arg_names) :])
+        kwargs = {name: mocked(name, value) for name, value in kwargs.items()}
+        values, options, leaves = _core.specialize(self._native, args, kwargs)
+        if target:
+            destination = _devices.destination_for(target)
+        else:
+            destination = _devices.destination(_arguments.choose_device(self.source.name, leaves))
+        return Prepared(self._find(values, options, leaves, destination, tuning), leaves)
+
+    def _find(
+        self,
+        values: Mapping[str, Any],
+        given: Mapping[str, Any],
+        leaves: Sequence[_arguments.Leaf],
+        destination: _devices.Destination,
+        tuning: bool = False,
+    ) -> CompiledKernel:
+        options = self._signature.read_options({"debug": self.debug, **given}, destination.target)
+        arguments = self._signature.describe(values, leaves)
+        return self._variants.find(self, arguments, options, destination, tuning)
+
+    def _resolve(
+        self,
+        values: Mapping[str, Any],
+        options: Mapping[str, Any],
+        leaves: Sequence[_arguments.Leaf],
+        device: int,
+    ) -> tuple[CompiledKernel, int, _guards.Guards]:
+        """Called by the native launcher for a launch that it has no current kernel for."""
+        kernel = self._find(values, options, leaves, _devices.destination(device))
+        guards = _guards.on_reads(kernel._translation.reads)
+        if device != _core.HOST:
+            return kernel, kernel._load(device), guards
+        _warn_of_simulation()
+        kernel._build()
+        return kernel, 0, guards
+
+
+def _named_values(source: frontend.KernelSource) -> Iterator[tuple[str, Any]]:
+    """Yields the globals, closure variables and module attributes that a function mentions."""
+
+    def resolve(node: ast.AST) -> Any:
+        if isinstance(node, ast.Attribute):
+            owner = resolve(node.value)
+            return vars(owner).get(node.attr) if isinstance(owner, types.ModuleType) else None
+        if not isinstance(node, ast.Name):
+            return None
+        if node.id not in source.cells:
+            return source.function.__globals__.get(node.id)
+        try:
+            return source.cells[node.id].cell_contents
+        except ValueError:
+            return None
+
+    for statement in source.tree.body:
+        for node in ast.walk(statement):
+            if (value := frontend.unwrap(resolve(node))) is not None:
+                yield ast.unparse(node), value
+
+
+def _contents(fn: frontend.JitCallable, seen: set[int]) -> Iterator[str]:
+    seen.add(id(fn))
+    yield fn.source.text
+    for name, value in _named_values(fn.source):
+        while isinstance(value, KernelInterface) and not isinstance(value, frontend.JitCallable):
+            value = getattr(value, "fn", None)
+        if isinstance(value, frontend.JitCallable):
+            yield from () if id(value) in seen else _contents(value, seen)
+        elif isinstance(value, int | float | str | tuple | frontend.dtype):
+            yield f"{name}={value!r}"
+
+
+@overload
+def jit(fn: Callable[..., Any]) -> JITFunction[Any]: ...
+
+
+@overload
+def jit(fn: None = None, **options: Any) -> Callable[[Callable[..., Any]], JITFunction[Any]]: ...
+
+
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Makes `fn` a kernel, launched as `fn[grid](...)`, or a function that kernels can call.
+
+    `do_not_specialize` lists parameters, by name or index, whose values must not select a binary:
+    without it, there is one for integers that are 1, divisible by 16 or negative, and for pointers
+    that are not aligned to 16 bytes. `do_not_specialize_on_alignment` gives up divisibility alone.
+    `debug=True` compiles the assertions in. `noinline`, `repr`, `launch_metadata` and `version`
+    are accepted as in Triton, and have no effect.
+    """
+    if fn is None:
+        return functools.partial(JITFunction, **options)
+    return JITFunction(fn, **options)

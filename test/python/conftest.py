@@ -1,0 +1,75 @@
+"""Fixtures shared by all Python tests.
+
+A test that takes `device` runs on the simulator for each target and, when there is a GPU, on the
+GPU for each code path. `-k sim_sm90` selects one of them, and `-m gpu` all that need a GPU.
+"""
+
+import functools
+import os
+
+import pytest
+
+import tegula
+
+_DEVICES = {
+    "sim_sm90": ("cpu", "sm_90a"),
+    "sim_sm80": ("cpu", "sm_80"),
+    "gpu_sm90": ("cuda", "sm_90a"),
+    "gpu_sm80": ("cuda", "sm_80"),
+}
+
+
+@functools.cache
+def _gpu_capability():
+    """The compute capability of the GPU as one number, or 0 without one."""
+    if not tegula.is_available():
+        return 0
+    return tegula.runtime.driver.active.get_current_target().arch
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line("filterwarnings", "ignore:.*runs in the simulator:RuntimeWarning")
+
+
+def pytest_generate_tests(metafunc):
+    explicit = any(
+        "device" in str(m.args[0]) for m in metafunc.definition.iter_markers("parametrize")
+    )
+    if "device" in metafunc.fixturenames and not explicit:
+        names = ["sim_sm90", "sim_sm80"]
+        names += ["gpu_sm90"] * (_gpu_capability() == 90) + ["gpu_sm80"] * (_gpu_capability() > 0)
+        marks = {"cpu": (), "cuda": pytest.mark.gpu}
+        cases = [pytest.param(name, marks=marks[_DEVICES[name][0]]) for name in names]
+        metafunc.parametrize("device", cases, indirect=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not _gpu_capability():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    """Keeps the user's cache and settings out of the tests, and turns the compiler's checks on."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEGULA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TEGULA_VERIFY", os.environ.get("TEGULA_VERIFY", "1"))
+        patch.setenv("TEGULA_CHECK", os.environ.get("TEGULA_CHECK", "compiler"))
+        for name in ("TEGULA_TARGET", "TEGULA_DEBUG", "TEGULA_LOG"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture
+def device(request, monkeypatch):
+    """The torch device to put tensors on, "cpu" or "cuda". `TEGULA_TARGET` is set to match."""
+    kind, target = _DEVICES[request.param]
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    return kind
+
+
+@pytest.fixture
+def target(device):
+    """The code path that the `device` fixture selected: "sm_90a" or "sm_80"."""
+    return os.environ["TEGULA_TARGET"]
