@@ -18,6 +18,11 @@ file(CONFIGURE OUTPUT CMakeFiles/TegulaPrecompiled.dir/cmake_pch.hxx.pch.sum
 function(tegula_use_precompiled_header target)
   target_compile_options(${target} PRIVATE ${TEGULA_PCH_FLAGS})
   target_precompile_headers(${target} REUSE_FROM TegulaPrecompiled)
+  # An executable would get -fPIE, which the header was not compiled with.
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "EXECUTABLE")
+    target_compile_options(${target} PRIVATE -fPIC)
+  endif()
 endfunction()
 
 # tegula_tablegen(<td> <output> <mlir-tblgen flag>...)
