@@ -1,9 +1,10 @@
 set(sources
+  AxisFactsTest.cpp
 )
 
 if(sources)
   add_executable(tegula-unit-tests ${sources})
   tegula_use_precompiled_header(tegula-unit-tests)
   target_link_libraries(tegula-unit-tests PRIVATE
-    TegulaLayout TegulaUpstream GTest::gtest_main)
+    TegulaAnalysis TegulaLayout TegulaUpstream GTest::gtest_main)
 endif()

@@ -17,8 +17,6 @@ defvar Tile_Eviction = OptionalAttr<Tile_Keyword<["first", "last"]>>;
 defvar Tile_Ordering =
     Tile_Keyword<["relaxed", "acquire", "release", "acq_rel"]>;
 defvar Tile_Scope = Tile_Keyword<["cta", "gpu", "sys"]>;
-defvar Tile_Read = MemRead<Tile_GlobalMemory>;
-defvar Tile_Write = MemWrite<Tile_GlobalMemory>;
 defvar Tile_VectorPlan = (ins OptionalAttr<I32Attr>:$vector_axis,
                               OptionalAttr<I32Attr>:$vector_width);
 

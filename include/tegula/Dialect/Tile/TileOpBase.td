@@ -18,6 +18,8 @@ class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits # [Tile_WithinLimits]>;
 
 def Tile_GlobalMemory : Resource<"::tegula::tile::GlobalMemory">;
+defvar Tile_Read = MemRead<Tile_GlobalMemory>;
+defvar Tile_Write = MemWrite<Tile_GlobalMemory>;
 
 // A string out of a fixed set.
 class Tile_Keyword<list<string> words> : StringBasedAttr<

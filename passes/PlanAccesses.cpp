@@ -1,0 +1,151 @@
+//===- PlanAccesses.cpp - Choose each access's axis and vector width ------===//
+
+#include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Analysis/Provenance.h"
+#include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Passes/Passes.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_PLANACCESSES
+#include "tegula/Passes/Passes.h.inc"
+} // namespace tegula
+
+using namespace mlir;
+using namespace tegula;
+
+static constexpr StringLiteral kContiguity = "contiguity";
+
+namespace {
+struct Plan {
+  unsigned axis = 0;
+  int64_t width = 1;
+  /// Why the width is not the hardware's greatest; empty if it is.
+  StringRef limit;
+};
+} // namespace
+
+static Plan planAlong(unsigned axis, const AxisFacts &ptr,
+                      const std::optional<AxisFacts> &mask) {
+  constexpr int64_t widestBytes = 16;
+  int64_t elementBytes = ptr.getStep();
+  Plan plan{axis, widestBytes / elementBytes, ""};
+  auto limitTo = [&](int64_t width, StringRef reason) {
+    if (width < plan.width)
+      plan = {axis, width, reason};
+  };
+  const AxisFacts::Axis &facts = ptr.axes[axis];
+  limitTo(AxisFacts::getPowerOfTwoFactor(ptr.getExtent(axis)), "the extent");
+  limitTo(facts.contiguity, kContiguity);
+  limitTo(std::max<int64_t>(facts.divisibility / elementBytes, 1), "alignment");
+  if (mask)
+    limitTo(mask->axes[axis].constancy, "the mask");
+  return plan;
+}
+
+static Plan plan(tile::AccessOpInterface access, const AxisAnalysis &analysis) {
+  AxisFacts ptr = analysis.lookUp(access.getPtr());
+  std::optional<AxisFacts> mask;
+  if (access.getMask())
+    mask = analysis.lookUp(access.getMask());
+
+  // Where no vector is possible, neighbouring lanes should still share sectors.
+  auto rank = [&](const Plan &plan) {
+    const AxisFacts::Axis &facts = ptr.axes[plan.axis];
+    return std::tuple(plan.width, facts.contiguity, facts.looksContiguous);
+  };
+  Plan best = planAlong(0, ptr, mask);
+  for (unsigned axis = 1; axis < ptr.axes.size(); ++axis) {
+    Plan candidate = planAlong(axis, ptr, mask);
+    if (rank(candidate) >= rank(best))
+      best = candidate;
+  }
+  return best;
+}
+
+/// Whether `ptr` depends on a remainder that lost its runs only because nothing
+/// proves the dividend's sign. Users can fix that, but would not guess it.
+static bool hingesOnSign(Value ptr, const AxisAnalysis &analysis) {
+  llvm::SetVector<Value> inputs;
+  inputs.insert(ptr);
+  for (size_t next = 0; next < inputs.size(); ++next) {
+    Operation *op = inputs[next].getDefiningOp();
+    if (!op || !isPure(op) || !isa<RankedTensorType>(inputs[next].getType()))
+      continue;
+    inputs.insert_range(op->getOperands());
+    if (!isa<arith::RemSIOp>(op))
+      continue;
+    AxisFacts dividend = analysis.lookUp(op->getOperand(0));
+    auto hasRuns = [&](unsigned d) { return dividend.getAlignedRun(d) > 1; };
+    if (!dividend.isNonNegative() &&
+        analysis.lookUp(op->getOperand(1)).getDivisibility() > 1 &&
+        llvm::any_of(llvm::seq(dividend.axes.size()), hasRuns))
+      return true;
+  }
+  return false;
+}
+
+static void report(tile::AccessOpInterface access, const Plan &plan,
+                   const AxisAnalysis &analysis) {
+  Type pointee = tile::getPointeeType(access.getPtr().getType());
+  if (!isa<RankedTensorType>(pointee))
+    return;
+  int64_t bytes = plan.width * tile::getElementBitWidth(pointee) / 8;
+  InFlightDiagnostic remark = emitRemark(access.getLoc());
+  remark << access->getName().stripDialect() << ": " << bytes
+         << "-byte accesses along axis " << plan.axis;
+  if (!plan.limit.empty())
+    remark << ", limited by " << plan.limit;
+  if (plan.limit == kContiguity && hingesOnSign(access.getPtr(), analysis))
+    remark << " (the left side of a % may be negative; tl.assume can rule that "
+              "out)";
+}
+
+/// Erases `root`, and the ops that computed nothing but its operands.
+static void eraseWithInputs(Operation *root) {
+  llvm::SetVector<Operation *> dead;
+  dead.insert(root);
+  while (!dead.empty()) {
+    Operation *op = dead.pop_back_val();
+    llvm::SetVector<Operation *> inputs;
+    for (Value operand : op->getOperands())
+      if (Operation *input = operand.getDefiningOp())
+        inputs.insert(input);
+    op->erase();
+    for (Operation *input : inputs)
+      if (isOpTriviallyDead(input))
+        dead.insert(input);
+  }
+}
+
+static void erasePromises(func::FuncOp kernel) {
+  kernel.walk([](tile::HintOp hint) {
+    hint.replaceAllUsesWith(hint.getSrc());
+    hint.erase();
+  });
+  kernel.walk([](tile::AssumeOp assume) { eraseWithInputs(assume); });
+}
+
+static void markWrittenParameters(func::FuncOp kernel) {
+  Provenance provenance(kernel);
+  for (unsigned index : llvm::seq(kernel.getNumArguments()))
+    if (provenance.mayBeWritten(index))
+      kernel.setArgAttr(index, tile::kWrittenAttr,
+                        UnitAttr::get(kernel.getContext()));
+}
+
+namespace {
+struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    AxisAnalysis analysis(kernel);
+    kernel.walk([&](tile::AccessOpInterface access) {
+      Plan chosen = plan(access, analysis);
+      access.setVectorAxis(chosen.axis);
+      access.setVectorWidth(chosen.width);
+      report(access, chosen, analysis);
+    });
+    erasePromises(kernel);
+    markWrittenParameters(kernel);
+  }
+};
+} // namespace
