@@ -41,16 +41,21 @@ def _views() -> dict[str, types.ModuleType]:
         "triton.compiler", errors, errors=errors, CompiledKernel=tegula.runtime.CompiledKernel
     )
     shown_errors = _View("triton.errors", errors, TritonError=errors.TegulaError)
+    targets = _View("triton.backends.compiler", sys.modules["tegula.runtime.driver"])
+    backends = _View("triton.backends", targets, compiler=targets)
     root = _View(
         "triton",
         tegula,
         __version__=TRITON_VERSION,
+        backends=backends,
         compiler=compiler,
         errors=shown_errors,
         TritonError=errors.TegulaError,
     )
     return {
         "triton": root,
+        "triton.backends": backends,
+        "triton.backends.compiler": targets,
         "triton.compiler": compiler,
         "triton.compiler.compiler": compiler,
         "triton.compiler.errors": errors,

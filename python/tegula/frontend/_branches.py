@@ -68,7 +68,7 @@ def condition(value: Any) -> Flag:
 
 
 def negation(flag: Flag) -> Flag:
-    return ~flag if isinstance(flag, tensor) else not flag  # type: ignore[no-any-return]
+    return ~flag if isinstance(flag, tensor) else not flag
 
 
 class Fork:

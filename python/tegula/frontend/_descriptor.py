@@ -12,7 +12,7 @@ from ._broadcast import expand, reshape_tile
 from ._builder import current
 from ._convert import convert
 from ._ir import Value
-from ._tensor import Shape, constant_int, describe, dtype_of, mlir_type, tensor, to_tensor
+from ._tensor import Shape, constant_int, describe, is_integer_scalar, mlir_type, tensor, to_tensor
 from ._values import Bundle
 
 
@@ -31,7 +31,7 @@ def coordinates(values: Any, rank: int, what: str, dtype: Any = None) -> tuple[t
     if len(listed) != rank:
         raise ValueError(f"{what} needs {rank} entries, one for each axis, but has {len(listed)}")
     for value in listed:
-        if not dtype_of(value).is_int() or getattr(value, "shape", ()):
+        if not is_integer_scalar(value):
             raise TypeError(f"{what} must hold integer scalars, not {describe(value)}")
     return tuple(convert(value, dtype) if dtype else to_tensor(value) for value in listed)
 

@@ -11,6 +11,7 @@ from . import _builtins
 from ._arithmetic import select, truth
 from ._branches import Frame, choose, condition
 from ._builder import current
+from ._convert import filled
 from ._ir import Block, Site
 from ._names import attribute, outer_name
 from ._reads import MISSING
@@ -162,7 +163,7 @@ class Expressions:
     _List = _Set = _Tuple
 
     def _Dict(self, node: ast.Dict) -> dict[Any, Any]:
-        result = {}
+        result: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             result.update(
                 {self.evaluate(key): self.evaluate(value)} if key else self.evaluate(value)
@@ -236,19 +237,18 @@ class Expressions:
             self.builder.block.ops += block.ops
             return right
 
-        if not isinstance(right, tensor):
-            take_right()
-            if left.dtype.is_bool() or not isinstance(right, (int, float)):
-                # A constant that decides the outcome keeps it constant.
-                return left if bool(right) == is_and else right
-        elif (
-            left.shape or right.shape or not any(op.name.startswith(_UNSAFE) for op in block.walk())
-        ):
+        tiles = left.shape or (isinstance(right, tensor) and right.shape)
+        if tiles or not any(op.name.startswith(_UNSAFE) for op in block.walk()):
             take_right()
         else:
-            skipped = not is_and if right.dtype.is_bool() else 0
+            skipped = filled((), 0, right.dtype) if isinstance(right, tensor) else right
             arms = take_right, lambda: skipped
             right = choose(truth(left), *(arms if is_and else arms[::-1]))
+        if not isinstance(right, tensor) and (
+            left.dtype.is_bool() or not isinstance(right, (int, float))
+        ):
+            # A constant that decides the outcome keeps it constant.
+            return left if bool(right) == is_and else right
         if left.dtype.is_bool() and right.dtype.is_bool():
             return left & right if is_and else left | right
         return select(left, right, left) if is_and else select(left, left, right)
@@ -277,7 +277,7 @@ class Expressions:
 
     def _Call(self, node: ast.Call) -> Any:
         function, args = self.evaluate(node.func), self._items(node.args)
-        kwargs = {}
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)

@@ -17,7 +17,7 @@ from ._branches import NOTHING, Flag, Frame, State, choose, negation
 from ._builder import current
 from ._convert import convert, filled
 from ._ir import Block, Op
-from ._tensor import Sign, describe, dtype_of, placeholder, tensor, to_tensor
+from ._tensor import Sign, describe, dtype_of, is_integer_scalar, placeholder, tensor, to_tensor
 from ._values import Mismatch, Undefined, map_tensors, tensors_in, to_run_time, zip_tensors
 
 
@@ -188,7 +188,7 @@ def range_loop(
     """Returns whether the loop was left by `break` or `return`."""
     index_type = _types.int32
     for bound in (over.start, over.stop, over.step):
-        if not dtype_of(bound).is_int() or getattr(bound, "shape", ()):
+        if not is_integer_scalar(bound):
             raise TypeError(f"range takes integer scalars, not {describe(bound)}")
         index_type = promote(index_type, dtype_of(bound))
     # The count is signed, so unsigned bounds need the wider type.

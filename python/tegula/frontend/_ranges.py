@@ -11,10 +11,11 @@ from ._tensor import constant_int
 
 
 class static_range:
-    """Like Python's `range`, for a loop that is unrolled. The bounds and the index are constants."""
+    """Like Python's `range`, for an unrolled loop. The bounds and the index are constants."""
 
     def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
-        self.start, self.stop = (0, arg1) if arg2 is None else (arg1, arg2)
+        self.start: Any = 0 if arg2 is None else arg1
+        self.stop: Any = arg1 if arg2 is None else arg2
         self.step = 1 if step is None else step
 
     def _numbers(self) -> builtins.range:

@@ -271,12 +271,11 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise TypeError(f"{describe(function)} cannot be called")
     elif not _runs_as_python(function):
         name = getattr(function, "__name__", describe(function))
-        if str(type(function).__module__).startswith("triton") or str(
-            getattr(function, "__module__", "")
-        ).startswith("triton."):
+        homes = type(function).__module__, str(getattr(function, "__module__", ""))
+        if any(home.startswith("triton.") for home in homes):
             raise TypeError(f"{name} belongs to Triton; import tegula in the module it comes from")
         raise TypeError(
             f"a kernel cannot call {name}; "
-            "decorate it with @tegula.jit, or with @tegula.constexpr_function to run it when compiling"
+            "decorate it with @tegula.jit or @tegula.constexpr_function"
         )
     return admit(function(*args, **kwargs))

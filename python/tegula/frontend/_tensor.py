@@ -234,4 +234,8 @@ def to_tensor(x: Any) -> tensor:
 
 
 def dtype_of(x: Any) -> _types.dtype:
-    return x.dtype if isinstance(x, tensor) else literal_type(x)  # type: ignore[no-any-return]
+    return x.dtype if isinstance(x, tensor) else literal_type(x)
+
+
+def is_integer_scalar(x: Any) -> bool:
+    return (not x.shape and x.dtype.is_int()) if isinstance(x, tensor) else isinstance(x, int)

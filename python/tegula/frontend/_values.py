@@ -33,7 +33,7 @@ class Mismatch(Exception):
 
 def like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     """Returns a tuple of the class of `model`, which may be a named tuple."""
-    return model._make(items) if hasattr(model, "_make") else tuple(items)  # type: ignore[no-any-return]
+    return model._make(items) if hasattr(model, "_make") else tuple(items)
 
 
 def map_tensors(value: Any, change: Callable[[tensor], tensor]) -> Any:

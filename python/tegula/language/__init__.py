@@ -132,6 +132,7 @@ from .random import (
 
 # Triton's kernels also reach the language as `tl.core`.
 core = _sys.modules[f"{__name__}.core"] = _sys.modules[__name__]
+CONSTEXPR_0 = constexpr(0)  # Libraries use it as a parameter's default.
 
 __all__ = [
     "TRITON_MAX_TENSOR_NUMEL",

@@ -48,7 +48,7 @@ def num_programs(axis: int) -> tensor:
 
 
 def arange(start: Any, end: Any) -> tensor:
-    """Returns the int32 tile `start, ..., end - 1`. The bounds are constants, any distance apart."""
+    """Returns the int32 tile `start, ..., end - 1`. The bounds are any two constants."""
     start, end = constant_int(start, "arange's start"), constant_int(end, "arange's end")
     if not -(2**31) <= start < end <= 2**31:
         raise ValueError(f"arange needs start < end, both within int32, but got {start} and {end}")

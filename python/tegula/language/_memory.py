@@ -7,7 +7,7 @@ from typing import Any
 
 from ..frontend import _ir, _types
 from ..frontend._arithmetic import index_range, truth
-from ..frontend._broadcast import common_shape, expand
+from ..frontend._broadcast import expand_together
 from ..frontend._builder import current
 from ..frontend._convert import convert
 from ..frontend._descriptor import coordinates, extents, fill_for, scalar_pointer, tensor_descriptor
@@ -87,9 +87,8 @@ def load(
     elif mask is None and other is not None:
         raise ValueError("`other` needs a mask")
     element = pointer_argument(pointer, writing=False).dtype.element_ty
-    operands, shape = [_address(pointer)], pointer.shape
+    operands = [_address(pointer)]
     if (mask := mask_argument(mask)) is not None:
-        shape = common_shape(shape, mask.shape)
         operands += [mask] if other is None else [mask, _stored(other, element)]
     attributes: _ir.Attributes = {
         "operandSegmentSizes": _ir.array("i32", (int(n < len(operands)) for n in range(3))),
@@ -97,8 +96,9 @@ def load(
         "evict": keyword(eviction_policy, _EVICTIONS, "eviction_policy"),
         "is_volatile": bool(volatile),
     }
-    operands = [expand(operand, shape, "`other`") for operand in operands]
-    return convert(emit("tile.load", operands, _in_memory(element), shape, attributes), element)
+    operands = expand_together(*operands)
+    loaded = emit("tile.load", operands, _in_memory(element), operands[0].shape, attributes)
+    return convert(loaded, element)
 
 
 @method
@@ -112,9 +112,9 @@ def store(
 ) -> None:
     """Writes `value`, converted to the element type, where `mask` is true.
 
-    `value` and `mask` broadcast to the shape of `pointer`. A block pointer takes `boundary_check`
-    in place of a mask. `cache_modifier` is ".wb", ".cg", ".cs" or ".wt", and `eviction_policy` is
-    as for `load`.
+    A tile of pointers, `value` and `mask` broadcast together. A block pointer takes
+    `boundary_check` in place of a mask. `cache_modifier` is ".wb", ".cg", ".cs" or ".wt", and
+    `eviction_policy` is as for `load`.
     """
     if isinstance(pointer, block_pointer):
         if mask is not None:
@@ -132,16 +132,13 @@ def store(
 
 
 def written(pointer: tensor, values: list[tensor], mask: Any) -> list[tensor]:
-    """Returns the operands of a write. A pointer is not repeated: its writes would collide."""
+    """Returns the operands of a write, broadcast together."""
     mask = mask_argument(mask)
     operands = [pointer, *values] + ([] if mask is None else [mask])
-    shape = pointer.shape
-    for operand in operands[1:]:
-        if 0 < len(operand.shape) - len(shape) and operand.numel <= pointer.numel:
-            shape = (1,) * (len(operand.shape) - len(shape)) + shape
-    return [
-        expand(operand, shape, "a mask" if operand is mask else "a value") for operand in operands
-    ]
+    for operand in operands:
+        if not pointer.shape and operand.numel > 1:
+            raise ValueError(f"a write through one pointer takes scalars, not a tile ({operand})")
+    return expand_together(*operands)
 
 
 class block_pointer(Bundle):

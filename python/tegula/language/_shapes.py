@@ -49,7 +49,7 @@ def item(input: Any) -> tensor:
     x = to_tensor(input)
     if x.numel != 1:
         raise ValueError(f"expected one element, but the tile has shape {list(x.shape)}")
-    return reduce(x, None, lambda first, _: first) if x.shape else x  # type: ignore[no-any-return]
+    return reduce(x, None, lambda first, _: first) if x.shape else x
 
 
 def broadcast(input: Any, other: Any) -> tuple[tensor, ...]:
@@ -137,9 +137,7 @@ def cat(input: Any, other: Any = None, can_reorder: bool = False, dim: int = 0) 
         if len(part.shape) != len(first.shape) or (
             with_extent(part.shape, axis) != with_extent(first.shape, axis)
         ):
-            raise ValueError(
-                f"cannot concatenate shapes {list(first.shape)} and {list(part.shape)} along axis {axis}"
-            )
+            raise ValueError(f"cannot concatenate {first} and {part} along axis {axis}")
         dtype = dtype if part.dtype == dtype else promote(dtype, part.dtype)
     total = sum(part.shape[axis] for part in parts)
     result, start = window(convert(first, dtype), axis, 0, total), first.shape[axis]

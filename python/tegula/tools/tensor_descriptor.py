@@ -40,8 +40,6 @@ class TensorDescriptor:
             raise ValueError(
                 f"strides must be non-negative multiples of 16 bytes, not {tuple(self.strides)}"
             )
-        if _address(self.base) % 16:
-            raise ValueError("the base address must be a multiple of 16 bytes")
         if self.padding not in ("zero", "nan"):
             raise ValueError(f"padding must be 'zero' or 'nan', not {self.padding!r}")
         if self.padding == "nan" and "float" not in str(self.base.dtype):
@@ -57,10 +55,3 @@ class TensorDescriptor:
         else:
             strides = tuple(stride // tensor.itemsize for stride in tensor.strides)
         return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
-
-
-def _address(tensor: Any) -> int:
-    if hasattr(tensor, "data_ptr"):
-        return int(tensor.data_ptr())
-    interface = getattr(tensor, "__cuda_array_interface__", None) or tensor.__array_interface__
-    return int(interface["data"][0])

@@ -1,0 +1,99 @@
+"""Matrix products of every type, and the instructions that compute them."""
+
+import pytest
+import torch
+from tile_checks import TL, check, name, normal, run, same, whole
+
+import tegula
+import tegula.language as tl
+
+RESULTS = {
+    torch.float16: torch.float32,
+    torch.bfloat16: torch.float32,
+    torch.float32: torch.float32,
+    torch.float64: torch.float64,
+    torch.int8: torch.int32,
+    torch.float8_e4m3fn: torch.float32,
+    torch.float8_e5m2: torch.float32,
+}
+
+
+@pytest.mark.parametrize("dtype", RESULTS, ids=name)
+@pytest.mark.parametrize(("m", "n", "k", "num_warps"), [(64, 32, 64, 4), (19, 24, 20, 2)])
+def test_every_type(device, dtype, m, n, k, num_warps):
+    a, b = whole(m, k, dtype=dtype), whole(k, n, dtype=dtype, seed=1)
+    c = whole(m, n, dtype=RESULTS[dtype], seed=2)
+    wanted = (a.double() @ b.double() + c).to(c.dtype)
+    check(device, lambda a, b, c: [tl.dot(a, b, c)], [a, b, c], [wanted], num_warps)
+
+
+@pytest.mark.parametrize(
+    ("batch", "m", "n", "k", "num_warps"),
+    [
+        ((), 1, 1, 1, 1),
+        ((), 128, 80, 80, 8),
+        ((), 64, 96, 1, 4),
+        ((3,), 16, 8, 32, 4),
+        ((2, 2), 5, 7, 9, 1),
+    ],
+    ids=name,
+)
+def test_any_extents_and_batches(device, batch, m, n, k, num_warps):
+    a, b = (
+        whole(*batch, m, k, dtype=torch.float16),
+        whole(*batch, n, k, dtype=torch.float16, seed=1),
+    )
+    check(device, lambda a, b: [a @ b.T], [a, b], [a.float() @ b.float().mT], num_warps)
+
+
+def test_fp16_results_and_mixed_fp8(device):
+    a, b = whole(64, 64), whole(64, 16, seed=1)
+
+    def kernel(a, b):
+        half = tl.dot(a.to(tl.float16), b.to(tl.float16), out_dtype=tl.float16)
+        a, b = a.to(tl.float8e4nv), b.to(tl.float8e5)
+        return half, tl.dot(a, b), tl.dot(a, b, max_num_imprecise_acc=32)
+
+    check(device, kernel, [a, b], [(a @ b).half(), a @ b, a @ b])
+
+
+@pytest.mark.parametrize(
+    ("precision", "error"),
+    [("tf32", 2e-3), ("bf16x3", 3e-5), ("tf32x3", 2e-6), ("bf16x6", 2e-6), ("ieee", 5e-7)],
+)
+def test_precisions_of_fp32(device, precision, error):
+    a, b = normal(64, 32), normal(32, 16, seed=1)
+    a[0, 0] = float("inf")
+    exact = a.double() @ b.double()
+    (got,) = run(
+        device, lambda a, b: [tl.dot(a, b, input_precision=precision)], [a, b], [exact.float()]
+    )
+    same(got[0], exact[0].float())
+    assert (got[1:] - exact[1:]).norm() / exact[1:].norm() < error
+
+
+@tegula.jit
+def square(x, out, PRECISION: tl.constexpr):
+    i = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    tl.store(out + i, tl.dot(tl.load(x + i), tl.load(x + i).T, input_precision=PRECISION))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "operands"),
+    [(torch.float32, "tf32.tf32"), (torch.int8, "s8.s8"), (torch.float8_e4m3fn, "e4m3.e4m3")],
+    ids=name,
+)
+def test_tensor_cores_are_used(dtype, operands):
+    def products(target):
+        arguments = TL[dtype], TL[RESULTS[dtype]], None
+        ptx = square.warmup(*arguments, grid=(1,), target=target).asm["ptx"]
+        return [line for line in ptx.splitlines() if "mma.sync" in line or "wgmma.mma" in line]
+
+    assert any("wgmma" in line and operands in line for line in products("sm_90a"))
+    # sm_80 has no fp8 products, and multiplies their fp16 values.
+    assert any(operands.replace("e4m3", "f16") in line for line in products("sm_80"))
+
+
+def test_ieee_uses_no_tensor_core():
+    ptx = square.warmup(tl.float32, tl.float32, "ieee", grid=(1,), target="sm_90a").asm["ptx"]
+    assert "mma" not in ptx
