@@ -3,6 +3,7 @@
 #include "tegula/Analysis/CollectivePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/TileLayout.h"
 
 using namespace mlir;
@@ -22,7 +23,19 @@ Operation *getSoleOp(Region &combiner) {
   return usesBoth ? op : nullptr;
 }
 
-unsigned Exchange::getBytes(TypeRange types) const {
+bool flagsPadding(Operation *op) {
+  if (!isa<tile::ReduceOp, tile::ScanOp>(op) ||
+      !getLayout(op->getOperand(0)).hasRaggedRegisters())
+    return false;
+  return !isMemoryEffectFree(op) || op->walk([](LoopLikeOpInterface) {
+                                        return WalkResult::interrupt();
+                                      }).wasInterrupted();
+}
+
+unsigned GroupExchange::getBytes(Operation *op) const {
+  SmallVector<Type> types(op->getResultTypes());
+  if (flagsPadding(op))
+    types.push_back(IntegerType::get(op->getContext(), 1));
   unsigned bytes = 0;
   for (Type type : types)
     bytes += llvm::alignTo(getElementBytes(type) * numItems * getNumGroups() *
@@ -58,7 +71,7 @@ static bool hasReduxInstruction(Region &combiner) {
 ReducePlan::ReducePlan(tile::ReduceOp op) {
   Layout layout = getLayout(op.getSrcs().front());
   uint32_t axisBits = layout.getShape().getMask(op.getAxis());
-  Exchange warps;
+  GroupExchange warps;
   for (uint32_t indexBit : splitBits(axisBits & layout.getThreadMask())) {
     uint32_t bit = getThreadBits(layout, indexBit);
     (bit & kLaneMask ? laneBits : warps.memberBits).push_back(bit);
@@ -104,14 +117,14 @@ ScanPlan::ScanPlan(tile::ScanOp op) {
   uint32_t lowerBits = 0;
   for (Level &level : levels) {
     if (level.threadBits >= kWarpSize) {
-      Exchange &warps = level.exchange.emplace();
+      GroupExchange &warps = level.exchange.emplace();
       for (uint32_t indexBit : splitBits(level.indexBits))
         warps.memberBits.push_back(getThreadBits(layout, indexBit));
       warps.groupBits = getThreadBits(layout, ~(lowerBits | level.indexBits));
       warps.copyBits = layout.getCopyBits() | getThreadBits(layout, lowerBits);
       warps.numItems = countRegisters(layout, lowerBits);
       level.scratchOffset = scratchBytes;
-      scratchBytes += warps.getBytes(op.getSrcs().getTypes());
+      scratchBytes += warps.getBytes(op);
     }
     lowerBits |= level.indexBits;
   }
@@ -130,14 +143,14 @@ bool gathersByShuffles(tile::GatherOp op) {
          countRegisters(source, ~axisBits) <= kMaxShufflesPerElement;
 }
 
-std::optional<Exchange> planAtomicResult(Value result) {
+std::optional<GroupExchange> planAtomicResult(Value result) {
   if (result.use_empty())
     return std::nullopt;
   Layout layout = getLayout(result);
   if (layout.getCopyBits() < kWarpSize)
     return std::nullopt;
-  return Exchange{/*memberBits=*/{}, getThreadBits(layout, ~0u),
-                  layout.getCopyBits(), layout.getNumLiveRegisters()};
+  return GroupExchange{/*memberBits=*/{}, getThreadBits(layout, ~0u),
+                       layout.getCopyBits(), layout.getNumLiveRegisters()};
 }
 
 } // namespace tegula

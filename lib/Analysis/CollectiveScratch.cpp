@@ -10,8 +10,8 @@ using namespace mlir;
 namespace tegula {
 
 unsigned getCollectiveScratchBytes(Operation *op) {
-  auto getBytes = [&](const std::optional<Exchange> &exchange) {
-    return exchange ? exchange->getBytes(op->getResultTypes()) : 0;
+  auto getBytes = [&](const std::optional<GroupExchange> &exchange) {
+    return exchange ? exchange->getBytes(op) : 0;
   };
   return llvm::TypeSwitch<Operation *, unsigned>(op)
       .Case([&](tile::ReduceOp reduce) {

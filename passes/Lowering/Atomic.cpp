@@ -104,7 +104,7 @@ void Atomics::forEachRun(Value pointers, Value mask, Access access) {
 
 void Atomics::shareOldValues(SmallVector<Value> &registers) {
   auto live = llvm::make_filter_range(registers, [](Value old) { return old; });
-  if (std::optional<Exchange> plan = planAtomicResult(op->getResult(0))) {
+  if (std::optional<GroupExchange> plan = planAtomicResult(op->getResult(0))) {
     SmallVector<Item> items;
     for (Value old : live)
       items.push_back({old});

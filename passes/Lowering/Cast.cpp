@@ -210,9 +210,7 @@ static Value convertToInteger(Emitter &b, Value value, Type to,
   if (value.getType().isF64() || width == 64)
     return b.callIntrinsic(isUnsigned ? "llvm.fptoui.sat" : "llvm.fptosi.sat",
                            to, value);
-  Value word =
-      b.callIntrinsic(isUnsigned ? "llvm.fptoui.sat" : "llvm.fptosi.sat",
-                      b.getI32Type(), value);
+  Value word = hw::CvtIntOp::create(b, b.getI32Type(), value, isUnsigned);
   if (width == 32)
     return word;
   if (isUnsigned) {

@@ -9,27 +9,6 @@
 
 namespace tegula::lowering {
 
-SmallVector<Item> readItems(Lowering &b, ValueRange tiles) {
-  SmallVector<Item> items;
-  for (Value tile : tiles) {
-    SmallVector<Value> registers = b.read(tile);
-    items.resize(registers.size());
-    for (auto [item, value] : llvm::zip(items, registers))
-      if (value)
-        item.push_back(value);
-  }
-  return items;
-}
-
-void bindItems(Lowering &b, ValueRange tiles, ArrayRef<Item> items) {
-  for (auto [position, tile] : llvm::enumerate(tiles)) {
-    SmallVector<Value> registers;
-    for (const Item &item : items)
-      registers.push_back(item.empty() ? Value() : item[position]);
-    b.bind(tile, registers);
-  }
-}
-
 Item selectItem(Emitter &b, Value condition, const Item &onTrue,
                 const Item &onFalse) {
   Item result;
@@ -70,7 +49,8 @@ Value isInside(Lowering &b, const Layout &layout, unsigned axis,
   return b.compare(LLVM::ICmpPredicate::slt, own, b.i32(room));
 }
 
-SmallVector<SmallVector<Item>> exchangeItems(Lowering &b, const Exchange &plan,
+SmallVector<SmallVector<Item>> exchangeItems(Lowering &b,
+                                             const GroupExchange &plan,
                                              Value scratch,
                                              ArrayRef<Item> items) {
   // Each value of the items has an array [item][run][group][member in run],
@@ -124,20 +104,54 @@ SmallVector<SmallVector<Item>> exchangeItems(Lowering &b, const Exchange &plan,
   return results;
 }
 
-Item Combiner::operator()(const Item &lhs, const Item &rhs) {
+SmallVector<Item> Combiner::readSources() {
+  Layout layout = getLayout(op->getOperand(0));
+  SmallVector<Item> items(layout.getNumRegisters());
+  for (Value source : op->getOperands())
+    for (auto [item, value] : llvm::zip(items, b.read(source)))
+      if (value)
+        item.push_back(value);
+  if (hasFlags)
+    for (auto [reg, item] : llvm::enumerate(items))
+      if (!item.empty())
+        item.push_back(
+            b.both(b.isValid(layout, reg), b.integer(b.getI1Type(), 1)));
+  return items;
+}
+
+LogicalResult Combiner::bindResults(ArrayRef<Item> items) {
+  for (OpResult result : op->getResults())
+    b.bind(result, llvm::map_to_vector(items, [&](const Item &item) {
+             return item.empty() ? Value() : item[result.getResultNumber()];
+           }));
+  return status;
+}
+
+Item Combiner::apply(ArrayRef<Value> lhs, ArrayRef<Value> rhs) {
   if (failed(status))
-    return lhs;
-  SmallVector<Value, 4> arguments(lhs.begin(), lhs.end());
+    return Item(lhs);
+  SmallVector<Value, 4> arguments(lhs);
   llvm::append_range(arguments, rhs);
   if (soleOp) {
     if (auto results = emitScalarOp(b, soleOp, arguments); succeeded(results))
       return Item(std::move(*results));
-  } else if (auto results = b.inlineRegion(region, arguments);
+  } else if (auto results = b.inlineRegion(op->getRegion(0), arguments);
              succeeded(results)) {
     return Item(std::move(*results));
   }
   status = failure();
-  return lhs;
+  return Item(lhs);
+}
+
+Item Combiner::operator()(const Item &lhs, const Item &rhs) {
+  if (!hasFlags)
+    return apply(lhs, rhs);
+  Value bothReal = b.bitAnd(lhs.back(), rhs.back());
+  Item combined = b.computeIf(bothReal, [&]() -> SmallVector<Value> {
+    return apply(ArrayRef(lhs).drop_back(), ArrayRef(rhs).drop_back());
+  });
+  combined.push_back(bothReal);
+  return selectItem(b, bothReal, combined, selectItem(b, lhs.back(), lhs, rhs));
 }
 
 Item Combiner::combineSymmetrically(const Item &lhs, const Item &rhs) {

@@ -11,10 +11,6 @@ namespace tegula::lowering {
 /// One register of each of an op's tiles. Empty for a dead register.
 using Item = SmallVector<Value, 2>;
 
-/// The registers of tiles that share a layout.
-SmallVector<Item> readItems(Lowering &b, ValueRange tiles);
-void bindItems(Lowering &b, ValueRange tiles, ArrayRef<Item> items);
-
 /// A null `condition` stands for true.
 Item selectItem(Emitter &b, Value condition, const Item &onTrue,
                 const Item &onFalse);
@@ -33,19 +29,24 @@ Value isInside(Lowering &b, const Layout &layout, unsigned axis,
 
 /// Carries out `plan`, barrier included. For each of `items`, returns that of
 /// every member of the thread's group.
-SmallVector<SmallVector<Item>> exchangeItems(Lowering &b, const Exchange &plan,
+SmallVector<SmallVector<Item>> exchangeItems(Lowering &b,
+                                             const GroupExchange &plan,
                                              Value scratch,
                                              ArrayRef<Item> items);
 
 /// The region of a reduction or a scan.
 class Combiner {
 public:
-  Combiner(Lowering &b, Region &region)
-      : b(b), region(region), soleOp(getSoleOp(region)) {}
+  Combiner(Lowering &b, Operation *op)
+      : b(b), op(op), soleOp(getSoleOp(op->getRegion(0))),
+        hasFlags(flagsPadding(op)) {}
 
-  /// After an error this returns `lhs`, and getStatus tells.
+  /// The item of each register of the op's sources.
+  SmallVector<Item> readSources();
+  /// Fails if the region could not be lowered.
+  LogicalResult bindResults(ArrayRef<Item> items);
+
   Item operator()(const Item &lhs, const Item &rhs);
-  LogicalResult getStatus() const { return status; }
 
   /// Gives the same bits as in a thread that has the operands the other way
   /// round. Only for a combiner with a known identity.
@@ -55,9 +56,12 @@ public:
   Item getIdentity();
 
 private:
+  Item apply(ArrayRef<Value> lhs, ArrayRef<Value> rhs);
+
   Lowering &b;
-  Region &region;
+  Operation *op;
   Operation *soleOp;
+  bool hasFlags;
   LogicalResult status = success();
 };
 

@@ -18,8 +18,8 @@ class Reduction {
 public:
   Reduction(Lowering &b, tile::ReduceOp op)
       : b(b), op(op), plan(op), layout(getLayout(op.getSrcs().front())),
-        axisBits(layout.getShape().getMask(op.getAxis())),
-        combine(b, op.getCombiner()), identity(combine.getIdentity()) {}
+        axisBits(layout.getShape().getMask(op.getAxis())), combine(b, op),
+        identity(combine.getIdentity()) {}
 
   LogicalResult run();
 
@@ -139,7 +139,7 @@ void Reduction::reduceLanes(SmallVector<Item> &rows) {
 }
 
 void Reduction::reduceWarps(SmallVector<Item> &rows) {
-  const Exchange &exchange = *plan.exchange;
+  const GroupExchange &exchange = *plan.exchange;
   auto gathered = exchangeItems(b, exchange, b.getSharedMemory(op), rows);
   uint32_t warpBits = 0;
   for (uint32_t bit : exchange.memberBits)
@@ -168,7 +168,7 @@ Item Reduction::fetchRow(ArrayRef<Item> rows, unsigned row) {
 }
 
 LogicalResult Reduction::run() {
-  SmallVector<Item> registers = readItems(b, op.getSrcs());
+  SmallVector<Item> registers = combine.readSources();
   uint32_t rowBits = layout.getRegister(~axisBits);
   SmallVector<Item> results(1u << llvm::popcount(rowBits));
 
@@ -187,8 +187,7 @@ LogicalResult Reduction::run() {
 
   for (auto [row, reg] : llvm::enumerate(destinations))
     results[reg] = fetchRow(rows, row);
-  bindItems(b, op.getResults(), results);
-  return combine.getStatus();
+  return combine.bindResults(results);
 }
 
 LogicalResult lower(Lowering &b, tile::ReduceOp op) {

@@ -28,7 +28,7 @@ class Scan {
 public:
   Scan(Lowering &b, tile::ScanOp op)
       : b(b), op(op), plan(op), layout(getLayout(op.getSrcs().front())),
-        reverse(op.getReverse()), combine(b, op.getCombiner()) {}
+        reverse(op.getReverse()), combine(b, op) {}
 
   LogicalResult run();
 
@@ -169,7 +169,7 @@ Scan::Prefixes Scan::scanLanes(unsigned level, const Totals &totals) {
 
 Scan::Prefixes Scan::scanWarps(unsigned level, const Totals &totals) {
   const Level &bits = plan.levels[level];
-  const Exchange &exchange = *bits.exchange;
+  const GroupExchange &exchange = *bits.exchange;
   SmallVector<unsigned> live;
   SmallVector<Item> items;
   for (auto [reg, total] : llvm::enumerate(totals)) {
@@ -220,12 +220,11 @@ Scan::Prefixes Scan::scanWarps(unsigned level, const Totals &totals) {
 }
 
 LogicalResult Scan::run() {
-  SmallVector<Item> items = readItems(b, op.getSrcs());
+  SmallVector<Item> items = combine.readSources();
   if (!plan.levels.empty())
     items = llvm::map_to_vector(scan(0, items),
                                 [](const Prefix &all) { return all.item; });
-  bindItems(b, op.getResults(), items);
-  return combine.getStatus();
+  return combine.bindResults(items);
 }
 
 LogicalResult lower(Lowering &b, tile::ScanOp op) { return Scan(b, op).run(); }

@@ -18,9 +18,14 @@ constexpr uint32_t kLaneMask = kWarpSize - 1;
 /// The commutative op that is all of `combiner`, or null.
 mlir::Operation *getSoleOp(mlir::Region &combiner);
 
+/// Whether the combiner of a reduction or scan must not even run on padding,
+/// because it loops or has effects. Each item then ends in a flag that tells
+/// whether it is real.
+bool flagsPadding(mlir::Operation *op);
+
 /// One trip through scratch, after which each thread has the items of all the
 /// members of its group.
-struct Exchange {
+struct GroupExchange {
   /// The thread bits that number a group's members, lowest first, each alone.
   llvm::SmallVector<uint32_t> memberBits;
   /// The thread bits that tell groups apart.
@@ -31,8 +36,8 @@ struct Exchange {
 
   unsigned getNumMembers() const { return 1u << memberBits.size(); }
   unsigned getNumGroups() const { return 1u << llvm::popcount(groupBits); }
-  /// The bytes for items that have one value of each of `types`.
-  unsigned getBytes(mlir::TypeRange types) const;
+  /// The bytes for items that have one value for each result of `op`.
+  unsigned getBytes(mlir::Operation *op) const;
 };
 
 /// A reduction combines registers, then lanes, then warps. A *row* is what one
@@ -47,7 +52,7 @@ struct ReducePlan {
   /// At this many of the first lane bits, the two lanes each keep half of their
   /// rows, which halves the shuffles of the later steps.
   unsigned numSplits = 0;
-  std::optional<Exchange> exchange;
+  std::optional<GroupExchange> exchange;
 };
 
 /// A scan works through the axis in levels, lowest index bits first.
@@ -61,7 +66,7 @@ struct ScanPlan {
     /// Zero for registers.
     uint32_t threadBits = 0;
     /// Only for warps.
-    std::optional<Exchange> exchange;
+    std::optional<GroupExchange> exchange;
     unsigned scratchOffset = 0;
   };
 
@@ -74,7 +79,7 @@ struct ScanPlan {
 bool gathersByShuffles(tile::GatherOp op);
 
 /// How the copies in other warps learn the result of an atomic op, if any must.
-std::optional<Exchange> planAtomicResult(mlir::Value result);
+std::optional<GroupExchange> planAtomicResult(mlir::Value result);
 
 } // namespace tegula
 
