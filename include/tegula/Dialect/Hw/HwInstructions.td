@@ -371,7 +371,7 @@ def Hw_WgmmaFenceOp : Hw_Op<"wgmma_fence"> {
     computing them after the fence.
 
     ```mlir
-    %pinned:2 = hw.wgmma_fence %c0, %c1 : f32, f32
+    %pinned:2 = hw.wgmma_fence[%c0, %c1] : f32, f32
     ```
   }];
   let arguments = (ins Variadic<Hw_Register>:$inputs);
@@ -382,8 +382,9 @@ def Hw_WgmmaFenceOp : Hw_Op<"wgmma_fence"> {
       $_state.addOperands(inputs);
       $_state.addTypes(inputs.getTypes());
     }]>];
-  let assemblyFormat =
-      "$inputs attr-dict `` custom<Carried>(type($inputs), type($outputs))";
+  let assemblyFormat = [{
+    `[` $inputs `]` attr-dict `` custom<Carried>(type($inputs), type($outputs))
+  }];
   let hasVerifier = 1;
 }
 
@@ -395,7 +396,7 @@ def Hw_WgmmaWaitOp : Hw_Op<"wgmma_wait"> {
     LLVM from using them before the wait.
 
     ```mlir
-    %done:2 = hw.wgmma_wait pending 0 %d#0, %d#1 : f32, f32
+    %done:2 = hw.wgmma_wait pending 0 [%d#0, %d#1] : f32, f32
     ```
   }];
   let arguments = (ins Variadic<Hw_Register>:$inputs,
@@ -406,7 +407,7 @@ def Hw_WgmmaWaitOp : Hw_Op<"wgmma_wait"> {
       build($_builder, $_state, inputs.getTypes(), inputs, pending);
     }]>];
   let assemblyFormat = [{
-    `pending` $pending $inputs attr-dict ``
+    `pending` $pending ` ` `[` $inputs `]` attr-dict ``
     custom<Carried>(type($inputs), type($outputs))
   }];
   let hasVerifier = 1;

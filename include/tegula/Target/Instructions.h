@@ -1,0 +1,19 @@
+//===- Instructions.h - The PTX of the hw instructions ----------*- C++ -*-===//
+
+#ifndef TEGULA_TARGET_INSTRUCTIONS_H
+#define TEGULA_TARGET_INSTRUCTIONS_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace tegula {
+
+/// Rewrites every hw instruction to inline assembly, intrinsics or calls of
+/// `vprintf` and `__assertfail`.
+mlir::LogicalResult lowerInstructionsToPtx(mlir::ModuleOp module);
+
+/// Makes the former available to tegula-opt as `--lower-instructions`.
+void registerLowerInstructionsPass();
+
+} // namespace tegula
+
+#endif // TEGULA_TARGET_INSTRUCTIONS_H

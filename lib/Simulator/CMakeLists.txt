@@ -1,0 +1,31 @@
+find_library(TEGULA_BOOST_CONTEXT libboost_context.a REQUIRED)
+
+tegula_add_library(TegulaSimulatorRuntime NO_PCH
+  SOURCES
+    Runtime/Atomics.cpp
+    Runtime/Barriers.cpp
+    Runtime/Block.cpp
+    Runtime/Copies.cpp
+    Runtime/Debugging.cpp
+    Runtime/Fiber.cpp
+    Runtime/GlobalMemory.cpp
+    Runtime/GlobalRaces.cpp
+    Runtime/Launch.cpp
+    Runtime/Libdevice.cpp
+    Runtime/Numbers.cpp
+    Runtime/Ordering.cpp
+    Runtime/SharedMemory.cpp
+    Runtime/TensorCores.cpp
+    Runtime/Warp.cpp
+  DEPENDS "${TEGULA_BOOST_CONTEXT}"
+)
+
+tegula_add_library(TegulaSimulator
+  SOURCES
+    Executable.cpp
+    HostArithmetic.cpp
+    HostEmitter.cpp
+    HostInstructions.cpp
+    InFlight.cpp
+  DEPENDS TegulaSimulatorRuntime TegulaTarget
+)

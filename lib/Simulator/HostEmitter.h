@@ -1,0 +1,153 @@
+//===- HostEmitter.h - Per-thread code to LLVM IR for the host --*- C++ -*-===//
+//
+// The output is for LLVM's unoptimizing instruction selector, which is several
+// times quicker than the other but knows only plain scalar code. So vectors and
+// structs become lists of scalars, f16 and bf16 become i16, pointers become
+// i64, and whatever is more than an instruction becomes a call of the runtime.
+// No result is poison and nothing traps.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TEGULA_SIMULATOR_HOSTEMITTER_H
+#define TEGULA_SIMULATOR_HOSTEMITTER_H
+
+#include "InFlight.h"
+#include "Runtime/HostFunction.h"
+#include "Runtime/Instructions.h"
+#include "tegula/Dialect/Hw/HwInstructions.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/Support/StringSaver.h"
+
+#include <deque>
+
+namespace tegula::sim {
+
+/// What the emitted code points to. It must outlive that code.
+struct SiteStorage {
+  llvm::BumpPtrAllocator allocator;
+  std::deque<CallStack> stacks;
+};
+
+class HostEmitter {
+public:
+  HostEmitter(mlir::LLVM::LLVMFuncOp kernel, const KernelInfo &info,
+              llvm::Module &module, SiteStorage &storage);
+
+  /// Defines `name`, a function of the type of `Program::entry`.
+  mlir::LogicalResult emit(llvm::StringRef name);
+  /// An upper bound on the stack frame of that function.
+  size_t getFrameBytes() const;
+
+private:
+  using Scalar = llvm::Value *;
+  using Scalars = llvm::SmallVector<Scalar, 2>;
+
+  // HostEmitter.cpp: values, control flow, aggregates and plain memory ops.
+  mlir::LogicalResult emitOp(mlir::Operation *op);
+  bool emitTerminator(mlir::Operation *op);
+  bool emitStructuralOp(mlir::Operation *op);
+  bool emitConstant(mlir::LLVM::ConstantOp op);
+  bool emitAddress(mlir::LLVM::GEPOp op);
+  bool emitAccess(mlir::Operation *op, mlir::Value pointer, mlir::Value stored,
+                  std::optional<uint64_t> alignment);
+  void emitBitcast(mlir::LLVM::BitcastOp op);
+  void declareBlock(mlir::Block &block);
+  llvm::BasicBlock *emitEdge(mlir::Block *target, mlir::ValueRange operands);
+
+  llvm::Type *getHostType(mlir::Type scalarType);
+  llvm::SmallVector<llvm::Type *, 2> getHostTypes(mlir::TypeRange types);
+  /// The value's only scalar, or `absent` for a null value.
+  Scalar get(mlir::Value value, Scalar absent = nullptr);
+  Scalars getAll(mlir::ValueRange values);
+  /// Distributes scalars over the op's results.
+  void define(mlir::Operation *op, llvm::ArrayRef<Scalar> scalars);
+
+  /// Makes a place in the frame.
+  Scalar allocate(unsigned bytes);
+  void storeAll(Scalar pointer, llvm::ArrayRef<Scalar> scalars);
+  Scalars loadAll(Scalar pointer, mlir::TypeRange types);
+
+  /// Narrow integers are zero-extended to the function's parameters.
+  Scalar call(const HostFunction &function, llvm::ArrayRef<Scalar> arguments);
+  template <typename T> Scalar constant(T value) {
+    return builder.getInt32(static_cast<uint32_t>(value));
+  }
+  /// The address of a lasting copy of `site`, made for `op`.
+  template <typename SiteT> Scalar addSite(mlir::Operation *op, SiteT site) {
+    site.stack = getStack(op->getLoc());
+    return builder.getInt64(
+        reinterpret_cast<uintptr_t>(new (storage.allocator) SiteT(site)));
+  }
+  Scalar addSite(mlir::Operation *op, const char *name) {
+    return addSite(op, Site{nullptr, name});
+  }
+  const CallStack *getStack(mlir::Location location);
+
+  // HostArithmetic.cpp: elementwise ops. These return null if they cannot.
+  bool emitElementwise(mlir::Operation *op);
+  Scalar emitIntegerOp(mlir::Operation *op, llvm::ArrayRef<Scalar> in);
+  Scalar emitFloatOp(mlir::Operation *op, llvm::ArrayRef<Scalar> in,
+                     unsigned lane);
+  Scalar emitCast(mlir::Operation *op, Scalar in);
+  Scalar emitIntrinsic(mlir::Operation *op, llvm::StringRef name,
+                       llvm::ArrayRef<Scalar> in);
+  Scalar emitContracted(mlir::Operation *op, unsigned lane);
+  Scalar emitDivision(llvm::Instruction::BinaryOps opcode, Scalar a, Scalar b);
+  Scalar emitShift(llvm::Instruction::BinaryOps opcode, Scalar a, Scalar b);
+  Scalar emitApprox(hw::ApproxOp op, llvm::ArrayRef<Scalar> in);
+  Scalar emitMath(llvm::StringRef name, mlir::Type type,
+                  llvm::ArrayRef<Scalar> in);
+  Scalar emitLibdeviceCall(mlir::LLVM::CallOp op, llvm::ArrayRef<Scalar> in);
+  Scalar toInteger(Scalar in, mlir::Type from, mlir::Type to, bool isSigned);
+  Scalar select(Scalar condition, Scalar onTrue, Scalar onFalse);
+  /// From f16 or bf16 to float, and from float or double to `type`.
+  Scalar widen(Scalar value, mlir::Type type);
+  Scalar round(Scalar value, mlir::Type type);
+
+  // HostInstructions.cpp: hw and nvvm ops.
+  bool emitHwOp(mlir::Operation *op);
+  bool emitNvvmOp(mlir::Operation *op);
+  bool emitWarpOp(mlir::Operation *op);
+  void emitLoad(hw::LoadOp op);
+  void emitStore(hw::StoreOp op);
+  template <typename OpT>
+  void emitAtomic(OpT op, Combiner combiner, mlir::ValueRange values);
+  void emitWgmma(hw::WgmmaOp op);
+  void emitCarry(mlir::Operation *op, bool waits);
+  void emitCvtFp8(hw::CvtFp8Op op);
+  void emitPrint(hw::PrintOp op);
+  template <typename OpT> bool emitTma(OpT op, mlir::Value shared);
+  void checkAccumulators(mlir::Operation *op);
+  void emitIf(mlir::Value predicate, llvm::function_ref<void()> body);
+  Scalar addText(mlir::Operation *op, const char *name, llvm::StringRef text);
+
+  mlir::LLVM::LLVMFuncOp kernel;
+  const KernelInfo &info;
+  llvm::Module &module;
+  SiteStorage &storage;
+  llvm::IRBuilder<> builder;
+  bool contracts;
+
+  llvm::Function *function = nullptr;
+  Scalar thread = nullptr;
+  /// Holds the registers that one call of the runtime takes and gives.
+  Scalar scratch = nullptr;
+  size_t allocatedBytes = 0;
+  llvm::DenseMap<mlir::Value, Scalars> values;
+  llvm::DenseMap<mlir::Block *, llvm::BasicBlock *> blocks;
+  llvm::DenseMap<mlir::Location, const CallStack *> stacks;
+
+  InFlight inFlight;
+  /// For the values that `inFlight` watches: the number of the wgmma that is
+  /// writing them, or 0.
+  llvm::DenseMap<mlir::Value, Scalar> writers;
+  /// Within the current block: the writers already checked, and the places that
+  /// hold a wgmma's results, under the first of them.
+  llvm::DenseSet<Scalar> checkedWriters;
+  llvm::DenseMap<Scalar, std::pair<Scalar, Scalars>> accumulators;
+};
+
+} // namespace tegula::sim
+
+#endif // TEGULA_SIMULATOR_HOSTEMITTER_H

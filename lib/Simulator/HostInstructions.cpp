@@ -1,0 +1,447 @@
+//===- HostInstructions.cpp - hw and nvvm ops as calls of the runtime -----===//
+
+#include "HostEmitter.h"
+#include "Runtime/Numbers.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace tegula;
+using namespace tegula::sim;
+using Scalar = llvm::Value *;
+
+static Element getElement(Type type) {
+  return llvm::TypeSwitch<Type, Element>(type)
+      .Case([](IntegerType integer) {
+        return static_cast<Element>(llvm::Log2_32(integer.getWidth() / 8));
+      })
+      .Case([](Float8E4M3FNType) { return Element::E4M3; })
+      .Case([](Float8E5M2Type) { return Element::E5M2; })
+      .Case([](Float16Type) { return Element::F16; })
+      .Case([](BFloat16Type) { return Element::BF16; })
+      .Case([](Float64Type) { return Element::F64; })
+      .Default([](Type) { return Element::F32; });
+}
+
+/// For the kinds of hw.atomic and of nvvm.redux.sync.
+static Combiner getCombiner(StringRef kind) {
+  return llvm::StringSwitch<Combiner>(kind)
+      .Case("add", Combiner::Add)
+      .Case("fadd", Combiner::FloatAdd)
+      .Case("and", Combiner::And)
+      .Case("or", Combiner::Or)
+      .Case("xor", Combiner::Xor)
+      .Case("max", Combiner::Max)
+      .Case("min", Combiner::Min)
+      .Case("umax", Combiner::UnsignedMax)
+      .Case("umin", Combiner::UnsignedMin)
+      .Default(Combiner::Exchange);
+}
+
+/// An access of `count` values of one type, aligned to its size.
+static AccessSite getAccess(const char *name, Type type, size_t count) {
+  auto bytes = static_cast<uint32_t>(count * hw::getValueBits(type) / 8);
+  return {{nullptr, name}, bytes, bytes};
+}
+
+void HostEmitter::emitIf(Value predicate, llvm::function_ref<void()> body) {
+  if (!predicate)
+    return body();
+  llvm::BasicBlock *next = builder.GetInsertBlock()->getNextNode();
+  auto *then =
+      llvm::BasicBlock::Create(module.getContext(), "", function, next);
+  auto *after =
+      llvm::BasicBlock::Create(module.getContext(), "", function, next);
+  builder.CreateCondBr(get(predicate), then, after);
+  builder.SetInsertPoint(then);
+  body();
+  builder.CreateBr(after);
+  builder.SetInsertPoint(after);
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+void HostEmitter::emitLoad(hw::LoadOp op) {
+  Scalar active = get(op.getPred(), builder.getTrue());
+  Scalar site = addSite(
+      op, getAccess("load", op.getResult(0).getType(), op.getNumResults()));
+  Scalar memory = call(op.getIsVolatile() ? rt::loadVolatile : rt::loadGlobal,
+                       {thread, site, get(op.getAddress()), active});
+  Scalars words = loadAll(memory, op.getResultTypes());
+  for (auto [word, fill] : llvm::zip(words, getAll(op.getFill()))) {
+    auto *known = dyn_cast<llvm::Constant>(fill);
+    if (!known || !known->isNullValue())
+      word = select(active, word, fill);
+  }
+  define(op, words);
+}
+
+void HostEmitter::emitStore(hw::StoreOp op) {
+  ValueRange words = op.getWords();
+  Scalar site =
+      addSite(op, getAccess("store", words[0].getType(), words.size()));
+  Scalar memory =
+      call(hw::isShared(op.getAddress()) ? rt::storeShared : rt::storeGlobal,
+           {thread, site, get(op.getAddress()),
+            get(op.getPred(), builder.getTrue())});
+  storeAll(memory, getAll(words));
+}
+
+template <typename OpT>
+void HostEmitter::emitAtomic(OpT op, Combiner combiner, ValueRange operands) {
+  Type type = operands[0].getType();
+  size_t count = combiner == Combiner::CompareAndSwap ? 1 : operands.size();
+  StringRef sem = op.getSem();
+  Scalar site =
+      addSite(op, AtomicSite{getAccess("atomic", type, count), combiner,
+                             getElement(type), hw::isShared(op.getAddress()),
+                             sem == "acquire" || sem == "acq_rel",
+                             sem == "release" || sem == "acq_rel"});
+  storeAll(scratch, getAll(operands));
+  emitIf(op.getPred(), [&] {
+    call(rt::atomic, {thread, site, get(op.getAddress()), scratch});
+  });
+  define(op, loadAll(scratch, op->getResultTypes()));
+}
+
+template <typename OpT> bool HostEmitter::emitTma(OpT op, Value shared) {
+  // The runtime trusts the map's number and rank.
+  auto map = dyn_cast<BlockArgument>(op.getMap());
+  if (!map || !map.getOwner()->isEntryBlock() ||
+      map.getArgNumber() < info.parameters.size())
+    return false;
+  size_t index = map.getArgNumber() - info.parameters.size();
+  if (info.tensorMaps[index].box.size() != op.getCoords().size())
+    return false;
+  emitIf(op.getPred(), [&] {
+    storeAll(scratch, getAll(op.getCoords()));
+    if constexpr (std::is_same_v<OpT, hw::TmaLoadOp>)
+      call(rt::tmaLoad, {thread, addSite(op, "TMA load"), get(shared),
+                         constant(index), scratch, get(op.getBarrier())});
+    else
+      call(rt::tmaStore, {thread, addSite(op, "TMA store"), get(shared),
+                          constant(index), scratch});
+  });
+  return true;
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+void HostEmitter::emitWgmma(hw::WgmmaOp op) {
+  // A chain of wgmmas works in one place, and loads that nothing else uses are
+  // dropped.
+  Scalars inputs = getAll(op.getAccumulators());
+  auto previous = accumulators.find(inputs.empty() ? nullptr : inputs[0]);
+  Scalar place = nullptr;
+  if (previous != accumulators.end() && previous->second.second == inputs) {
+    place = previous->second.first;
+    accumulators.erase(previous);
+  } else {
+    place = allocate(4 * op.getNumResults());
+    storeAll(place, inputs);
+  }
+
+  Scalar a = get(op.getA()[0]);
+  if (op.hasRegisterA())
+    storeAll(a = scratch, getAll(op.getA()));
+  Scalar site = addSite(op, ProductSite{{nullptr, "wgmma"},
+                                        getElement(op.getAType()),
+                                        getElement(op.getBType()),
+                                        op.getN(),
+                                        !inputs.empty(),
+                                        op.hasRegisterA(),
+                                        op.getTransposeA(),
+                                        op.getTransposeB()});
+  Scalar number = call(rt::wgmma, {thread, site, a, get(op.getB()), place});
+  Scalars results = loadAll(place, op.getResultTypes());
+  define(op, results);
+  accumulators[results[0]] = {place, results};
+  for (Value result : op.getResults())
+    if (inFlight.isWatched(result))
+      writers[result] = number;
+}
+
+void HostEmitter::emitCarry(Operation *op, bool waits) {
+  define(op, getAll(op->getOperands()));
+  llvm::SmallDenseMap<Scalar, Scalar> afterWait;
+  for (auto [input, output] : llvm::zip(op->getOperands(), op->getResults())) {
+    if (!inFlight.isWatched(output))
+      continue;
+    Scalar writer = writers.at(input);
+    Scalar &after = afterWait[writer];
+    if (!after)
+      after = waits ? call(rt::keepIfRunning, {thread, writer}) : writer;
+    writers[output] = after;
+  }
+}
+
+void HostEmitter::checkAccumulators(Operation *op) {
+  for (OpOperand &use : op->getOpOperands()) {
+    if (!inFlight.isDoubtful(use))
+      continue;
+    Scalar writer = writers.at(use.get());
+    if (checkedWriters.insert(writer).second)
+      call(rt::useAccumulator, {thread, addSite(op, "use"), writer});
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// The rest of hw
+//===----------------------------------------------------------------------===//
+
+void HostEmitter::emitCvtFp8(hw::CvtFp8Op op) {
+  bool isE4M3 = isa<Float8E4M3FNType>(op.getFormat());
+  Scalars in = getAll(op.getInputs()), halves;
+  for (unsigned i = 0; i < 2; ++i) {
+    if (op.packs()) {
+      halves.push_back(call(isE4M3 ? roundToE4M3 : roundToE5M2,
+                            widen(in[i], op.getOperand(i).getType())));
+      continue;
+    }
+    Scalar byte = builder.CreateAnd(builder.CreateLShr(in[0], 8ull * i), 0xff);
+    halves.push_back(round(call(isE4M3 ? extendE4M3 : extendE5M2, byte),
+                           op.getResult(i).getType()));
+  }
+  if (op.packs())
+    halves = {builder.CreateTrunc(
+        builder.CreateOr(halves[0], builder.CreateShl(halves[1], 8)),
+        builder.getInt16Ty())};
+  define(op, halves);
+}
+
+Scalar HostEmitter::addText(Operation *op, const char *name, StringRef text) {
+  return addSite(
+      op, TextSite{{nullptr, name},
+                   llvm::StringSaver(storage.allocator).save(text).data()});
+}
+
+void HostEmitter::emitPrint(hw::PrintOp op) {
+  Scalars words;
+  for (Value value : op.getArgs()) {
+    Scalar word = get(value);
+    if (isa<FloatType>(value.getType()))
+      word = builder.CreateFPExt(word, builder.getDoubleTy());
+    else if (isa<LLVM::LLVMPointerType>(value.getType()))
+      word = call(rt::getAddress, {thread, word});
+    else
+      word = builder.CreateZExt(word, builder.getInt64Ty());
+    words.push_back(word);
+  }
+  storeAll(scratch, words);
+  call(rt::print, {addText(op, "print", op.getFormat()), scratch});
+}
+
+bool HostEmitter::emitHwOp(Operation *op) {
+  if (auto load = dyn_cast<hw::TmaLoadOp>(op))
+    return emitTma(load, load.getDestination());
+  if (auto store = dyn_cast<hw::TmaStoreOp>(op))
+    return emitTma(store, store.getSource());
+
+  auto callOnBarrier = [&](auto op, const HostFunction &callee,
+                           const char *name, auto... rest) {
+    emitIf(op.getPred(), [&] {
+      call(callee, {thread, addSite(op, name), get(op.getBarrier()), rest...});
+    });
+  };
+  bool isKnown = true;
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](hw::LoadOp op) { emitLoad(op); })
+      .Case([&](hw::StoreOp op) { emitStore(op); })
+      .Case([&](hw::AtomicOp op) {
+        emitAtomic(op, getCombiner(op.getKind()), op.getValues());
+      })
+      .Case([&](hw::AtomicCASOp op) {
+        emitAtomic(op, Combiner::CompareAndSwap,
+                   {op.getExpected(), op.getValue()});
+      })
+      .Case([&](hw::CpAsyncOp op) {
+        uint32_t bytes = op.getBytes();
+        Scalar site =
+            addSite(op, AccessSite{{nullptr, "cp.async"}, bytes, bytes});
+        emitIf(op.getPred(), [&] {
+          call(rt::cpAsync,
+               {thread, site, get(op.getDestination()), get(op.getSource()),
+                get(op.getSourceBytes(), constant(bytes))});
+        });
+      })
+      .Case([&](hw::CpAsyncArriveOp op) {
+        callOnBarrier(op, rt::cpAsyncArrive, "mbarrier arrival");
+      })
+      .Case([&](hw::MBarrierInitOp op) {
+        callOnBarrier(op, rt::mbarrierInit, "mbarrier initialization",
+                      constant(op.getCount()));
+      })
+      .Case([&](hw::MBarrierArriveOp op) {
+        callOnBarrier(op, rt::mbarrierArrive, "mbarrier arrival",
+                      get(op.getExpectBytes(), constant(0)));
+      })
+      .Case([&](hw::MBarrierWaitOp op) {
+        callOnBarrier(op, rt::mbarrierWait, "mbarrier wait",
+                      get(op.getParity()));
+      })
+      .Case([&](hw::MmaOp op) {
+        Scalars registers = getAll(op.getAccumulators());
+        registers.append(getAll(op.getA()));
+        registers.append(getAll(op.getB()));
+        storeAll(scratch, registers);
+        ProductSite site{{nullptr, "mma.sync"},
+                         getElement(op.getAType()),
+                         getElement(op.getBType()),
+                         /*n=*/8,
+                         /*accumulates=*/true};
+        call(rt::mma, {thread, addSite(op, site), scratch});
+        define(op, loadAll(scratch, op.getResultTypes()));
+      })
+      .Case([&](hw::WgmmaOp op) { emitWgmma(op); })
+      .Case([&](hw::WgmmaFenceOp op) { emitCarry(op, /*waits=*/false); })
+      .Case([&](hw::WgmmaWaitOp op) {
+        call(rt::wgmmaWait,
+             {thread, addSite(op, "wgmma wait"), constant(op.getPending()),
+              constant(!op.getInputs().empty())});
+        emitCarry(op, /*waits=*/true);
+      })
+      .Case([&](hw::CvtFp8Op op) { emitCvtFp8(op); })
+      .Case(
+          [&](hw::PrintOp op) { emitIf(op.getPred(), [&] { emitPrint(op); }); })
+      .Case([&](hw::AssertFailOp op) {
+        Scalar site = addText(op, "assertion", op.getMessage());
+        emitIf(op.getPred(), [&] { call(rt::failAssertion, {thread, site}); });
+      })
+      .Case([&](hw::ExpectOp op) {
+        call(rt::expect, {thread, addText(op, "hint", op.getMessage()),
+                          get(op.getCondition())});
+      })
+      .Default([&](Operation *) { isKnown = false; });
+  return isKnown;
+}
+
+//===----------------------------------------------------------------------===//
+// nvvm
+//===----------------------------------------------------------------------===//
+
+static std::optional<rt::Special> getSpecialRegister(Operation *op) {
+  using rt::Special;
+  return llvm::TypeSwitch<Operation *, std::optional<Special>>(op)
+      .Case([](NVVM::ThreadIdXOp) { return Special::ThreadId; })
+      .Case([](NVVM::LaneIdOp) { return Special::LaneId; })
+      .Case([](NVVM::BlockDimXOp) { return Special::ThreadCount; })
+      .Case([](NVVM::BlockIdXOp) { return Special::ProgramX; })
+      .Case([](NVVM::BlockIdYOp) { return Special::ProgramY; })
+      .Case([](NVVM::BlockIdZOp) { return Special::ProgramZ; })
+      .Case([](NVVM::GridDimXOp) { return Special::GridX; })
+      .Case([](NVVM::GridDimYOp) { return Special::GridY; })
+      .Case([](NVVM::GridDimZOp) { return Special::GridZ; })
+      .Case([](NVVM::GlobalTimerOp) { return Special::Timer; })
+      .Default([](Operation *) { return std::optional<Special>(); });
+}
+
+template <typename OpT> static bool isPlainMatrix(OpT op) {
+  return op.getShape().getM() == 8 && op.getShape().getN() == 8 &&
+         op.getEltType() == NVVM::LdStMatrixEltType::B16;
+}
+
+// The enumerations of rt:: are in the order of nvvm's.
+bool HostEmitter::emitWarpOp(Operation *op) {
+  auto collective = [&](const HostFunction &callee, const char *name,
+                        auto... arguments) {
+    Scalar word = call(callee, {thread, addSite(op, name), arguments...});
+    if (op->getNumResults() == 0)
+      return true;
+    llvm::Type *type = getHostType(op->getResult(0).getType());
+    define(op, builder.CreateTruncOrBitCast(word, type));
+    return true;
+  };
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case([&](NVVM::ShflOp op) {
+        return !op.getReturnValueAndIsValid() &&
+               collective(rt::shuffle, "shuffle", constant(op.getKind()),
+                          get(op.getThreadMask()),
+                          builder.CreateBitCast(get(op.getVal()),
+                                                builder.getInt32Ty()),
+                          get(op.getOffset()), get(op.getMaskAndClamp()));
+      })
+      .Case([&](NVVM::VoteSyncOp op) {
+        return collective(rt::vote, "vote", constant(op.getKind()),
+                          get(op.getMask()), get(op.getPred()));
+      })
+      .Case([&](NVVM::ReduxOp op) {
+        Combiner combiner = getCombiner(stringifyReduxKind(op.getKind()));
+        return op.getType().isInteger() &&
+               collective(rt::reduce, "warp reduction", constant(combiner),
+                          get(op.getMaskAndClamp()), get(op.getVal()));
+      })
+      .Case([&](NVVM::ElectSyncOp op) {
+        return collective(rt::elect, "election",
+                          get(op.getMembermask(), constant(~0u)));
+      })
+      .Case([&](NVVM::SyncWarpOp op) {
+        return collective(rt::syncWarp, "warp barrier", get(op.getMask()));
+      })
+      .Case([&](NVVM::BarrierOp op) {
+        return !op.getReductionOp() &&
+               collective(rt::barrier, "barrier",
+                          get(op.getBarrierId(), constant(0)),
+                          get(op.getNumberOfThreads(), constant(info.threads)));
+      })
+      .Case([&](NVVM::Barrier0Op) {
+        return collective(rt::barrier, "barrier", constant(0),
+                          constant(info.threads));
+      })
+      .Case([&](NVVM::LdMatrixOp op) {
+        if (!isPlainMatrix(op))
+          return false;
+        call(rt::loadMatrix,
+             {thread, addSite(op, "ldmatrix"), get(op.getPtr()),
+              constant(op.getNum()),
+              constant(op.getLayout() == NVVM::MMALayout::col), scratch});
+        define(op, loadAll(scratch, op.getType()));
+        return true;
+      })
+      .Case([&](NVVM::StMatrixOp op) {
+        storeAll(scratch, getAll(op.getSources()));
+        return isPlainMatrix(op) &&
+               collective(rt::storeMatrix, "stmatrix", get(op.getPtr()),
+                          constant(op.getSources().size()),
+                          constant(op.getLayout() == NVVM::MMALayout::col),
+                          scratch);
+      })
+      .Default([](Operation *) { return false; });
+}
+
+bool HostEmitter::emitNvvmOp(Operation *op) {
+  if (std::optional<rt::Special> special = getSpecialRegister(op)) {
+    Scalar value = call(rt::readSpecial, {thread, constant(*special)});
+    llvm::Type *type = getHostType(op->getResult(0).getType());
+    define(op, builder.CreateTrunc(value, type));
+    return true;
+  }
+  auto run = [&](const HostFunction &callee, auto... arguments) {
+    call(callee, {thread, constant(arguments)...});
+    return true;
+  };
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case([&](NVVM::CpAsyncCommitGroupOp) { return run(rt::cpAsyncCommit); })
+      .Case([&](NVVM::CpAsyncWaitGroupOp op) {
+        return run(rt::cpAsyncWait, op.getN());
+      })
+      .Case([&](NVVM::CpAsyncBulkCommitGroupOp) { return run(rt::bulkCommit); })
+      .Case([&](NVVM::CpAsyncBulkWaitGroupOp op) {
+        return run(rt::bulkWait, op.getGroup());
+      })
+      .Case([&](NVVM::WgmmaGroupSyncAlignedOp) { return run(rt::wgmmaCommit); })
+      .Case([&](NVVM::FenceProxyOp op) {
+        return (op.getKind() != NVVM::ProxyKind::async &&
+                op.getKind() != NVVM::ProxyKind::async_shared) ||
+               run(rt::fenceProxy);
+      })
+      .Case([&](NVVM::MembarOp) { return call(rt::fence, {}) != nullptr; })
+      .Case<NVVM::FenceMbarrierInitOp, NVVM::SetMaxRegisterOp, NVVM::PrefetchOp,
+            NVVM::NanosleepOp, NVVM::GriddepcontrolOp>(
+          [](auto) { return true; }) // Nothing that the model holds changes.
+      .Default([&](Operation *) { return emitWarpOp(op); });
+}

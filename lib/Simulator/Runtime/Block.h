@@ -1,0 +1,220 @@
+//===- Block.h - One program and its threads --------------------*- C++ -*-===//
+//
+// Each CUDA thread is a fiber, which runs until it must wait for another. The
+// last thread to reach a collective instruction executes it for all. A block
+// stays on one host thread, so nothing here needs a lock.
+//
+// A fault abandons the fibers without unwinding them. Code that runs on one
+// must therefore own no memory while it waits or fails.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TEGULA_SIMULATOR_RUNTIME_BLOCK_H
+#define TEGULA_SIMULATOR_RUNTIME_BLOCK_H
+
+#include "Fiber.h"
+#include "Ordering.h"
+
+#include "llvm/ADT/ArrayRef.h"
+
+#include <deque>
+
+namespace tegula::sim {
+
+class Block;
+class Launch;
+
+/// Asynchronous operations, numbered from 1, and their commit groups.
+struct AsyncGroups {
+  uint32_t issued = 0, committed = 0, finished = 0;
+  /// The last operation of each group that may be unfinished, oldest first.
+  llvm::SmallVector<uint32_t, 4> groups;
+
+  void commit() { groups.push_back(committed = issued); }
+  void wait(size_t pending) {
+    if (groups.size() <= pending)
+      return;
+    uint32_t *firstPending = groups.end() - pending;
+    finished = firstPending[-1];
+    groups.erase(groups.begin(), firstPending);
+  }
+};
+
+enum class Waiting : uint8_t { No, Warp, Warpgroup, Barrier, MBarrier, Exited };
+
+struct Thread {
+  Block *block = nullptr;
+  unsigned id = 0;
+  Fiber fiber;
+  Waiting waiting = Waiting::No;
+  /// The instruction at which the thread last waited.
+  const Site *site = nullptr;
+
+  /// What the thread brings to a collective instruction, and takes from it.
+  std::array<uint64_t, 3> operands = {};
+  uint32_t *registers = nullptr;
+  uint32_t result = 0;
+
+  Viewpoint view;
+  AsyncGroups copies, bulkStores, wgmmas;
+  const Site *lastBulkStore = nullptr;
+
+  uint32_t ticks = 0;
+  /// For telling when the thread spins on memory.
+  uint32_t polls = 0, repeatedLoads = 0;
+  uint64_t rememberedPoll = 0, lastLoad = 0;
+
+  unsigned getLane() const { return id % warpSize; }
+  Thread *getWarp() { return this - getLane(); }
+};
+
+struct NamedBarrier {
+  unsigned expected = 0;
+  /// The first threads of the warps that have arrived.
+  llvm::SmallVector<Thread *, 8> warps;
+};
+
+struct MBarrier {
+  uint32_t address = 0;
+  uint32_t count = 0, pendingArrivals = 0, parity = 0;
+  int64_t pendingBytes = 0;
+  std::vector<Thread *> waiters;
+
+  /// The barrier's agent, and how many phases have ended.
+  Epoch ended = {};
+  Release arrivals;
+  KnowledgeRef published;
+  /// The latest TMA load's phase, and the latest that a thread waited for.
+  uint32_t loadingPhase = 0, awaitedPhase = 0;
+  const Site *lastLoad = nullptr;
+};
+
+enum class AccessKind : uint8_t { Read, Write, Atomic, Volatile };
+
+class Block {
+public:
+  /// `Spinning` means that only another block can let this one go on.
+  enum class Status { Finished, Spinning, Stopped };
+
+  /// Prepares to run the program with this number; a block can be reused.
+  /// Returns false if there is no memory for the stacks.
+  bool reset(Launch &launch, uint64_t number);
+  /// Runs threads for as long as any can run.
+  Status run();
+  /// Reports that the block has been spinning for too long.
+  void reportSpin();
+
+  /// Suspends the running thread until something wakes it.
+  void wait(Waiting reason, const Site &site);
+  void wake(Thread &thread);
+  /// Lets the other threads of the block run.
+  void yield();
+  /// Lets other blocks run before the running thread tries again.
+  void spin(const Site &site);
+
+  /// Waits for the lanes of `mask`. Returns true in the last one, which must
+  /// then release the others.
+  bool gatherWarp(Thread &thread, const Site &site, uint32_t mask = ~0u);
+  void releaseWarp(Thread &thread, uint32_t mask = ~0u);
+  bool gatherWarpgroup(Thread &thread, const Site &site);
+  void releaseWarpgroup(Thread &thread);
+
+  /// Ends the launch with a fault of `thread`. The format is printf's.
+  [[noreturn, gnu::format(printf, 5, 6)]] void fail(const Thread &thread,
+                                                    const Site &site,
+                                                    const char *kind,
+                                                    const char *format, ...);
+  /// Ends the launch with a fault that has been reported.
+  [[noreturn]] void abandon();
+  void report(const Thread &thread, const Site &site, Fault fault) const;
+
+  /// Checks bounds and alignment.
+  char *getShared(const Thread &thread, const Site &site, uint32_t address,
+                  uint32_t bytes, uint32_t alignment) {
+    uint32_t offset = address - sharedBase;
+    if (uint64_t(offset) + bytes > shared.size() || address & (alignment - 1))
+      failSharedAddress(thread, site, address, bytes, alignment);
+    return shared.data() + offset;
+  }
+  /// Checks an access that `thread` makes or starts, and records it under
+  /// `epoch`. Only for when the compiler's checks are on.
+  void trackShared(const Thread &thread, const Site &site, uint32_t address,
+                   uint32_t bytes, AccessKind kind, Epoch epoch);
+  /// Both of the former, for an aligned access by the thread itself.
+  char *accessShared(const Thread &thread, const Site &site, uint32_t address,
+                     uint32_t bytes, uint32_t alignment, AccessKind kind) {
+    char *memory = getShared(thread, site, address, bytes, alignment);
+    if (checksCompiler)
+      trackShared(thread, site, address, bytes, kind, thread.view.now.own);
+    return memory;
+  }
+
+  MBarrier &getMBarrier(const Thread &thread, const Site &site,
+                        uint32_t address);
+  /// Counts arrivals and bytes, which may end the barrier's phase.
+  void advance(const Thread &thread, const Site &site, MBarrier &barrier,
+               uint32_t arrivals, int64_t bytes);
+
+  /// Agents are numbered by kind, and then by thread, warpgroup or mbarrier.
+  enum class AgentKind { Thread, CpAsync, TmaStore, Wgmma, TmaLoad };
+  Agent getAgent(AgentKind kind, unsigned index) const;
+  std::pair<AgentKind, unsigned> identify(Agent agent) const;
+
+  Launch *launch = nullptr;
+  uint64_t number = 0;
+  std::array<uint32_t, 3> programId = {};
+  bool checksCompiler = false;
+  /// Whether global memory has changed since the launch last looked.
+  bool wroteGlobal = false;
+
+  std::vector<Thread> threads;
+  std::array<NamedBarrier, 16> barriers;
+  std::deque<MBarrier> mbarriers;
+  Lessons lessons;
+  /// The mapped ranges in which pointers of unknown origin have lain.
+  struct Mapping {
+    uint64_t begin = 0, end = 0;
+    bool writable = false;
+  };
+  std::vector<Mapping> mappings;
+  /// Where the loads and stores of inactive threads go.
+  static constexpr std::array<char, 16> zeros = {};
+  std::array<char, 16> sink = {};
+
+private:
+  static void start(void *thread);
+  void resume(Thread &thread);
+  void checkArrivals(const Thread &last, llvm::ArrayRef<Thread> group,
+                     uint32_t mask);
+  bool checkExit() const;
+  void reportDeadlock() const;
+  void reportRace(const Thread &thread, const Site &site, uint32_t address,
+                  const Granule::Access &earlier) const;
+  void reportUnfenced(const Thread &thread, const Site &site, uint32_t address,
+                      const Granule::Access &write) const;
+  [[noreturn]] void failSharedAddress(const Thread &thread, const Site &site,
+                                      uint32_t address, uint32_t bytes,
+                                      uint32_t alignment);
+
+  uint64_t launchId = 0;
+  StackPool stacks;
+  Thread *running = nullptr;
+  std::deque<Thread *> ready;
+  std::vector<Thread *> spinning;
+  size_t exited = 0;
+  bool yielded = false, abandoned = false;
+
+  /// A bit for each lane that waits in a warp, and a count for each warpgroup.
+  std::array<uint32_t, maxThreads / warpSize> warpArrivals = {};
+  std::array<unsigned, maxThreads / warpgroupSize> warpgroupArrivals = {};
+
+  std::vector<char> shared;
+  std::vector<Granule> granules;
+};
+
+/// "file:line" of the innermost call.
+std::string describe(const Site &site);
+
+} // namespace tegula::sim
+
+#endif // TEGULA_SIMULATOR_RUNTIME_BLOCK_H

@@ -1,0 +1,207 @@
+//===- Copies.cpp - cp.async and TMA --------------------------------------===//
+//
+// The bytes move at once. That a copy may take until its wait is left to its
+// epoch (Ordering.h), which finds every early use and not only the lucky ones.
+//
+//===----------------------------------------------------------------------===//
+
+#include "GlobalMemory.h"
+#include "Instructions.h"
+#include "Launch.h"
+#include "Swizzle.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace tegula;
+using namespace tegula::sim;
+
+void rt::cpAsync(Thread &thread, const AccessSite &site, uint32_t destination,
+                 uint64_t source, uint32_t sourceBytes) {
+  Block &block = *thread.block;
+  if (sourceBytes > site.bytes)
+    block.fail(thread, site, "illegal-instruction",
+               "a cp.async of %u bytes is to read %u", site.bytes, sourceBytes);
+  char *memory =
+      block.getShared(thread, site, destination, site.bytes, site.bytes);
+  Epoch epoch{thread.view.now.copies.agent, ++thread.copies.issued};
+  if (block.checksCompiler)
+    block.trackShared(thread, site, destination, site.bytes, AccessKind::Write,
+                      epoch);
+  memset(memory, 0, site.bytes);
+  if (sourceBytes != 0)
+    memcpy(memory,
+           accessGlobal(thread, site, source, sourceBytes, site.bytes,
+                        AccessKind::Read),
+           sourceBytes);
+}
+
+void rt::cpAsyncCommit(Thread &thread) { thread.copies.commit(); }
+
+void rt::cpAsyncWait(Thread &thread, uint32_t pending) {
+  thread.copies.wait(pending);
+  thread.view.now.copies.clock = thread.copies.finished;
+}
+
+void rt::cpAsyncArrive(Thread &thread, const Site &site, uint32_t address) {
+  Block &block = *thread.block;
+  MBarrier &barrier = block.getMBarrier(thread, site, address);
+  if (block.checksCompiler)
+    barrier.arrivals.add({thread.view.now.copies.agent, thread.copies.issued});
+  block.advance(thread, site, barrier, 1, 0);
+}
+
+namespace {
+
+/// One box of a tensor map. Shared memory holds its rows back to back.
+class Box {
+public:
+  /// `coords` are innermost first, and everything else outermost first.
+  Box(Thread &thread, const Site &site, uint32_t map, const int32_t *coords,
+      uint32_t sharedAddress);
+
+  uint32_t getBytes() const { return rowCount * rowBytes; }
+  void load(Epoch epoch);
+  void store(Epoch epoch);
+
+private:
+  /// The part of a row that is inside the tensor.
+  struct Span {
+    uint64_t pointer = 0;
+    uint32_t offset = 0, bytes = 0;
+  };
+  Span getSpan(uint32_t row) const;
+  char *accessChunk(uint32_t offset, AccessKind kind, Epoch epoch);
+
+  Thread &thread;
+  const Site &site;
+  const TensorMapInfo &info;
+  const TensorMapValues &values;
+  const int32_t *coords;
+  uint32_t sharedAddress, rowBytes, rowCount = 1;
+  /// A row has at most 256 elements of 8 bytes.
+  std::array<char, 2048> buffer;
+};
+
+} // namespace
+
+Box::Box(Thread &thread, const Site &site, uint32_t map, const int32_t *coords,
+         uint32_t sharedAddress)
+    : thread(thread), site(site),
+      info(thread.block->launch->program.info.tensorMaps[map]),
+      values(thread.block->launch->tensorMaps[map]), coords(coords),
+      sharedAddress(sharedAddress),
+      rowBytes(info.box.back() * info.elementBytes) {
+  for (uint32_t extent : llvm::ArrayRef(info.box).drop_back())
+    rowCount *= extent;
+  Block &block = *thread.block;
+  if (rowBytes % 16 != 0 || rowBytes > buffer.size() ||
+      (info.swizzleBytes != 0 && info.swizzleBytes != rowBytes))
+    block.fail(thread, site, "illegal-instruction",
+               "TMA rows of %u bytes with a swizzle of %u are not modelled",
+               rowBytes, info.swizzleBytes);
+  if (int64_t(coords[0]) * info.elementBytes % 16 != 0)
+    block.fail(thread, site, "misaligned",
+               "misaligned %s: the innermost offset, %d elements, is not a "
+               "multiple of 16 bytes",
+               site.name, coords[0]);
+  block.getShared(thread, site, sharedAddress, getBytes(), 128);
+}
+
+Box::Span Box::getSpan(uint32_t row) const {
+  size_t last = info.box.size() - 1;
+  uint64_t pointer = values.address;
+  for (size_t dim = last; dim-- > 0; row /= info.box[dim]) {
+    int64_t index = int64_t(coords[last - dim]) + row % info.box[dim];
+    if (index < 0 || index >= values.shape[dim])
+      return {};
+    pointer += uint64_t(index) * values.strides[dim];
+  }
+  int64_t begin = std::max(coords[0], 0);
+  int64_t end =
+      std::min(int64_t(coords[0]) + info.box[last], values.shape[last]);
+  if (begin >= end)
+    return {};
+  return {pointer + begin * info.elementBytes,
+          uint32_t((begin - coords[0]) * info.elementBytes),
+          uint32_t((end - begin) * info.elementBytes)};
+}
+
+char *Box::accessChunk(uint32_t offset, AccessKind kind, Epoch epoch) {
+  Block &block = *thread.block;
+  uint32_t address = swizzle(sharedAddress + offset, info.swizzleBytes);
+  char *memory = block.getShared(thread, site, address, 16, 16);
+  if (block.checksCompiler)
+    block.trackShared(thread, site, address, 16, kind, epoch);
+  return memory;
+}
+
+void Box::load(Epoch epoch) {
+  for (uint32_t row = 0; row < rowCount; ++row) {
+    Span span = getSpan(row);
+    // Repeating 0x7ff7 makes a NaN of every width.
+    if (span.bytes != rowBytes)
+      for (uint32_t i = 0; i < rowBytes; ++i)
+        buffer[i] = info.nanFill ? "\xf7\x7f"[i % 2] : '\0';
+    if (span.bytes != 0)
+      memcpy(&buffer[span.offset],
+             accessGlobal(thread, site, span.pointer, span.bytes, 1,
+                          AccessKind::Read),
+             span.bytes);
+    for (uint32_t i = 0; i < rowBytes; i += 16)
+      memcpy(accessChunk(row * rowBytes + i, AccessKind::Write, epoch),
+             &buffer[i], 16);
+  }
+}
+
+void Box::store(Epoch epoch) {
+  for (size_t dim = 0; dim < info.box.size(); ++dim)
+    if (coords[dim] < 0)
+      thread.block->fail(thread, site, "illegal-instruction",
+                         "a %s cannot begin at the negative offset %d",
+                         site.name, coords[dim]);
+  for (uint32_t row = 0; row < rowCount; ++row) {
+    Span span = getSpan(row);
+    for (uint32_t i = 0; i < span.bytes; i += 16)
+      memcpy(&buffer[i],
+             accessChunk(row * rowBytes + i, AccessKind::Read, epoch), 16);
+    if (span.bytes != 0)
+      memcpy(accessGlobal(thread, site, span.pointer, span.bytes, 1,
+                          AccessKind::Write),
+             buffer.data(), span.bytes);
+  }
+}
+
+void rt::tmaLoad(Thread &thread, const Site &site, uint32_t destination,
+                 uint32_t map, const int32_t *coords, uint32_t address) {
+  Block &block = *thread.block;
+  MBarrier &barrier = block.getMBarrier(thread, site, address);
+  barrier.loadingPhase = barrier.ended.clock + 1;
+  barrier.lastLoad = &site;
+  Box box(thread, site, map, coords, destination);
+  box.load({barrier.ended.agent, barrier.loadingPhase});
+  // Whoever sees the load end is also ordered after its start.
+  if (block.checksCompiler)
+    barrier.arrivals.add(thread.view);
+  block.advance(thread, site, barrier, 0, -int64_t(box.getBytes()));
+}
+
+static Agent getBulkAgent(const Thread &thread) {
+  return thread.block->getAgent(Block::AgentKind::TmaStore, thread.id);
+}
+
+void rt::tmaStore(Thread &thread, const Site &site, uint32_t source,
+                  uint32_t map, const int32_t *coords) {
+  thread.lastBulkStore = &site;
+  Box(thread, site, map, coords, source)
+      .store({getBulkAgent(thread), ++thread.bulkStores.issued});
+}
+
+void rt::bulkCommit(Thread &thread) { thread.bulkStores.commit(); }
+
+void rt::bulkWait(Thread &thread, uint32_t pending) {
+  thread.bulkStores.wait(pending);
+  if (thread.block->checksCompiler)
+    thread.block->lessons.teach(
+        thread.view, {getBulkAgent(thread), thread.bulkStores.finished});
+}

@@ -1,0 +1,54 @@
+//===- Debugging.cpp - Prints and assertions ------------------------------===//
+
+#include "Block.h"
+#include "Instructions.h"
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/bit.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <cstdio>
+
+using namespace tegula::sim;
+
+// The verifier of hw.print has matched each conversion with its value.
+void rt::print(const TextSite &site, const uint64_t *values) {
+  std::string line;
+  llvm::raw_string_ostream out(line);
+  llvm::StringRef rest = site.text;
+  for (size_t at = rest.find('%'); at != rest.npos; at = rest.find('%')) {
+    out << rest.take_front(at);
+    size_t last = rest.find_first_of("%diuxfegp", at + 1);
+    std::string conversion = rest.slice(at, last + 1).str();
+    rest = rest.substr(last + 1);
+    const char *format = conversion.c_str();
+    if (conversion == "%%")
+      out << '%';
+    else if (conversion.back() == 'p')
+      out << llvm::format(format, llvm::bit_cast<void *>(*values++));
+    else if (llvm::StringRef("feg").contains(conversion.back()))
+      out << llvm::format(format, llvm::bit_cast<double>(*values++));
+    else if (llvm::StringRef(conversion).contains("ll"))
+      out << llvm::format(format, static_cast<long long>(*values++));
+    else
+      out << llvm::format(format, static_cast<int>(*values++));
+  }
+  out << rest;
+  fwrite(line.data(), 1, line.size(), stdout);
+  fflush(stdout);
+}
+
+void rt::failAssertion(Thread &thread, const TextSite &site) {
+  thread.block->report(
+      thread, site,
+      {"assertion", std::string("assertion failed: ") + site.text});
+  thread.block->abandon();
+}
+
+void rt::expect(Thread &thread, const TextSite &site, uint32_t condition) {
+  if (condition)
+    return;
+  thread.block->report(thread, site, {"false-hint", site.text});
+  thread.block->abandon();
+}

@@ -1,0 +1,245 @@
+//===- Launch.cpp - Schedules the blocks of a grid ------------------------===//
+//
+// Each host thread runs one block at a time, to its end. Only when all of its
+// blocks spin, and none finishes anywhere, does it start another beside them,
+// up to about as many as a GPU holds.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Launch.h"
+
+#include "Block.h"
+#include "GlobalRaces.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ThreadPool.h"
+
+#include <cfenv>
+#include <cstring>
+#include <unistd.h>
+
+using namespace tegula;
+using namespace tegula::sim;
+using namespace std::chrono_literals;
+
+/// An H100 runs at least one block on each of its 132 multiprocessors.
+constexpr uint64_t minResidentBlocks = 132;
+constexpr uint64_t maxResidentThreads = 1 << 16;
+
+static std::atomic<uint64_t> launchCount = 0;
+
+/// Keeps its stacks and buffers for this host thread's next block.
+static thread_local std::unique_ptr<Block> spareBlock;
+
+Launch::Launch(const Program &program, std::array<uint32_t, 3> grid,
+               const RunOptions &options)
+    : id(++launchCount), program(program), grid(grid), options(options),
+      blockCount(uint64_t(grid[0]) * grid[1] * grid[2]) {}
+
+Launch::~Launch() = default;
+
+std::array<uint32_t, 3> Launch::getProgramId(uint64_t number) const {
+  return {uint32_t(number % grid[0]), uint32_t(number / grid[0] % grid[1]),
+          uint32_t(number / grid[0] / grid[1])};
+}
+
+std::string Launch::describeProgram(uint64_t number) const {
+  auto [x, y, z] = getProgramId(number);
+  return "(" + std::to_string(x) + ", " + std::to_string(y) + ", " +
+         std::to_string(z) + ")";
+}
+
+void Launch::stop(RunResult result) {
+  std::lock_guard lock(mutex);
+  if (!stopped.exchange(true))
+    this->result = std::move(result);
+}
+
+void Launch::refuse(std::string reason) {
+  stop({RunResult::Refused, {"", std::move(reason)}});
+}
+
+void Launch::readEnvironment() {
+  bool checksRaces = options.checkGlobalRaces;
+  for (llvm::StringRef check : llvm::split(getenv("TEGULA_CHECK"), ',')) {
+    check = check.trim();
+    if (check == "races")
+      checksRaces = true;
+    else if (check == "compiler")
+      checksCompiler = true;
+    else if (!check.empty())
+      refuse("TEGULA_CHECK names '" + check.str() +
+             "', but the checks are 'races' and 'compiler'");
+  }
+  if (checksRaces)
+    races = std::make_unique<GlobalRaces>();
+
+  llvm::StringRef limit = getenv("TEGULA_SPIN_LIMIT");
+  double seconds = spinLimit.count();
+  if (!limit.empty() && (limit.getAsDouble(seconds) || !(seconds > 0)))
+    refuse("TEGULA_SPIN_LIMIT must be a positive number of seconds");
+  spinLimit = std::chrono::duration<double>(seconds);
+}
+
+void Launch::bind(void *const *values) {
+  const KernelInfo &info = program.info;
+  arguments.resize(info.parameters.size() + info.tensorMaps.size());
+  bounds.resize(info.parameters.size());
+  llvm::SmallVector<void *, 32> marked;
+  for (auto [index, parameter] : llvm::enumerate(info.parameters)) {
+    uint64_t &argument = arguments[index];
+    memcpy(&argument, values[index], getSizeInBytes(parameter.type));
+    marked.push_back(&argument);
+    if (parameter.type != ParameterType::Pointer)
+      continue;
+    Storage storage = options.storages ? options.storages[index] : Storage();
+    if (!storage.begin && argument != 0)
+      continue;
+    // Nothing may be reached through a null pointer.
+    bounds[index] = {reinterpret_cast<uint64_t>(storage.begin),
+                     storage.begin ? storage.size : 0};
+    argument = origin::mark(argument, index);
+  }
+  for (const TensorMapInfo &map : info.tensorMaps) {
+    if (auto error = findTensorMapError(map, info.evaluate(map, values)))
+      refuse(*error);
+    tensorMaps.push_back(info.evaluate(map, marked.data()));
+  }
+}
+
+RunResult Launch::run(void *const *values) {
+  if (blockCount == 0)
+    return {};
+  readEnvironment();
+  bind(values);
+  lastProgress = lastAsked = begin = Clock::now();
+  work();
+
+  std::unique_lock lock(mutex);
+  closed = true;
+  while (!helpersLeft.wait_for(lock, 10ms, [&] { return helpers == 0; })) {
+    lock.unlock();
+    poll(Clock::now());
+    lock.lock();
+  }
+  return std::move(result);
+}
+
+bool Launch::poll(Time start) {
+  Time now = Clock::now();
+  // A block that keeps its host thread this long is not merely spinning.
+  if (now - start > 50ms)
+    lastProgress = now;
+  if (std::this_thread::get_id() == caller && !stopped) {
+    // Most launches in a test suite end sooner than a thread wakes.
+    if (now - begin > 300us && !std::exchange(calledHelpers, true))
+      callHelpers();
+    if (now - lastAsked > 20ms && options.shouldStop) {
+      lastAsked = now;
+      if (options.shouldStop())
+        stop({RunResult::Interrupted});
+    }
+  }
+  return !stopped;
+}
+
+static llvm::ThreadPoolInterface &getThreadPool() {
+  // Never destroyed: after a fork its threads are gone, and cannot be joined.
+  static std::mutex mutex;
+  static llvm::ThreadPoolInterface *pool = nullptr;
+  static pid_t owner = 0;
+  std::lock_guard lock(mutex);
+  if (std::exchange(owner, getpid()) != getpid())
+    pool = new llvm::DefaultThreadPool();
+  return *pool;
+}
+
+void Launch::callHelpers() {
+  // The record of global accesses is not thread-safe.
+  if (races || nextBlock >= blockCount)
+    return;
+  llvm::ThreadPoolInterface &pool = getThreadPool();
+  uint64_t count = std::min<uint64_t>(pool.getMaxConcurrency(), blockCount) - 1;
+  while (count-- > 0)
+    pool.async([launch = shared_from_this()] { launch->help(); });
+}
+
+void Launch::help() {
+  {
+    std::lock_guard lock(mutex);
+    if (closed)
+      return;
+    ++helpers;
+  }
+  work();
+  std::lock_guard lock(mutex);
+  if (--helpers == 0)
+    helpersLeft.notify_one();
+}
+
+/// Starts the next block of the grid, if there is one and it has room.
+bool Launch::admit(std::vector<std::unique_ptr<Block>> &blocks) {
+  uint64_t room =
+      std::max(minResidentBlocks, maxResidentThreads / program.info.threads);
+  uint64_t finished = finishedBlocks, number = nextBlock;
+  do {
+    if (number >= blockCount || (!blocks.empty() && number - finished >= room))
+      return false;
+  } while (!nextBlock.compare_exchange_weak(number, number + 1));
+
+  blocks.push_back(spareBlock ? std::move(spareBlock)
+                              : std::make_unique<Block>());
+  if (!blocks.back()->reset(*this, number))
+    refuse("there is no memory for the stacks of the simulated threads");
+  lastProgress = Clock::now();
+  return true;
+}
+
+/// Gives each block a turn. Returns whether one finished, here or elsewhere.
+bool Launch::runOnce(std::vector<std::unique_ptr<Block>> &blocks) {
+  uint64_t finishedBefore = finishedBlocks;
+  for (std::unique_ptr<Block> &block : blocks) {
+    if (stopped)
+      break;
+    bool finished = block->run() == Block::Status::Finished;
+    if (std::exchange(block->wroteGlobal, false) || finished)
+      lastProgress = Clock::now();
+    if (!finished)
+      continue;
+    if (races)
+      races->forget(*block);
+    spareBlock = std::move(block);
+    ++finishedBlocks;
+  }
+  llvm::erase(blocks, nullptr);
+  return finishedBlocks != finishedBefore;
+}
+
+void Launch::work() {
+  // The host may have been told to flush subnormals.
+  std::fenv_t environment;
+  std::fegetenv(&environment);
+  std::fesetenv(FE_DFL_ENV);
+
+  std::vector<std::unique_ptr<Block>> blocks;
+  while (poll(Clock::now()) && (!blocks.empty() || admit(blocks))) {
+    if (runOnce(blocks))
+      continue;
+    // A lock that another host thread holds is soon free.
+    std::this_thread::sleep_for(50us);
+    if (runOnce(blocks) || stopped || admit(blocks))
+      continue;
+    if (Clock::now() - lastProgress.load() > spinLimit)
+      blocks.front()->reportSpin();
+  }
+  if (!blocks.empty())
+    spareBlock = std::move(blocks.front());
+  std::fesetenv(&environment);
+}
+
+RunResult tegula::sim::runGrid(const Program &program,
+                               std::array<uint32_t, 3> grid,
+                               void *const *arguments,
+                               const RunOptions &options) {
+  return std::make_shared<Launch>(program, grid, options)->run(arguments);
+}

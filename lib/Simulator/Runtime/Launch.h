@@ -1,0 +1,103 @@
+//===- Launch.h - One run of a grid -----------------------------*- C++ -*-===//
+
+#ifndef TEGULA_SIMULATOR_RUNTIME_LAUNCH_H
+#define TEGULA_SIMULATOR_RUNTIME_LAUNCH_H
+
+#include "Program.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace tegula::sim {
+
+class Block;
+class GlobalRaces;
+
+/// A pointer that derives from an argument carries that argument's number in
+/// its high bits, where no host address has any.
+namespace origin {
+constexpr unsigned shift = 50;
+constexpr uint64_t first = 0x1400;
+
+constexpr uint64_t mark(uint64_t address, uint64_t parameter) {
+  return address + ((first + parameter) << shift);
+}
+/// Out of range for a pointer of unknown origin.
+constexpr uint64_t getParameter(uint64_t pointer) {
+  return ((pointer + (uint64_t(1) << (shift - 1))) >> shift) - first;
+}
+} // namespace origin
+
+class Launch : public std::enable_shared_from_this<Launch> {
+public:
+  using Clock = std::chrono::steady_clock;
+  using Time = Clock::time_point;
+
+  Launch(const Program &program, std::array<uint32_t, 3> grid,
+         const RunOptions &options);
+  ~Launch();
+
+  RunResult run(void *const *values);
+
+  /// Called often by each host thread, which has been busy with one block since
+  /// `start`. Returns whether to go on.
+  bool poll(Time start);
+  /// Ends the launch, with this result unless it already has one.
+  void stop(RunResult result);
+
+  std::array<uint32_t, 3> getProgramId(uint64_t number) const;
+  std::string describeProgram(uint64_t number) const;
+
+  /// Differs for each launch of the process.
+  const uint64_t id;
+  const Program &program;
+  const std::array<uint32_t, 3> grid;
+
+  std::vector<uint64_t> arguments;
+  /// For each parameter, the addresses that it may reach.
+  struct Bounds {
+    uint64_t begin = 0, size = 0;
+  };
+  std::vector<Bounds> bounds;
+  std::vector<TensorMapValues> tensorMaps;
+
+  bool checksCompiler = false;
+  /// Null unless that check is on.
+  std::unique_ptr<GlobalRaces> races;
+  std::chrono::duration<double> spinLimit{5};
+
+private:
+  void refuse(std::string reason);
+  void readEnvironment();
+  void bind(void *const *values);
+  void work();
+  bool admit(std::vector<std::unique_ptr<Block>> &blocks);
+  bool runOnce(std::vector<std::unique_ptr<Block>> &blocks);
+  void callHelpers();
+  void help();
+
+  const RunOptions &options;
+  const uint64_t blockCount;
+  std::atomic<uint64_t> nextBlock = 0, finishedBlocks = 0;
+  std::atomic<Time> lastProgress;
+  std::atomic<bool> stopped = false;
+
+  // Only the calling thread uses these.
+  const std::thread::id caller = std::this_thread::get_id();
+  Time begin, lastAsked;
+  bool calledHelpers = false;
+
+  std::mutex mutex;
+  std::condition_variable helpersLeft;
+  unsigned helpers = 0;
+  /// Set when `program` and `options` are about to die.
+  bool closed = false;
+  RunResult result;
+};
+
+} // namespace tegula::sim
+
+#endif // TEGULA_SIMULATOR_RUNTIME_LAUNCH_H

@@ -1,0 +1,84 @@
+//===- Ordering.cpp - Which shared-memory accesses are ordered ------------===//
+
+#include "Ordering.h"
+
+#include <algorithm>
+#include <tuple>
+
+using namespace tegula::sim;
+
+void Clocks::add(Epoch epoch) {
+  if (epoch.agent >= clocks.size())
+    clocks.resize(epoch.agent + 1);
+  clocks[epoch.agent] = std::max(clocks[epoch.agent], epoch.clock);
+}
+
+void Clocks::add(const Clocks &other) {
+  if (other.clocks.size() > clocks.size())
+    clocks.resize(other.clocks.size());
+  std::transform(other.clocks.begin(), other.clocks.end(), clocks.begin(),
+                 clocks.begin(),
+                 [](uint32_t a, uint32_t b) { return std::max(a, b); });
+}
+
+void Release::add(Viewpoint &thread) {
+  const Viewpoint::Snapshot &now = thread.now, &atFence = thread.atFence;
+  if (now.shared && now.shared != lastShared) {
+    gathered.ordered.add(now.shared->ordered);
+    gathered.fenced.add(now.shared->fenced);
+    lastShared = now.shared;
+  }
+  if (atFence.shared && atFence.shared != lastFenced) {
+    gathered.fenced.add(atFence.shared->ordered);
+    lastFenced = atFence.shared;
+  }
+  gathered.ordered.add(now.copies);
+  gathered.ordered.add(now.own);
+  gathered.fenced.add(atFence.copies);
+  gathered.fenced.add(atFence.own);
+  ++thread.now.own.clock;
+}
+
+void Lessons::teach(Viewpoint &thread, Epoch epoch, const Knowledge *implied) {
+  KnowledgeRef &shared = thread.now.shared;
+  if (epoch.clock == 0 || (shared && shared->ordered.covers(epoch)))
+    return;
+  for (const Lesson &lesson : recent) {
+    if (lesson.before == shared && lesson.epoch.agent == epoch.agent &&
+        lesson.epoch.clock == epoch.clock) {
+      shared = lesson.after;
+      return;
+    }
+  }
+  auto *after = shared ? new Knowledge(*shared) : new Knowledge();
+  after->ordered.add(epoch);
+  if (implied) {
+    after->ordered.add(implied->ordered);
+    after->fenced.add(implied->fenced);
+  }
+  Lesson &lesson = recent[next++ % recent.size()];
+  lesson = {epoch, shared, after};
+  shared = lesson.after;
+}
+
+void Granule::append(Accesses &accesses, const Access &access) {
+  auto isRepeat = [](const Access &a, const Access &b) {
+    return a.agent == b.agent && a.bytes == b.bytes;
+  };
+  if (!accesses.empty() && isRepeat(accesses.back(), access)) {
+    accesses.back() = access;
+    return;
+  }
+  if (accesses.size() >= 32 && accesses.size() == accesses.capacity()) {
+    // Of an agent's accesses to the same bytes, only the latest matters.
+    std::sort(accesses.begin(), accesses.end(),
+              [](const Access &a, const Access &b) {
+                return std::tie(a.agent, a.bytes, b.clock) <
+                       std::tie(b.agent, b.bytes, a.clock);
+              });
+    accesses.erase(std::unique(accesses.begin(), accesses.end(), isRepeat),
+                   accesses.end());
+    accesses.reserve(2 * accesses.size());
+  }
+  accesses.push_back(access);
+}

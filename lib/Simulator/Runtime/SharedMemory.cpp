@@ -1,0 +1,164 @@
+//===- SharedMemory.cpp - Checked access to shared memory -----------------===//
+
+#include "Block.h"
+#include "Instructions.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/bit.h"
+
+using namespace tegula::sim;
+
+Agent Block::getAgent(AgentKind kind, unsigned index) const {
+  // Warpgroups need fewer numbers than threads do, and mbarriers come last.
+  size_t first = kind == AgentKind::TmaLoad
+                     ? 3 * threads.size() + warpgroupArrivals.size()
+                     : static_cast<size_t>(kind) * threads.size();
+  return static_cast<Agent>(first + index);
+}
+
+std::pair<Block::AgentKind, unsigned> Block::identify(Agent agent) const {
+  for (AgentKind kind : {AgentKind::TmaLoad, AgentKind::Wgmma,
+                         AgentKind::TmaStore, AgentKind::CpAsync})
+    if (agent >= getAgent(kind, 0))
+      return {kind, agent - getAgent(kind, 0)};
+  return {AgentKind::Thread, agent};
+}
+
+void Block::failSharedAddress(const Thread &thread, const Site &site,
+                              uint32_t address, uint32_t bytes,
+                              uint32_t alignment) {
+  auto offset = static_cast<int32_t>(address - sharedBase);
+  if (address & (alignment - 1))
+    fail(thread, site, "misaligned",
+         "misaligned %s at offset %d of shared memory: the address is not a "
+         "multiple of %u",
+         site.name, offset, alignment);
+  fail(thread, site, "out-of-bounds",
+       "out-of-bounds %s of %u bytes at offset %d of shared memory, which has "
+       "%zu bytes",
+       site.name, bytes, offset, shared.size());
+}
+
+static std::string describeAccess(const Site &site, uint32_t address) {
+  return std::string("this ") + site.name + " at offset " +
+         std::to_string(address - sharedBase) + " of shared memory";
+}
+
+void Block::reportRace(const Thread &thread, const Site &site, uint32_t address,
+                       const Granule::Access &earlier) const {
+  auto [agent, index] = identify(earlier.agent);
+  std::string owner = " of thread " + std::to_string(index);
+  bool isRunning = false;
+  switch (agent) {
+  case AgentKind::Thread:
+    break;
+  case AgentKind::CpAsync:
+    isRunning = threads[index].copies.finished < earlier.clock;
+    break;
+  case AgentKind::TmaStore:
+    isRunning = threads[index].bulkStores.finished < earlier.clock;
+    break;
+  case AgentKind::Wgmma:
+    owner = " of warpgroup " + std::to_string(index);
+    isRunning =
+        threads[size_t(index) * warpgroupSize].wgmmas.finished < earlier.clock;
+    break;
+  case AgentKind::TmaLoad:
+    owner = "";
+    isRunning = true;
+    break;
+  }
+  std::string other = std::string("the ") + earlier.site->name + owner +
+                      " at " + describe(*earlier.site);
+  if (isRunning)
+    report(thread, site,
+           {"missing-wait", describeAccess(site, address) +
+                                " comes before the wait for " + other});
+  else
+    report(thread, site,
+           {"shared-race",
+            describeAccess(site, address) + " races with " + other});
+}
+
+void Block::reportUnfenced(const Thread &thread, const Site &site,
+                           uint32_t address,
+                           const Granule::Access &write) const {
+  report(thread, site,
+         {"missing-proxy-fence", describeAccess(site, address) +
+                                     " needs a fence.proxy.async after the " +
+                                     write.site->name + " at " +
+                                     describe(*write.site)});
+}
+
+void Block::trackShared(const Thread &thread, const Site &site,
+                        uint32_t address, uint32_t bytes, AccessKind kind,
+                        Epoch epoch) {
+  const Viewpoint &view = thread.view;
+  Agent firstAsyncAgent = getAgent(AgentKind::TmaStore, 0);
+  bool needsFence = kind == AccessKind::Read && epoch.agent >= firstAsyncAgent;
+
+  for (uint32_t at = address, end = address + bytes; at < end;) {
+    uint32_t base = at / 16 * 16, next = std::min(end, base + 16);
+    auto mask = static_cast<uint16_t>(((1u << (next - at)) - 1) << at % 16);
+    Granule &granule = granules[(at - sharedBase) / 16];
+    at = next;
+
+    // Returns which bytes the earlier accesses cover.
+    auto checkAgainst = [&](const Granule::Accesses &accesses) {
+      uint16_t covered = 0;
+      for (const Granule::Access &earlier : accesses) {
+        uint16_t both = earlier.bytes & mask;
+        covered |= both;
+        if (!both)
+          continue;
+        if (!view.now.covers(earlier.getEpoch()))
+          reportRace(thread, site, base + llvm::countr_zero(both), earlier);
+        else if (needsFence && earlier.agent < firstAsyncAgent &&
+                 !view.isFenced(earlier.getEpoch()))
+          reportUnfenced(thread, site, base + llvm::countr_zero(both), earlier);
+        else
+          continue;
+        abandon();
+      }
+      return covered;
+    };
+    uint16_t unwritten = mask & ~checkAgainst(granule.writes);
+    if (kind != AccessKind::Read)
+      checkAgainst(granule.reads);
+    if (kind != AccessKind::Atomic)
+      checkAgainst(granule.atomics);
+
+    Granule::Access access{&site, epoch.clock, epoch.agent, mask};
+    if (kind == AccessKind::Write) {
+      // Whatever is ordered after this write is ordered after those too.
+      for (auto *accesses : {&granule.writes, &granule.reads, &granule.atomics})
+        llvm::erase_if(*accesses, [&](Granule::Access &earlier) {
+          return (earlier.bytes &= ~mask) == 0;
+        });
+      granule.writes.push_back(access);
+    } else if (unwritten) {
+      fail(thread, site, "uninitialized",
+           "this %s at offset %u of shared memory reads what was never written",
+           site.name, base - sharedBase + llvm::countr_zero(unwritten));
+    } else {
+      Granule::append(
+          kind == AccessKind::Read ? granule.reads : granule.atomics, access);
+    }
+  }
+}
+
+const void *rt::loadShared(Thread &thread, const AccessSite &site,
+                           uint64_t pointer, uint32_t active) {
+  if (!active)
+    return Block::zeros.data();
+  return thread.block->accessShared(thread, site, pointer, site.bytes,
+                                    site.alignment, AccessKind::Read);
+}
+
+void *rt::storeShared(Thread &thread, const AccessSite &site, uint64_t pointer,
+                      uint32_t active) {
+  if (!active)
+    return thread.block->sink.data();
+  return thread.block->accessShared(thread, site, pointer, site.bytes,
+                                    site.alignment, AccessKind::Write);
+}

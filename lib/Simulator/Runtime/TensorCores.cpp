@@ -1,0 +1,298 @@
+//===- TensorCores.cpp - mma.sync and wgmma -------------------------------===//
+//
+// Operands are decoded to f32, in which each product is exact, and so is a sum
+// of i8 products. Sums of floats round to nearest, where the hardware keeps a
+// few more bits and truncates, so their last bits can differ.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Block.h"
+#include "Instructions.h"
+#include "Numbers.h"
+#include "Swizzle.h"
+
+#include <cstring>
+
+using namespace tegula::sim;
+
+namespace {
+
+constexpr unsigned maxM = 64, maxN = 256, maxK = 32;
+
+/// Decoded operands: `a[m][k]` and `b[k][n]`.
+struct Operands {
+  alignas(64) float a[maxM][maxK];
+  alignas(64) float b[maxK][maxN];
+};
+
+/// A wgmma matrix descriptor, with its fields in bytes.
+struct Descriptor {
+  explicit Descriptor(uint64_t bits)
+      : start((bits & 0x3fff) << 4), leading((bits >> 16 & 0x3fff) << 4),
+        stride((bits >> 32 & 0x3fff) << 4), baseOffset(bits >> 49 & 7),
+        span(bits >> 62 == 0 ? 16 : 256 >> (bits >> 62)) {}
+
+  /// K-major: the 16-byte chunk `k` of row `mn`.
+  uint32_t getKMajorChunk(uint32_t mn, uint32_t k) const {
+    return swizzle(start + mn % 8 * span + mn / 8 * stride +
+                       k * (span == 16 ? leading : 16),
+                   span);
+  }
+
+  /// MN-major: the 16-byte chunk `mn` of column `k`.
+  uint32_t getMNMajorChunk(uint32_t mn, uint32_t k) const {
+    if (span == 16)
+      return start + mn * stride + k % 8 * 16 + k / 8 * leading;
+    return swizzle(start + mn * 16 % span + mn * 16 / span * leading +
+                       k % 8 * span + k / 8 * stride,
+                   span);
+  }
+
+  uint32_t start, leading, stride, baseOffset;
+  /// The bytes of a swizzled row, or 16 without swizzling.
+  uint32_t span;
+};
+
+} // namespace
+
+/// No thread waits between filling and using it, so all fibers can share one.
+static Operands &getOperands() {
+  static thread_local auto operands = std::make_unique<Operands>();
+  return *operands;
+}
+
+static unsigned getDepth(const ProductSite &site) {
+  return 32 / getBytes(site.a);
+}
+
+/// Decodes `Bytes` bytes of elements to `out[0]`, `out[stride]` and so on.
+template <unsigned Bytes>
+static void decode(Element element, const void *in, float *out, size_t stride) {
+  auto convert = [&](auto word, auto extend) {
+    decltype(word) words[Bytes / sizeof(word)];
+    memcpy(words, in, Bytes);
+    for (size_t i = 0; i < std::size(words); ++i)
+      out[i * stride] = extend(words[i]);
+  };
+  switch (element) {
+  case Element::BF16:
+    return convert(uint16_t(), extendBF16);
+  case Element::F16:
+    return convert(uint16_t(), extendF16);
+  case Element::E4M3:
+    return convert(uint8_t(), extendE4M3);
+  case Element::E5M2:
+    return convert(uint8_t(), extendE5M2);
+  case Element::I8:
+    return convert(int8_t(), [](int8_t value) { return float(value); });
+  default:
+    return convert(uint32_t(), truncateToTF32);
+  }
+}
+
+/// Register i of lane l holds row l / 4 + 8 (i % 2), from byte
+/// 4 (l % 4) + 16 (i / 2) of K on.
+static void decodeFragmentA(Element element, const uint32_t *registers,
+                            unsigned lane, float (*rows)[maxK]) {
+  for (unsigned i = 0; i < 4; ++i) {
+    unsigned k = (4 * (lane % 4) + 16 * (i / 2)) / getBytes(element);
+    decode<4>(element, &registers[i], &rows[lane / 4 + 8 * (i % 2)][k], 1);
+  }
+}
+
+#if defined(__x86_64__)
+#define TEGULA_VECTORIZED __attribute__((target_clones("avx2", "default")))
+#else
+#define TEGULA_VECTORIZED
+#endif
+
+/// Multiplies 16 rows into a warp's accumulators. Those of lane l are, for each
+/// 8 columns, columns 2 (l % 4) and the next of row l / 4, then of the row 8
+/// below it.
+TEGULA_VECTORIZED static void multiply(const ProductSite &site,
+                                       const float (*a)[maxK],
+                                       const float (*b)[maxN], Thread *warp) {
+  using Columns = float __attribute__((vector_size(32), may_alias));
+  using Floats = float __attribute__((vector_size(16)));
+  using Integers = int32_t __attribute__((vector_size(16)));
+  using Words = uint32_t __attribute__((vector_size(16)));
+  unsigned depth = getDepth(site);
+  for (unsigned row = 0; row < 8; row += 4) {
+    for (unsigned column = 0; column < site.n; column += 8) {
+      Columns upper[4] = {}, lower[4] = {};
+      for (unsigned k = 0; k < depth; ++k) {
+        Columns factor = *reinterpret_cast<const Columns *>(&b[k][column]);
+#pragma GCC unroll 4
+        for (unsigned i = 0; i < 4; ++i) {
+          upper[i] += a[row + i][k] * factor;
+          lower[i] += a[row + i + 8][k] * factor;
+        }
+      }
+#pragma GCC unroll 16
+      for (unsigned lane = 0; lane < 16; ++lane) {
+        unsigned i = lane / 4, j = 2 * (lane % 4);
+        Floats sum = {upper[i][j], upper[i][j + 1], lower[i][j],
+                      lower[i][j + 1]};
+        uint32_t *registers = warp[4 * row + lane].registers + column / 2;
+        Words words = {};
+        if (site.accumulates)
+          memcpy(&words, registers, sizeof(words));
+        if (site.a == Element::I8)
+          words += Words(__builtin_convertvector(sum, Integers));
+        else
+          words = Words(Floats(words) + sum);
+        memcpy(registers, &words, sizeof(words));
+      }
+    }
+  }
+}
+
+void rt::mma(Thread &thread, const ProductSite &site, uint32_t *registers) {
+  thread.registers = registers;
+  if (!thread.block->gatherWarp(thread, site))
+    return;
+  Operands &operands = getOperands();
+  Thread *warp = thread.getWarp();
+  for (unsigned lane = 0; lane < warpSize; ++lane) {
+    const uint32_t *a = warp[lane].registers + 4, *b = a + 4;
+    decodeFragmentA(site.a, a, lane, operands.a);
+    // Register i of b holds column l / 4, from byte 4 (l % 4) + 16 i of K on.
+    for (unsigned i = 0; i < 2; ++i) {
+      unsigned k = (4 * (lane % 4) + 16 * i) / getBytes(site.b);
+      decode<4>(site.b, &b[i], &operands.b[k][lane / 4], maxN);
+    }
+  }
+  multiply(site, operands.a, operands.b, warp);
+  thread.block->releaseWarp(thread);
+}
+
+//===----------------------------------------------------------------------===//
+// wgmma
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+/// Reads rows of an operand in shared memory for a warpgroup.
+struct OperandReader {
+  const ProductSite &site;
+  Epoch epoch;
+  Element element;
+  Descriptor descriptor;
+  bool transposed;
+  /// Element (mn, k) goes to `out[mn * mnStride + k * kStride]`.
+  float *out;
+  size_t mnStride, kStride;
+
+  /// `readers` are one lane of each warp that must be able to see the rows.
+  void read(unsigned firstRow, unsigned rows,
+            llvm::ArrayRef<const Thread *> readers) const;
+};
+
+} // namespace
+
+void OperandReader::read(unsigned firstRow, unsigned rows,
+                         llvm::ArrayRef<const Thread *> readers) const {
+  const Thread &first = *readers.front();
+  Block &block = *first.block;
+  if (descriptor.baseOffset != 0)
+    block.fail(first, site, "illegal-instruction",
+               "the base offset of a wgmma descriptor is not modelled");
+  auto readChunk = [&](uint32_t address, unsigned mn, unsigned k) {
+    const char *chunk = block.getShared(first, site, address, 16, 16);
+    if (block.checksCompiler)
+      for (const Thread *reader : readers)
+        block.trackShared(*reader, site, address, 16, AccessKind::Read, epoch);
+    decode<16>(element, chunk, out + mn * mnStride + k * kStride,
+               transposed ? mnStride : kStride);
+  };
+  unsigned depth = getDepth(site);
+  for (unsigned mn = firstRow; mn < firstRow + rows; mn += transposed ? 8 : 1) {
+    if (transposed)
+      for (unsigned k = 0; k < depth; ++k)
+        readChunk(descriptor.getMNMajorChunk(mn / 8, k), mn, k);
+    else
+      for (unsigned half = 0; half < 2; ++half)
+        readChunk(descriptor.getKMajorChunk(mn, half), mn, half * depth / 2);
+  }
+}
+
+static Agent getWgmmaAgent(const Thread &thread) {
+  return thread.block->getAgent(Block::AgentKind::Wgmma,
+                                thread.id / warpgroupSize);
+}
+
+static void runWgmma(Thread *group, const ProductSite &site) {
+  uint64_t a = group->operands[0], b = group->operands[1];
+  for (const Thread &thread : llvm::ArrayRef(group, warpgroupSize))
+    if (thread.operands[1] != b || (!site.registerA && thread.operands[0] != a))
+      group->block->fail(thread, site, "illegal-instruction",
+                         "a warpgroup's threads give different descriptors");
+
+  // Warps that know the same need not all be checked.
+  llvm::SmallVector<const Thread *, 4> readers = {group};
+  for (unsigned id = warpSize; id < warpgroupSize; id += warpSize) {
+    const Viewpoint &view = group[id].view, &last = readers.back()->view;
+    if (view.now.shared != last.now.shared ||
+        view.atFence.shared != last.atFence.shared)
+      readers.push_back(&group[id]);
+  }
+  Operands &operands = getOperands();
+  Epoch epoch{getWgmmaAgent(*group), group->wgmmas.issued};
+  OperandReader readerA{
+      site,          epoch, site.a, Descriptor(a), site.transposeA,
+      operands.a[0], maxK,  1};
+  OperandReader readerB{
+      site,          epoch, site.b, Descriptor(b), site.transposeB,
+      operands.b[0], 1,     maxN};
+  readerB.read(0, site.n, readers);
+
+  for (unsigned row = 0; row < maxM; row += 16) {
+    Thread *warp = group + size_t(row) / 16 * warpSize;
+    if (!site.registerA)
+      readerA.read(row, 16, warp);
+    else
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        decodeFragmentA(site.a,
+                        llvm::bit_cast<uint32_t *>(warp[lane].operands[0]),
+                        lane, &operands.a[row]);
+    multiply(site, &operands.a[row], operands.b, warp);
+  }
+}
+
+uint32_t rt::wgmma(Thread &thread, const ProductSite &site, uint64_t a,
+                   uint64_t b, uint32_t *accumulators) {
+  thread.operands = {a, b};
+  thread.registers = accumulators;
+  ++thread.wgmmas.issued;
+  if (thread.block->gatherWarpgroup(thread, site)) {
+    runWgmma(&thread - thread.id % warpgroupSize, site);
+    thread.block->releaseWarpgroup(thread);
+  }
+  return thread.wgmmas.issued;
+}
+
+void rt::wgmmaCommit(Thread &thread) { thread.wgmmas.commit(); }
+
+void rt::wgmmaWait(Thread &thread, const Site &site, uint32_t pending,
+                   uint32_t carriesRegisters) {
+  AsyncGroups &wgmmas = thread.wgmmas;
+  wgmmas.wait(pending);
+  Block &block = *thread.block;
+  if (!block.checksCompiler)
+    return;
+  if (pending == 0 && carriesRegisters && wgmmas.committed < wgmmas.issued)
+    block.fail(thread, site, "missing-wait",
+               "this wait does not cover a wgmma that was never committed");
+  block.lessons.teach(thread.view, {getWgmmaAgent(thread), wgmmas.finished});
+}
+
+uint32_t rt::keepIfRunning(Thread &thread, uint32_t number) {
+  return number > thread.wgmmas.finished ? number : 0;
+}
+
+void rt::useAccumulator(Thread &thread, const Site &site, uint32_t number) {
+  if (number != 0 && thread.block->checksCompiler)
+    thread.block->fail(thread, site, "missing-wait",
+                       "an accumulator is used before a wait has ended its "
+                       "wgmma and carried it through");
+}
