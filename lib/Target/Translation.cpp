@@ -1,6 +1,8 @@
 //===- Translation.cpp - From per-thread code to LLVM IR ------------------===//
 
 #include "BackendSteps.h"
+#include "tegula/Dialect/Hw/Hw.h"
+#include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Target/Diagnostics.h"
 #include "tegula/Target/Instructions.h"
 
@@ -18,7 +20,20 @@ using namespace mlir;
 
 namespace tegula {
 
+namespace {
+/// Lets translation pass over a dialect's attributes without a warning.
+struct IgnoreAttributes : LLVMTranslationDialectInterface {
+  explicit IgnoreAttributes(Dialect *dialect)
+      : LLVMTranslationDialectInterface(dialect) {}
+};
+} // namespace
+
 void registerTranslations(DialectRegistry &registry) {
+  registry.addExtension(
+      +[](MLIRContext *, tile::TileDialect *tile, hw::HwDialect *hw) {
+        tile->addInterfaces<IgnoreAttributes>();
+        hw->addInterfaces<IgnoreAttributes>();
+      });
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);

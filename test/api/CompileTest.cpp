@@ -75,7 +75,7 @@ TEST(Compile, RefusesAnArchitectureThatLacksTheTarget) {
       failedWith(TEGULA_ERROR_INVALID_ARGUMENT, "cannot run on sm_100"));
   code.target = "sm_75";
   EXPECT_FALSE(compile(code));
-  EXPECT_TRUE(failedWith(TEGULA_ERROR_COMPILATION, "must be one of sm_80"));
+  EXPECT_TRUE(failedWith(TEGULA_ERROR_COMPILATION, "sm_80, sm_86"));
 }
 
 TEST(Compile, FusesUnlessToldNotTo) {
