@@ -65,10 +65,13 @@ class Builder:
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
         """Builds in `block`. After an error the place in the source stays, to be reported."""
-        outer = self.block, self.site
+        outer, site = self.block, self.site
         self.block = block
-        yield block
-        self.block, self.site = outer
+        try:
+            yield block
+        finally:
+            self.block = outer
+        self.site = site
 
 
 def current() -> Builder:

@@ -198,6 +198,7 @@ def make_block_ptr(
     return pointer
 
 
+@method
 def advance(base: Any, offsets: Any) -> block_pointer:
     """Returns a block pointer moved by `offsets`. `base` itself does not change."""
     if not isinstance(base, block_pointer):

@@ -186,7 +186,8 @@ def gather(src: Any, index: Any, axis: int) -> tensor:
             f"an index of shape {list(indices.shape)} does not fit a source of shape "
             f"{list(x.shape)}: they may differ only along axis {axis}"
         )
-    return emit("tile.gather", (x, convert(indices, int32)), x.dtype, indices.shape)
+    operands = x, convert(indices, int32)
+    return emit("tile.gather", operands, x.dtype, indices.shape, {"axis": _ir.i32(axis)})
 
 
 @method
