@@ -1,5 +1,17 @@
 tegula_add_library(TegulaAnalysis
   SOURCES
+    AxisFacts.cpp
+    AxisFactsAnalysis.cpp
+    AxisFactsElementwise.cpp
+    AxisFactsShapes.cpp
+    CollectivePlan.cpp
+    CollectiveScratch.cpp
+    Dots.cpp
+    Hazards.cpp
+    MemoryOrder.cpp
     Provenance.cpp
-  DEPENDS TegulaTile
+    Scratch.cpp
+    Slice.cpp
+    TileLayout.cpp
+  DEPENDS TegulaHw TegulaTile
 )

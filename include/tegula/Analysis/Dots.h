@@ -1,0 +1,24 @@
+//===- Dots.h - Questions about dots that several passes ask ----*- C++ -*-===//
+
+#ifndef TEGULA_ANALYSIS_DOTS_H
+#define TEGULA_ANALYSIS_DOTS_H
+
+#include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Layout/DotLayouts.h"
+
+namespace tegula {
+
+/// What select-mma chose. A dot that it has not seen uses plain FMAs.
+DotEngine getEngine(tile::DotOp dot);
+void setEngine(tile::DotOp dot, DotEngine engine);
+
+/// Whether `dot` may still be running when its loop starts the next iteration:
+///  1. Its result is only accumulated into, by asynchronous dots of this loop,
+///     until it comes back to it as its accumulator.
+///  2. The next iteration overwrites nothing that it reads: each operand is in
+///     a ring, or does not change in the loop.
+bool canStayInFlight(hw::AsyncDotOp dot);
+
+} // namespace tegula
+
+#endif // TEGULA_ANALYSIS_DOTS_H

@@ -1,0 +1,225 @@
+//===- Passes.td - The compiler's passes -------------------*- tablegen -*-===//
+
+#ifndef TEGULA_PASSES_PASSES_TD
+#define TEGULA_PASSES_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
+  let summary = "Rewrite descriptor accesses as masked loads and stores";
+  let description = [{
+    The descriptor's promise of an aligned base and strides becomes hints, so
+    the access moves 16 bytes at a time if the last offset and the last extent
+    are known to be multiples of that. Descriptors that carry `hw.tensor_map`
+    go to TMA, and are left alone.
+
+    ```mlir
+    %x = tile.descriptor_load %d[%i, %j]
+    // becomes
+    %x = tile.load %pointers, %inside_shape, %fill
+    ```
+  }];
+}
+
+def UnrollLoops : Pass<"unroll-loops", "::mlir::func::FuncOp"> {
+  let summary = "Unroll loops by their `tile.unroll` factor";
+  let description = [{
+    A second loop, which is not pipelined, runs the trips that are left over.
+
+    ```mlir
+    scf.for %i = %c0 to %n step %c1 { A(%i) } {tile.unroll = 2 : i32}
+    // becomes
+    scf.for %i = %c0 to %even step %c2 { A(%i) A(%i + 1) }
+    scf.for %i = %even to %n step %c1 { A(%i) } {tile.num_stages = 1 : i32}
+    ```
+  }];
+}
+
+def CarryOffsets : Pass<"carry-offsets", "::mlir::func::FuncOp"> {
+  let summary = "Make loops carry a scalar offset instead of a tile";
+  let description = [{
+    Applies to a tile of pointers or integers whose elements all advance by the
+    same amount, which may change from trip to trip. The tile then needs no
+    layout of its own, and a pipeline can run ahead by advancing one scalar.
+
+    ```mlir
+    scf.for ... iter_args(%p = %start) { use(%p) yield %p + splat(%step) }
+    // becomes
+    scf.for ... iter_args(%k = %c0) { use(%start + splat(%k)) yield %k + %step }
+    ```
+  }];
+}
+
+def PlanAccesses : Pass<"plan-accesses", "::mlir::func::FuncOp"> {
+  let summary = "Choose the axis and the vector width of each access";
+  let description = [{
+    `vector_axis` is the dimension along which addresses are most contiguous,
+    or else the last. `vector_width` is the greatest power of two, up to 16
+    bytes, that divides the extent, and such that every aligned run of so many
+    elements is contiguous, aligned and under one mask value. A remark gives
+    each tile access's width and what limited it.
+
+    This is the last reader of `tile.hint` and `tile.assume`, and erases them.
+    It also marks the parameters that may be written with `tile.written`.
+
+    ```mlir
+    %x = tile.load %p : tensor<64x80x!tile.ptr<f16>>
+    // becomes
+    %x = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : ...
+    ```
+  }];
+}
+
+def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
+  let summary = "Moves invariant code out of loops";
+  let description = [{
+    Upstream's loop-invariant code motion, for every loop without `tile.no_licm`.
+  }];
+}
+
+def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
+  let summary = "Finds the descriptor accesses that TMA can make";
+  let description = [{
+    The launch encodes tensor maps, so a descriptor's base, shape and strides
+    must be sums of products of the kernel's parameters. Its block must be a
+    legal box, and the access must not need ordering against the kernel's other
+    accesses. Such an access gets a descriptor marked `hw.tensor_map`. A remark
+    says why any other does not.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def SelectMma : Pass<"select-mma", "::mlir::func::FuncOp"> {
+  let summary = "Chooses `wgmma`, `mma.sync` or FMA for each dot";
+  let description = [{
+    Sets each dot's `engine`, and widens fp8 operands where the tensor cores
+    cannot read them.
+  }];
+}
+
+def GuardPadding : Pass<"guard-padding", "::mlir::func::FuncOp"> {
+  let summary = "Pads dots with zeros to whole tensor-core instructions";
+  let description = [{
+    A tensor-core instruction cannot skip elements, and padding holds garbage.
+    So a dot's extents are rounded up, to the instruction and no further:
+
+    ```mlir
+    %a16 = tile.window %a [0, 0] : tensor<16x20xf16> -> tensor<16x32xf16>
+    ```
+
+    Every other consumer of padding guards itself when it is lowered, since only
+    the layout tells which registers need it.
+  }];
+}
+
+def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
+  let summary = "Puts dot operands into swizzled shared memory";
+  let description = [{
+    An operand is staged where it is defined, so one that does not change in a
+    loop stays resident, and a transposition becomes a `hw.view`. A left operand
+    that the kernel computes stays in registers. `wgmma` dots become
+    `hw.async_dot`; the others fetch their operands just before use.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def BufferStores : Pass<"buffer-stores", "::mlir::func::FuncOp"> {
+  let summary = "Sends the stores that TMA makes through the kernel's outbox";
+  let description = [{
+    Each becomes a `hw.bulk_store`, and the kernel ends with a `hw.outbox_flush`.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def BufferLoads : Pass<"buffer-loads", "::mlir::func::FuncOp"> {
+  let summary = "Makes loads into copies through rings of buffers";
+  let description = [{
+    Takes the loads that TMA makes, and those in loops that can run ahead and
+    either feed a dot or stand in a loop with its own `tile.num_stages`:
+
+    ```mlir
+    %slot = hw.ring_acquire %ring
+    hw.copy %ptrs to %slot
+    hw.ring_commit %ring
+    %full = hw.ring_wait %ring
+    ...                           // the load's users
+    hw.ring_release %ring
+    ```
+
+    That is correct as it stands. The next two passes move the first three ops
+    ahead of the others.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def SpecializeWarps : Pass<"specialize-warps", "::mlir::func::FuncOp"> {
+  let summary = "Moves the filling of rings to warps of its own";
+  let description = [{
+    The rings marked `hw.for_producer` are filled in a `hw.producer` region,
+    which repeats the kernel's loops and as much else as addresses depend on. It
+    runs as far ahead as the rings allow, across the tiles of a persistent loop
+    too.
+  }];
+}
+
+def PipelineLoads : Pass<"pipeline-loads", "::mlir::func::FuncOp"> {
+  let summary = "Fills a loop's rings some iterations ahead";
+  let description = [{
+    With n slots, a prologue fills n - 1, and each iteration one more. Copies
+    past the loop's end are skipped, so any trip count works.
+  }];
+}
+
+def AssignLayouts : Pass<"assign-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Gives every tile a layout, once";
+  let description = [{
+    Tiles joined by elementwise ops and loops form groups. Each group takes the
+    cheapest of the layouts that its dots, its memory accesses and its
+    neighbours ask for. Index, pointer and mask expressions belong to no group,
+    and are rebuilt in each layout that needs them. Where two layouts still
+    meet, a `tile.convert_layout` is inserted, so this pass cannot fail.
+  }];
+}
+
+def PlaceWaits : Pass<"place-waits", "::mlir::func::FuncOp"> {
+  let summary = "Waits for asynchronous dots as late as possible";
+  let description = [{
+    A `hw.dot_wait` goes before the first use of a dot's result, and lets younger
+    dots run on. The release of a slot that a dot is reading moves down to the
+    wait. A dot that only accumulates stays in flight around its loop.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def AllocateShared : Pass<"allocate-shared", "::mlir::func::FuncOp"> {
+  let summary = "Gives buffers and scratch their places in shared memory";
+  let description = [{
+    Sets `hw.shared_offset` and `hw.shared_bytes` on each op that needs memory,
+    and the total on the kernel. Memory is shared between ops whose lives do not
+    overlap.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def InsertBarriers : Pass<"insert-barriers", "::mlir::func::FuncOp"> {
+  let summary = "Orders the accesses of different threads";
+  let description = [{
+    Tracks the reads and writes since the last barrier, of shared and of global
+    memory, and inserts a barrier before an access that conflicts with one. What
+    threads write for `wgmma` to read is followed by a proxy fence.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def LowerToNvvm : Pass<"lower-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Turns tiles into the scalars that one thread holds";
+  let description = [{
+    The result is per-thread code in the `llvm` and `nvvm` dialects, with `hw`
+    instructions. Both the PTX back end and the simulator start from it.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+                           "::mlir::NVVM::NVVMDialect",
+                           "::tegula::hw::HwDialect"];
+}
+
+#endif // TEGULA_PASSES_PASSES_TD

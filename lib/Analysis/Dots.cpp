@@ -1,0 +1,59 @@
+//===- Dots.cpp - Questions about dots that several passes ask ------------===//
+
+#include "tegula/Analysis/Dots.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+DotEngine getEngine(tile::DotOp dot) {
+  return llvm::StringSwitch<DotEngine>(dot.getEngine().value_or("fma"))
+      .Case("wgmma", DotEngine::Wgmma)
+      .Case("mma", DotEngine::Mma)
+      .Default(DotEngine::Fma);
+}
+
+void setEngine(tile::DotOp dot, DotEngine engine) {
+  dot.setEngine(engine == DotEngine::Wgmma ? "wgmma"
+                : engine == DotEngine::Mma ? "mma"
+                                           : "fma");
+}
+
+/// Rule 2 of canStayInFlight.
+static bool readsStableOperands(hw::AsyncDotOp dot, scf::ForOp loop) {
+  return llvm::all_of(ValueRange{dot.getA(), dot.getB()}, [&](Value operand) {
+    if (!isa<hw::BufferType>(operand.getType()))
+      return loop.isDefinedOutsideOfLoop(operand);
+    Operation *owner = hw::getOwner(operand);
+    return isa<hw::RingOp>(owner) || !loop->isAncestor(owner);
+  });
+}
+
+bool canStayInFlight(hw::AsyncDotOp dot) {
+  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+  if (!loop)
+    return false;
+  // Follow the accumulator once around the loop.
+  Value value = dot;
+  for (bool wrapped = false; value.hasOneUse();) {
+    OpOperand &use = *value.use_begin();
+    if (use.getOwner()->getBlock() != loop.getBody())
+      return false;
+    if (isa<scf::YieldOp>(use.getOwner()) && !std::exchange(wrapped, true)) {
+      value = loop.getRegionIterArg(use.getOperandNumber());
+      continue;
+    }
+    auto next = dyn_cast<hw::AsyncDotOp>(use.getOwner());
+    if (!next || &use != &next.getAccMutable() ||
+        !readsStableOperands(next, loop))
+      return false;
+    if (next == dot)
+      return true;
+    value = next;
+  }
+  return false;
+}
+
+} // namespace tegula

@@ -1,0 +1,9 @@
+tegula_add_library(TegulaLayout
+  SOURCES
+    AddressMap.cpp
+    BulkStore.cpp
+    DotLayouts.cpp
+    Exchange.cpp
+    Layout.cpp
+    TileShape.cpp
+)

@@ -1,0 +1,190 @@
+//===- Exchange.cpp - Moving a tile between layouts -----------------------===//
+
+#include "tegula/Layout/Exchange.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <optional>
+
+using namespace llvm;
+
+namespace tegula {
+
+using Bits = SmallVector<uint32_t, 8>;
+
+/// Of the 16 named barriers, the roles need some.
+constexpr unsigned kMaxTeams = 8;
+
+/// An exchange is cut into rounds while it needs more than this for a warp.
+constexpr unsigned kBytesPerWarp = 2048;
+
+unsigned roundUpTeam(unsigned minimum, unsigned numWarps) {
+  return minimum == 1 ? 1 : std::max(minimum, numWarps / kMaxTeams);
+}
+
+unsigned getTeamWarps(const Layout &from, const Layout &to) {
+  unsigned bits = from.getWarps().size();
+  while (bits && from.getWarps()[bits - 1] == to.getWarps()[bits - 1])
+    --bits;
+  return roundUpTeam(1u << bits, from.getNumWarps());
+}
+
+static uint32_t joinBits(ArrayRef<uint32_t> bits) {
+  uint32_t mask = 0;
+  for (uint32_t bit : bits)
+    mask |= bit;
+  return mask;
+}
+
+/// The choices of index bits to lie contiguously: those that both sides hold
+/// in registers, and those that let either side use a matrix instruction.
+static SmallVector<Bits> listVectors(const Layout &from, const Layout &to,
+                                     unsigned elementBytes) {
+  Bits common(splitBits(from.getRegisterMask() & to.getRegisterMask()));
+  size_t vectorBits = Log2_32(kMaxVectorBytes / elementBytes);
+  SmallVector<Bits> choices;
+  choices.emplace_back(ArrayRef(common).take_front(vectorBits));
+  if (elementBytes > 4)
+    return choices;
+  for (const Layout *side : {&from, &to}) {
+    Bits row(ArrayRef(common).take_front(vectorBits - 2));
+    append_range(row, side->getLanes().take_front(2));
+    if (row.size() == vectorBits && !is_contained(row, 0u))
+      choices.push_back(row);
+    ArrayRef<uint32_t> column = side->getLanes().take_back(3);
+    if (elementBytes == 2 && !is_contained(column, 0u))
+      choices.emplace_back(column);
+  }
+  return choices;
+}
+
+/// The index bits in which the accesses that are served together differ.
+static Bits getSimultaneousBits(const Layout &layout,
+                                const Transfer &transfer) {
+  if (transfer.kind != Transfer::Vector)
+    return Bits(ArrayRef(transfer.rowBits));
+  unsigned lanes = kBankLineBytes / std::max(4u, transfer.bytes);
+  return Bits(layout.getLanes().take_front(Log2_32(lanes)));
+}
+
+namespace {
+/// An exchange whose vector is chosen, with what it costs a thread.
+struct Attempt {
+  Exchange exchange;
+  unsigned cost;
+};
+} // namespace
+
+static Attempt arrange(Exchange exchange, uint32_t teamMask, const Bits &vector,
+                       bool hasStoreMatrix) {
+  const Layout &from = exchange.from, &to = exchange.to;
+  AddressMap &map = exchange.map;
+  unsigned elementBytes = map.getElementBytes();
+  uint32_t pending = (from.getShape().getNumIndices() - 1) & ~teamMask;
+  uint32_t next = elementBytes;
+  auto place = [&](uint32_t bit, uint32_t swizzle = 0) {
+    if (!(pending & bit))
+      return;
+    map.setOffset(bit, next | swizzle);
+    pending &= ~bit;
+    next *= 2;
+  };
+
+  for (uint32_t bit : vector)
+    place(bit);
+  bool storeMatrix = hasStoreMatrix && !is_contained(from.getLanes(), 0u);
+  Transfer store = Transfer::plan(from, map, storeMatrix);
+  Transfer load = Transfer::plan(to, map, /*allowMatrix=*/true);
+  Bits writers = getSimultaneousBits(from, store);
+  Bits readers = getSimultaneousBits(to, load);
+
+  // Rounds take the highest registers, up to four of which stay together for
+  // the sake of the matrix instructions.
+  uint32_t spare = pending & from.getRegisterMask() & to.getRegisterMask() &
+                   ~joinBits(store.packedBits) & ~joinBits(load.packedBits);
+  while (spare &&
+         next << popcount(pending) > kBytesPerWarp * exchange.teamWarps) {
+    uint32_t bit = bit_floor(spare);
+    exchange.roundMask |= bit;
+    spare &= ~bit;
+    pending &= ~bit;
+  }
+
+  // Below a word there are no banks to spread over, so any other bit will do.
+  uint32_t simultaneous = joinBits(writers) | joinBits(readers);
+  while (next < 4 && (pending & ~simultaneous))
+    place(lowestBit(pending & ~simultaneous));
+
+  // The writers' bits select the bank. So do the readers', while there is room,
+  // and then each by a swizzle with a bank bit that only writers vary.
+  Bits unread;
+  for (uint32_t bit : writers) {
+    if ((pending & bit) && next < kBankLineBytes && !is_contained(readers, bit))
+      unread.push_back(next);
+    place(bit);
+  }
+  for (uint32_t bit : readers)
+    if (pending & bit)
+      place(bit, next >= kBankLineBytes && !unread.empty()
+                     ? unread.pop_back_val()
+                     : 0);
+  while (pending)
+    place(lowestBit(pending));
+  exchange.teamBytes = std::max(next, kBankLineBytes);
+
+  auto getCost = [&](const Layout &layout, bool allowMatrix) {
+    Transfer transfer = Transfer::plan(layout, map, allowMatrix);
+    unsigned count =
+        divideCeil(layout.getNumLiveRegisters() * elementBytes, transfer.bytes);
+    unsigned cycles = divideCeil(transfer.bytes, 4) *
+                      countBankConflicts(layout, map, transfer);
+    return count * (1 + cycles);
+  };
+  unsigned cost = getCost(from, storeMatrix) + getCost(to, true);
+  return {std::move(exchange), cost};
+}
+
+Exchange Exchange::plan(const Layout &from, const Layout &to,
+                        unsigned elementBytes, bool hasStoreMatrix) {
+  Exchange blank{getTeamWarps(from, to), from, to, AddressMap(elementBytes)};
+  if (from.hasRaggedRegisters() || to.hasRaggedRegisters()) {
+    SmallVector<int64_t> extents;
+    for (int64_t extent : from.getShape().getExtents())
+      extents.push_back(PowerOf2Ceil(extent));
+    blank.from = Layout(TileShape(extents), from.getColumns());
+    blank.to = Layout(TileShape(extents), to.getColumns());
+  }
+  uint32_t teamMask =
+      joinBits(from.getWarps().drop_front(Log2_32(blank.teamWarps)));
+
+  std::optional<Attempt> best;
+  for (const Bits &vector : listVectors(from, to, elementBytes)) {
+    Attempt attempt = arrange(blank, teamMask, vector, hasStoreMatrix);
+    if (!best || attempt.cost < best->cost)
+      best = std::move(attempt);
+  }
+  return best ? best->exchange : blank;
+}
+
+uint32_t getWindowSource(const TileShape &from, const TileShape &to,
+                         ArrayRef<int64_t> offsets, uint32_t index) {
+  uint32_t source = 0;
+  for (auto [dim, offset] : enumerate(offsets))
+    source |= from.getIndex(dim, to.getCoordinate(index, dim) + offset);
+  return source;
+}
+
+bool isLocalWindow(const Layout &from, const Layout &to,
+                   ArrayRef<int64_t> offsets) {
+  if (to.moveTo(from.getShape()) != from)
+    return false;
+  // The offsets must not carry into the bits that threads add.
+  for (unsigned reg = 0, end = to.getNumRegisters(); reg < end; ++reg)
+    if (!to.isDead(reg) && (getWindowSource(from.getShape(), to.getShape(),
+                                            offsets, to.getIndex(reg)) &
+                            from.getThreadMask()))
+      return false;
+  return true;
+}
+
+} // namespace tegula

@@ -1,0 +1,188 @@
+//===- AllocateShared.cpp - Place buffers and scratch in shared memory ----===//
+
+#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Analysis/Scratch.h"
+#include "tegula/Analysis/TileLayout.h"
+#include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Layout/BulkStore.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_ALLOCATESHARED
+#include "tegula/Passes/Passes.h.inc"
+
+/// Small scratch is not reused, up to this much in all: reuse costs a barrier.
+constexpr unsigned kSmallScratchBytes = 1024;
+constexpr unsigned kPrivateScratchBytes = 4096;
+
+constexpr unsigned kMaxSwizzleAlignment = 1024;
+constexpr unsigned kMaxOutboxSlots = 4;
+
+namespace {
+/// From one op to another, in the order of a walk, both included.
+struct Life {
+  unsigned begin, end;
+  bool overlaps(Life other) const {
+    return begin <= other.end && other.begin <= end;
+  }
+};
+
+struct Request {
+  Operation *op;
+  int64_t bytes;
+  unsigned alignment;
+  Life life;
+  /// Where the offset is to be recorded.
+  StringRef attribute = hw::kSharedOffsetAttr;
+  int64_t offset = 0;
+};
+
+class Allocator {
+public:
+  explicit Allocator(func::FuncOp kernel);
+  void run();
+
+private:
+  Life getLife(Value memory, Operation *from);
+  void collect(Operation *op);
+  int64_t place();
+  int64_t placeWithOutbox(hw::OutboxOp outbox);
+
+  func::FuncOp kernel;
+  DenseMap<Operation *, Life> spans;
+  Life always;
+  SmallVector<Request> requests;
+  unsigned privateBytes = 0;
+};
+} // namespace
+
+Allocator::Allocator(func::FuncOp kernel) : kernel(kernel) {
+  unsigned clock = 0;
+  kernel->walk([&](Operation *op, const WalkStage &stage) {
+    if (stage.isBeforeAllRegions())
+      spans[op].begin = ++clock;
+    spans[op].end = clock;
+  });
+  always = spans[kernel];
+  // Producer warps run beside everything else.
+  for (auto producer : kernel.getOps<hw::ProducerOp>())
+    producer->walk([&](Operation *op) { spans[op] = always; });
+}
+
+/// Memory that a loop uses lives through all of it, if it outlives an
+/// iteration.
+Life Allocator::getLife(Value memory, Operation *from) {
+  Life life = from ? spans[from] : Life{always.end, always.begin};
+  hw::forEachUser(memory, [&](Operation *user) {
+    Life span = spans[memory.getParentBlock()->findAncestorOpInBlock(*user)];
+    life = {std::min(life.begin, span.begin), std::max(life.end, span.end)};
+  });
+  return life;
+}
+
+void Allocator::collect(Operation *op) {
+  if (auto stage = dyn_cast<hw::StageOp>(op)) {
+    SwizzledLayout storage = stage.getType().getStorage();
+    requests.push_back(
+        {op, storage.getBytes(), storage.getAlignment(), getLife(stage, op)});
+  } else if (auto ring = dyn_cast<hw::RingOp>(op)) {
+    // A signalled ring lives from the top of the kernel, so TMA never writes
+    // where threads have written before it.
+    requests.push_back({op, int64_t{ring.getSlots()} * ring.getSlotBytes(),
+                        ring.getAlignment(), getLife(ring, op)});
+    if (ring.getSignalled())
+      requests.push_back({op, int64_t{2} * ring.getSlots() * hw::kMBarrierBytes,
+                          hw::kMBarrierBytes, always, hw::kSignalOffsetAttr});
+  } else if (unsigned bytes = getScratch(op).bytes) {
+    bool isPrivate = bytes <= kSmallScratchBytes &&
+                     (privateBytes += bytes) <= kPrivateScratchBytes;
+    requests.push_back(
+        {op, bytes, kBankLineBytes, isPrivate ? always : spans[op]});
+  }
+}
+
+/// First fit, the most aligned and then the largest first. Returns the total.
+int64_t Allocator::place() {
+  llvm::sort(requests, [](const Request &a, const Request &b) {
+    return std::tie(a.alignment, a.bytes, b.life.begin) >
+           std::tie(b.alignment, b.bytes, a.life.begin);
+  });
+  int64_t total = 0;
+  for (auto [index, request] : llvm::enumerate(requests)) {
+    SmallVector<std::pair<int64_t, int64_t>> taken;
+    for (const Request &other : ArrayRef(requests).take_front(index))
+      if (other.life.overlaps(request.life))
+        taken.emplace_back(other.offset, other.offset + other.bytes);
+    llvm::sort(taken);
+    request.offset = 0;
+    for (auto [begin, end] : taken)
+      if (request.offset + request.bytes > begin && request.offset < end)
+        request.offset =
+            static_cast<int64_t>(llvm::alignTo(end, request.alignment));
+    total = std::max(total, request.offset + request.bytes);
+  }
+  return total;
+}
+
+/// The outbox gets as many slots as cost no resident block.
+int64_t Allocator::placeWithOutbox(hw::OutboxOp outbox) {
+  SmallVector<Value> tiles;
+  for (Operation *user : outbox->getUsers())
+    if (auto store = dyn_cast<hw::BulkStoreOp>(user))
+      tiles.push_back(store.getValue());
+  unsigned teamWarps = 1, chunkBytes = 0;
+  for (Value tile : tiles)
+    teamWarps = std::max(
+        teamWarps, BulkStore::getTeamWarps(getLayout(tile),
+                                           getElementBytes(tile.getType())));
+  for (Value tile : tiles)
+    chunkBytes = std::max(
+        chunkBytes, BulkStore::plan(getLayout(tile),
+                                    getElementBytes(tile.getType()), teamWarps)
+                        .storage.getBytes());
+  chunkBytes = llvm::alignTo(chunkBytes, kMaxSwizzleAlignment);
+  outbox.setTeamWarps(teamWarps);
+  outbox.setChunkBytes(chunkBytes);
+  requests.push_back(
+      {outbox, 0, kMaxSwizzleAlignment, getLife(outbox, nullptr)});
+
+  auto placeWith = [&](unsigned slots) {
+    outbox.setSlots(slots);
+    llvm::find_if(requests,
+                  [&](const Request &request) { return request.op == outbox; })
+        ->bytes =
+        int64_t{slots} * chunkBytes * (tile::getNumWarps(kernel) / teamWarps);
+    return place();
+  };
+  int64_t limit = tile::getTarget(kernel).sharedBytesPerBlock;
+  int64_t blocks =
+      std::clamp<int64_t>(limit / std::max<int64_t>(1, placeWith(2)), 1, 4);
+  for (unsigned slots = kMaxOutboxSlots;; --slots)
+    if (int64_t total = placeWith(slots); total * blocks <= limit || slots == 1)
+      return total;
+}
+
+void Allocator::run() {
+  kernel.walk([&](Operation *op) { collect(op); });
+  auto outboxes = kernel.getOps<hw::OutboxOp>();
+  int64_t total =
+      outboxes.empty() ? place() : placeWithOutbox(*outboxes.begin());
+
+  Builder b(kernel);
+  kernel->setAttr(hw::kSharedBytesAttr, b.getI64IntegerAttr(total));
+  for (const Request &request : requests) {
+    request.op->setAttr(request.attribute, b.getI64IntegerAttr(request.offset));
+    if (request.attribute == hw::kSharedOffsetAttr)
+      request.op->setAttr(hw::kSharedBytesAttr,
+                          b.getI64IntegerAttr(request.bytes));
+  }
+}
+
+namespace {
+struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
+  void runOnOperation() override { Allocator(getOperation()).run(); }
+};
+} // namespace
+} // namespace tegula

@@ -1,0 +1,185 @@
+//===- BufferLoads.cpp - Make loads into copies through rings -------------===//
+
+#include "DeadOps.h"
+#include "LoadPlan.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_BUFFERLOADS
+#include "tegula/Passes/Passes.h.inc"
+
+/// The op in `block` that first uses one of `values`, however deep inside it.
+static Operation *findFirstUser(Block *block, ValueRange values) {
+  Operation *first = block->getTerminator();
+  for (Value value : values) {
+    for (Operation *user : value.getUsers()) {
+      Operation *op = block->findAncestorOpInBlock(*user);
+      if (op->isBeforeInBlock(first))
+        first = op;
+    }
+  }
+  return first;
+}
+
+/// Whether `user` would only put the load's tile into a buffer like its slot.
+static bool isRedundantStage(Operation *user, const PlannedLoad &load) {
+  auto stage = dyn_cast<hw::StageOp>(user);
+  return stage && stage.getType() == load.buffer && !load.getFill();
+}
+
+/// Whether `next` can share a slot with `run`, whose copies then wait for it.
+static bool canJoin(ArrayRef<PlannedLoad> run, const PlannedLoad &next) {
+  const PlannedLoad &first = run.front();
+  Block *block = next.op->getBlock();
+  if (first.op->getBlock() != block || first.isBulk() != next.isBulk() ||
+      first.slots != next.slots || first.forProducer != next.forProducer)
+    return false;
+  for (Operation *op = run.back().op; op != next.op; op = op->getNextNode())
+    if (disturbsLoads(op))
+      return false;
+
+  bool isUsedEarlier = false;
+  auto check = [&](Operation *user) {
+    isUsedEarlier |=
+        !next.op->isBeforeInBlock(block->findAncestorOpInBlock(*user));
+  };
+  for (const PlannedLoad &load : run) {
+    for (Operation *user : load.op->getUsers()) {
+      if (isRedundantStage(user, load))
+        hw::forEachUser(user->getResult(0), check);
+      else
+        check(user);
+    }
+  }
+  return !isUsedEarlier;
+}
+
+static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
+  Location loc = planned.op->getLoc();
+  if (auto load = dyn_cast<tile::DescriptorLoadOp>(planned.op)) {
+    hw::BulkLoadOp::create(b, loc, buffer, load.getOffsets(),
+                           hw::getTensorMap(load.getDescriptor()));
+    return;
+  }
+  auto load = cast<tile::LoadOp>(planned.op);
+  hw::CopyOp::create(b, loc, load.getPtr(), buffer, load.getMask(),
+                     load.getEvictAttr(), load.getVectorAxisAttr(),
+                     load.getVectorWidthAttr());
+}
+
+static void replaceLoad(const PlannedLoad &load, Value buffer) {
+  for (Operation *user : llvm::make_early_inc_range(load.op->getUsers())) {
+    if (isRedundantStage(user, load)) {
+      user->getResult(0).replaceAllUsesWith(buffer);
+      user->erase();
+    }
+  }
+  Value loaded = load.op->getResult(0);
+  if (!loaded.use_empty()) {
+    OpBuilder b(findFirstUser(load.op->getBlock(), loaded));
+    Location loc = load.op->getLoc();
+    Value tile = hw::FetchOp::create(b, loc, buffer);
+    if (Value fill = load.getFill())
+      tile = arith::SelectOp::create(
+          b, loc, cast<tile::LoadOp>(load.op).getMask(), tile, fill);
+    loaded.replaceAllUsesWith(tile);
+  }
+  load.op->erase();
+}
+
+/// Releases the slot after its last reader. If that is a dot that stays in
+/// flight, each iteration releases the slot of the one before instead.
+static void release(hw::RingWaitOp wait) {
+  Block *block = wait->getBlock();
+  Operation *last = wait;
+  bool lags = wait.getRingOp().getSlots() > 1;
+  for (Value buffer : wait.getBuffers()) {
+    hw::forEachUser(buffer, [&](Operation *user) {
+      Operation *op = block->findAncestorOpInBlock(*user);
+      if (last->isBeforeInBlock(op))
+        last = op;
+      auto dot = dyn_cast<hw::AsyncDotOp>(op);
+      lags &= isa<hw::ViewOp>(op) || (dot && canStayInFlight(dot));
+    });
+  }
+
+  OpBuilder b(last->getNextNode());
+  Location loc = wait.getLoc();
+  auto loop = dyn_cast<scf::ForOp>(block->getParentOp());
+  if (!lags || !loop) {
+    hw::RingReleaseOp::create(b, loc, wait.getRing(), nullptr);
+    return;
+  }
+  Value isLater =
+      arith::CmpIOp::create(b, loc, arith::CmpIPredicate::ne,
+                            loop.getInductionVar(), loop.getLowerBound());
+  hw::RingReleaseOp::create(b, loc, wait.getRing(), isLater, /*lagging=*/true);
+  b.setInsertionPointAfter(loop);
+  Value hasRun =
+      arith::CmpIOp::create(b, loc, arith::CmpIPredicate::slt,
+                            loop.getLowerBound(), loop.getUpperBound());
+  hw::RingReleaseOp::create(b, loc, wait.getRing(), hasRun);
+}
+
+static hw::RingWaitOp buffer(ArrayRef<PlannedLoad> run) {
+  const PlannedLoad &last = run.back();
+  Location loc = last.op->getLoc();
+  OpBuilder b(last.op->getParentOp());
+  bool signalled = last.isBulk() || last.forProducer;
+  if (signalled)
+    b.setInsertionPointToStart(
+        &last.op->getParentOfType<func::FuncOp>().front());
+  SmallVector<Type> types;
+  for (const PlannedLoad &load : run)
+    types.push_back(load.buffer);
+  auto ring = hw::RingOp::create(b, loc, last.slots, b.getTypeArrayAttr(types),
+                                 signalled, last.isBulk());
+  if (last.forProducer)
+    ring->setAttr(hw::kForProducerAttr, b.getUnitAttr());
+
+  b.setInsertionPoint(last.op);
+  auto acquire = hw::RingAcquireOp::create(b, loc, types, ring);
+  for (auto [load, buffer] : llvm::zip_equal(run, acquire.getBuffers()))
+    startCopy(b, load, buffer);
+  hw::RingCommitOp::create(b, loc, ring);
+  auto wait = hw::RingWaitOp::create(b, loc, types, ring);
+  for (auto [load, buffer] : llvm::zip_equal(run, wait.getBuffers()))
+    replaceLoad(load, buffer);
+  return wait;
+}
+
+/// Lets the copies overlap with whatever precedes their first use.
+static void sink(hw::RingWaitOp wait) {
+  Operation *user = findFirstUser(wait->getBlock(), wait.getBuffers());
+  Operation *before = wait->getNextNode();
+  while (before != user && !disturbsLoads(before))
+    before = before->getNextNode();
+  wait->moveBefore(before);
+}
+
+namespace {
+struct BufferLoads : impl::BufferLoadsBase<BufferLoads> {
+  void runOnOperation() override {
+    SmallVector<SmallVector<PlannedLoad>> runs;
+    for (const PlannedLoad &load : planLoads(getOperation())) {
+      if (runs.empty() || !canJoin(runs.back(), load))
+        runs.emplace_back();
+      runs.back().push_back(load);
+    }
+    if (runs.empty())
+      return;
+    // Whether a dot can stay in flight depends on all of its loop's rings.
+    for (hw::RingWaitOp wait : llvm::map_to_vector(runs, buffer)) {
+      sink(wait);
+      release(wait);
+    }
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace
+} // namespace tegula

@@ -1,0 +1,54 @@
+tegula_tablegen(Passes/Passes.td Passes.h.inc -gen-pass-decls -name Tegula)
+
+tegula_add_library(TegulaPasses
+  SOURCES
+    AllocateShared.cpp
+    AssignLayouts.cpp
+    BufferLoads.cpp
+    BufferStores.cpp
+    CarryOffsets.cpp
+    ExpandDescriptors.cpp
+    GuardPadding.cpp
+    HoistInvariants.cpp
+    InsertBarriers.cpp
+    LoadPlan.cpp
+    LowerToNvvm.cpp
+    Pipeline.cpp
+    PipelineLoads.cpp
+    PlaceWaits.cpp
+    PlanAccesses.cpp
+    Registration.cpp
+    SelectMma.cpp
+    SelectTma.cpp
+    SpecializeWarps.cpp
+    StageOperands.cpp
+    UnrollLoops.cpp
+    Layouts/LayoutCosts.cpp
+    Layouts/LayoutRules.cpp
+    Layouts/LayoutSolver.cpp
+    Lowering/Atomic.cpp
+    Lowering/Cast.cpp
+    Lowering/Combiner.cpp
+    Lowering/ControlFlow.cpp
+    Lowering/Debug.cpp
+    Lowering/Dots.cpp
+    Lowering/Elementwise.cpp
+    Lowering/Emitter.cpp
+    Lowering/EmitterWords.cpp
+    Lowering/Gather.cpp
+    Lowering/GlobalMemory.cpp
+    Lowering/InlineAsm.cpp
+    Lowering/Lowering.cpp
+    Lowering/Reduce.cpp
+    Lowering/Rings.cpp
+    Lowering/Roles.cpp
+    Lowering/ScalarMath.cpp
+    Lowering/ScalarOps.cpp
+    Lowering/Scan.cpp
+    Lowering/Shapes.cpp
+    Lowering/SharedMemory.cpp
+    Lowering/SharedTransfer.cpp
+    Lowering/Sources.cpp
+    Lowering/Tma.cpp
+  DEPENDS TegulaAnalysis TegulaHw TegulaTile
+)

@@ -1,0 +1,147 @@
+//===- InsertBarriers.cpp - Order the accesses of different threads -------===//
+
+#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Analysis/Hazards.h"
+#include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_INSERTBARRIERS
+#include "tegula/Passes/Passes.h.inc"
+
+/// Follows what threads wrote to a buffer with a fence, if `wgmma` will read
+/// it.
+static void insertProxyFence(Operation *op) {
+  auto wait = dyn_cast<hw::RingWaitOp>(op);
+  if (wait ? wait.getRingOp().getBulk() : !isa<hw::StageOp>(op))
+    return;
+  bool isReadAsync = false;
+  for (Value buffer : op->getResults())
+    hw::forEachUser(buffer, [&](Operation *user) {
+      isReadAsync |= user->hasTrait<hw::AsyncProxy>();
+    });
+  if (!isReadAsync)
+    return;
+  // One fence serves all the writes just before it.
+  while (isa<hw::RingWaitOp, hw::StageOp>(op->getNextNode()))
+    op = op->getNextNode();
+  OpBuilder b(op->getNextNode());
+  if (!isa<hw::ProxyFenceOp>(op->getNextNode()))
+    hw::ProxyFenceOp::create(b, op->getLoc());
+}
+
+static StringRef getOrdering(Operation *op) {
+  if (auto atomic = dyn_cast<tile::AtomicRMWOp>(op))
+    return atomic.getSem();
+  if (auto atomic = dyn_cast<tile::AtomicCASOp>(op))
+    return atomic.getSem();
+  return "relaxed";
+}
+
+namespace {
+class BarrierInserter {
+public:
+  explicit BarrierInserter(func::FuncOp kernel) : provenance(kernel) {}
+  void visit(Region &region, PendingAccesses &pending);
+
+private:
+  void visitRegions(Operation *op, PendingAccesses &pending);
+  void visitAccesses(Operation *op, PendingAccesses &pending);
+
+  Provenance provenance;
+  /// What has been pending at the top of each loop, over all visits. Keeping it
+  /// spares nested loops from converging anew for each visit of the outer one.
+  DenseMap<Operation *, PendingAccesses> atLoopTop;
+};
+} // namespace
+
+void BarrierInserter::visitAccesses(Operation *op, PendingAccesses &pending) {
+  SmallVector<SharedAccess, 2> shared = getSharedAccesses(op);
+  std::optional<GlobalAccess> global = getGlobalAccess(op);
+  StringRef ordering = getOrdering(op);
+
+  Synchronization needs =
+      global ? pending.getNeeds(*global, provenance) : Synchronization::None;
+  // One thread's release must cover the accesses of all.
+  bool releases = ordering == "release" || ordering == "acq_rel";
+  if ((releases && pending.hasGlobalAccesses()) ||
+      llvm::any_of(shared, [&](const SharedAccess &access) {
+        return pending.conflictsWith(access);
+      }))
+    needs = Synchronization::Block;
+
+  OpBuilder b(op);
+  if (needs == Synchronization::Block) {
+    hw::BarrierOp::create(b, op->getLoc());
+    pending = {};
+  } else if (needs == Synchronization::Warp &&
+             !isa_and_present<hw::BarrierOp>(op->getPrevNode())) {
+    hw::BarrierOp::create(b, op->getLoc(), /*within_warp=*/true);
+  }
+
+  if (global)
+    pending.add(*global, provenance);
+  if (ordering == "acquire" || ordering == "acq_rel")
+    pending.addAcquire();
+  // Between writing and reading its scratch, an op has a barrier of its own.
+  if (usesScratch(op) && !shared.back().teamWarps) {
+    pending = {};
+    shared.back().kind = SharedAccess::Read;
+  }
+  for (const SharedAccess &access : shared)
+    pending.add(access);
+}
+
+void BarrierInserter::visitRegions(Operation *op, PendingAccesses &pending) {
+  if (isa<hw::ProducerOp>(op)) {
+    PendingAccesses own;
+    return visit(op->getRegion(0), own);
+  }
+  if (!isa<LoopLikeOpInterface>(op)) {
+    PendingAccesses merged;
+    for (Region &region : op->getRegions()) {
+      PendingAccesses branch = pending;
+      visit(region, branch);
+      merged.merge(branch);
+    }
+    pending = merged;
+    return;
+  }
+
+  // A loop may be left before its first region or after any.
+  atLoopTop[op].merge(pending);
+  PendingAccesses state;
+  do {
+    state = atLoopTop[op];
+    for (Region &region : op->getRegions()) {
+      visit(region, state);
+      pending.merge(state);
+    }
+  } while (atLoopTop[op].merge(state, /*isBackEdge=*/true));
+}
+
+void BarrierInserter::visit(Region &region, PendingAccesses &pending) {
+  for (Operation &op : region.getOps()) {
+    auto barrier = dyn_cast<hw::BarrierOp>(op);
+    if (isa<tile::BarrierOp>(op) || (barrier && !barrier.getWithinWarp()))
+      pending = {};
+    else if (op.getNumRegions() && !isa<tile::TileDialect>(op.getDialect()))
+      visitRegions(&op, pending);
+    else
+      visitAccesses(&op, pending);
+  }
+}
+
+namespace {
+struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    kernel.walk(insertProxyFence);
+    PendingAccesses pending;
+    BarrierInserter(kernel).visit(kernel.getBody(), pending);
+  }
+};
+} // namespace
+} // namespace tegula

@@ -1,0 +1,69 @@
+//===- LayoutRules.cpp - How layouts pass through shape ops ---------------===//
+
+#include "LayoutRules.h"
+
+#include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Layout/Exchange.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+static std::optional<Layout> reshapeLayout(const Layout &layout,
+                                           const TileShape &shape) {
+  if (!layout.getShape().hasSameIndices(shape))
+    return std::nullopt;
+  return Layout(shape, layout.getColumns());
+}
+
+std::optional<Layout> inferResultLayout(Operation *op, const Layout &source) {
+  TileShape shape = getShape(op->getResult(0));
+  if (auto permute = dyn_cast<tile::PermuteOp>(op))
+    return source.moveTo(shape, permute.getOrder());
+  if (isa<tile::ReshapeOp>(op))
+    return reshapeLayout(source, shape);
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
+    auto dims = llvm::to_vector(llvm::seq<int32_t>(shape.getRank() + 1));
+    dims.erase(dims.begin() + reduce.getAxis());
+    return source.moveTo(shape, dims);
+  }
+  if (auto window = dyn_cast<tile::WindowOp>(op)) {
+    Layout result = source.moveTo(shape);
+    if (isLocalWindow(source, result, window.getOffsets()))
+      return result;
+  }
+  return std::nullopt;
+}
+
+std::optional<Layout> inferSourceLayout(Operation *op, const Layout &result) {
+  if (op->hasTrait<OpTrait::Elementwise>())
+    return result;
+  if (!isa<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp, tile::WindowOp>(
+          op))
+    return std::nullopt;
+  TileShape shape = getShape(op->getOperand(0));
+  if (auto permute = dyn_cast<tile::PermuteOp>(op)) {
+    SmallVector<int32_t> inverse(shape.getRank());
+    for (auto [to, from] : llvm::enumerate(permute.getOrder()))
+      inverse[from] = static_cast<int32_t>(to);
+    return result.moveTo(shape, inverse);
+  }
+  if (isa<tile::ReshapeOp>(op))
+    return reshapeLayout(result, shape);
+  Layout source = result.moveTo(shape);
+  auto window = dyn_cast<tile::WindowOp>(op);
+  if (window && !isLocalWindow(source, result, window.getOffsets()))
+    return std::nullopt;
+  return source;
+}
+
+bool isRebuildable(Operation *op) {
+  if (isa<tile::ReshapeOp>(op))
+    return getShape(op->getOperand(0))
+        .hasSameIndices(getShape(op->getResult(0)));
+  return isa<arith::ConstantOp, tile::RangeOp, tile::SplatOp, tile::BroadcastOp,
+             tile::PermuteOp>(op) ||
+         (op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op));
+}
+
+} // namespace tegula

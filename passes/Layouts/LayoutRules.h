@@ -1,0 +1,25 @@
+//===- LayoutRules.h - How layouts pass through shape ops -------*- C++ -*-===//
+
+#ifndef TEGULA_PASSES_LAYOUTS_LAYOUTRULES_H
+#define TEGULA_PASSES_LAYOUTS_LAYOUTRULES_H
+
+#include "tegula/Analysis/TileLayout.h"
+
+namespace tegula {
+
+/// The layout that the result of a shape op or a reduction has for free if its
+/// source has `source`. None if every layout costs an exchange.
+std::optional<Layout> inferResultLayout(mlir::Operation *op,
+                                        const Layout &source);
+
+/// The layout that the source must have for `result` to be free.
+std::optional<Layout> inferSourceLayout(mlir::Operation *op,
+                                        const Layout &result);
+
+/// Whether `op` can be copied into any layout at no cost but its own work,
+/// given tiles in the layouts of inferSourceLayout.
+bool isRebuildable(mlir::Operation *op);
+
+} // namespace tegula
+
+#endif // TEGULA_PASSES_LAYOUTS_LAYOUTRULES_H

@@ -1,0 +1,415 @@
+//===- LayoutSolver.cpp - Choosing layouts, without touching IR -----------===//
+
+#include "LayoutSolver.h"
+
+#include "LayoutCosts.h"
+#include "LayoutRules.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/Dots.h"
+#include "llvm/ADT/IntEqClasses.h"
+
+#include <queue>
+
+using namespace mlir;
+
+namespace tegula {
+
+/// How many times a loop is taken to run.
+constexpr double kLoopWeight = 16;
+
+/// A group weighs no more layouts than this, which keeps the pass linear.
+constexpr unsigned kMaxCandidates = 8;
+
+namespace {
+struct Wish {
+  Layout layout;
+  unsigned elementBytes;
+  double weight;
+};
+
+struct Group {
+  TileShape shape;
+  unsigned numWarps = 0;
+  SmallVector<Value> tiles;
+  /// The uses that take the group's layout as it is.
+  SmallVector<OpOperand *> uses;
+  /// The ops that do something other than compute in the group's layout.
+  SmallVector<Operation *> ops;
+  SmallVector<Wish, 2> wishes;
+  /// The instructions for each register of the layout.
+  double work = 0;
+  bool hasDot = false;
+  bool isDecided = false;
+};
+
+/// Tiles, and uses of tiles, that must share a layout.
+struct Bundle {
+  SmallVector<Value, 2> tiles;
+  SmallVector<OpOperand *, 3> uses;
+  Operation *op = nullptr;
+  double work = 0;
+};
+
+class Solver {
+public:
+  LayoutSolution run(func::FuncOp kernel);
+
+private:
+  bool isVirtual(Value tile) const {
+    return solution.virtualTiles.contains(tile);
+  }
+  void collect(Operation *op);
+  void collectControlFlow(Operation *op);
+  void formGroups();
+
+  void settleDot(Operation *dot, bool wholeRows);
+  void decide(Group &group);
+  double getCost(const Group &group, const Layout &layout) const;
+  void settle(Operation *op, const Layout &layout);
+
+  void require(OpOperand &use, const Layout &layout);
+  void produce(Value tile, const Layout &layout);
+  void wish(Value tile, const Layout &layout, Operation *by);
+  void enqueue(unsigned group);
+
+  LayoutSolution solution;
+  SmallVector<Bundle> bundles;
+  SmallVector<Operation *> dots;
+  SmallVector<Group, 0> groups;
+  DenseMap<Value, unsigned> groupOf;
+  /// The layouts in which each virtual tile has been wished for.
+  DenseMap<Value, SmallVector<Layout, 1>> rebuilt;
+  /// Rank, size, whether there are wishes, and the negated group number.
+  std::priority_queue<std::tuple<int, uint32_t, bool, int>> queue;
+};
+} // namespace
+
+static double getWeight(Operation *op) {
+  double weight = 1;
+  while ((op = op->getParentOfType<LoopLikeOpInterface>()))
+    weight *= kLoopWeight;
+  return weight;
+}
+
+static std::optional<AccessShape> getAccessShape(Operation *op) {
+  if (!isa<tile::AccessOpInterface, tile::AtomicCASOp>(op))
+    return std::nullopt;
+  Type data = tile::getPointeeType(op->getOperand(0).getType());
+  AccessShape shape{static_cast<unsigned>(tile::getShape(data).size() - 1), 1,
+                    getElementBytes(data)};
+  if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
+    shape.axis = access.getVectorAxis().value_or(shape.axis);
+    shape.width = access.getVectorWidth().value_or(1);
+  }
+  return shape;
+}
+
+/// A layout for a group whose only ops are such that any will do.
+static Layout getDefaultLayout(const Group &group) {
+  unsigned axis = group.shape.getRank() - 1, elementBytes = 4;
+  for (Operation *op : group.ops) {
+    if (isa<hw::StageOp, hw::FetchOp>(op)) {
+      Value buffer =
+          isa<hw::StageOp>(op) ? op->getResult(0) : op->getOperand(0);
+      auto type = cast<hw::BufferType>(buffer.getType());
+      axis = type.getFastestDim();
+      elementBytes = getElementBytes(type.getTile());
+    } else if (auto store = dyn_cast<hw::BulkStoreOp>(op)) {
+      elementBytes = getElementBytes(store.getValue().getType());
+    }
+  }
+  unsigned width = std::min(kMaxVectorBytes / elementBytes,
+                            lowestBit(group.shape.getExtent(axis)));
+  return AccessShape{axis, width, elementBytes}.getCoalesced(group.shape,
+                                                             group.numWarps);
+}
+
+//===----------------------------------------------------------------------===//
+// Forming groups
+//===----------------------------------------------------------------------===//
+
+void Solver::collectControlFlow(Operation *op) {
+  auto join = [&](ArrayRef<Value> tiles, ArrayRef<OpOperand *> uses) {
+    if (isTile(tiles.front()))
+      bundles.push_back({to_vector(tiles), to_vector(uses)});
+  };
+  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    for (BlockArgument carried : loop.getRegionIterArgs())
+      join({carried, loop.getTiedLoopResult(carried)},
+           {loop.getTiedLoopInit(carried),
+            loop.getTiedLoopYieldedValue(carried)});
+  } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+    for (auto [i, result] : llvm::enumerate(branch.getResults()))
+      join(result, {&branch.thenYield()->getOpOperand(i),
+                    &branch.elseYield()->getOpOperand(i)});
+  } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+    for (auto [i, carried] : llvm::enumerate(loop.getBeforeArguments()))
+      join(carried,
+           {&loop->getOpOperand(i), &loop.getYieldOp()->getOpOperand(i)});
+    for (auto [i, passed] : llvm::enumerate(loop.getAfterArguments()))
+      join({passed, loop.getResult(i)},
+           &loop.getConditionOp()->getOpOperand(i + 1));
+  }
+}
+
+void Solver::collect(Operation *op) {
+  if (isa<scf::SCFDialect>(op->getDialect()))
+    return collectControlFlow(op);
+  SmallVector<Value, 2> results(
+      llvm::make_filter_range(op->getResults(), isTile));
+  SmallVector<OpOperand *, 3> uses;
+  for (OpOperand &use : op->getOpOperands())
+    if (isTile(use.get()))
+      uses.push_back(&use);
+  if (results.empty() && uses.empty())
+    return;
+
+  auto isVirtualUse = [&](OpOperand *use) { return isVirtual(use->get()); };
+  if (isRebuildable(op) &&
+      (isa<tile::BroadcastOp>(op) || llvm::all_of(uses, isVirtualUse))) {
+    solution.virtualTiles.insert_range(results);
+    return;
+  }
+
+  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp>(op)) {
+    bundles.push_back({results, uses, nullptr, getWeight(op)});
+  } else if (isa<tile::DotOp, hw::AsyncDotOp>(op)) {
+    dots.push_back(op);
+    bundles.push_back({results});
+  } else if (std::optional<AccessShape> access = getAccessShape(op)) {
+    // The data is what may be worth converting. Addresses follow the access,
+    // unless they were computed element by element, which gives it nothing to
+    // gain from another layout.
+    Bundle bundle{results, {}, op};
+    if (!isa<tile::LoadOp, hw::CopyOp>(op))
+      bundle.uses.push_back(uses[1]);
+    if (isa<hw::CopyOp>(op) || (access->width == 1 && !isVirtualUse(uses[0])))
+      bundle.uses.push_back(uses[0]);
+    bundles.push_back(bundle);
+  } else if (isa<tile::GatherOp>(op)) {
+    bundles.push_back({{}, {uses[0]}});
+    bundles.push_back({results, {uses[1]}});
+  } else if (isa<tile::PrintOp>(op)) {
+    for (OpOperand *use : uses)
+      bundles.push_back({{}, {use}});
+  } else if (uses.empty()) {
+    bundles.push_back({results, {}, op});
+  } else {
+    bundles.push_back(
+        {{}, uses, op, isa<tile::ReduceOp>(op) ? getWeight(op) : 0});
+    for (Value result : results)
+      bundles.push_back({{result}});
+  }
+}
+
+void Solver::formGroups() {
+  llvm::IntEqClasses classes(bundles.size());
+  for (auto [index, bundle] : llvm::enumerate(bundles))
+    for (Value tile : bundle.tiles)
+      groupOf[tile] = index;
+  for (auto [index, bundle] : llvm::enumerate(bundles))
+    for (OpOperand *use : bundle.uses)
+      if (auto found = groupOf.find(use->get()); found != groupOf.end())
+        classes.join(index, found->second);
+  classes.compress();
+
+  groups.resize(classes.getNumClasses());
+  for (auto [index, bundle] : llvm::enumerate(bundles)) {
+    Group &group = groups[classes[index]];
+    Value sample = bundle.tiles.empty() ? bundle.uses.front()->get()
+                                        : bundle.tiles.front();
+    group.shape = getShape(sample);
+    group.numWarps = tile::getNumWarps(sample.getParentBlock()->getParentOp());
+    llvm::append_range(group.tiles, bundle.tiles);
+    llvm::append_range(group.uses, bundle.uses);
+    if (bundle.op)
+      group.ops.push_back(bundle.op);
+    group.work += bundle.work;
+    for (Value tile : bundle.tiles)
+      groupOf[tile] = classes[index];
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Wishes
+//===----------------------------------------------------------------------===//
+
+void Solver::enqueue(unsigned index) {
+  const Group &group = groups[index];
+  bool hasOpinion =
+      !group.wishes.empty() || llvm::any_of(group.ops, [](Operation *op) {
+        return getAccessShape(op).has_value();
+      });
+  queue.emplace(group.hasDot + hasOpinion, group.shape.getNumIndices(),
+                !group.wishes.empty(), -static_cast<int>(index));
+}
+
+/// A wish for a virtual tile passes to the real ones that it is built from.
+void Solver::wish(Value tile, const Layout &layout, Operation *by) {
+  SmallVector<std::pair<Value, Layout>, 4> worklist = {{tile, layout}};
+  while (!worklist.empty()) {
+    auto [next, wanted] = worklist.pop_back_val();
+    if (isVirtual(next)) {
+      if (llvm::is_contained(rebuilt[next], wanted))
+        continue;
+      rebuilt[next].push_back(wanted);
+      Operation *op = next.getDefiningOp();
+      for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
+        worklist.emplace_back(operand, *inferSourceLayout(op, wanted));
+      continue;
+    }
+    auto found = groupOf.find(next);
+    if (found == groupOf.end() || groups[found->second].isDecided)
+      continue;
+    // A conversion goes where the tile is made, so that is how often it runs.
+    Operation *at = next.getDefiningOp() ? next.getDefiningOp() : by;
+    Group &group = groups[found->second];
+    group.wishes.push_back(
+        {wanted, getElementBytes(next.getType()), getWeight(at)});
+    group.hasDot |= next == tile && isa<tile::DotOp, hw::AsyncDotOp>(by);
+    enqueue(found->second);
+  }
+}
+
+void Solver::require(OpOperand &use, const Layout &layout) {
+  solution.operands.insert_or_assign(&use, layout);
+  wish(use.get(), layout, use.getOwner());
+}
+
+void Solver::produce(Value tile, const Layout &layout) {
+  solution.results.insert_or_assign(tile, layout);
+  wish(tile, layout, tile.getDefiningOp());
+}
+
+//===----------------------------------------------------------------------===//
+// Deciding
+//===----------------------------------------------------------------------===//
+
+void Solver::settleDot(Operation *dot, bool wholeRows) {
+  auto plain = dyn_cast<tile::DotOp>(dot);
+  DotEngine engine = plain ? getEngine(plain) : DotEngine::Wgmma;
+  Layout accumulator = getAccumulatorLayout(engine, getShape(dot->getResult(0)),
+                                            tile::getNumWarps(dot), wholeRows);
+  produce(dot->getResult(0), accumulator);
+  require(dot->getOpOperand(2), accumulator);
+  for (auto [index, getOperandLayout] :
+       {std::pair(0, &getLhsLayout), std::pair(1, &getRhsLayout)}) {
+    Value operand = dot->getOperand(index);
+    if (isTile(operand))
+      require(dot->getOpOperand(index),
+              getOperandLayout(engine, accumulator, getShape(operand),
+                               getElementBytes(operand.getType())));
+  }
+}
+
+double Solver::getCost(const Group &group, const Layout &layout) const {
+  double cost = (group.work + 0.01) * layout.getNumLiveRegisters();
+  for (const Wish &wish : group.wishes)
+    cost +=
+        wish.weight * getConversionCost(layout, wish.layout, wish.elementBytes);
+  for (Operation *op : group.ops) {
+    if (std::optional<AccessShape> access = getAccessShape(op))
+      cost += getWeight(op) * access->choose(layout).second;
+    else if (auto reduce = dyn_cast<tile::ReduceOp>(op))
+      cost += getWeight(op) * getReductionCost(layout, reduce.getAxis());
+  }
+  return cost;
+}
+
+/// Follows the consequences of its group's layout for one of `Group::ops`.
+void Solver::settle(Operation *op, const Layout &layout) {
+  if (std::optional<AccessShape> access = getAccessShape(op)) {
+    // A copy has no data in registers, and must be made in whole vectors.
+    Layout chosen =
+        isa<hw::CopyOp>(op)
+            ? Layout::getBlocked(layout.getShape(), layout.getNumWarps(),
+                                 access->axis, access->width)
+            : access->choose(layout).first;
+    for (OpOperand &use : op->getOpOperands())
+      if (isTile(use.get()))
+        require(use, chosen);
+    for (Value result : op->getResults())
+      produce(result, chosen);
+    return;
+  }
+  for (Value result : llvm::make_filter_range(op->getResults(), isTile))
+    if (std::optional<Layout> inferred = inferResultLayout(op, layout))
+      produce(result, *inferred);
+}
+
+void Solver::decide(Group &group) {
+  SmallVector<Layout> candidates;
+  auto consider = [&](const Layout &layout) {
+    if (candidates.size() < kMaxCandidates &&
+        !llvm::is_contained(candidates, layout))
+      candidates.push_back(layout);
+  };
+  for (const Wish &wish : group.wishes)
+    consider(wish.layout);
+  for (Operation *op : group.ops)
+    if (std::optional<AccessShape> access = getAccessShape(op))
+      consider(access->getCoalesced(group.shape, group.numWarps));
+  // A dot's own layout may repeat work, but leaving it is never what is meant.
+  if (!group.hasDot)
+    consider(getDefaultLayout(group));
+
+  auto costs = llvm::map_to_vector(
+      candidates, [&](const Layout &layout) { return getCost(group, layout); });
+  const Layout &layout = candidates[llvm::min_element(costs) - costs.begin()];
+
+  group.isDecided = true;
+  for (OpOperand *use : group.uses)
+    require(*use, layout);
+  for (Value tile : group.tiles) {
+    Operation *op = tile.getDefiningOp();
+    if (!solution.results.try_emplace(tile, layout).second ||
+        !isa_and_present<tile::PermuteOp, tile::ReshapeOp, tile::WindowOp>(op))
+      continue;
+    if (std::optional<Layout> source = inferSourceLayout(op, layout))
+      wish(op->getOperand(0), *source, op);
+  }
+  for (Operation *op : group.ops)
+    settle(op, layout);
+}
+
+/// Whether some dot's rows go on to a reduction or into another dot, which is
+/// free only if no two warps share a row.
+static bool needsWholeRows(ArrayRef<Operation *> dots, ArrayRef<Group> groups,
+                           const DenseMap<Value, unsigned> &groupOf) {
+  DenseSet<unsigned> accumulators;
+  for (Operation *dot : dots)
+    accumulators.insert(groupOf.at(dot->getResult(0)));
+  for (Operation *dot : dots)
+    if (auto found = groupOf.find(dot->getOperand(0));
+        found != groupOf.end() && accumulators.contains(found->second))
+      return true;
+  return llvm::any_of(accumulators, [&](unsigned index) {
+    return llvm::any_of(groups[index].ops, [&](Operation *op) {
+      auto reduce = dyn_cast<tile::ReduceOp>(op);
+      return reduce && reduce.getAxis() + 1 == groups[index].shape.getRank();
+    });
+  });
+}
+
+LayoutSolution Solver::run(func::FuncOp kernel) {
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) { collect(op); });
+  formGroups();
+  bool wholeRows = needsWholeRows(dots, groups, groupOf);
+  for (Operation *dot : dots)
+    settleDot(dot, wholeRows);
+  for (unsigned index = 0; index < groups.size(); ++index)
+    enqueue(index);
+  while (!queue.empty()) {
+    Group &group = groups[-std::get<3>(queue.top())];
+    queue.pop();
+    if (!group.isDecided)
+      decide(group);
+  }
+  return std::move(solution);
+}
+
+LayoutSolution solveLayouts(func::FuncOp kernel) {
+  return Solver().run(kernel);
+}
+
+} // namespace tegula

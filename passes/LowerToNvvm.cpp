@@ -1,0 +1,122 @@
+//===- LowerToNvvm.cpp - Turn a kernel into per-thread code ---------------===//
+
+#include "DeadOps.h"
+#include "Lowering/Lowering.h"
+#include "mlir/Transforms/Mem2Reg.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_LOWERTONVVM
+#include "tegula/Passes/Passes.h.inc"
+
+/// The period of the widest swizzle.
+constexpr unsigned kSharedAlignment = 1024;
+constexpr unsigned kTensorMapBytes = 128;
+constexpr unsigned kTensorMapAlignment = 64;
+
+static void declareSharedMemory(OpBuilder &b, Location loc) {
+  LLVM::GlobalOp::create(b, loc, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
+                         /*isConstant=*/false, LLVM::Linkage::External,
+                         lowering::kSharedMemoryName, Attribute(),
+                         kSharedAlignment, lowering::kSharedSpace);
+}
+
+static DictionaryAttr describeTensorMap(Builder &b, Attribute map) {
+  Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), kTensorMapBytes);
+  return b.getDictionaryAttr(
+      {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes)},
+       {LLVM::LLVMDialect::getAlignAttrName(),
+        b.getI64IntegerAttr(kTensorMapAlignment)},
+       {NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr()},
+       {hw::kTensorMapAttr, map}});
+}
+
+static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
+                           unsigned numWarps) {
+  Builder b(kernel);
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                    b.getUnitAttr());
+  function->setAttr(
+      NVVM::NVVMDialect::getReqntidAttrName(),
+      b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
+  if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
+    function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
+  for (StringRef name :
+       {hw::kSharedBytesAttr, tile::kNoFpFusionAttr, tile::kDebugAttr})
+    if (Attribute attr = kernel->getAttr(name))
+      function->setAttr(name, attr);
+}
+
+static void describeParameters(func::FuncOp kernel, LLVM::LLVMFuncOp function,
+                               lowering::Lowering &b) {
+  SmallVector<DictionaryAttr> parameters;
+  for (unsigned index = 0; index < kernel.getNumArguments(); ++index) {
+    NamedAttrList attrs;
+    for (StringRef name : {tile::kNameAttr, tile::kWrittenAttr})
+      if (Attribute attr = kernel.getArgAttr(index, name))
+        attrs.set(name, attr);
+    parameters.push_back(attrs.getDictionary(b.getContext()));
+  }
+  for (const auto &[map, parameter] : b.getTensorMaps())
+    parameters.push_back(describeTensorMap(b, map));
+  function.setFunctionType(LLVM::LLVMFunctionType::get(
+      b.getType<LLVM::LLVMVoidType>(),
+      llvm::to_vector(function.front().getArgumentTypes())));
+  function.setAllArgAttrs(parameters);
+}
+
+static void promoteVariables(LLVM::LLVMFuncOp function) {
+  SmallVector<PromotableAllocationOpInterface> variables(
+      function.front().getOps<PromotableAllocationOpInterface>());
+  if (variables.empty())
+    return;
+  auto b = OpBuilder::atBlockBegin(&function.front());
+  DominanceInfo dominance(function);
+  (void)tryToPromoteMemorySlots(variables, b, DataLayout::closest(function),
+                                dominance);
+}
+
+static LogicalResult lowerKernel(func::FuncOp kernel) {
+  OpBuilder outer(kernel);
+  auto function = LLVM::LLVMFuncOp::create(
+      outer, kernel.getLoc(), kernel.getName(),
+      LLVM::LLVMFunctionType::get(outer.getType<LLVM::LLVMVoidType>(), {}));
+  Block *entry = &function.getBody().emplaceBlock();
+
+  // Registers are given out by the warpgroup, so producers come as a whole one.
+  bool hasProducer = !kernel.getOps<hw::ProducerOp>().empty();
+  lowering::Role role = {0, tile::getNumWarps(kernel), !hasProducer};
+  describeKernel(kernel, function,
+                 role.numWarps + (hasProducer ? kWarpsPerGroup : 0));
+
+  lowering::Lowering b(kernel.getLoc(), entry, tile::getTarget(kernel), role);
+  for (BlockArgument parameter : kernel.getArguments())
+    b.bind(parameter, entry->addArgument(b.getRegisterType(parameter.getType()),
+                                         parameter.getLoc()));
+  if (failed(b.lowerBlock(kernel.front())))
+    return failure();
+  LLVM::ReturnOp::create(b, ValueRange());
+
+  describeParameters(kernel, function, b);
+  promoteVariables(function);
+  eraseDeadOps(function);
+  kernel.erase();
+  return success();
+}
+
+namespace {
+struct LowerToNvvm : impl::LowerToNvvmBase<LowerToNvvm> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    auto b = OpBuilder::atBlockBegin(module.getBody());
+    declareSharedMemory(b, module.getLoc());
+    for (auto kernel :
+         llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
+      if (failed(lowerKernel(kernel)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace tegula

@@ -1,0 +1,29 @@
+//===- Collectives.h - Lowerings that combine or report values --*- C++ -*-===//
+
+#ifndef TEGULA_PASSES_LOWERING_COLLECTIVES_H
+#define TEGULA_PASSES_LOWERING_COLLECTIVES_H
+
+#include "Lowering.h"
+
+namespace tegula::lowering {
+
+/// The results have the sources' layout without the axis (Layout::moveTo).
+LogicalResult lower(Lowering &b, tile::ReduceOp op);
+/// The sources and results share one layout.
+LogicalResult lower(Lowering &b, tile::ScanOp op);
+/// The result has the layout of the indices; the source may have any.
+LogicalResult lower(Lowering &b, tile::GatherOp op);
+/// The result may have any layout.
+LogicalResult lower(Lowering &b, tile::HistogramOp op);
+
+LogicalResult lower(Lowering &b, tile::AtomicRMWOp op);
+LogicalResult lower(Lowering &b, tile::AtomicCASOp op);
+
+LogicalResult lower(Lowering &b, tile::InlineAsmOp op);
+/// Each value may have a shape and a layout of its own.
+LogicalResult lower(Lowering &b, tile::PrintOp op);
+LogicalResult lower(Lowering &b, tile::AssertOp op);
+
+} // namespace tegula::lowering
+
+#endif // TEGULA_PASSES_LOWERING_COLLECTIVES_H

@@ -1,0 +1,118 @@
+//===- ControlFlow.cpp - Loops and branches -------------------------------===//
+//
+// Conditions are scalars, which all threads agree on, so warps never diverge.
+//
+//===----------------------------------------------------------------------===//
+
+#include "TileOps.h"
+
+namespace tegula::lowering {
+
+/// The live registers of `values`, one after the other.
+static SmallVector<Value> flatten(Lowering &b, ValueRange values) {
+  SmallVector<Value> scalars;
+  for (Value value : values)
+    llvm::copy_if(b.read(value), std::back_inserter(scalars),
+                  [](Value scalar) { return scalar != nullptr; });
+  return scalars;
+}
+
+/// Adds an argument to `block` for each live register of `values`.
+static void bindToArguments(Lowering &b, Block *block, ValueRange values) {
+  for (Value value : values) {
+    Layout layout = getLayout(value);
+    Type type = b.getRegisterType(value.getType());
+    SmallVector<Value> registers(layout.getNumRegisters());
+    for (auto [reg, scalar] : llvm::enumerate(registers))
+      if (!layout.isDead(reg))
+        scalar = block->addArgument(type, b.getLoc());
+    b.bind(value, registers);
+  }
+}
+
+LogicalResult lower(Lowering &b, scf::ForOp op) {
+  using Predicate = LLVM::ICmpPredicate;
+  Value first = b.readScalar(op.getLowerBound());
+  Value end = b.readScalar(op.getUpperBound());
+  Value step = b.readScalar(op.getStep());
+  SmallVector<Value> inits = flatten(b, op.getInitArgs());
+  Value runs = b.compare(op.getUnsignedCmp() ? Predicate::ult : Predicate::slt,
+                         first, end);
+
+  Block *exit = b.appendBlock(), *body = b.appendBlock();
+  bindToArguments(b, body, op.getRegionIterArgs());
+  Value index = body->addArgument(first.getType(), b.getLoc());
+  b.bind(op.getInductionVar(), index);
+  SmallVector<Value> entering = inits;
+  entering.push_back(first);
+  LLVM::CondBrOp::create(b, runs, body, entering, exit, inits);
+
+  {
+    Lowering::Scope scope(b);
+    b.setInsertionPointToEnd(body);
+    if (failed(b.lowerBlock(*op.getBody())))
+      return failure();
+    SmallVector<Value> results = flatten(b, op.getYieldedValues());
+    SmallVector<Value> again = results;
+    again.push_back(b.add(index, step));
+    // Comparing the distance left is right even if the next index would wrap.
+    Value continues = Lowering::getConstant(step) == 1
+                          ? b.compare(Predicate::ne, again.back(), end)
+                          : b.compare(Predicate::ugt, b.sub(end, index), step);
+    LLVM::CondBrOp::create(b, continues, body, again, exit, results);
+  }
+  bindToArguments(b, exit, op.getResults());
+  b.setInsertionPointToEnd(exit);
+  return success();
+}
+
+LogicalResult lower(Lowering &b, scf::IfOp op) {
+  Value condition = b.readScalar(op.getCondition());
+  Block *exit = b.appendBlock();
+  Block *onFalse = op.elseBlock() ? b.appendBlock() : exit;
+  Block *onTrue = b.appendBlock();
+  LLVM::CondBrOp::create(b, condition, onTrue, onFalse);
+  for (auto [source, block] : {std::pair(op.thenBlock(), onTrue),
+                               std::pair(op.elseBlock(), onFalse)}) {
+    if (!source)
+      continue;
+    Lowering::Scope scope(b);
+    b.setInsertionPointToEnd(block);
+    if (failed(b.lowerBlock(*source)))
+      return failure();
+    LLVM::BrOp::create(b, flatten(b, source->getTerminator()->getOperands()),
+                       exit);
+  }
+  bindToArguments(b, exit, op.getResults());
+  b.setInsertionPointToEnd(exit);
+  return success();
+}
+
+LogicalResult lower(Lowering &b, scf::WhileOp op) {
+  SmallVector<Value> inits = flatten(b, op.getInits());
+  Block *exit = b.appendBlock(), *body = b.appendBlock(),
+        *test = b.appendBlock();
+  LLVM::BrOp::create(b, inits, test);
+  {
+    Lowering::Scope scope(b);
+    bindToArguments(b, test, op.getBeforeArguments());
+    b.setInsertionPointToEnd(test);
+    if (failed(b.lowerBlock(*op.getBeforeBody())))
+      return failure();
+    scf::ConditionOp condition = op.getConditionOp();
+    SmallVector<Value> passed = flatten(b, condition.getArgs());
+    LLVM::CondBrOp::create(b, b.readScalar(condition.getCondition()), body,
+                           passed, exit, passed);
+
+    bindToArguments(b, body, op.getAfterArguments());
+    b.setInsertionPointToEnd(body);
+    if (failed(b.lowerBlock(*op.getAfterBody())))
+      return failure();
+    LLVM::BrOp::create(b, flatten(b, op.getYieldOp().getResults()), test);
+  }
+  bindToArguments(b, exit, op.getResults());
+  b.setInsertionPointToEnd(exit);
+  return success();
+}
+
+} // namespace tegula::lowering

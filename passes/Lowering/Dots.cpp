@@ -1,0 +1,322 @@
+//===- Dots.cpp - Matrix products by FMA, mma.sync and wgmma --------------===//
+
+#include "tegula/Analysis/Dots.h"
+
+#include "TileOps.h"
+
+namespace tegula::lowering {
+
+constexpr unsigned kMaxWgmmaColumns = 256;
+/// A thread's second row in a fragment is this far below its first.
+constexpr unsigned kLowerRow = 8;
+
+namespace {
+/// The part of an operand that goes with some element of the accumulator.
+class OperandIndex {
+public:
+  OperandIndex(TileShape accumulator, TileShape operand, bool isLhs)
+      : accumulator(std::move(accumulator)), shape(std::move(operand)),
+        depthDim(shape.getRank() - (isLhs ? 1 : 2)),
+        dims(llvm::to_vector(llvm::seq<int32_t>(shape.getRank()))) {
+    dims[depthDim] = -1;
+  }
+
+  uint32_t get(uint32_t accumulatorIndex, unsigned depth) const {
+    return accumulator.moveIndex(accumulatorIndex, shape, dims) |
+           shape.getIndex(depthDim, depth);
+  }
+
+  TileShape accumulator, shape;
+  unsigned depthDim;
+
+private:
+  SmallVector<int32_t> dims;
+};
+
+/// An operand that is in registers.
+class RegisterOperand {
+public:
+  RegisterOperand(Lowering &b, Value tile, Value accumulator, bool isLhs)
+      : b(b), layout(getLayout(tile)), registers(b.read(tile)),
+        index(getShape(accumulator), layout.getShape(), isLhs), isLhs(isLhs),
+        perWord(std::max(1u, 4 / getElementBytes(tile.getType()))) {}
+
+  Value getElement(uint32_t at, unsigned depth) const {
+    return registers[layout.getRegister(index.get(at, depth))];
+  }
+
+  /// The words that one tensor-core instruction takes.
+  SmallVector<Value, 4> getFragment(uint32_t at, unsigned depth) const {
+    uint32_t below =
+        index.accumulator.getIndex(index.shape.getRank() - 2, kLowerRow);
+    SmallVector<Value, 4> words;
+    for (unsigned start : {depth, depth + 4 * perWord}) {
+      words.push_back(getWord(at, start));
+      if (isLhs)
+        words.push_back(getWord(at | below, start));
+    }
+    return words;
+  }
+
+private:
+  Value getWord(uint32_t at, unsigned depth) const {
+    SmallVector<Value, 4> elements;
+    for (unsigned i = 0; i < perWord; ++i)
+      elements.push_back(getElement(at, depth + i));
+    return b.packWords(elements).front();
+  }
+
+  Lowering &b;
+  Layout layout;
+  SmallVector<Value> registers;
+  OperandIndex index;
+  bool isLhs;
+  unsigned perWord;
+};
+
+/// An operand that `wgmma` reads from shared memory.
+class SharedOperand {
+public:
+  SharedOperand(Lowering &b, Value buffer, const Layout &accumulator,
+                bool isLhs);
+
+  Value getDescriptor(uint32_t at, unsigned depth) const {
+    uint32_t offset = storage.getMap().getOffset(index.get(at, depth));
+    return b.add(first, b.integer(b.getI64Type(), offset / kUnit));
+  }
+  bool isTransposed() const { return type.getFastestDim() != index.depthDim; }
+  unsigned getPanelWidth() const { return storage.getPanelWidth(); }
+
+private:
+  /// A descriptor counts addresses and strides in units of this many bytes.
+  static constexpr unsigned kUnit = 16;
+
+  Lowering &b;
+  hw::BufferType type;
+  SwizzledLayout storage;
+  OperandIndex index;
+  /// The descriptor of the warpgroup's first instruction.
+  Value first;
+};
+} // namespace
+
+SharedOperand::SharedOperand(Lowering &b, Value buffer,
+                             const Layout &accumulator, bool isLhs)
+    : b(b), type(cast<hw::BufferType>(buffer.getType())),
+      storage(type.getStorage()),
+      index(accumulator.getShape(), type.getTile().getShape(), isLhs) {
+  Value address =
+      b.convert<LLVM::PtrToIntOp>(b.readScalar(buffer), b.getI32Type());
+  for (auto [bit, column] : llvm::enumerate(accumulator.getWarps())) {
+    uint32_t offset = storage.getMap().getOffset(index.get(column, 0));
+    if (1u << bit >= kWarpsPerGroup && offset)
+      address =
+          b.add(address, b.mul(b.bitAnd(b.lshr(b.getWarpId(), bit), b.i32(1)),
+                               b.i32(offset)));
+  }
+
+  // The "leading" stride goes from panel to panel and the other over eight
+  // rows, but for transposed operands without a swizzle, which have it the
+  // other way.
+  unsigned swizzle = type.getSwizzle();
+  uint64_t leading = storage.getPanelBytes(), stride = uint64_t{8} * swizzle;
+  if (isTransposed() && swizzle == kUnit)
+    std::swap(leading, stride);
+  uint64_t mode = swizzle == 128  ? 1
+                  : swizzle == 64 ? 2
+                  : swizzle == 32 ? 3
+                                  : 0;
+  uint64_t fields = leading / kUnit << 16 | stride / kUnit << 32 | mode << 62;
+  constexpr int64_t kAddressMask = (1 << 18) - 1;
+  Value start =
+      b.lshr(b.bitAnd(address, b.i32(kAddressMask)), llvm::Log2_32(kUnit));
+  first = b.bitOr(b.resize(start, b.getI64Type(), /*isSigned=*/false),
+                  b.integer(b.getI64Type(), static_cast<int64_t>(fields)));
+}
+
+/// The accumulator's registers for each instruction of `columns` columns, in
+/// the order that the instruction takes them, with the index of the first.
+static SmallVector<std::pair<uint32_t, SmallVector<unsigned>>, 0>
+getAccumulatorBlocks(const Layout &layout, unsigned columns) {
+  const TileShape &shape = layout.getShape();
+  unsigned n = shape.getRank() - 1;
+  uint32_t below = shape.getIndex(n - 1, kLowerRow);
+  SmallVector<std::pair<uint32_t, SmallVector<unsigned>>, 0> blocks;
+  for (unsigned reg = 0, end = layout.getNumRegisters(); reg < end; ++reg) {
+    uint32_t first = layout.getIndex(reg);
+    if (layout.isDead(reg) || (first & below) ||
+        shape.getCoordinate(first, n) % columns)
+      continue;
+    SmallVector<unsigned> regs;
+    for (uint32_t index = first; index < first + columns; index += kMmaColumns)
+      for (uint32_t corner : {0u, 1u, below, below | 1})
+        regs.push_back(layout.getRegister(index | corner));
+    blocks.emplace_back(first, std::move(regs));
+  }
+  return blocks;
+}
+
+static SmallVector<Value> gather(ArrayRef<Value> registers,
+                                 ArrayRef<unsigned> regs) {
+  return llvm::map_to_vector(regs,
+                             [&](unsigned reg) { return registers[reg]; });
+}
+
+static void scatter(ValueRange values, ArrayRef<unsigned> regs,
+                    MutableArrayRef<Value> registers) {
+  for (auto [reg, value] : llvm::zip_equal(regs, values))
+    registers[reg] = value;
+}
+
+static SmallVector<unsigned> getLive(ArrayRef<Value> registers) {
+  SmallVector<unsigned> regs;
+  for (auto [reg, value] : llvm::enumerate(registers))
+    if (value)
+      regs.push_back(reg);
+  return regs;
+}
+
+void lower(Lowering &b, tile::DotOp op) {
+  Layout layout = getLayout(op);
+  RegisterOperand lhs(b, op.getA(), op, /*isLhs=*/true);
+  RegisterOperand rhs(b, op.getB(), op, /*isLhs=*/false);
+  SmallVector<Value> sums = b.read(op.getAcc());
+  RankedTensorType a = op.getA().getType();
+  unsigned depth = a.getShape().back();
+
+  // K is the outer loop, so that neighbouring instructions are independent.
+  if (getEngine(op) == DotEngine::Fma) {
+    SmallVector<unsigned> live = getLive(sums);
+    for (unsigned k = 0; k < depth; ++k)
+      for (unsigned reg : live)
+        sums[reg] = LLVM::FMAOp::create(
+            b, lhs.getElement(layout.getIndex(reg), k),
+            rhs.getElement(layout.getIndex(reg), k), sums[reg]);
+    return b.bind(op, sums);
+  }
+
+  auto blocks = getAccumulatorBlocks(layout, kMmaColumns);
+  for (unsigned k = 0; k < depth; k += kMmaDepthBytes / getElementBytes(a)) {
+    for (const auto &[at, regs] : blocks) {
+      auto mma = hw::MmaOp::create(
+          b, lhs.getFragment(at, k), rhs.getFragment(at, k), gather(sums, regs),
+          a.getElementType(), op.getB().getType().getElementType());
+      scatter(mma.getResults(), regs, sums);
+    }
+  }
+  b.bind(op, sums);
+}
+
+/// The most columns that one `wgmma` can cover of those that a warpgroup holds.
+static unsigned chooseColumns(const Layout &layout, const SharedOperand &rhs,
+                              bool isInteger) {
+  const TileShape &shape = layout.getShape();
+  unsigned run = shape.getExtent(1);
+  for (uint32_t column : layout.getWarps())
+    if (uint32_t step = shape.getCoordinate(column, 1))
+      run = std::min(run, step);
+  if (run <= kMaxWgmmaColumns)
+    return run;
+  unsigned granule = std::max(isInteger ? 2 * kMmaColumns : kMmaColumns,
+                              rhs.isTransposed() ? rhs.getPanelWidth() : 0);
+  unsigned columns = kMaxWgmmaColumns;
+  while (run % columns)
+    columns -= granule;
+  return columns;
+}
+
+/// Whether `op` is the first dot to read registers that were just computed.
+static bool hasFreshLhs(hw::AsyncDotOp op) {
+  return isTile(op.getA()) && op.getA().getParentBlock() == op->getBlock() &&
+         llvm::none_of(op.getA().getUsers(), [&](Operation *user) {
+           return isa<hw::AsyncDotOp>(user) &&
+                  op->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(
+                      op);
+         });
+}
+
+/// Emits the fence that starts a dot. It pins the registers that the dot reads,
+/// so that their producers cannot sink in among its instructions.
+static void fence(Lowering &b, hw::AsyncDotOp op, MutableArrayRef<Value> sums) {
+  SmallVector<unsigned> live = getLive(sums);
+  SmallVector<Value> pinned = gather(sums, live), lhs;
+  SmallVector<unsigned> liveLhs;
+  Type type = b.getRegisterType(op.getLhsTile());
+  if (hasFreshLhs(op)) {
+    lhs = b.read(op.getA());
+    liveLhs = getLive(lhs);
+    size_t perWord = 4 / getElementBytes(type);
+    SmallVector<Value> elements = gather(lhs, liveLhs);
+    for (size_t i = 0; i < elements.size(); i += perWord)
+      pinned.push_back(
+          b.packWords(ArrayRef(elements).slice(i, perWord)).front());
+  }
+
+  ValueRange results = hw::WgmmaFenceOp::create(b, pinned).getResults();
+  scatter(results.take_front(live.size()), live, sums);
+  if (liveLhs.empty())
+    return;
+  scatter(b.unpackWords(results.drop_front(live.size()), type), liveLhs, lhs);
+  b.bind(op.getA(), lhs);
+}
+
+void lower(Lowering &b, hw::AsyncDotOp op) {
+  Layout layout = getLayout(op);
+  RankedTensorType a = op.getLhsTile();
+  Type sumType = op.getType().getElementType();
+  SharedOperand rhs(b, op.getB(), layout, /*isLhs=*/false);
+  std::optional<SharedOperand> sharedLhs;
+  if (!isTile(op.getA()))
+    sharedLhs.emplace(b, op.getA(), layout, /*isLhs=*/true);
+
+  // The first instruction can overwrite a zero accumulator without reading it.
+  SmallVector<Value> sums = b.read(op.getAcc());
+  Value zero = b.zero(sumType);
+  bool startsAtZero =
+      llvm::all_of(sums, [&](Value sum) { return !sum || sum == zero; });
+  if (startsAtZero)
+    llvm::fill(sums, Value());
+  fence(b, op, sums);
+  std::optional<RegisterOperand> heldLhs;
+  if (!sharedLhs)
+    heldLhs.emplace(b, op.getA(), op, /*isLhs=*/true);
+
+  auto blocks = getAccumulatorBlocks(
+      layout, chooseColumns(layout, rhs, sumType.isInteger()));
+  for (unsigned k = 0; k < a.getDimSize(1);
+       k += kMmaDepthBytes / getElementBytes(a)) {
+    for (const auto &[at, regs] : blocks) {
+      SmallVector<Value, 4> lhs =
+          sharedLhs ? SmallVector<Value, 4>{sharedLhs->getDescriptor(at, k)}
+                    : heldLhs->getFragment(at, k);
+      auto wgmma = hw::WgmmaOp::create(
+          b, SmallVector<Type>(regs.size(), sumType), lhs,
+          rhs.getDescriptor(at, k),
+          startsAtZero && !k ? SmallVector<Value>() : gather(sums, regs),
+          a.getElementType(), op.getB().getType().getTile().getElementType(),
+          sharedLhs && sharedLhs->isTransposed(), rhs.isTransposed());
+      scatter(wgmma.getResults(), regs, sums);
+    }
+  }
+  NVVM::WgmmaGroupSyncAlignedOp::create(b);
+  b.bind(op, sums);
+}
+
+void lower(Lowering &b, hw::DotWaitOp op) {
+  SmallVector<SmallVector<Value>, 2> tiles;
+  SmallVector<Value> pinned;
+  for (Value tile : op.getTiles()) {
+    tiles.push_back(b.read(tile));
+    llvm::append_range(pinned, gather(tiles.back(), getLive(tiles.back())));
+  }
+  ValueRange ready =
+      hw::WgmmaWaitOp::create(b, pinned, op.getPending()).getResults();
+  for (auto [registers, result] : llvm::zip_equal(tiles, op.getResults())) {
+    SmallVector<unsigned> live = getLive(registers);
+    scatter(ready.take_front(live.size()), live, registers);
+    ready = ready.drop_front(live.size());
+    b.bind(result, registers);
+  }
+}
+
+} // namespace tegula::lowering

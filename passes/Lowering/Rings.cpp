@@ -1,0 +1,183 @@
+//===- Rings.cpp - Rings as cp.async groups, or as mbarriers --------------===//
+//
+// A signalled ring has two mbarriers for each slot. "Full" completes when the
+// slot's copies have landed, and "empty" when each consumer warp has released
+// it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "TileOps.h"
+
+namespace tegula::lowering {
+
+namespace {
+enum class Signal : uint8_t { Full, Empty };
+
+/// The slot that some step comes to next, and the parity of its lap.
+class Cursor {
+public:
+  enum Step : uint8_t { Fill, Wait, Release };
+
+  Cursor(Lowering &b, hw::RingOp ring, Step step)
+      : b(b), ring(ring), slotId(2 * step), lapId(2 * step + 1) {}
+
+  void reset() {
+    b.storeVariable(ring, slotId, b.i32(0));
+    b.storeVariable(ring, lapId, b.i32(0));
+  }
+  Value getSlot() {
+    return ring.getSlots() == 1 ? b.i32(0) : b.loadVariable(ring, slotId);
+  }
+  Value getLap() { return b.loadVariable(ring, lapId); }
+
+  /// Only where `predicate` holds, if there is one.
+  void advance(Value predicate = nullptr) {
+    Value slot = getSlot(), next = b.add(slot, b.i32(1)), lap = getLap();
+    Value wraps =
+        b.compare(LLVM::ICmpPredicate::eq, next, b.i32(ring.getSlots()));
+    b.storeVariable(ring, slotId,
+                    b.select(predicate, b.select(wraps, b.i32(0), next), slot));
+    b.storeVariable(
+        ring, lapId,
+        b.select(b.both(predicate, wraps), b.bitXor(lap, b.i32(1)), lap));
+  }
+
+  void bindBuffers(ValueRange buffers) {
+    Value slot = b.offsetPointer(b.getSharedMemory(ring),
+                                 b.mul(getSlot(), b.i32(ring.getSlotBytes())));
+    for (auto [index, buffer] : llvm::enumerate(buffers))
+      b.bind(buffer,
+             b.offsetPointer(slot, int64_t{ring.getBufferOffset(index)}));
+  }
+
+private:
+  Lowering &b;
+  hw::RingOp ring;
+  unsigned slotId, lapId;
+};
+} // namespace
+
+static Value getSignal(Lowering &b, hw::RingOp ring, Signal signal,
+                       Value slot) {
+  Value pair =
+      b.offsetPointer(b.getSharedMemory(ring, hw::kSignalOffsetAttr),
+                      b.mul(slot, b.i32(int64_t{2} * hw::kMBarrierBytes)));
+  return b.offsetPointer(
+      pair, int64_t{signal == Signal::Full ? 0 : hw::kMBarrierBytes});
+}
+
+Value getFillingSignal(Lowering &b, hw::RingOp ring) {
+  return getSignal(b, ring, Signal::Full,
+                   Cursor(b, ring, Cursor::Fill).getSlot());
+}
+
+/// The warps of the role in which the ring has an `OpT`.
+template <typename OpT> static unsigned getWarpsAt(hw::RingOp ring) {
+  auto users = ring->getUsers();
+  auto user = llvm::find_if(users, llvm::IsaPred<OpT>);
+  return tile::getNumWarps(user == users.end() ? ring.getOperation() : *user);
+}
+
+void lower(Lowering &b, hw::RingOp op) {
+  for (Cursor::Step step : {Cursor::Fill, Cursor::Wait, Cursor::Release})
+    Cursor(b, op, step).reset();
+  if (!op.getSignalled())
+    return;
+
+  unsigned fillers =
+      op.getBulk() ? 1 : getWarpsAt<hw::RingCommitOp>(op) * kWarpSize;
+  Value isFirst = b.compare(LLVM::ICmpPredicate::eq, b.getThreadId(), b.i32(0));
+  for (unsigned slot = 0; slot < op.getSlots(); ++slot) {
+    hw::MBarrierInitOp::create(b, getSignal(b, op, Signal::Full, b.i32(slot)),
+                               fillers, isFirst);
+    hw::MBarrierInitOp::create(b, getSignal(b, op, Signal::Empty, b.i32(slot)),
+                               getWarpsAt<hw::RingReleaseOp>(op), isFirst);
+  }
+  auto next = dyn_cast<hw::RingOp>(op->getNextNode());
+  if (next && next.getSignalled())
+    return;
+  // The roles have not parted yet, so the whole block is here.
+  NVVM::FenceMbarrierInitOp::create(b);
+  emitProxyFence(b);
+  NVVM::BarrierOp::create(b);
+}
+
+void lower(Lowering &b, hw::RingAcquireOp op) {
+  hw::RingOp ring = op.getRingOp();
+  Cursor cursor(b, ring, Cursor::Fill);
+  cursor.bindBuffers(op.getBuffers());
+  if (!ring.getSignalled())
+    return;
+
+  // A new mbarrier counts as having ended a lap of parity 1: all slots are
+  // empty.
+  auto waitUntilEmpty = [&] {
+    hw::MBarrierWaitOp::create(
+        b, getSignal(b, ring, Signal::Empty, cursor.getSlot()),
+        b.bitXor(cursor.getLap(), b.i32(1)));
+  };
+  if (!ring.getBulk())
+    return waitUntilEmpty();
+
+  int64_t bytes = 0;
+  for (Value buffer : op.getBuffers()) {
+    RankedTensorType tile = cast<hw::BufferType>(buffer.getType()).getTile();
+    bytes += tile.getNumElements() * getElementBytes(tile);
+  }
+  Value isFirstWarp =
+      b.getRole().numWarps == 1
+          ? nullptr
+          : b.compare(LLVM::ICmpPredicate::eq, b.getWarpId(), b.i32(0));
+  b.emitIf(isFirstWarp, [&] {
+    waitUntilEmpty();
+    // No lane may fall a whole lap behind the one that issues the copies.
+    b.barrier(/*teamWarps=*/1);
+    hw::MBarrierArriveOp::create(b, getFillingSignal(b, ring), b.i32(bytes),
+                                 b.isLeader(1));
+  });
+}
+
+void lower(Lowering &b, hw::RingCommitOp op) {
+  hw::RingOp ring = op.getRingOp();
+  if (!ring.getSignalled())
+    NVVM::CpAsyncCommitGroupOp::create(b);
+  else if (!ring.getBulk())
+    hw::CpAsyncArriveOp::create(b, getFillingSignal(b, ring), Value());
+  Cursor(b, ring, Cursor::Fill).advance();
+}
+
+void lower(Lowering &b, hw::RingWaitOp op) {
+  hw::RingOp ring = op.getRingOp();
+  Cursor cursor(b, ring, Cursor::Wait);
+  if (ring.getSignalled())
+    hw::MBarrierWaitOp::create(
+        b, getSignal(b, ring, Signal::Full, cursor.getSlot()), cursor.getLap());
+  else
+    NVVM::CpAsyncWaitGroupOp::create(b, op.getPending());
+  cursor.bindBuffers(op.getBuffers());
+  cursor.advance();
+}
+
+void lower(Lowering &b, hw::RingReleaseOp op) {
+  hw::RingOp ring = op.getRingOp();
+  if (!ring.getSignalled())
+    return;
+  // A wait for a dot speaks for its whole warp. Reads by threads do not, and
+  // TMA must not overtake them.
+  bool isFetched = false;
+  hw::forEachUser(
+      ring, [&](Operation *user) { isFetched |= isa<hw::FetchOp>(user); });
+  if (isFetched && ring.getBulk())
+    emitProxyFence(b);
+  if (isFetched)
+    b.barrier(/*teamWarps=*/1);
+
+  Cursor cursor(b, ring, Cursor::Release);
+  Value predicate = op.getPred() ? b.readScalar(op.getPred()) : nullptr;
+  hw::MBarrierArriveOp::create(
+      b, getSignal(b, ring, Signal::Empty, cursor.getSlot()), Value(),
+      b.both(predicate, b.isFirstOf(kWarpSize - 1)));
+  cursor.advance(predicate);
+}
+
+} // namespace tegula::lowering

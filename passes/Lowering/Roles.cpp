@@ -1,0 +1,90 @@
+//===- Roles.cpp - Parting the producer warps from the consumers ----------===//
+
+#include "TileOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace tegula::lowering {
+
+constexpr unsigned kRegistersPerMultiprocessor = 64 * 1024;
+constexpr unsigned kRegisterGranule = 8;
+constexpr unsigned kMaxRegisters = 248;
+constexpr unsigned kTmaProducerRegisters = 40;
+constexpr unsigned kCopyProducerRegisters = 72;
+/// The driver keeps this much shared memory for each resident block.
+constexpr unsigned kReservedSharedBytes = 1024;
+
+namespace {
+/// The registers of each thread. All start alike, and the producers' warpgroup
+/// then gives to the consumers what it does not need.
+struct RegisterBudget {
+  unsigned initial, producer, consumer;
+};
+} // namespace
+
+static std::optional<RegisterBudget> planRegisters(hw::ProducerOp op) {
+  auto kernel = op->getParentOfType<func::FuncOp>();
+  unsigned consumerWarps = tile::getNumWarps(kernel);
+  unsigned warps = consumerWarps + kWarpsPerGroup;
+  // A lone consumer warpgroup needs a second block to overlap with.
+  auto shared = kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr);
+  bool fitsTwice = consumerWarps == kWarpsPerGroup && shared &&
+                   2 * shared.getInt() + kReservedSharedBytes <=
+                       tile::getTarget(op).sharedBytesPerBlock;
+  auto roundDown = [](unsigned count) {
+    return std::min(kMaxRegisters, count - count % kRegisterGranule);
+  };
+  unsigned initial = roundDown(kRegistersPerMultiprocessor /
+                               ((fitsTwice ? 2 : 1) * warps * kWarpSize));
+  if (initial == kMaxRegisters)
+    return std::nullopt;
+  unsigned producer = tile::getNumWarps(op) == 1 ? kTmaProducerRegisters
+                                                 : kCopyProducerRegisters;
+  return RegisterBudget{
+      initial, producer,
+      roundDown((initial * warps - producer * kWarpsPerGroup) / consumerWarps)};
+}
+
+LogicalResult lower(Lowering &b, hw::ProducerOp op) {
+  using Action = NVVM::SetMaxRegisterAction;
+  std::optional<RegisterBudget> budget = planRegisters(op);
+  if (budget) {
+    Operation *kernel = b.getInsertionBlock()->getParentOp();
+    kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
+                    b.getI32IntegerAttr(static_cast<int32_t>(budget->initial)));
+  }
+
+  Role consumers = b.getRole();
+  Role producers = {consumers.numWarps, tile::getNumWarps(op),
+                    /*isAlone=*/false};
+  auto isWarpBelow = [&](unsigned count) {
+    return b.compare(LLVM::ICmpPredicate::ult, b.getWarpId(), b.i32(count));
+  };
+  Value consumes = isWarpBelow(consumers.numWarps);
+  Block *rest = b.appendBlock(), *producing = b.appendBlock();
+  LLVM::CondBrOp::create(b, consumes, rest, producing);
+
+  LogicalResult result = success();
+  {
+    Lowering::Scope scope(b);
+    b.setInsertionPointToEnd(producing);
+    b.setRole(producers);
+    if (budget)
+      NVVM::SetMaxRegisterOp::create(b, budget->producer, Action::decrease);
+    b.emitIf(isWarpBelow(producers.numWarps),
+             [&] { result = b.lowerBlock(op.getRegion().front()); });
+    if (producers.numWarps > 1) {
+      // A thread must outlive its copies.
+      NVVM::CpAsyncCommitGroupOp::create(b);
+      NVVM::CpAsyncWaitGroupOp::create(b, 0u);
+    }
+    LLVM::ReturnOp::create(b, ValueRange());
+  }
+
+  b.setInsertionPointToEnd(rest);
+  b.setRole(consumers);
+  if (budget)
+    NVVM::SetMaxRegisterOp::create(b, budget->consumer, Action::increase);
+  return result;
+}
+
+} // namespace tegula::lowering

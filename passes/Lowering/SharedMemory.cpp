@@ -1,0 +1,86 @@
+//===- SharedMemory.cpp - Buffers, conversions and barriers ---------------===//
+
+#include "SharedTransfer.h"
+#include "TileOps.h"
+#include "tegula/Analysis/Scratch.h"
+
+namespace tegula::lowering {
+
+void lower(Lowering &b, tile::ConvertLayoutOp op) {
+  if (isLocalRearrangement(op))
+    return b.bindElements(op, b.readElements(op.getSrc()));
+
+  Exchange exchange = planExchange(op);
+  unsigned teamWarps = exchange.teamWarps;
+  bool hasTeams = teamWarps < b.getRole().numWarps;
+  Value base = b.getSharedMemory(op);
+  if (hasTeams) {
+    Value team = b.lshr(b.getThreadId(), llvm::Log2_32(teamWarps * kWarpSize));
+    base = b.offsetPointer(base, b.mul(team, b.i32(exchange.teamBytes)));
+  }
+  uint32_t copyBits = exchange.from.getCopyBits() % (teamWarps * kWarpSize);
+
+  // The exchange may move padding too, to leave nothing unwritten.
+  Type type = b.getRegisterType(op.getType());
+  SmallVector<Value> source = b.read(op.getSrc());
+  llvm::replace(source, Value(), b.zero(type));
+  SmallVector<Value> result(exchange.to.getNumRegisters());
+  TileShape shape = getShape(op);
+  for (uint32_t n = 0, end = 1u << llvm::popcount(exchange.roundMask); n < end;
+       ++n) {
+    RegisterPart part = {exchange.roundMask,
+                         depositBits(n, exchange.roundMask)};
+    if (shape.isPadding(part.value))
+      continue;
+    // insert-barriers leaves it to a team to wait for its own earlier reads.
+    if (n || hasTeams)
+      b.barrier(teamWarps);
+    storeTile(b, exchange.from, source, exchange.map, base, copyBits, part);
+    b.barrier(teamWarps);
+    loadTile(b, exchange.to, result, type, exchange.map, base, part);
+  }
+
+  Layout layout = getLayout(op);
+  for (auto [reg, value] : llvm::enumerate(result))
+    if (layout.isDead(reg))
+      value = nullptr;
+  b.bind(op, result);
+}
+
+void lower(Lowering &b, hw::StageOp op) {
+  Layout layout = getLayout(op.getTile());
+  Value base = b.getSharedMemory(op);
+  storeTile(b, layout, b.read(op.getTile()), op.getType().getStorage().getMap(),
+            base, layout.getCopyBits());
+  b.bind(op, base);
+}
+
+void lower(Lowering &b, hw::FetchOp op) {
+  Layout layout = getLayout(op);
+  SmallVector<Value> registers(layout.getNumRegisters());
+  loadTile(b, layout, registers, b.getRegisterType(op.getType()),
+           op.getBuffer().getType().getStorage().getMap(),
+           b.readScalar(op.getBuffer()));
+  b.bind(op, registers);
+}
+
+void lower(Lowering &b, hw::ViewOp op) {
+  b.bind(op, b.readScalar(op.getSource()));
+}
+
+void lower(Lowering &b, tile::BarrierOp) { b.barrier(); }
+
+void lower(Lowering &b, hw::BarrierOp op) {
+  b.barrier(op.getWithinWarp() ? 1 : 0);
+}
+
+void lower(Lowering &b, hw::ProxyFenceOp) { emitProxyFence(b); }
+
+void emitProxyFence(Lowering &b) {
+  NVVM::FenceProxyOp::create(
+      b, NVVM::ProxyKind::async_shared,
+      NVVM::SharedSpaceAttr::get(b.getContext(),
+                                 NVVM::SharedSpace::shared_cta));
+}
+
+} // namespace tegula::lowering

@@ -1,0 +1,73 @@
+//===- TileOps.h - The lowering of each op, by family -----------*- C++ -*-===//
+
+#ifndef TEGULA_PASSES_LOWERING_TILEOPS_H
+#define TEGULA_PASSES_LOWERING_TILEOPS_H
+
+#include "Lowering.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace tegula::lowering {
+
+// ControlFlow.cpp
+LogicalResult lower(Lowering &b, scf::ForOp op);
+LogicalResult lower(Lowering &b, scf::IfOp op);
+LogicalResult lower(Lowering &b, scf::WhileOp op);
+
+// Roles.cpp
+LogicalResult lower(Lowering &b, hw::ProducerOp op);
+
+// Elementwise.cpp
+LogicalResult lowerElementwise(Lowering &b, Operation *op);
+
+// Sources.cpp
+LogicalResult lower(Lowering &b, arith::ConstantOp op);
+void lower(Lowering &b, tile::ProgramIdOp op);
+void lower(Lowering &b, tile::NumProgramsOp op);
+void lower(Lowering &b, tile::TimerOp op);
+void lower(Lowering &b, tile::RangeOp op);
+
+// Shapes.cpp
+void lower(Lowering &b, tile::SplatOp op);
+void lower(Lowering &b, tile::BroadcastOp op);
+void lower(Lowering &b, tile::PermuteOp op);
+void lower(Lowering &b, tile::ReshapeOp op);
+void lower(Lowering &b, tile::WindowOp op);
+
+// GlobalMemory.cpp
+void lower(Lowering &b, tile::LoadOp op);
+void lower(Lowering &b, tile::StoreOp op);
+void lower(Lowering &b, hw::CopyOp op);
+
+// SharedMemory.cpp
+void lower(Lowering &b, tile::ConvertLayoutOp op);
+void lower(Lowering &b, hw::StageOp op);
+void lower(Lowering &b, hw::FetchOp op);
+void lower(Lowering &b, hw::ViewOp op);
+void lower(Lowering &b, tile::BarrierOp op);
+void lower(Lowering &b, hw::BarrierOp op);
+void lower(Lowering &b, hw::ProxyFenceOp op);
+void emitProxyFence(Lowering &b);
+
+// Rings.cpp
+void lower(Lowering &b, hw::RingOp op);
+void lower(Lowering &b, hw::RingAcquireOp op);
+void lower(Lowering &b, hw::RingCommitOp op);
+void lower(Lowering &b, hw::RingWaitOp op);
+void lower(Lowering &b, hw::RingReleaseOp op);
+/// The mbarrier that tells when the slot being filled is full.
+Value getFillingSignal(Lowering &b, hw::RingOp ring);
+
+// Tma.cpp
+void lower(Lowering &b, hw::BulkLoadOp op);
+void lower(Lowering &b, hw::OutboxOp op);
+void lower(Lowering &b, hw::BulkStoreOp op);
+void lower(Lowering &b, hw::OutboxFlushOp op);
+
+// Dots.cpp
+void lower(Lowering &b, tile::DotOp op);
+void lower(Lowering &b, hw::AsyncDotOp op);
+void lower(Lowering &b, hw::DotWaitOp op);
+
+} // namespace tegula::lowering
+
+#endif // TEGULA_PASSES_LOWERING_TILEOPS_H

@@ -1,0 +1,148 @@
+//===- Tma.cpp - Loads and stores by the tensor memory accelerator --------===//
+
+#include "SharedTransfer.h"
+#include "TileOps.h"
+#include "tegula/Layout/BulkStore.h"
+
+namespace tegula::lowering {
+
+/// The outbox's one variable: the slot that its team fills next.
+constexpr unsigned kNextSlot = 0;
+
+/// Calls `emit` for each panel of a block, with the tensor map, the panel's
+/// address, and its coordinates, innermost first.
+static void forEachBox(Lowering &b, DictionaryAttr tensor, hw::BufferType block,
+                       Value base, ArrayRef<Value> origin,
+                       function_ref<void(Value, Value, ArrayRef<Value>)> emit) {
+  SwizzledLayout storage = block.getStorage();
+  SmallVector<int64_t> box(block.getTile().getShape());
+  box.back() = std::min<int64_t>(box.back(), storage.getPanelWidth());
+  unsigned swizzle =
+      block.getSwizzle() > kMaxVectorBytes ? block.getSwizzle() : 0;
+  NamedAttrList fields(tensor);
+  fields.set("element", TypeAttr::get(block.getTile().getElementType()));
+  fields.set("box", b.getDenseI64ArrayAttr(box));
+  fields.set("swizzle", b.getI64IntegerAttr(swizzle));
+  Value map = b.getTensorMap(fields.getDictionary(b.getContext()));
+
+  SmallVector<Value> coordinates(llvm::reverse(origin));
+  for (int64_t panel = 0; panel < storage.getNumPanels(); ++panel) {
+    coordinates.front() = b.add(origin.back(), b.i32(panel * box.back()));
+    emit(map, b.offsetPointer(base, panel * storage.getPanelBytes()),
+         coordinates);
+  }
+}
+
+static SmallVector<Value> readScalars(Lowering &b, ValueRange values) {
+  return llvm::map_to_vector(values,
+                             [&](Value value) { return b.readScalar(value); });
+}
+
+void lower(Lowering &b, hw::BulkLoadOp op) {
+  Value signal =
+      getFillingSignal(b, cast<hw::RingOp>(hw::getOwner(op.getBuffer())));
+  SmallVector<Value> origin = readScalars(b, op.getOffsets());
+  b.emitIf(b.isLeader(b.getRole().numWarps), [&] {
+    forEachBox(b, op.getTensor(), op.getBuffer().getType(),
+               b.readScalar(op.getBuffer()), origin,
+               [&](Value map, Value address, ArrayRef<Value> coordinates) {
+                 hw::TmaLoadOp::create(b, address, map, signal, coordinates,
+                                       Value());
+               });
+  });
+}
+
+void lower(Lowering &b, hw::OutboxOp op) {
+  b.storeVariable(op, kNextSlot, b.i32(0));
+}
+
+/// Waits until TMA has read all but the last `pending` chunks that this thread
+/// sent. A thread that sent none goes straight on.
+static void waitForChunks(Lowering &b, unsigned pending) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, pending, b.getUnitAttr());
+}
+
+void lower(Lowering &b, hw::OutboxFlushOp) { waitForChunks(b, 0); }
+
+/// The address of the slot that the team fills next; and moves on to the next.
+static Value takeSlot(Lowering &b, hw::OutboxOp outbox, Value team) {
+  Value slots = b.i32(outbox.getSlots().value_or(1));
+  Value slot = b.loadVariable(outbox, kNextSlot), next = b.add(slot, b.i32(1));
+  b.storeVariable(outbox, kNextSlot,
+                  b.select(b.compare(LLVM::ICmpPredicate::eq, next, slots),
+                           b.i32(0), next));
+  return b.offsetPointer(b.getSharedMemory(outbox),
+                         b.mul(b.add(b.mul(team, slots), slot),
+                               b.i32(outbox.getChunkBytes().value_or(0))));
+}
+
+void lower(Lowering &b, hw::BulkStoreOp op) {
+  auto outbox = op.getOutbox().getDefiningOp<hw::OutboxOp>();
+  unsigned teamWarps = outbox.getTeamWarps().value_or(b.getRole().numWarps);
+  unsigned slots = outbox.getSlots().value_or(1);
+  RankedTensorType tile = op.getValue().getType();
+  Layout layout = getLayout(op.getValue());
+  const TileShape &shape = layout.getShape();
+  BulkStore plan = BulkStore::plan(layout, getElementBytes(tile), teamWarps);
+  auto order =
+      llvm::to_vector(llvm::reverse(llvm::seq<int32_t>(tile.getRank())));
+  auto chunk = hw::BufferType::get(
+      b.getContext(),
+      RankedTensorType::get(plan.chunk.getExtents(), tile.getElementType()),
+      order, plan.swizzleBytes);
+
+  // The index bits within a chunk give addresses; the others tell chunks apart.
+  AddressMap map(getElementBytes(tile));
+  uint32_t chunkMask = 0;
+  for (uint32_t bit : splitBits(shape.getNumIndices() - 1)) {
+    uint32_t inChunk = shape.moveIndex(bit, plan.chunk);
+    map.setOffset(bit, plan.storage.getMap().getOffset(inChunk));
+    if (!inChunk)
+      chunkMask |= bit & layout.getRegisterMask();
+  }
+
+  unsigned teamBits = llvm::Log2_32(teamWarps);
+  Value team = teamWarps == b.getRole().numWarps
+                   ? b.i32(0)
+                   : b.lshr(b.getWarpId(), teamBits);
+  SmallVector<Value> origin = readScalars(b, op.getOffsets());
+  for (auto [dim, coordinate] : llvm::enumerate(origin)) {
+    SmallVector<uint32_t> steps;
+    for (uint32_t column : layout.getWarps().drop_front(teamBits))
+      steps.push_back(shape.getCoordinate(column, dim));
+    coordinate = b.add(coordinate, b.applyMatrix(steps, team));
+  }
+
+  SmallVector<Value> registers = b.read(op.getValue());
+  for (uint32_t n = 0, end = 1u << llvm::popcount(chunkMask); n < end; ++n) {
+    RegisterPart part = {chunkMask, depositBits(n, chunkMask)};
+    if (shape.isPadding(part.value))
+      continue;
+    if (slots == 1) {
+      waitForChunks(b, 0);
+      b.barrier(teamWarps);
+    }
+    Value base = takeSlot(b, outbox, team);
+    storeTile(b, layout, registers, map, base, layout.getCopyBits(), part);
+    emitProxyFence(b);
+    // One barrier says both that this slot is full and that the next is free.
+    if (slots > 1)
+      waitForChunks(b, slots - 2);
+    b.barrier(teamWarps);
+
+    SmallVector<Value> corner;
+    for (auto [dim, coordinate] : llvm::enumerate(origin))
+      corner.push_back(
+          b.add(coordinate, b.i32(shape.getCoordinate(part.value, dim))));
+    b.emitIf(b.isLeader(teamWarps), [&] {
+      forEachBox(
+          b, op.getTensor(), chunk, base, corner,
+          [&](Value tensorMap, Value address, ArrayRef<Value> coordinates) {
+            hw::TmaStoreOp::create(b, tensorMap, address, coordinates, Value());
+          });
+      NVVM::CpAsyncBulkCommitGroupOp::create(b);
+    });
+  }
+}
+
+} // namespace tegula::lowering

@@ -1,0 +1,53 @@
+//===- Pipeline.cpp - The one pipeline ------------------------------------===//
+
+#include "mlir/Transforms/Passes.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+/// Target-independent work on the tiles as the kernel wrote them.
+static void addSimplification(OpPassManager &pm) {
+  pm.addPass(createUnrollLoops());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCarryOffsets());
+  pm.addPass(createHoistInvariants());
+  // After hoisting, so that equal descriptors in different loops become one.
+  pm.addPass(createCSEPass());
+}
+
+/// Decides how each access and each dot is made. All of this comes before the
+/// layouts, which then need no repair: a buffer is read and written in any.
+static void addDataMovement(OpPassManager &pm) {
+  pm.addPass(createSelectTma());
+  pm.addPass(createExpandDescriptors());
+  pm.addPass(createPlanAccesses());
+  pm.addPass(createSelectMma());
+  pm.addPass(createGuardPadding());
+  pm.addPass(createHoistInvariants());
+  // With the hints gone, addresses that differed only in them are equal.
+  pm.addPass(createCSEPass());
+  pm.addPass(createStageOperands());
+  pm.addPass(createBufferStores());
+  pm.addPass(createBufferLoads());
+  pm.addPass(createSpecializeWarps());
+  pm.addPass(createPipelineLoads());
+}
+
+void buildTileToGpuPipeline(OpPassManager &module) {
+  OpPassManager &pm = module.nest<func::FuncOp>();
+  addSimplification(pm);
+  addDataMovement(pm);
+  pm.addPass(createAssignLayouts());
+  // Waits end the lives of buffers, and offsets tell which accesses conflict.
+  pm.addPass(createPlaceWaits());
+  pm.addPass(createAllocateShared());
+  pm.addPass(createInsertBarriers());
+}
+
+void buildGpuToThreadPipeline(OpPassManager &pm) {
+  pm.addPass(createLowerToNvvm());
+}
+
+} // namespace tegula

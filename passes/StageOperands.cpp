@@ -1,0 +1,179 @@
+//===- StageOperands.cpp - Put dot operands into shared memory ------------===//
+
+#include "DeadOps.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/TileLayout.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_STAGEOPERANDS
+#include "tegula/Passes/Passes.h.inc"
+
+/// The most that a loop-invariant operand may occupy of a thread's registers.
+constexpr unsigned kMaxResidentBytes = 256;
+
+namespace {
+/// An operand, traced back through the ops that a hw.view can stand for.
+struct Source {
+  explicit Source(Value operand);
+
+  bool isLoad() const {
+    return isa_and_present<tile::LoadOp, tile::DescriptorLoadOp>(
+        tile.getDefiningOp());
+  }
+  /// The operand's dimension that is cheapest to write contiguously.
+  unsigned getNaturalDim() const;
+
+  Value tile;
+  /// For each dimension of the operand, that of `tile`, or -1 for a new one.
+  SmallVector<int32_t> dims;
+};
+
+class Stager {
+public:
+  void run(tile::DotOp dot);
+
+private:
+  Value stage(tile::DotOp dot, Value operand, unsigned depthDim);
+
+  DenseMap<std::pair<Value, unsigned>, Value> buffers;
+};
+} // namespace
+
+/// The source's dimension for each of the result's, if the reshape only adds
+/// and drops dimensions of extent 1.
+static std::optional<SmallVector<int32_t>>
+matchUnitReshape(tile::ReshapeOp op) {
+  ArrayRef<int64_t> from = op.getSrc().getType().getShape();
+  SmallVector<int32_t> dims;
+  int32_t next = 0;
+  for (int64_t extent : op.getType().getShape()) {
+    while (extent != 1 && from[next] == 1)
+      ++next;
+    if (extent != 1 && from[next] != extent)
+      return std::nullopt;
+    dims.push_back(extent == 1 ? -1 : next++);
+  }
+  return dims;
+}
+
+Source::Source(Value operand)
+    : tile(operand),
+      dims(llvm::to_vector(llvm::seq<int32_t>(getShape(operand).getRank()))) {
+  // A view needs a fastest dimension that is really there.
+  if (llvm::is_contained(tile::getShape(operand.getType()).take_back(2), 1))
+    return;
+  while (Operation *op = tile.getDefiningOp()) {
+    std::optional<SmallVector<int32_t>> step;
+    if (auto permute = dyn_cast<tile::PermuteOp>(op))
+      step.emplace(permute.getOrder());
+    else if (auto reshape = dyn_cast<tile::ReshapeOp>(op))
+      step = matchUnitReshape(reshape);
+    if (!step)
+      return;
+    for (int32_t &dim : dims)
+      dim = dim < 0 ? dim : (*step)[dim];
+    tile = op->getOperand(0);
+  }
+}
+
+unsigned Source::getNaturalDim() const {
+  unsigned last = dims.size() - 1;
+  if (auto load = tile.getDefiningOp<tile::LoadOp>())
+    if (std::optional<uint32_t> axis = load.getVectorAxis())
+      return dims[last - 1] == static_cast<int32_t>(*axis) ? last - 1 : last;
+  return dims[last - 1] > dims[last] ? last - 1 : last;
+}
+
+/// Whether the dot should take `operand` from the registers it was made in.
+static bool staysInRegisters(tile::DotOp dot, Value operand, bool isLhs) {
+  DotEngine engine = getEngine(dot);
+  Source source(operand);
+  if (engine == DotEngine::Fma || source.isLoad())
+    return false;
+  bool isTransposed = source.getNaturalDim() + 1 != source.dims.size();
+  if (engine == DotEngine::Wgmma &&
+      (!isLhs || (isTransposed && getElementBytes(operand.getType()) == 2)))
+    return false;
+  auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+  if (!loop || !loop.isDefinedOutsideOfLoop(operand))
+    return true;
+  TileShape shape = getShape(operand);
+  unsigned warps = std::min(tile::getNumWarps(dot),
+                            shape.getExtent(shape.getRank() - 2) / kMmaRows);
+  return isLhs && shape.getNumElements() * getElementBytes(operand.getType()) <=
+                      kMaxResidentBytes * kWarpSize * warps;
+}
+
+Value Stager::stage(tile::DotOp dot, Value operand, unsigned depthDim) {
+  Source source(operand);
+  // Only 16-bit elements can be transposed on their way to the tensor cores.
+  bool needsDepthFastest = getEngine(dot) == DotEngine::Wgmma &&
+                           getElementBytes(operand.getType()) != 2;
+  unsigned fastest =
+      source.dims[needsDepthFastest ? depthDim : source.getNaturalDim()];
+
+  OpBuilder b(dot);
+  Value &buffer = buffers[{source.tile, fastest}];
+  if (!buffer) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointAfterValue(source.tile);
+    auto type = hw::BufferType::get(
+        cast<RankedTensorType>(source.tile.getType()), fastest);
+    buffer = hw::StageOp::create(b, dot.getLoc(), type, source.tile);
+  }
+  if (source.tile == operand)
+    return buffer;
+
+  auto stored = cast<hw::BufferType>(buffer.getType());
+  SmallVector<int32_t> order;
+  for (int32_t storedDim :
+       llvm::concat<const int32_t>(stored.getOrder(), ArrayRef<int32_t>{-1}))
+    for (auto [dim, sourceDim] : llvm::enumerate(source.dims))
+      if (sourceDim == storedDim)
+        order.push_back(dim);
+  auto type = hw::BufferType::get(b.getContext(),
+                                  cast<RankedTensorType>(operand.getType()),
+                                  order, stored.getSwizzle());
+  return hw::ViewOp::create(b, dot.getLoc(), type, buffer);
+}
+
+void Stager::run(tile::DotOp dot) {
+  OpBuilder b(dot);
+  bool isAsync = getEngine(dot) == DotEngine::Wgmma;
+  unsigned last = dot.getType().getRank() - 1;
+  auto place = [&](Value operand, bool isLhs) -> Value {
+    if (staysInRegisters(dot, operand, isLhs))
+      return operand;
+    Value buffer = stage(dot, operand, isLhs ? last : last - 1);
+    return isAsync ? buffer : hw::FetchOp::create(b, dot.getLoc(), buffer);
+  };
+  Value lhs = place(dot.getA(), /*isLhs=*/true);
+  Value rhs = place(dot.getB(), /*isLhs=*/false);
+  if (!isAsync) {
+    dot->setOperands({lhs, rhs, dot.getAcc()});
+    return;
+  }
+  dot.replaceAllUsesWith(
+      hw::AsyncDotOp::create(b, dot.getLoc(), lhs, rhs, dot.getAcc())
+          .getResult());
+  dot.erase();
+}
+
+namespace {
+struct StageOperands : impl::StageOperandsBase<StageOperands> {
+  void runOnOperation() override {
+    SmallVector<tile::DotOp> dots;
+    getOperation().walk([&](tile::DotOp dot) { dots.push_back(dot); });
+    // Last to first, so that no dot is replaced while another's key names it.
+    Stager stager;
+    for (tile::DotOp dot : llvm::reverse(dots))
+      stager.run(dot);
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace
+} // namespace tegula
