@@ -216,7 +216,9 @@ void Specialization::addDescriptor(PyObject *value, size_t slot) {
   key.addConstant(get(kBlockShape, true), slot);
   key.addConstant(get(kPadding, false), slot);
   PyObject *base = get(kBase, false);
-  addTensor(base, slot, Parameter{}, classify(base).exchange);
+  Parameter pointer{};
+  pointer.specializeAlignment = true;
+  addTensor(base, slot, pointer, classify(base).exchange);
   addIntegers(kShape, ScalarType::I32);
   addIntegers(kStrides, ScalarType::I64);
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import enum
 import math
 import numbers
@@ -88,7 +87,7 @@ def kind_of(cls: type) -> Kind:
     return Kind.OTHER
 
 
-def classify(cls: type) -> tuple[int, object]:
+def classify(cls: Any) -> tuple[int, object]:
     """Returns the kind of a type, and the DLPack table through which to read its values."""
     torch = sys.modules.get("torch")
     exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
@@ -122,6 +121,8 @@ def narrow_float(value: float, type: str, argument: str) -> int:
 
 
 def refuse_keyword(kernel: str, name: str, known: Sequence[str]) -> NoReturn:
+    import difflib
+
     message = f"{kernel}() has no parameter or launch option '{name}'"
     for close in difflib.get_close_matches(str(name), known, 1):
         message += f". Did you mean '{close}'?"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from sys import modules
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .. import _core
@@ -93,12 +93,14 @@ class KernelInterface(Generic[_T]):
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         """Returns a function that launches the kernel on `grid`."""
-        if "torch._dynamo" in sys.modules:
-            torch = sys.modules["torch"]
-            if torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack():
-                from . import _torch
+        # Going by way of the module `torch` would take twice as long.
+        if "torch._dynamo" in modules and (
+            modules["torch.compiler"].is_dynamo_compiling()
+            or modules["torch._C"]._len_torch_dispatch_stack()
+        ):
+            from . import _torch
 
-                return _torch.bind(self, grid)
+            return _torch.bind(self, grid)
         launcher = self._launcher
         return self._bind(grid) if launcher is None else launcher[grid]
 

@@ -54,7 +54,7 @@ class KernelParam(NamedTuple):
 
 def constant_key(value: Any) -> Hashable:
     """Returns a key that is equal for two constants when their types and bits are."""
-    cls = type(value)
+    cls: Any = type(value)
     if isinstance(value, float):
         return cls, struct.pack("d", value)
     if is_numpy_scalar(cls):

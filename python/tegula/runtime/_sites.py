@@ -29,7 +29,8 @@ _UNKNOWN_INTEGER = -3
 
 @functools.cache
 def _tuple_type(fields: tuple[str, ...] | None) -> Callable[[Any], Any]:
-    return collections.namedtuple("Arguments", fields)._make if fields else tuple
+    named: Any = collections.namedtuple("Arguments", fields or ())
+    return named._make if fields else tuple
 
 
 class _Filler(NamedTuple):

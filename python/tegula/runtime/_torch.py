@@ -132,7 +132,7 @@ def _is_tracing() -> bool:
     return any(mode is not None for mode in modes)
 
 
-def bind(kernel: Any, grid: Any) -> Any:
+def bind(kernel: _interface.KernelInterface[Any], grid: Any) -> Callable[..., Any]:
     """Returns `kernel[grid]` while Dynamo or a dispatch mode is active."""
     if not torch.compiler.is_dynamo_compiling():
         if _interface.is_overridden() or not _is_tracing():

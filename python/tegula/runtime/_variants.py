@@ -90,7 +90,8 @@ class Variants:
             ]
             for other, variant in reversed(self._variants.items())
         ]
-        return "; ".join(min(differences, key=len)) if differences else "first use"
+        closest: list[str] = min(differences, key=len, default=["first use"])
+        return "; ".join(closest)
 
     def _count_values(
         self, kernel: str, key: Sequence[Hashable], inputs: Sequence[tuple[str, Any]]

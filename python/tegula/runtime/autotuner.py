@@ -169,7 +169,7 @@ class Autotuner(KernelInterface[Any]):
         """Triton's key: the listed values, then the dtypes. Other code paths add their name."""
         values, dtypes = {}, []
         for name in self.arg_names:
-            value = named.get(name)
+            value: Any = named.get(name)
             kind = _arguments.kind_of(type(value))
             if kind in (Kind.TENSOR, Kind.DESCRIPTOR):
                 tensor = value if kind is Kind.TENSOR else value.base
@@ -309,7 +309,7 @@ class Autotuner(KernelInterface[Any]):
         with _tuning.Progress(f"timing {self._name}", len(configs)) as progress:
             for config in configs:
                 unusable = config in self._failures
-                times = _NEVER if unusable else self._bench(*args, config=config, **kwargs)
+                times: Any = _NEVER if unusable else self._bench(*args, config=config, **kwargs)
                 timings.append([float(t) for t in times] if _is_sequence(times) else [float(times)])
                 progress.advance()
         if self.pre_hook != self._zero_tensors:

@@ -78,11 +78,11 @@ class JITFunction(frontend.JitCallable, KernelInterface[_T]):
         )
 
     def _checked(self, option: str, entries: Iterable[str | int] | None) -> list[str | int]:
-        entries = [entries] if isinstance(entries, str) else list(entries or ())
-        for entry in entries:
+        listed: list[str | int] = [entries] if isinstance(entries, str) else list(entries or ())
+        for entry in listed:
             if entry not in self.arg_names and entry not in range(len(self.arg_names)):
                 _diagnostics.warn(f"{option} lists {entry!r}, but {self!r} has no such parameter")
-        return entries
+        return listed
 
     def __repr__(self) -> str:
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"

@@ -1,0 +1,260 @@
+"""Launches on GPUs, against a driver that runs nothing and records what it is asked.
+
+A process has one driver, so each test runs in a process of its own.
+"""
+
+import ctypes
+import functools
+import json
+import os
+import pathlib
+import struct
+import subprocess
+import sys
+import threading
+import warnings
+
+import numpy as np
+import pytest
+
+import tegula
+import tegula.language as tl
+from tegula.errors import DriverError
+from tegula.runtime import driver
+
+MOCK = pathlib.Path(__file__).parents[3] / "build" / "lib" / "libmock_cuda.so"
+
+
+def with_gpus(devices, **environment):
+    def decorate(body):
+        @pytest.mark.skipif(not MOCK.exists(), reason="the mock driver is not built")
+        def test(tmp_path):
+            settings = {"TEGULA_CUDA_DRIVER": str(MOCK), "MOCK_CUDA_DEVICES": devices}
+            result = subprocess.run(
+                [sys.executable, __file__, body.__name__],
+                env={**os.environ, **settings, "TEGULA_CACHE_DIR": str(tmp_path), **environment},
+                capture_output=True,
+                text=True,
+            )
+            assert result.returncode == 0, result.stderr
+
+        return body if __name__ == "__main__" else test
+
+    return decorate
+
+
+@functools.cache
+def mock():
+    library = ctypes.CDLL(str(MOCK))
+    library.mock_cuda_events.restype = ctypes.c_char_p
+    return library
+
+
+def record(action, sizes=()):
+    """Returns what the driver was asked during `action`."""
+    mock().mock_cuda_record((ctypes.c_uint * len(sizes))(*sizes), len(sizes))
+    action()
+    return [json.loads(line) for line in mock().mock_cuda_events().splitlines()]
+
+
+class DeviceArray:
+    """64 floats on a GPU, described as CuPy does. `values` is the same memory."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, device=0, stream=None):
+        address = ctypes.c_void_p()
+        mock().mock_cuda_set_device(device)
+        mock().cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(256))
+        mock().mock_cuda_set_device(-1)
+        self.address, self.stream = address.value, stream
+        self.values = np.ctypeslib.as_array((ctypes.c_float * 64).from_address(self.address))
+
+    @property
+    def __cuda_array_interface__(self):
+        return {**self.values.__array_interface__, "stream": self.stream}
+
+
+@tegula.jit
+def scale(x, out, n=64, factor=2.0, BLOCK: tl.constexpr = 64):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i, mask=i < n) * factor, mask=i < n)
+
+
+@with_gpus("9.0")
+def test_a_launch_reaches_the_driver():
+    x, out = DeviceArray(stream=77), DeviceArray(stream=77)
+    load, launch = record(lambda: scale[(2, 3)](x, out, 2**40, 0.5, num_warps=2), [8, 8, 8, 4])
+    assert (load["call"], launch["call"], launch["name"]) == ("load", "launch", "scale")
+    assert (launch["grid"], launch["threads"], launch["stream"]) == ([2, 3, 1], 64, 77)
+    assert (
+        "".join(launch["arguments"])
+        == struct.pack("QQqf", x.address, out.address, 2**40, 0.5).hex()
+    )
+    again = record(lambda: [scale[grid](x, out, 2**41, num_warps=2) for grid in [(0,), (1,)]])
+    assert [event["call"] for event in again] == ["launch"]
+
+
+@with_gpus("9.0,8.0,8.9,12.0")
+def test_each_device_gets_its_own_code():
+    arrays = [DeviceArray(device) for device in range(4)]
+    kernels = []
+    events = record(lambda: kernels.extend(scale[(1,)](x, x) for x in arrays * 2))
+    assert [event["device"] for event in events if event["call"] == "launch"] == [0, 1, 2, 3] * 2
+    assert [kernel.metadata.target for kernel in kernels[:4]] == [
+        "sm_90a",
+        "sm_80",
+        "sm_89",
+        "sm_89",
+    ]
+    assert ".target sm_120" in kernels[3].asm["ptx"]
+    assert mock().mock_cuda_module_count() == 4
+
+
+@with_gpus("9.0", TEGULA_TARGET="sm_80")
+def test_the_older_code_path_is_compiled_for_the_card():
+    kernel = scale[(1,)](DeviceArray(), DeviceArray())
+    assert kernel.metadata.target == "sm_80"
+    assert ".target sm_90" in kernel.asm["ptx"]
+
+
+@with_gpus("9.0,9.0")
+def test_mixed_devices_are_refused():
+    with pytest.raises(ValueError, match="argument 'x' is on cuda:0, but 'out' is on cuda:1"):
+        scale[(1,)](DeviceArray(0), DeviceArray(1))
+    with pytest.raises(ValueError, match="argument 'out' is on cuda:1, but 'x' is on cpu"):
+        scale[(1,)](np.ones(64, np.float32), DeviceArray(1))
+    assert mock().mock_cuda_launch_count() == 0
+
+
+@with_gpus("9.0,8.0")
+def test_a_launch_without_tensors_uses_the_current_device():
+    @tegula.jit
+    def idle(n):
+        pass
+
+    mock().mock_cuda_set_device(1)
+    assert record(lambda: idle[(1,)](3))[-1]["device"] == 1
+    assert driver.active.get_current_target() == ("cuda", 80, 32)
+    assert driver.active.utils.get_device_properties(0)["max_shared_mem"] == 227 * 1024
+
+
+@with_gpus("9.0,8.0")
+def test_threads_launch_on_several_devices():
+    def work(x):
+        for _ in range(200):
+            scale[(1,)](x, x)
+
+    threads = [threading.Thread(target=work, args=(DeviceArray(n % 2),)) for n in range(6)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (mock().mock_cuda_launch_count(), mock().mock_cuda_module_count()) == (1200, 2)
+
+
+@with_gpus("7.5")
+def test_an_old_gpu_is_refused():
+    assert tegula.is_available() is False
+    with pytest.raises(DriverError, match=r"compute capability 7\.5, and tegula needs 8\.0"):
+        scale[(1,)](DeviceArray(), DeviceArray())
+
+
+@with_gpus("")
+def test_a_driver_without_gpus_is_not_available():
+    assert tegula.is_available() is False
+
+
+@with_gpus("9.0", TEGULA_CUDA_DRIVER="no-such-driver.so")
+def test_the_simulator_needs_no_driver():
+    assert tegula.is_available() is False
+    x = np.ones(64, np.float32)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        scale[(1,)](x, x)
+    assert (x == 2).all()
+
+
+@with_gpus("9.0")
+def test_cpu_tensors_beside_a_gpu_warn_once():
+    assert tegula.is_available() is True
+    x = np.ones(64, np.float32)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        scale[(1,)](x, x)
+        scale[(1,)](x, x, BLOCK=128)
+    assert ["simulator, which is slow" in str(warning.message) for warning in caught] == [True]
+    assert (x == 4).all()
+
+
+@with_gpus("9.0")
+def test_driver_errors_are_raised_and_leave_the_kernel_usable():
+    x = DeviceArray()
+    for function, code, name in [
+        (b"cuModuleLoadDataEx", 2, "CUDA_ERROR_OUT_OF_MEMORY"),
+        (b"cuLaunchKernel", 700, "CUDA_ERROR_ILLEGAL_ADDRESS"),
+    ]:
+        mock().mock_cuda_fail(function, code, 9)
+        with pytest.raises(DriverError, match=name):
+            scale[(1,)](x, x)
+        mock().mock_cuda_fail(function, code, 0)
+        scale[(1,)](x, x)
+    assert mock().mock_cuda_launch_count() == 2
+
+
+@with_gpus("9.0", TEGULA_PTXAS="", PATH="")
+def test_without_ptxas_the_driver_compiles_the_ptx():
+    x = DeviceArray()
+    assert record(lambda: scale[(1,)](x, x))[0]["image"] == "ptx"
+    kernel = scale[(1,)](x, x)
+    assert "cubin" not in kernel.asm
+    assert (kernel.n_regs, kernel.n_spills) == (32, 0)
+
+
+@with_gpus("9.0")
+def test_code_outlives_its_kernel_and_is_loaded_once():
+    x = DeviceArray()
+    for _ in range(3):
+        tegula.jit(scale.fn)[(1,)](x, x)
+    assert mock().mock_cuda_module_count() == 1
+
+
+def tuned_scale(**options):
+    configs = [tegula.Config({"BLOCK": 64}), tegula.Config({"BLOCK": 128})]
+    return tegula.autotune(configs, ["n"], warmup=0, rep=0, **options)(tegula.jit(scale.fn))
+
+
+@with_gpus("9.0")
+def test_tuning_restores_device_memory_and_is_stored():
+    x, out = DeviceArray(), DeviceArray()
+    out.values[:] = 5
+    tuned_scale(post_hook=lambda arguments, exception: out.values.fill(0))[(1,)](x, out)
+    assert (out.values == 5).all()
+    launches = mock().mock_cuda_launch_count()
+    assert launches > 2
+    tuned_scale()[(1,)](x, out)
+    assert mock().mock_cuda_launch_count() == launches + 1
+
+
+@with_gpus("9.0")
+def test_tuning_waits_until_a_capture_is_over():
+    kernel, x = tuned_scale(), DeviceArray(stream=5)
+    mock().mock_cuda_set_capturing(1)
+    with pytest.warns(RuntimeWarning, match="cannot be tuned while a CUDA graph is captured"):
+        kernel[(1,)](x, x)
+    assert (mock().mock_cuda_launch_count(), kernel.cache) == (1, {})
+    mock().mock_cuda_set_capturing(0)
+    kernel[(1,)](x, x)
+    assert len(kernel.configs_timings) == 2
+
+
+@with_gpus("9.0,7.5")
+def test_info_lists_the_gpus():
+    shown = subprocess.check_output([sys.executable, "-m", "tegula", "info"], text=True)
+    assert tegula.__version__ in shown
+    assert "Mock GPU 0, compute capability 9.0 (sm_90a)" in shown
+    assert "Mock GPU 1, compute capability 7.5 (not supported" in shown
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
