@@ -129,7 +129,7 @@ def weight_products_kernel(
     share, shares = tl.program_id(2), tl.num_programs(2)
 
     products = tl.zeros([M, N], tl.float32)
-    sums = tl.zeros([M], tl.float32)
+    sums = tl.zeros([M, K], tl.float32)
     for tile in tl.range(
         share, lines * tl.cdiv(length, K), shares, num_stages=STAGES, warp_specialize=SPECIALIZE
     ):
@@ -140,13 +140,13 @@ def weight_products_kernel(
             # The dot may round it, and a large mean would then cost digits.
             right -= load_planes(statistics, line, j, 0)
         products = tl.dot(left, right.to(left.dtype), products, input_precision=PRECISION)
-        sums += tl.sum(left.to(tl.float32) * load_planes(statistics, line, j, 1).T, axis=1)
+        sums += left.to(tl.float32) * load_planes(statistics, line, j, 1).T
 
     outputs, columns = m + tl.arange(0, M), n + tl.arange(0, N)
     row = outputs * shares + share
     inside = (outputs < OUTPUTS)[:, None] & (columns < WIDTH)[None, :]
     tl.store(products_ptr + row[:, None] * WIDTH + columns[None, :], products, inside)
-    tl.store(sums_ptr + row, sums, (outputs < OUTPUTS) & (n == 0))
+    tl.store(sums_ptr + row, tl.sum(sums, axis=1), (outputs < OUTPUTS) & (n == 0))
 
 
 @tegula.jit(do_not_specialize=["shares", "first_term"])
