@@ -28,8 +28,11 @@ unsigned getCollectiveScratchBytes(Operation *op) {
         return getShape(histogram).getNumIndices() *
                getElementBytes(histogram.getType());
       })
-      .Case<tile::AtomicRMWOp, tile::AtomicCASOp>(
-          [&](auto atomic) { return getBytes(planAtomicResult(atomic)); })
+      .Case<tile::AtomicRMWOp, tile::AtomicCASOp, tile::TimerOp>(
+          [&](auto read) { return getBytes(planAtomicResult(read)); })
+      .Case([&](tile::LoadOp load) {
+        return load.getIsVolatile() ? getBytes(planAtomicResult(load)) : 0;
+      })
       .Default(0u);
 }
 

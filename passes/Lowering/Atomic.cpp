@@ -36,7 +36,6 @@ public:
 private:
   bool isOldValueUsed() const { return !op->use_empty(); }
   void fence();
-  void shareOldValues(SmallVector<Value> &registers);
   SmallVector<Value> emit(StringRef kind, Value address, ArrayRef<Value> values,
                           Value runs);
   Value updateFloatExtreme(bool isMax, Value address, Value value, Value runs);
@@ -98,11 +97,14 @@ void Atomics::forEachRun(Value pointers, Value mask, Access access) {
 
   if (!isOldValueUsed())
     return;
-  shareOldValues(old);
+  takeFromFirstCopy(b, op, old);
   b.bind(op->getResult(0), old);
 }
 
-void Atomics::shareOldValues(SmallVector<Value> &registers) {
+void takeFromFirstCopy(Lowering &b, Operation *op,
+                       SmallVector<Value> &registers) {
+  if (op->use_empty())
+    return;
   auto live = llvm::make_filter_range(registers, [](Value old) { return old; });
   if (std::optional<GroupExchange> plan = planAtomicResult(op->getResult(0))) {
     SmallVector<Item> items;
@@ -111,7 +113,7 @@ void Atomics::shareOldValues(SmallVector<Value> &registers) {
     auto shared = exchangeItems(b, *plan, b.getSharedMemory(op), items);
     for (auto [old, members] : llvm::zip(live, shared))
       old = members.front().front();
-  } else if (uint32_t copyBits = layout.getCopyBits()) {
+  } else if (uint32_t copyBits = getLayout(op->getResult(0)).getCopyBits()) {
     Value owner = b.bitAnd(b.getThreadId(), b.i32(kLaneMask & ~copyBits));
     for (Value &old : live)
       old = b.shuffle(NVVM::ShflKind::idx, old, owner);

@@ -16,6 +16,12 @@ LogicalResult lower(Lowering &b, tile::GatherOp op);
 /// The result may have any layout.
 LogicalResult lower(Lowering &b, tile::HistogramOp op);
 
+/// Gives every thread that holds an element of `op`'s result the value of the
+/// first. Copies of what changes between reads must agree, or the threads of
+/// a program would take different branches.
+void takeFromFirstCopy(Lowering &b, Operation *op,
+                       SmallVector<Value> &registers);
+
 LogicalResult lower(Lowering &b, tile::AtomicRMWOp op);
 LogicalResult lower(Lowering &b, tile::AtomicCASOp op);
 

@@ -1,5 +1,6 @@
 //===- GlobalMemory.cpp - Loads, stores and copies through pointers -------===//
 
+#include "Collectives.h"
 #include "SharedTransfer.h"
 #include "TileOps.h"
 
@@ -68,6 +69,8 @@ void lower(Lowering &b, tile::LoadOp op) {
          llvm::zip_equal(vector.regs, b.unpackWords(load.getWords(), type)))
       result[reg] = value;
   });
+  if (op.getIsVolatile())
+    takeFromFirstCopy(b, op, result);
   b.bind(op, result);
 }
 

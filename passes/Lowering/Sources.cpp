@@ -1,5 +1,6 @@
 //===- Sources.cpp - Values that are made from nothing --------------------===//
 
+#include "Collectives.h"
 #include "TileOps.h"
 
 namespace tegula::lowering {
@@ -39,7 +40,9 @@ void lower(Lowering &b, tile::NumProgramsOp op) {
 }
 
 void lower(Lowering &b, tile::TimerOp op) {
-  b.bind(op, NVVM::GlobalTimerOp::create(b, b.getI64Type()).getResult());
+  SmallVector<Value> time = {NVVM::GlobalTimerOp::create(b, b.getI64Type())};
+  takeFromFirstCopy(b, op, time);
+  b.bind(op, time);
 }
 
 void lower(Lowering &b, tile::RangeOp op) {

@@ -164,7 +164,7 @@ def test_atomics_update_memory_and_return_the_old_value(device, dtype, kinds):
     memory, old = start.to(device, copy=True), start.to(device, copy=True)
     old[:, :33] = blank(device, dtype=dtype)
     kernel[(1,)](memory, values.to(device), old, num_warps=2)
-    wanted, new = start.long(), values.long()
+    wanted, new = start.to(torch.int64, copy=True), values.long()
     for row, kind in enumerate(names):
         wanted[row, :33] = ATOMICS[kind](wanted[row], new)[:33]
     wanted[-1] = torch.where(wanted[-1] == 2, new, wanted[-1])
@@ -210,3 +210,19 @@ def test_print_and_assert(device, capfd):
         kernel[(1,)](torch.tensor([8, 1]).int(), debug=True)
     with pytest.raises(tegula.KernelError, match=r"tl.sum\(value\) > 0"):
         kernel[(1,)](torch.tensor([-5, 1]).int(), debug=True)
+
+
+def test_all_threads_agree_on_the_clock_and_on_volatile_loads(device):
+    @tegula.jit
+    def kernel(counter, out):
+        if tl.program_id(0) % 2 == 0:
+            for _ in range(200):
+                tl.atomic_add(counter, 1, sem="relaxed")
+        else:
+            row = out + tl.program_id(0) * 256 + tl.arange(0, 256)
+            tl.store(row - 256, tl.extra.cuda.globaltimer())
+            tl.store(row, tl.load(counter, volatile=True))
+
+    out = blank(device, 8, 256, dtype=torch.int64)
+    kernel[(8,)](torch.zeros(1, dtype=torch.int64, device=device), out, num_warps=8)
+    same(out, out[:, :1].cpu().expand(8, 256))
