@@ -6,6 +6,7 @@
 #include "LayoutRules.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Layout/Exchange.h"
 #include "llvm/ADT/IntEqClasses.h"
 
 #include <queue>
@@ -16,6 +17,10 @@ namespace tegula {
 
 /// How many times a loop is taken to run.
 constexpr double kLoopWeight = 16;
+
+/// What a barrier between warpgroups costs beside a producer. They would
+/// otherwise drift apart, so that one's dots hide the other's arithmetic.
+constexpr double kLockstepCost = 1000;
 
 /// A group weighs no more layouts than this, which keeps the pass linear.
 constexpr unsigned kMaxCandidates = 8;
@@ -73,6 +78,7 @@ private:
   void enqueue(unsigned group);
 
   LayoutSolution solution;
+  bool hasProducer = false;
   SmallVector<Bundle> bundles;
   SmallVector<Operation *> dots;
   SmallVector<Group, 0> groups;
@@ -304,9 +310,13 @@ void Solver::settleDot(Operation *dot, bool wholeRows) {
 
 double Solver::getCost(const Group &group, const Layout &layout) const {
   double cost = (group.work + 0.01) * layout.getNumLiveRegisters();
-  for (const Wish &wish : group.wishes)
+  for (const Wish &wish : group.wishes) {
     cost +=
         wish.weight * getConversionCost(layout, wish.layout, wish.elementBytes);
+    if (hasProducer && layout != wish.layout &&
+        getTeamWarps(layout, wish.layout) > kWarpsPerGroup)
+      cost += wish.weight * kLockstepCost;
+  }
   for (Operation *op : group.ops) {
     if (std::optional<AccessShape> access = getAccessShape(op))
       cost += getWeight(op) * access->choose(layout).second;
@@ -394,6 +404,7 @@ static bool needsWholeRows(ArrayRef<Operation *> dots, ArrayRef<Group> groups,
 LayoutSolution Solver::run(func::FuncOp kernel) {
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) { collect(op); });
   formGroups();
+  hasProducer = !kernel.getOps<hw::ProducerOp>().empty();
   bool wholeRows = needsWholeRows(dots, groups, groupOf);
   for (Operation *dot : dots)
     settleDot(dot, wholeRows);
