@@ -90,7 +90,13 @@ def load_chunks(weight, OUTPUTS: tl.constexpr, CHUNK: tl.constexpr):
 def normalize(tile, weight_ptr, bias_ptr, eps, DTYPE: tl.constexpr):
     """Returns a tile's LayerNorm as a dot operand, its means and its inverse deviations."""
     normal, mean, rstd = standardize(tile, eps)
-    return affine(normal, weight_ptr, bias_ptr, tl.arange(0, tile.shape[1])).to(DTYPE), mean, rstd
+    # A slice at a time, or the weight and bias alone would take half as many registers as the tile.
+    slices = ()
+    for first in tl.static_range(0, tile.shape[1], 64):
+        part = normal[:, first : first + 64]
+        columns = first + tl.arange(0, part.shape[1])
+        slices += (affine(part, weight_ptr, bias_ptr, columns).to(DTYPE),)
+    return tl.cat(slices, dim=1), mean, rstd
 
 
 @tegula.jit
