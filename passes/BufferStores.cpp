@@ -1,5 +1,6 @@
 //===- BufferStores.cpp - Send TMA's stores through the outbox ------------===//
 
+#include "DeadOps.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/Passes.h"
 
@@ -33,6 +34,8 @@ struct BufferStores : impl::BufferStoresBase<BufferStores> {
                               store.getOffsets(), tensor);
       store.erase();
     });
+    if (outbox)
+      eraseDeadOps(getOperation());
   }
 };
 } // namespace
