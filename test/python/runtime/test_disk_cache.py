@@ -38,6 +38,16 @@ def test_a_binary_is_reused_until_something_changes(compilations, monkeypatch):
     assert [launch(5), len(compilations)] == [105, 5]
 
 
+def test_a_kernel_with_barriers_runs_from_the_cache(compilations):
+    def total(x, out):
+        tl.store(out, tl.sum(tl.load(x + tl.arange(0, 512))))
+
+    for value in (1, 2):
+        out = np.zeros(1, np.int32)
+        tegula.jit(total)[(1,)](np.full(512, value, np.int32), out)
+        assert (out[0], len(compilations)) == (512 * value, 1)
+
+
 def test_the_back_end_is_part_of_the_key(compilations, monkeypatch, tmp_path):
     key = tegula.compiler_key()
     launch(5)

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import tegula
@@ -45,12 +44,11 @@ def traced(fn, backend="aot_eager", **options):
 
 
 def test_one_graph_serves_all_sizes(where):
-    counter = CompileCounterWithBackend("aot_eager")
-    compiled = traced(scaled_sum, counter, dynamic=True)
+    compiled = traced(scaled_sum, dynamic=True)
     for n in (7, 33, 64, 705):
         x, y = torch.arange(float(n), device=where), torch.ones(n, device=where)
-        assert torch.equal(compiled(x, y, 2.0), 2 * x + y)
-    assert counter.frame_count == 1
+        with torch.compiler.set_stance("default" if n == 7 else "fail_on_recompile"):
+            assert torch.equal(compiled(x, y, 2.0), 2 * x + y)
 
 
 def test_constants_none_tuples_and_functions(where):
