@@ -13,6 +13,7 @@ tegula_add_library(TegulaPasses
     InsertBarriers.cpp
     LoadPlan.cpp
     LowerToNvvm.cpp
+    ParkInvariants.cpp
     Pipeline.cpp
     PipelineLoads.cpp
     PlaceWaits.cpp

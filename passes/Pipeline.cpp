@@ -40,6 +40,7 @@ void buildTileToGpuPipeline(OpPassManager &module) {
   addSimplification(pm);
   addDataMovement(pm);
   pm.addPass(createAssignLayouts());
+  pm.addPass(createParkInvariants());
   // Waits end the lives of buffers, and offsets tell which accesses conflict.
   pm.addPass(createPlaceWaits());
   pm.addPass(createAllocateShared());

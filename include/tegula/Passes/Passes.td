@@ -181,6 +181,16 @@ def AssignLayouts : Pass<"assign-layouts", "::mlir::func::FuncOp"> {
   }];
 }
 
+def ParkInvariants : Pass<"park-invariants", "::mlir::func::FuncOp"> {
+  let summary = "Keeps the vectors that a loop of dots broadcasts in shared memory";
+  let description = [{
+    In a tensor-core layout, each thread holds a quarter of any row vector. One
+    that does not change in a loop, such as a bias, is staged before it and
+    fetched at each use, which leaves the registers to the accumulators.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
 def PlaceWaits : Pass<"place-waits", "::mlir::func::FuncOp"> {
   let summary = "Waits for asynchronous dots as late as possible";
   let description = [{

@@ -1,0 +1,73 @@
+//===- ParkInvariants.cpp - Keep broadcast vectors out of registers -------===//
+
+#include "DeadOps.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Analysis/TileLayout.h"
+#include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_PARKINVARIANTS
+#include "tegula/Passes/Passes.h.inc"
+
+/// A vector that takes less of each thread's registers may as well stay there.
+constexpr unsigned kMinParkedBytes = 32;
+
+static bool hasDot(Operation *loop) {
+  return loop
+      ->walk([](Operation *op) {
+        return isa<tile::DotOp, hw::AsyncDotOp>(op) ? WalkResult::interrupt()
+                                                    : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Integers are left alone: they are mostly indices, which share one base.
+static bool isWorthParking(Value vector) {
+  return isa<FloatType>(getElementTypeOrSelf(vector)) &&
+         !tile::isSplat(vector) &&
+         getLayout(vector).getNumLiveRegisters() *
+                 getElementBytes(vector.getType()) >=
+             kMinParkedBytes;
+}
+
+static void park(tile::BroadcastOp broadcast) {
+  TypedValue<RankedTensorType> vector = broadcast.getSrc();
+  if (!isWorthParking(vector))
+    return;
+  OpBuilder b(broadcast);
+  Location loc = broadcast.getLoc();
+  Value buffer;
+  for (OpOperand &use : llvm::make_early_inc_range(broadcast->getUses())) {
+    Operation *outermost =
+        broadcast->getBlock()->findAncestorOpInBlock(*use.getOwner());
+    if (outermost == use.getOwner() || !isa<LoopLikeOpInterface>(outermost) ||
+        !hasDot(outermost))
+      continue;
+    if (!buffer) {
+      ArrayRef<int64_t> shape = vector.getType().getShape();
+      unsigned longest = llvm::max_element(shape) - shape.begin();
+      b.setInsertionPoint(broadcast);
+      buffer = hw::StageOp::create(
+          b, loc, hw::BufferType::get(vector.getType(), longest), vector);
+    }
+    b.setInsertionPoint(use.getOwner());
+    Value fetched = hw::FetchOp::create(b, loc, vector.getType(), buffer);
+    use.set(tile::BroadcastOp::create(b, loc, broadcast.getType(), fetched));
+  }
+}
+
+namespace {
+struct ParkInvariants : impl::ParkInvariantsBase<ParkInvariants> {
+  void runOnOperation() override {
+    SmallVector<tile::BroadcastOp> broadcasts;
+    getOperation().walk(
+        [&](tile::BroadcastOp op) { broadcasts.push_back(op); });
+    llvm::for_each(broadcasts, park);
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace
+} // namespace tegula
