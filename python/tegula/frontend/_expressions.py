@@ -15,7 +15,7 @@ from ._convert import filled
 from ._ir import Block, Site
 from ._names import attribute, outer_name
 from ._reads import MISSING
-from ._tensor import describe, tensor, to_tensor
+from ._tensor import describe, dtype_of, tensor, to_tensor
 from ._values import Undefined, like
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
@@ -249,7 +249,7 @@ class Expressions:
         ):
             # A constant that decides the outcome keeps it constant.
             return left if bool(right) == is_and else right
-        if left.dtype.is_bool() and right.dtype.is_bool():
+        if left.dtype.is_bool() and dtype_of(right).is_bool():
             return left & right if is_and else left | right
         return select(left, right, left) if is_and else select(left, left, right)
 
