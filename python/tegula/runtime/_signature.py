@@ -65,7 +65,7 @@ def constant_key(value: Any) -> Hashable:
         return cls, *map(constant_key, value)
     if isinstance(value, dict):
         return cls, *map(constant_key, value.items())
-    if dataclasses.is_dataclass(cls):
+    if hasattr(cls, "__dataclass_fields__"):
         return cls, *(constant_key(getattr(value, f.name)) for f in dataclasses.fields(cls))
     if kind_of(cls) is Kind.TENSOR:
         raise TypeError("a tensor is not a constant")

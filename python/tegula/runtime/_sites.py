@@ -29,8 +29,7 @@ _UNKNOWN_INTEGER = -3
 
 @functools.cache
 def _tuple_type(fields: tuple[str, ...] | None) -> Callable[[Any], Any]:
-    named: Any = collections.namedtuple("Arguments", fields or ())
-    return named._make if fields else tuple
+    return collections.namedtuple("Arguments", fields)._make if fields else tuple  # type: ignore[attr-defined]
 
 
 class _Filler(NamedTuple):

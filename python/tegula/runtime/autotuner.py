@@ -79,6 +79,8 @@ class Autotuner(KernelInterface[Any]):
         self.restore_value = self._checked("restore_value", restore_value)
         self.pre_hook = pre_hook or self._zero_tensors
         self.post_hook = post_hook or (lambda arguments, exception: None)
+        self.user_defined_pre_hook = pre_hook is not None
+        self.user_defined_post_hook = post_hook is not None
         pruning = prune_configs_by or {}
         self.early_config_prune = pruning.get("early_config_prune")
         self.perf_model = pruning.get("perf_model")
@@ -128,6 +130,8 @@ class Autotuner(KernelInterface[Any]):
             return self._warm_up(args, {**kwargs, "grid": grid, "warmup": warmup})
         if _interface.is_overridden():
             return _interface.call_override(self, grid, args, kwargs)
+        if self._native is not None and not self.pre_run_hooks:  # As when a subclass calls this.
+            return self._native.direct(grid)(*args, **kwargs)
         self.best_config = config = self._select(grid, args, kwargs)[0]
         return self._run_config(config, args, {**kwargs, "grid": grid, "warmup": False})
 
@@ -150,11 +154,13 @@ class Autotuner(KernelInterface[Any]):
         return configs
 
     @functools.cached_property
-    def _launcher(self) -> _core.Launcher | None:
+    def _native(self) -> _core.Launcher | None:
         inner = getattr(self.fn, "_launcher", None)
-        if inner is None or type(self).run is not Autotuner.run:
-            return None
-        return _core.tuner_launcher(self, inner, list(self.keys))
+        return None if inner is None else _core.tuner_launcher(self, inner, list(self.keys))
+
+    @functools.cached_property
+    def _launcher(self) -> _core.Launcher | None:
+        return self._native if type(self).run is Autotuner.run else None
 
     def _named(self, args: _Args, kwargs: _Kwargs) -> _Kwargs:
         return {**dict(zip(self.arg_names, args, strict=False)), **_without_launch(kwargs)}

@@ -118,6 +118,10 @@ def test_hooks_of_the_tuner_and_of_a_config():
 
     configs = blocks(16, 32, pre_hook=lambda arguments: calls.append(arguments["BLOCK"]))
     tuned = Tuned(configs, pre_hook=pre_hook, restore_value=["x"])
+    assert (tuned.kernel.user_defined_pre_hook, tuned.kernel.user_defined_post_hook) == (
+        True,
+        False,
+    )
     assert [tuned(30), tuned(30)] == [32, 32]
     assert calls == [16, "pre"] * 2 + [32, "pre"] * 2 + ["reset", 32, 32]
 
@@ -232,6 +236,20 @@ def test_a_subclass_with_its_own_run_still_restores_tensors():
 
     tuned = Tuned(blocks(16, 32), tuner)
     assert [tuned(30), tuned(30), len(tuned.trials)] == [32, 32, 4]
+
+
+def test_a_subclass_can_fill_the_cache_before_it_calls_run():
+    class Preset(Autotuner):
+        def run(self, total, x, n, **kwargs):
+            if n == 30:
+                self.cache[n, "float32", "float32", "cpu sm_90a"] = self.configs[0]
+            return super().run(total, x, n, **kwargs)
+
+    def tuner(configs, key, **options):
+        return lambda fn: Preset(fn, fn.arg_names, configs, key, None, None, **options)
+
+    tuned = Tuned(blocks(16, 32), tuner)
+    assert [tuned(30), tuned(31), tuned(30), tuned.trials] == [16, 32, 16, [16, 32]]
 
 
 @pytest.mark.parametrize("hooked", [False, True], ids=["native", "python"])
