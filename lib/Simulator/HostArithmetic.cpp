@@ -184,15 +184,23 @@ Scalar HostEmitter::emitMath(StringRef name, Type type, ArrayRef<Scalar> in) {
   return round(call(*callee, operands), type);
 }
 
+static bool mayContract(Operation *op) {
+  return bitEnumContainsAll(
+      cast<LLVM::FastmathFlagsInterface>(op).getFastmathAttr().getValue(),
+      LLVM::FastmathFlags::contract);
+}
+
 /// Fuses a product into the sum or difference `op`, as the GPU's compilers do.
 /// Of two products they take the one with fewer uses.
 Scalar HostEmitter::emitContracted(Operation *op, unsigned lane) {
   auto getProduct = [&](unsigned index) {
     auto product = op->getOperand(index).getDefiningOp<LLVM::FMulOp>();
-    return product && product->getBlock() == op->getBlock() ? product : nullptr;
+    bool fuses = product && product->getBlock() == op->getBlock() &&
+                 mayContract(product);
+    return fuses ? product : nullptr;
   };
   LLVM::FMulOp left = getProduct(0), right = getProduct(1);
-  if (!contracts || (!left && !right))
+  if (!mayContract(op) || (!left && !right))
     return nullptr;
   bool takesRight =
       !left || (right && !left->hasOneUse() && right->hasOneUse());

@@ -13,13 +13,37 @@ using namespace tegula::sim;
 
 /// Enough for the 32 values of a print.
 constexpr unsigned scratchBytes = 256;
+/// The register allocator's time for a call grows with the size of its block.
+constexpr size_t maxBlockOps = 256;
+
+static DenseSet<Value> findConditions(Region &body) {
+  SmallVector<Value> pending;
+  for (auto branch : body.getOps<LLVM::CondBrOp>())
+    pending.push_back(branch.getCondition());
+  DenseSet<Value> conditions;
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    if (!conditions.insert(value).second)
+      continue;
+    if (Operation *op = value.getDefiningOp()) {
+      llvm::append_range(pending, op->getOperands());
+      continue;
+    }
+    auto argument = cast<BlockArgument>(value);
+    for (BlockOperand &edge : argument.getOwner()->getUses())
+      if (auto branch = dyn_cast<BranchOpInterface>(edge.getOwner()))
+        pending.push_back(branch.getSuccessorOperands(
+            edge.getOperandNumber())[argument.getArgNumber()]);
+  }
+  return conditions;
+}
 
 HostEmitter::HostEmitter(LLVM::LLVMFuncOp kernel, const KernelInfo &info,
                          llvm::Module &module, SiteStorage &storage)
     : kernel(kernel), info(info), module(module), storage(storage),
       builder(module.getContext()),
-      contracts(!kernel->hasAttr("tile.no_fp_fusion")),
-      inFlight(kernel.getBody()) {}
+      conditions(findConditions(kernel.getBody())), inFlight(kernel.getBody()) {
+}
 
 //===----------------------------------------------------------------------===//
 // Values
@@ -195,13 +219,16 @@ void HostEmitter::declareBlock(Block &block) {
   }
 }
 
+llvm::BasicBlock *HostEmitter::appendBlock() {
+  return llvm::BasicBlock::Create(module.getContext(), "", function,
+                                  builder.GetInsertBlock()->getNextNode());
+}
+
 /// Returns a block that passes `operands` to `target`.
 llvm::BasicBlock *HostEmitter::emitEdge(Block *target, ValueRange operands) {
   if (operands.empty())
     return blocks[target];
-  auto *edge =
-      llvm::BasicBlock::Create(module.getContext(), "", function,
-                               builder.GetInsertBlock()->getNextNode());
+  llvm::BasicBlock *edge = appendBlock();
   llvm::BranchInst::Create(blocks[target], edge);
   for (auto [argument, operand] :
        llvm::zip_equal(target->getArguments(), operands)) {
@@ -253,9 +280,13 @@ LogicalResult HostEmitter::emit(StringRef name) {
     if (!llvm::all_of(block->getPredecessors(),
                       [&](Block *other) { return emitted.contains(other); }))
       call(rt::tick, thread);
-    for (Operation &op : *block)
+    for (auto [index, op] : llvm::enumerate(*block)) {
+      if (index % maxBlockOps == maxBlockOps - 1)
+        builder.SetInsertPoint(
+            builder.CreateBr(appendBlock())->getSuccessor(0));
       if (failed(emitOp(&op)))
         return failure();
+    }
     emitted.insert(block);
   }
   return success();

@@ -53,6 +53,8 @@ private:
                   std::optional<uint64_t> alignment);
   void emitBitcast(mlir::LLVM::BitcastOp op);
   void declareBlock(mlir::Block &block);
+  /// Makes an empty block right after the current one.
+  llvm::BasicBlock *appendBlock();
   llvm::BasicBlock *emitEdge(mlir::Block *target, mlir::ValueRange operands);
 
   llvm::Type *getHostType(mlir::Type scalarType);
@@ -127,7 +129,6 @@ private:
   llvm::Module &module;
   SiteStorage &storage;
   llvm::IRBuilder<> builder;
-  bool contracts;
 
   llvm::Function *function = nullptr;
   Scalar thread = nullptr;
@@ -137,6 +138,9 @@ private:
   llvm::DenseMap<mlir::Value, Scalars> values;
   llvm::DenseMap<mlir::Block *, llvm::BasicBlock *> blocks;
   llvm::DenseMap<mlir::Location, const CallStack *> stacks;
+
+  /// The values from which branches compute their conditions.
+  llvm::DenseSet<mlir::Value> conditions;
 
   InFlight inFlight;
   /// For the values that `inFlight` watches: the number of the wgmma that is

@@ -48,11 +48,7 @@ static AccessSite getAccess(const char *name, Type type, size_t count) {
 void HostEmitter::emitIf(Value predicate, llvm::function_ref<void()> body) {
   if (!predicate)
     return body();
-  llvm::BasicBlock *next = builder.GetInsertBlock()->getNextNode();
-  auto *then =
-      llvm::BasicBlock::Create(module.getContext(), "", function, next);
-  auto *after =
-      llvm::BasicBlock::Create(module.getContext(), "", function, next);
+  llvm::BasicBlock *after = appendBlock(), *then = appendBlock();
   builder.CreateCondBr(get(predicate), then, after);
   builder.SetInsertPoint(then);
   body();
@@ -68,7 +64,11 @@ void HostEmitter::emitLoad(hw::LoadOp op) {
   Scalar active = get(op.getPred(), builder.getTrue());
   Scalar site = addSite(
       op, getAccess("load", op.getResult(0).getType(), op.getNumResults()));
-  Scalar memory = call(op.getIsVolatile() ? rt::loadVolatile : rt::loadGlobal,
+  bool isCondition = llvm::any_of(
+      op.getWords(), [&](Value word) { return conditions.contains(word); });
+  Scalar memory = call(op.getIsVolatile() ? rt::loadVolatile
+                       : isCondition      ? rt::loadCondition
+                                          : rt::loadGlobal,
                        {thread, site, get(op.getAddress()), active});
   Scalars words = loadAll(memory, op.getResultTypes());
   for (auto [word, fill] : llvm::zip(words, getAll(op.getFill()))) {

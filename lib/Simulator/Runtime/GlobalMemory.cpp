@@ -171,13 +171,18 @@ const void *rt::loadGlobal(Thread &thread, const AccessSite &site,
                            uint64_t pointer, uint32_t active) {
   if (!active)
     return Block::zeros.data();
+  return accessGlobal(thread, site, pointer, site.bytes, site.alignment,
+                      AccessKind::Read);
+}
+
+const void *rt::loadCondition(Thread &thread, const AccessSite &site,
+                              uint64_t pointer, uint32_t active) {
   // Loops also spin on loads that their author forgot to make volatile.
   if (std::exchange(thread.lastLoad, pointer) != pointer)
     thread.repeatedLoads = 0;
-  else if (++thread.repeatedLoads % 256 == 0)
+  else if (active && ++thread.repeatedLoads % 256 == 0)
     thread.block->spin(site);
-  return accessGlobal(thread, site, pointer, site.bytes, site.alignment,
-                      AccessKind::Read);
+  return loadGlobal(thread, site, pointer, active);
 }
 
 const void *rt::loadVolatile(Thread &thread, const AccessSite &site,

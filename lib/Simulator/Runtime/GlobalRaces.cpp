@@ -32,7 +32,7 @@ bool GlobalRaces::covers(const KnownRef &known, const Access &access) {
 
 void GlobalRaces::acquire(const Block &block, uint64_t address) {
   ProgramState &program = programs[block.number];
-  KnownRef found = released.lookup(address);
+  KnownRef found = released.lookup(address / 2);
   if (!found || found == program.lastAcquired)
     return;
   program.known = join(program.known, found);
@@ -47,7 +47,7 @@ void GlobalRaces::release(const Block &block, uint64_t address) {
     program.known = join(program.known, std::make_shared<Known>(own));
     program.lastLeft = nullptr;
   }
-  KnownRef &left = released[address];
+  KnownRef &left = released[address / 2];
   if (!program.lastLeft || program.lastFound != left) {
     program.lastFound = left;
     program.lastLeft = join(left, program.known);
@@ -62,6 +62,8 @@ bool GlobalRaces::track(Thread &thread, const Site &site, uint64_t pointer,
   uint64_t number = thread.block->number;
   ProgramState &program = programs[number];
   program.hasNews |= kind != AccessKind::Atomic;
+  // Atomics in a row share the epoch that the first of them released.
+  uint32_t clock = program.hasNews ? program.clock : program.clock - 1;
 
   for (uint64_t at = address, end = address + bytes; at < end;) {
     uint64_t next = std::min(end, at / 16 * 16 + 16);
@@ -92,10 +94,10 @@ bool GlobalRaces::track(Thread &thread, const Site &site, uint64_t pointer,
         llvm::erase_if(accesses, [](const Access &a) { return !a.bytes; });
     }
     if (!alike.empty() && alike.back().program == number &&
-        alike.back().clock == program.clock)
+        alike.back().clock == clock)
       alike.back().bytes |= mask;
     else
-      alike.push_back({&site, number, program.clock, mask});
+      alike.push_back({&site, number, clock, mask});
     at = next;
   }
   return true;

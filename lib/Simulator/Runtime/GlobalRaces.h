@@ -53,6 +53,7 @@ private:
 
   llvm::DenseMap<uint64_t, ProgramState> programs;
   llvm::DenseMap<uint64_t, History> histories;
+  /// By half the address, so that no wild pointer is one of the reserved keys.
   llvm::DenseMap<uint64_t, KnownRef> released;
 };
 

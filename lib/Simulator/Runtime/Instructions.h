@@ -37,6 +37,9 @@ uint64_t getAddress(Thread &thread, uint64_t pointer);
 // it is not `active`, that is a place that holds zeros or ignores stores.
 const void *loadGlobal(Thread &thread, const AccessSite &site, uint64_t pointer,
                        uint32_t active);
+/// A plain load on which a branch depends.
+const void *loadCondition(Thread &thread, const AccessSite &site,
+                          uint64_t pointer, uint32_t active);
 const void *loadVolatile(Thread &thread, const AccessSite &site,
                          uint64_t pointer, uint32_t active);
 void *storeGlobal(Thread &thread, const AccessSite &site, uint64_t pointer,

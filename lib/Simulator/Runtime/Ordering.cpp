@@ -2,6 +2,8 @@
 
 #include "Ordering.h"
 
+#include "llvm/ADT/ArrayRef.h"
+
 #include <algorithm>
 #include <tuple>
 
@@ -65,9 +67,12 @@ void Granule::append(Accesses &accesses, const Access &access) {
   auto isRepeat = [](const Access &a, const Access &b) {
     return a.agent == b.agent && a.bytes == b.bytes;
   };
-  if (!accesses.empty() && isRepeat(accesses.back(), access)) {
-    accesses.back() = access;
-    return;
+  // Mostly one thread repeats itself, or a few warpgroups take turns.
+  for (Access &recent : llvm::MutableArrayRef(accesses).take_back(4)) {
+    if (isRepeat(recent, access)) {
+      recent = access;
+      return;
+    }
   }
   if (accesses.size() >= 32 && accesses.size() == accesses.capacity()) {
     // Of an agent's accesses to the same bytes, only the latest matters.

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from thread_code import Failure, Kernel
 
+from tegula.language.extra import _overloads
 
 TYPES = {"float16": "f16", "float32": "f32", "float64": "f64"}
 
@@ -94,6 +95,20 @@ def test_directed_rounding():
     for mode, sums in expected.items():
         assert list(call(f"fadd_{mode}", np.float32, a, b)) == sums
         assert list(call(f"float2int_{mode}", np.int32, a * 1.5)) == integers[mode]
+
+
+def test_every_function_of_the_language_has_a_model():
+    def numpy_type(type):
+        return (
+            f"float{type.primitive_bitwidth}"
+            if type.is_floating()
+            else f"int{max(type.primitive_bitwidth, 32)}"
+        )
+
+    for overloads in _overloads.table().values():
+        for symbol, operands, result in overloads:
+            out = call(symbol, numpy_type(result), *(np.ones(2, numpy_type(t)) for t in operands))
+            assert out[:1].tobytes() == out[1:].tobytes(), symbol
 
 
 def test_what_has_no_model_is_refused():

@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
-from thread_code import SHARED, Failure, Kernel, aligned
+from thread_code import SHARED, Failure, Kernel, aligned, run
+
+import tegula
+import tegula.language as tl
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +22,7 @@ def expect(k, fault, without=None):
 
 
 def exchange(k, distance):
+    """Each thread stores a word. Returns a function that loads a partner's."""
     k.store("%tid", "%smem", "%tid", 4)
     return lambda: k.load("%smem", k.op("xor", "%tid", distance), 4)
 
@@ -277,3 +281,35 @@ def test_the_checks_are_off_by_default(monkeypatch):
     monkeypatch.setenv("TEGULA_CHECK", "race")
     with pytest.raises(Failure, match="TEGULA_CHECK names 'race'"):
         k.run(x)
+
+
+@tegula.jit
+def _product(a, b, out, depth):
+    rows, steps = tl.arange(0, 64), tl.arange(0, 32)
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, depth, 32):
+        left = tl.load(a + rows[:, None] * depth + k + steps[None, :])
+        right = tl.load(b + (k + steps[:, None]) * 64 + rows[None, :])
+        total = tl.dot(left, right, total)
+    tl.store(out + rows[:, None] * 64 + rows[None, :], total)
+
+
+@pytest.mark.parametrize(
+    ("target", "removed", "fault"),
+    [
+        ("sm_90a", "nvvm.barrier", "shared-race|missing-wait|uninitialized"),
+        ("sm_90a", "nvvm.cp.async.wait.group", "missing-wait"),
+        ("sm_90a", "nvvm.fence.proxy", "missing-proxy-fence"),
+        ("sm_90a", "nvvm.wgmma.commit", "missing-wait"),
+        ("sm_80", "nvvm.barrier", "shared-race|missing-wait|uninitialized"),
+        ("sm_80", "nvvm.cp.async.wait.group", "missing-wait"),
+    ],
+)
+def test_the_compilers_own_code_needs_what_it_has(target, removed, fault):
+    a, out = aligned(np.ones((64, 256), np.float16)), aligned(np.zeros((64, 64), np.float32))
+    arguments = (a, a, out, np.int32(256))
+    text = _product.warmup(a, a, out, 256, grid=(1,), target=target).asm["thread"]
+    run(text, *arguments)
+    assert (out == 256).all()
+    with pytest.raises(Failure, match=fault):
+        run("\n".join(line for line in text.splitlines() if removed not in line), *arguments)

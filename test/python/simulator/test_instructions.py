@@ -320,9 +320,11 @@ def test_fp8_conversions(hopper, format, values, codes):
 
 @pytest.mark.parametrize("fuses", [True, False])
 def test_multiply_add_contracts(device, target, fuses):
-    k = Kernel("x", target=target, attributes="" if fuses else "tile.no_fp_fusion, ")
+    k = Kernel("x", target=target)
     a, b = k.load_row("%x", 2, "f32")
-    k.store(k.op("fsub", b, k.op("fmul", a, a, "f32"), "f32"), "%x", "%tid", 8, type="f32")
+    product = k.value(f"llvm.fmul {a}, {a} {{fastmathFlags = #llvm.fastmath<contract>}} : f32")
+    flags = f"{{fastmathFlags = #llvm.fastmath<{'contract' if fuses else 'none'}>}}"
+    k.store(k.value(f"llvm.fsub {b}, {product} {flags} : f32"), "%x", "%tid", 8, type="f32")
     x = np.tile(np.float32([1 + 2**-13, 1 + 2**-12]), (32, 1))
     k.run(x, device=device)
     assert (x[:, 0] == (-(2**-26) if fuses else 0)).all()

@@ -118,9 +118,14 @@ def wait_for(flag, value, HOW: tl.constexpr):
     if HOW == "atomic":
         while tl.atomic_add(flag, 0) < value:
             pass
-    else:
-        while tl.load(flag, volatile=HOW == "volatile") < value:
+    elif HOW == "volatile":
+        while tl.load(flag, volatile=True) < value:
             pass
+    else:
+        tries = 0  # Without a result, the loop would have no effect and be removed.
+        while tl.load(flag) < value:
+            tries += 1
+        tl.store(flag, tries)
 
 
 @pytest.mark.parametrize("how", ["atomic", "volatile", "plain"])
@@ -197,3 +202,16 @@ def test_race_between_programs(monkeypatch, how):
     error, _ = fault(accumulate[(2,)], np.zeros(64, np.int32), np.zeros(1, np.int32), how)
     assert (error.kind, error.argument, error.program_id) == ("race", "total", (1, 0, 0))
     assert "store of program (0, 0, 0)" in error.message
+
+
+def test_the_last_program_may_reset_the_counters(monkeypatch):
+    @tegula.jit
+    def count(counters):
+        tl.atomic_add(counters, 1)
+        if tl.atomic_add(counters + 1, 1) == tl.num_programs(0) - 1:
+            tl.store(counters + 1, -tl.load(counters))
+
+    monkeypatch.setenv("TEGULA_CHECK", "races")
+    counters = np.zeros(2, np.int32)
+    count[(5,)](counters)
+    assert list(counters) == [5, -5]

@@ -93,10 +93,9 @@ def run(text, *arguments, programs=1, device="cpu"):
 class Kernel:
     """Collects ops. Its pointer parameters are `%<name>`; `%tid` and `%smem` are predefined."""
 
-    def __init__(self, *pointers, threads=32, shared=0, target="sm_90a", attributes=""):
+    def __init__(self, *pointers, threads=32, shared=0, target="sm_90a"):
         self.parameters = [f'%{p}: {GLOBAL} {{tile.name = "{p}", tile.written}}' for p in pointers]
         self.threads, self.shared, self.target = threads, shared, target
-        self.attributes = attributes
         self.declarations, self.lines, self._numbers = [], [], itertools.count()
 
     def do(self, op):
@@ -192,7 +191,7 @@ class Kernel:
                 " : !llvm.array<0 x i8>",
                 *self.declarations,
                 f"llvm.func @kernel({', '.join(self.parameters)}) attributes {{nvvm.kernel, "
-                f"nvvm.reqntid = array<i32: {self.threads}>, {self.attributes}"
+                f"nvvm.reqntid = array<i32: {self.threads}>, "
                 f"hw.shared_bytes = {self.shared} : i64}} {{",
                 "%tid = nvvm.read.ptx.sreg.tid.x : i32",
                 f"%smem = llvm.mlir.addressof @shared : {SHARED}",
