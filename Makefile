@@ -8,7 +8,7 @@ CMAKE := cmake -S . -G Ninja $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR))
 SOURCES = $(shell find include dialects lib passes python tools test docs \
                        -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test lint format sanitize wheel clean packages
+.PHONY: build demo test bench lint format sanitize wheel clean packages
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -24,6 +24,11 @@ test: build .venv/has-demo .venv/has-test
 	$(BIN)/lit --succinct --verbose build/test/lit
 	$(BIN)/pytest --quiet
 	$(MAKE) --no-print-directory lint
+
+# Needs a GPU. `make bench ARGS=--help` lists the options.
+bench: build/build.ninja .venv/has-demo .venv/has-bench
+	ninja -C build _core
+	$(BIN)/python test/bench/compare.py --out build/bench $(ARGS)
 
 lint: build .venv/has-demo .venv/has-test
 	@clang-format-22 --dry-run --Werror $(SOURCES)

@@ -1,0 +1,1 @@
+"""One suite of kernels, timed under tegula, Triton and PyTorch."""

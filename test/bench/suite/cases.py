@@ -1,0 +1,258 @@
+"""What the suite measures: inputs, launches, PyTorch's equivalent, and the configs to try."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from tegula_kernels._trimul.reference import random_parameters, reference_update
+
+from .compilers import KERNELS
+
+Config = dict[str, int]
+
+
+class Machine(NamedTuple):
+    device: str
+    multiprocessors: int
+    tiny: bool  # Whether to use sizes that suit the simulator.
+
+    def size(self, full: int, tiny: int) -> int:
+        return tiny if self.tiny else full
+
+    def draw(self, *shape: int) -> Tensor:
+        # Random numbers on the meta device would import half of torch's compiler.
+        make = torch.empty if self.device == "meta" else torch.randn
+        return make(shape, device=self.device, dtype=torch.bfloat16)
+
+
+class Problem(NamedTuple):
+    run: Callable[..., Sequence[Tensor]]  # Takes the module of kernels, and a config's items.
+    library: Callable[[], Sequence[Tensor]]
+    moved_bytes: int = 0  # For a kernel that memory bounds.
+    exact: Callable[[], Sequence[Tensor]] | None = None  # If `library` is no good as a reference.
+
+
+class Case(NamedTuple):
+    name: str
+    make: Callable[[Machine], Problem]
+    configs: list[Config]
+    source: Path = KERNELS
+    tolerance: float = 1e-2
+
+
+def empty(like: Tensor, *shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
+    return torch.empty(shape or like.shape, device=like.device, dtype=dtype)
+
+
+def add(machine: Machine) -> Problem:
+    n = machine.size(1 << 27, 4800)
+    x, y = machine.draw(n), machine.draw(n)
+
+    def run(kernels: Any, **config: int) -> list[Tensor]:
+        out = empty(x)
+        kernels.add[(math.ceil(n / config["BLOCK"]),)](x, y, out, n, **config)
+        return [out]
+
+    return Problem(run, lambda: [x + y], 3 * x.nbytes)
+
+
+def norm(rows: int, c: int, machine: Machine) -> Problem:
+    rows, wide = machine.size(rows, 16), 1 << (c - 1).bit_length()
+    x, w, b = machine.draw(rows, c), machine.draw(c), machine.draw(c)
+
+    def run(kernels: Any, elements: int, **config: int) -> list[Tensor]:
+        out, each = empty(x), max(1, elements // wide)
+        kernels.norm[(math.ceil(rows / each),)](x, w, b, out, rows, c, wide, each, **config)
+        return [out]
+
+    return Problem(run, lambda: [functional.layer_norm(x, (c,), w, b)], 2 * x.nbytes)
+
+
+def norm_backward(machine: Machine) -> Problem:
+    rows, c = machine.size(1 << 19, 80), 256
+    x, dy, w = machine.draw(rows, c), machine.draw(rows, c), machine.draw(c)
+
+    def run(kernels: Any, waves: int, **config: int) -> list[Tensor]:
+        programs = waves * machine.multiprocessors
+        dx, sums = empty(x), empty(x, programs, 2, c, dtype=torch.float32)
+        kernels.norm_backward[(programs,)](x, w, dy, dx, sums, rows, c, **config)
+        return [dx, *([] if x.is_meta else sums.sum(0))]
+
+    @functools.cache
+    def differentiator(dtype: torch.dtype) -> Callable[[], Sequence[Tensor]]:
+        leaves = [leaf.to(dtype, copy=True).requires_grad_() for leaf in (x, w, w)]
+        y = functional.layer_norm(leaves[0], (c,), *leaves[1:])
+        return lambda: torch.autograd.grad(y, leaves, dy.to(dtype), retain_graph=True)
+
+    return Problem(
+        run, lambda: differentiator(x.dtype)(), 3 * x.nbytes, lambda: differentiator(torch.float)()
+    )
+
+
+def softmax(machine: Machine) -> Problem:
+    x = machine.draw(machine.size(1 << 15, 3), 4096)
+
+    def run(kernels: Any, **config: int) -> list[Tensor]:
+        out = empty(x)
+        kernels.softmax[(len(x),)](x, out, 4096, 4096, **config)
+        return [out]
+
+    return Problem(run, lambda: [x.softmax(1)], 2 * x.nbytes)
+
+
+def transpose(machine: Machine) -> Problem:
+    n = machine.size(8192, 256)
+    x = machine.draw(n, n)
+
+    def run(kernels: Any, **config: int) -> list[Tensor]:
+        out = empty(x)
+        kernels.transpose[n // config["BN"], n // config["BM"]](x, out, n, **config)
+        return [out]
+
+    return Problem(run, lambda: [x.T.contiguous()], 2 * x.nbytes)
+
+
+def matmul(n: int, depth: int, machine: Machine, fp8: bool = False) -> Problem:
+    m, n, depth = machine.size(n, 1024), machine.size(n, 256), machine.size(depth, min(depth, 384))
+    a, b = machine.draw(m, depth), machine.draw(depth, n)
+    if fp8:
+        # The fp8 tensor cores read both operands along the depth.
+        a, b = a.to(torch.float8_e4m3fn), machine.draw(n, depth).to(torch.float8_e4m3fn).T
+
+    def run(kernels: Any, **config: int) -> list[Tensor]:
+        out, tiles = empty(a, m, n), m * n // (config["BM"] * config["BN"])
+        kernels.matmul[(tiles,)](a, b, out, n, depth, B_TRANSPOSED=fp8, **config)
+        return [out]
+
+    if not fp8:
+        return Problem(run, lambda: [a @ b])
+    one = torch.ones((), device=a.device)
+    return Problem(
+        run,
+        lambda: [torch._scaled_mm(a, b, one, one, out_dtype=torch.bfloat16, use_fast_accum=True)],
+        exact=lambda: [a.bfloat16() @ b.bfloat16()],
+    )
+
+
+def persistent_matmul(specialize: bool, machine: Machine) -> Problem:
+    m, n = machine.size(4096, 1024), machine.size(4096, 256)
+    a, b = machine.draw(m, n), machine.draw(n, n)
+
+    def run(kernels: Any, **config: int) -> list[Tensor]:
+        out, (bm, bn, bk) = empty(a), (config[name] for name in ("BM", "BN", "BK"))
+        tiles = map(kernels.describe, (a, b, out), ([bm, bk], [bn, bk], [bm, bn]))
+        launch = kernels.persistent_matmul[(machine.multiprocessors,)]
+        launch(*((a, b, out) if specialize else tiles), m, n, SPECIALIZE=specialize, **config)
+        return [out]
+
+    return Problem(run, lambda: [a @ b.T])
+
+
+def attention(kernel: str, machine: Machine) -> Problem:
+    batch, heads, n, d = machine.size(4, 1), machine.size(16, 2), machine.size(4096, 256), 128
+    q, k, v = (machine.draw(batch, heads, n, d) for _ in range(3))
+
+    def run(kernels: Any, **config: int) -> list[Tensor]:
+        out, launch = empty(q), getattr(kernels, kernel)[n // config["BM"], batch * heads]
+        sizes = (n, batch * heads * n) if kernel == "attend_specialized" else (n,)
+        launch(q, k, v, out, *sizes, d, **config)
+        return [out]
+
+    causal = kernel == "attend_causally"
+    return Problem(
+        run, lambda: [functional.scaled_dot_product_attention(q, k, v, is_causal=causal)]
+    )
+
+
+def hub_trimul(train: bool, machine: Machine) -> Problem:
+    """With gradients enabled, the package uses its own kernel for the contraction too."""
+    n, c = machine.size(512, 16), 128
+    pair, d_out = machine.draw(1, n, n, c).requires_grad_(train), machine.draw(1, n, n, c)
+    residual = torch.zeros(pair.shape, device=pair.device, dtype=pair.dtype)
+    mask = (torch.rand(1, n, n) > 0.1).to(pair.device, pair.dtype)
+    weights = random_parameters(c, c, pair.dtype, machine.device)
+
+    def finish(out: Tensor) -> Sequence[Tensor]:
+        return [out, *torch.autograd.grad(out, pair, d_out.to(out.dtype))] if train else [out]
+
+    def run(package: Any) -> Sequence[Tensor]:
+        update = package.triangle_multiplicative_update_with_residual
+        return finish(update(pair, "outgoing", residual, None, mask=mask, **weights))
+
+    def library(dtype: torch.dtype = torch.bfloat16) -> Sequence[Tensor]:
+        cast = {name: weight.to(dtype) for name, weight in weights.items()}
+        return finish(reference_update(pair.to(dtype), "outgoing", mask.to(dtype), **cast))
+
+    return Problem(run, library, exact=lambda: library(torch.float32))
+
+
+def configs(names: str, *rows: tuple[int, ...]) -> list[Config]:
+    return [dict(zip(names.split(), row, strict=True)) for row in rows]
+
+
+def suite(hub: Path | None = None) -> list[Case]:
+    """`hub` is the folder of the package `esmfold2_trimul`."""
+    bind = functools.partial
+    tiles, steps = "BM BN BK num_warps num_stages", "BM BN num_warps num_stages"
+    rows = configs("elements num_warps", (2048, 4), (4096, 4), (8192, 8))
+    dense = configs(tiles, (128, 256, 64, 8, 3), (128, 256, 64, 8, 4), (128, 128, 64, 4, 4))
+    attending = configs(steps, (128, 128, 8, 3), (128, 128, 8, 2), (128, 64, 8, 3), (64, 64, 4, 3))
+    cases = [
+        Case("add", add, configs("BLOCK num_warps", (1024, 4), (2048, 4), (4096, 8))),
+        Case("norm-128", bind(norm, 1 << 20, 128), rows),
+        Case("norm-256", bind(norm, 1 << 19, 256), rows),
+        Case("norm-384", bind(norm, 1 << 18, 384), rows),
+        Case("norm-4096", bind(norm, 1 << 15, 4096), rows[1:]),
+        Case(
+            "norm-backward",
+            norm_backward,
+            configs("ROWS waves num_warps", (4, 8, 4), (8, 4, 4), (16, 2, 8)),
+        ),
+        Case("softmax", softmax, configs("num_warps", (4,), (8,), (16,))),
+        Case(
+            "transpose",
+            transpose,
+            configs("BM BN num_warps", (64, 64, 4), (64, 128, 8), (128, 128, 8)),
+        ),
+        Case("matmul-4096", bind(matmul, 4096, 4096), dense),
+        Case("matmul-8192", bind(matmul, 8192, 8192), dense[:2]),
+        Case(
+            "matmul-fp8",
+            bind(matmul, 4096, 4096, fp8=True),
+            [{**config, "BK": 128} for config in dense],
+            tolerance=2e-2,  # Hopper sums fp8 products with a 14-bit accumulator.
+        ),
+        Case(
+            "matmul-skinny",
+            bind(matmul, 8192, 128),
+            configs(tiles, (128, 128, 64, 4, 2), (128, 128, 32, 8, 3), (64, 128, 64, 4, 2)),
+        ),
+        Case(
+            "matmul-persistent",
+            bind(persistent_matmul, False),
+            [{**dense[0], "FLATTEN": False}, *({**config, "FLATTEN": True} for config in dense)],
+        ),
+        # Triton specializes only programs of four warps, and splits each tile between two groups.
+        Case(
+            "matmul-specialized",
+            bind(persistent_matmul, True),
+            [*dense, {**dense[0], "num_warps": 4}],
+        ),
+        Case("attention", bind(attention, "attend"), attending),
+        Case("attention-causal", bind(attention, "attend_causally"), attending),
+        Case(
+            "attention-specialized",
+            bind(attention, "attend_specialized"),
+            [*attending[:3], *configs(steps, (128, 128, 4, 2))],
+        ),
+    ]
+    if hub:
+        cases.append(Case("hub-forward", bind(hub_trimul, False), [{}], hub, 2e-2))
+        cases.append(Case("hub-training", bind(hub_trimul, True), [{}], hub, 2e-2))
+    return cases
