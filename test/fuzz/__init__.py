@@ -1,0 +1,1 @@
+"""tegula's fuzzers. docs/fuzzing.md describes them."""

@@ -1,0 +1,163 @@
+"""Rules for loads, stores and atomics."""
+
+import math
+
+from . import addresses
+from .draft import Index
+from .dtypes import BOOL, F32, I32, I64, U32
+from .values import any_type, rule, value
+
+
+def _bound(d):
+    return d.pick(3, 3, 2, 8, 100)
+
+
+def _skip(d):
+    return 0 if d.is_tidy else d.pick(0, 0, 0, 1, 2, 4)
+
+
+def _mask(d, shape, axes):
+    """The argument that masks an access, if it gets one."""
+    kind = d.pick("none", "none", "indices", "indices", "indices", "indices", "data")
+    if kind == "data" and d.fuel > 0:
+        d.fuel -= 1
+        return f", mask={value(d, shape, BOOL)}"
+    return f", mask={addresses.mask(d, axes)}" if kind == "indices" else ""
+
+
+def _step(d, span):
+    return addresses.round_up(d.pick(span, 16), 16) if d.is_tidy else d.pick(16, span, 1, 4, 8)
+
+
+def _moving_pointers(d, shape, type, bound):
+    """Pointers that are computed from the counters."""
+    tile = addresses.offsets(d, shape)
+    terms, size = list(tile.terms), tile.span
+    for counter in d.counters():
+        if counter.count > 1 and not d.chance(5):
+            if d.chance(10):
+                table = d.array(I32, counter.count, 3, low=0)
+                counter = Index(f"tl.load({table} + {counter})", 4)
+            step = _step(d, tile.span)
+            terms.insert(d.pick(0, len(terms)), f"{counter} * {d.number(step)}")
+            size += (counter.count - 1) * step
+    base = d.array(type, size, bound, skip=_skip(d))
+    return addresses.pointers(d, base, terms), tile.axes
+
+
+def _carried_pointers(d, shape, type, bound):
+    """Pointers that one of the loops around carries."""
+    loops = d.loops()
+    first = d.pick(*reversed(range(len(loops))))
+    with d.before(loops[first]):
+        tile = addresses.offsets(d, shape)
+        step = _step(d, tile.span)
+        runs = math.prod(loop.counter.count for loop in loops[first:])
+        base = d.array(type, tile.span + step * runs, bound, skip=_skip(d))
+        name = d.bind("q", addresses.pointers(d, base, tile.terms))
+    update = f"{name} += {d.number(step)}"
+    if d.chance(8):
+        loops[-1].last_lines += [f"if {loops[-1].counter} != 1:", f"    {update}"]
+    else:
+        loops[-1].last_lines.append(update)
+    return name, tile.axes
+
+
+@rule(8, leaf=True)
+def load(d, shape, type):
+    type = any_type(d) if d.chance(8) else type
+    bound = min(_bound(d), type.exact)
+    make = _carried_pointers if d.loops() and d.chance(2) else _moving_pointers
+    pointers, axes = make(d, shape, type, bound)
+    options = _mask(d, shape, axes)
+    if options and not d.chance(4):
+        if d.chance(10) and d.fuel > 0:
+            d.fuel -= 1
+            options += f", other={value(d, shape, type, bound)}"
+        else:
+            options += f", other={d.pick(0, 0, 1)}{'.0' * type.is_float}"
+    if d.chance(12):
+        options += d.pick(
+            ", cache_modifier='.cg'", ", eviction_policy='evict_last'", ", volatile=1"
+        )
+    return d.define(f"tl.load({pointers}{options})", shape, type, bound)
+
+
+@rule(4, leaf=True)
+def descriptor_load(d, shape, type):
+    if not shape:
+        return None
+    bound = min(_bound(d), type.exact)
+    block = (1,) * d.pick(0, 0, 0, 1, 2) + shape
+    block = block if len(block) <= 5 else shape
+    descriptor, offsets = addresses.descriptor(d, block, type, bound, distinct=False)
+    text = f"{descriptor}.load({offsets})"
+    return d.define(text if block == shape else f"tl.reshape({text}, {shape})", shape, type, bound)
+
+
+def _own_pointers(d, shape, type, bound=1):
+    """Pointers to elements that nothing else touches."""
+    tile = addresses.offsets(d, shape, distinct=True)
+    terms, size = addresses.own_part(d, tile.span)
+    base = d.array(type, size, bound, skip=_skip(d))
+    return addresses.pointers(d, base, terms + tile.terms), tile.axes
+
+
+def store(d, x):
+    """Makes `x` visible in memory."""
+    kind = d.pick("pointers", "pointers", "pointers", "descriptor", "descriptor", "atomic")
+    if kind == "descriptor" and x.shape:
+        block = (1,) * d.chance(4) + x.shape
+        descriptor, offsets = addresses.descriptor(d, block, x.type, 1, distinct=True)
+        d.emit(f"{descriptor}.store({offsets}, tl.reshape({x}, {block}))")
+    elif kind == "atomic" and x.type in (I32, I64, U32, F32) and x.bound < 2**8:
+        # Addresses repeat, and these operations give the same in any order.
+        name = d.pick("add", "max", "min", *(() if x.type.is_float else ("and", "or", "xor")))
+        pointers, axes = _moving_pointers(d, x.shape, x.type, 3)
+        d.emit(f"tl.atomic_{name}({pointers}, {x}{_mask(d, x.shape, axes)}, sem='relaxed')")
+    else:
+        pointers, axes = _own_pointers(d, x.shape, x.type)
+        d.emit(f"tl.store({pointers}, {x}{_mask(d, x.shape, axes) if d.chance(2) else ''})")
+
+
+@rule(1)
+def atomic(d, shape, type):
+    type = type if type in (I32, I64, U32) else I32
+    x = value(d, shape, type)
+    pointers, _ = _own_pointers(d, shape, type, 3)
+    name = d.pick("add", "max", "xor", "xchg", "cas")
+    return d.define(f"tl.atomic_{name}({pointers}, {'1, ' * (name == 'cas')}{x})", shape, type, 3)
+
+
+@rule(3)
+def through_memory(d, shape, type):
+    """Stores one tile and loads another from the same tensor, which takes barriers."""
+    bound = min(type.exact, 100)
+    x = value(d, d.pick(shape, d.shuffled(shape), d.shape(len(shape))), type, bound)
+    written, read = addresses.offsets(d, x.shape, distinct=True), addresses.offsets(d, shape)
+    counter = d.counters()[-1] if d.loops() and d.chance(2) else Index("0", 1)
+    step = _step(d, written.span)
+    span = addresses.round_up(max(written.span, read.span) + counter.count * step, 16)
+    base = f"{d.array(type, span * d.programs, bound)} + tl.program_id(0) * {span}"
+    # With a counter, the store reaches what the next iteration loads.
+    target = addresses.pointers(d, f"{base} + ({counter} + {d.below(2)}) * {step}", written.terms)
+    source = addresses.pointers(d, f"{base} + {counter} * {step}", read.terms)
+    if store_first := not d.chance(3):
+        d.emit(f"tl.store({target}, {x})")
+    if d.chance(12):
+        d.emit("tl.debug_barrier()")
+    result = d.define(f"tl.load({source})", shape, type, bound)
+    if not store_first:
+        d.emit(f"tl.store({target}, {x})")
+    # A store is not ordered against its own other iterations, unless a load stands between them.
+    if d.loops():
+        pointers, _ = _own_pointers(d, shape, type)
+        d.emit(f"tl.store({pointers}, {result})")
+    return result
+
+
+@rule(2)
+def also_stored(d, shape, type):
+    x = value(d, shape, type)
+    store(d, x)
+    return x
