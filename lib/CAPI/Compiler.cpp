@@ -288,7 +288,12 @@ void Compiler::recordModule(tegula_stage stage) {
     return;
   std::string text;
   llvm::raw_string_ostream stream(text);
-  module->print(stream, OpPrintingFlags().enableDebugInfo().assumeVerified());
+  // Per-thread code is parsed again to be simulated, and the custom syntax of
+  // nvvm.barrier misreads a trailing location.
+  module->print(
+      stream,
+      OpPrintingFlags().enableDebugInfo().assumeVerified().printGenericOpForm(
+          stage == TEGULA_STAGE_THREAD));
   record(stage, std::move(text));
 }
 

@@ -36,6 +36,22 @@ TEST(Simulate, RunsAKernelAndItsSerializedCopy) {
   EXPECT_EQ(out, std::vector<float>(32, 20));
 }
 
+TEST(Simulate, ReadsBackThePerThreadCodeThatItPrinted) {
+  std::string text = R"(module attributes {tile.target = "sm_80"} {
+    func.func @k() attributes {tile.num_warps = 4 : i32, tile.num_stages = 1 : i32} {
+      tile.barrier
+      return
+    }})";
+  tegula_compile_options options = {};
+  options.last_stage = TEGULA_STAGE_THREAD;
+  tegula_kernel *raw = nullptr;
+  ASSERT_OK(tegula_compile(text.data(), text.size(), &options, &raw));
+  Kernel kernel(raw, tegula_kernel_destroy);
+  EXPECT_TRUE(contains(getStage(kernel, TEGULA_STAGE_THREAD), "nvvm.barrier"));
+  const uint32_t grid[] = {1, 1, 1};
+  ASSERT_OK(tegula_simulate(raw, grid, nullptr, nullptr));
+}
+
 TEST(Simulate, ReportsAFaultInParts) {
   std::vector<float> out(31);
   run(compileForHost(multiplyAdd()).get(), out, 3);
