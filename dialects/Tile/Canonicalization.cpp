@@ -1,12 +1,13 @@
-//===- Canonicalization.cpp - Patterns for every elementwise op -----------===//
+//===- Canonicalization.cpp - Patterns that span dialects -----------------===//
 //
 // These also apply to arith and math. They move work from a tile to the scalar
-// or the smaller tile from which it was stretched.
+// or the smaller tile that it was stretched from, or is reduced to.
 //
 //===----------------------------------------------------------------------===//
 
 #include "tegula/Dialect/Tile/Tile.h"
 
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
@@ -119,10 +120,41 @@ struct SplatSelectCondition : OpRewritePattern<arith::SelectOp> {
   }
 };
 
+/// max(x * c) -> max(x) * c, for a constant c > 0. Rounding keeps order, so
+/// this is exact, and a softmax's scaling then fuses into its subtraction.
+struct ScaleAfterMaximum : OpRewritePattern<ReduceOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(ReduceOp op,
+                                PatternRewriter &rewriter) const override {
+    Block &body = op.getCombiner().front();
+    Operation &combine = body.front();
+    auto product = op.getSrcs().front().getDefiningOp<arith::MulFOp>();
+    APFloat factor(0.0);
+    if (op.getNumResults() != 1 || !product ||
+        !isa<arith::MaxNumFOp, arith::MaximumFOp>(combine) ||
+        !llvm::equal(combine.getOperands(), body.getArguments()) ||
+        body.getTerminator()->getOperand(0) != combine.getResult(0) ||
+        !matchPattern(product.getRhs(), m_ConstantFloat(&factor)) ||
+        !factor.isNormal() || factor.isNegative())
+      return failure();
+
+    rewriter.modifyOpInPlace(op, [&] { op->setOperand(0, product.getLhs()); });
+    rewriter.setInsertionPointAfter(op);
+    Value maximum = op.getResult(0);
+    Value scale = getSplatScalar(rewriter, product.getRhs());
+    if (isa<RankedTensorType>(maximum.getType()))
+      scale = SplatOp::create(rewriter, op.getLoc(), maximum.getType(), scale);
+    auto scaled = arith::MulFOp::create(rewriter, op.getLoc(), maximum, scale);
+    rewriter.replaceAllUsesExcept(maximum, scaled, scaled);
+    return success();
+  }
+};
+
 } // namespace
 
 void TileDialect::getCanonicalizationPatterns(
     RewritePatternSet &results) const {
-  results.add<ComputeBeforeSplat, ComputeBeforeBroadcast, SplatSelectCondition>(
-      getContext());
+  results.add<ComputeBeforeSplat, ComputeBeforeBroadcast, SplatSelectCondition,
+              ScaleAfterMaximum>(getContext());
 }

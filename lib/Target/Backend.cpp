@@ -40,6 +40,7 @@ static std::unique_ptr<llvm::TargetMachine>
 createMachine(const Architecture &architecture) {
   static const llvm::Target &target = initializeTarget();
   return std::unique_ptr<llvm::TargetMachine>(target.createTargetMachine(
+      // The default options fuse only what carries the `contract` flag.
       llvm::Triple(triple), architecture.name,
       "+ptx" + std::to_string(architecture.ptxVersion), llvm::TargetOptions(),
       llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
@@ -132,9 +133,6 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
       machines[options.architecture];
   if (!machine)
     machine = createMachine(*options.architecture);
-  machine->Options.AllowFPOpFusion = allowsFusion(source)
-                                         ? llvm::FPOpFusion::Fast
-                                         : llvm::FPOpFusion::Standard;
 
   Builder builder(source);
   source->setAttr(LLVM::LLVMDialect::getTargetTripleAttrName(),
