@@ -235,6 +235,41 @@ static bool hasFreshLhs(hw::AsyncDotOp op) {
          });
 }
 
+/// Whether `tile` is a 16-bit left operand of wgmma that stays in registers
+/// while another tile of its size is fetched.
+static bool awaitsDot(Value tile) {
+  auto fetchesAsMuch = [&](Operation &op) {
+    auto fetch = dyn_cast<hw::FetchOp>(op);
+    return fetch && 2 * getShape(fetch).getNumElements() >=
+                        getShape(tile).getNumElements();
+  };
+  return llvm::any_of(tile.getUsers(), [&](Operation *user) {
+    auto dot = dyn_cast<hw::AsyncDotOp>(user);
+    if (!dot || dot.getA() != tile || getElementBytes(tile.getType()) != 2)
+      return false;
+    Operation *use = tile.getParentBlock()->findAncestorOpInBlock(*dot);
+    return std::any_of(std::next(tile.getDefiningOp()->getIterator()),
+                       use->getIterator(), fetchesAsMuch);
+  });
+}
+
+// ptxas moves the last instruction that makes an operand down to its wgmma. If
+// that is the rounding to 16 bits, twice the registers stay live until then. So
+// the last instruction becomes an xor with a zero that ptxas cannot see.
+void anchorOperand(Lowering &b, Value value) {
+  if (!isTile(value) || !awaitsDot(value))
+    return;
+  SmallVector<Value> registers = b.read(value);
+  SmallVector<unsigned> live = getLive(registers);
+  SmallVector<Value> words = b.packWords(gather(registers, live));
+  Value lane = b.bitAnd(b.getThreadId(), b.i32(kWarpSize - 1));
+  Value zero = b.shuffle(NVVM::ShflKind::idx, lane, b.i32(0));
+  for (Value &word : words)
+    word = b.bitXor(word, zero);
+  scatter(b.unpackWords(words, getElementTypeOrSelf(value)), live, registers);
+  b.bind(value, registers);
+}
+
 /// Emits the fence that starts a dot. It pins the registers that the dot reads,
 /// so that their producers cannot sink in among its instructions.
 static void fence(Lowering &b, hw::AsyncDotOp op, MutableArrayRef<Value> sums) {

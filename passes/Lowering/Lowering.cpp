@@ -76,6 +76,8 @@ LogicalResult Lowering::lowerBlock(Block &block) {
     setLoc(op.getLoc());
     if (failed(lowerOp(&op)))
       return failure();
+    for (Value result : op.getResults())
+      anchorOperand(*this, result);
   }
   setLoc(outer);
   return success();

@@ -67,6 +67,8 @@ void lower(Lowering &b, hw::OutboxFlushOp op);
 void lower(Lowering &b, tile::DotOp op);
 void lower(Lowering &b, hw::AsyncDotOp op);
 void lower(Lowering &b, hw::DotWaitOp op);
+/// Keeps `value` where it was just computed, if it is an operand for later.
+void anchorOperand(Lowering &b, Value value);
 
 } // namespace tegula::lowering
 
