@@ -191,7 +191,7 @@ def input_gradient(
                 depth = last_chunk + 2 * chunk * bool(first)
                 rings = stages * depth * (tile * dtype.itemsize + width * weight.itemsize)
                 copies = depth * width * _converted(dtype, weight)
-                epilogue = tile * (width + min(width, 128) + 64 * bool(first)) * x.itemsize
+                epilogue = tile * (width + min(width, 64) + 32 * bool(first)) * x.itemsize
                 config = {
                     "TILE": tile,
                     "OUT_CHUNK": last_chunk,

@@ -71,6 +71,7 @@ def emit_kernel(
                     x, gate_chunks[first // CHUNK], gate_bias_ptr, first, C, PRECISION,
                 )  # fmt: skip
                 update = _drop(value * gate, drop_mask_ptr, line // rows, j, first, length, C)
+                update = update.to(out.dtype)
                 if RESIDUAL_IS_PAIR:
                     update += z[:, first : first + CHUNK]
                 elif residual is not None:
@@ -83,6 +84,7 @@ def emit_kernel(
                     x, gate_weight.load([first, 0]), gate_bias_ptr, first, C, PRECISION,
                 )  # fmt: skip
                 update = _drop(value * gate, drop_mask_ptr, line // rows, j, first, length, C)
+                update = update.to(out.dtype)
                 if residual is not None:
                     update += load_pair(residual, line, j, first)
                 store_pair(out, line, j, first, update)
@@ -122,9 +124,9 @@ def emit_backward_kernel(
         line, j = locate(tile, length, TILE)
         t = load_planes(planes, line, j, 0)
         y, t_mean, t_rstd = normalize(t, norm_out_weight_ptr, norm_out_bias_ptr, eps, planes.dtype)
-        _store_statistics(planes_statistics_ptr, line, j, lines, pitch, t_mean, t_rstd)
         z = load_pair(pair, line, j, 0)
         x, z_mean, z_rstd = normalize(z, norm_in_weight_ptr, norm_in_bias_ptr, eps, planes.dtype)
+        _store_statistics(planes_statistics_ptr, line, j, lines, pitch, t_mean, t_rstd)
         _store_statistics(pair_statistics_ptr, line, j, lines, pitch, z_mean, z_rstd)
         for first in tl.range(0, C, CHUNK, num_stages=CHUNK_STAGES):
             value, gate = value_and_gate(

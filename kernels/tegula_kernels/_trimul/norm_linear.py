@@ -24,7 +24,7 @@ import tegula
 import tegula.language as tl
 
 from .._device import card_of, ceil_div
-from .._norm import row_mean, scale_columns
+from .._norm import row_mean
 from .._sum import sum_rows
 from . import configs
 from .operands import Linear, Norm
@@ -35,6 +35,7 @@ from .tiles import (
     pair_descriptor,
     planes_descriptor,
     read_pair,
+    sliced_affine,
     store_pair,
     store_planes,
     weight_descriptor,
@@ -72,6 +73,25 @@ def _add_layer(
     return total
 
 
+@tegula.jit
+def _through_norm(e, x, mean, deviation):
+    """Returns d_x. No fp32 copy of x outlives the sums, for there is no room for one beside e."""
+    rough_mean = mean.to(x.dtype)
+    offset = row_mean(e)
+    slope = row_mean(e * (x - rough_mean[:, None])) - offset * (mean - rough_mean)
+    slope /= deviation * deviation
+    return e - offset[:, None] - (x - mean[:, None]) * slope[:, None]
+
+
+@tegula.jit
+def _add_pair(tile, ptr, line, j, length):
+    slices = ()
+    for first in tl.static_range(0, tile.shape[1], 32):
+        part = tile[:, first : first + 32]
+        slices += (part + read_pair(ptr, line, j, first, length, tile.shape[1], *part.shape),)
+    return tl.cat(slices, dim=1)
+
+
 @tegula.jit(do_not_specialize=["lines", "length"])
 def input_gradient_kernel(
     x_ptr, statistics_ptr, gamma_ptr, d_out_ptr, out_weight_ptr, d_value_ptr, value_weight_ptr,
@@ -101,13 +121,10 @@ def input_gradient_kernel(
             e = _add_layer(e, d_out_ptr, out_weight_ptr, *at, OUT, OUT_CHUNK, PRECISION)
             e = _add_layer(e, d_value_ptr, value_weight_ptr, *at, IN, IN_CHUNK, PRECISION)
             e = _add_layer(e, d_gate_ptr, gate_weight_ptr, *at, IN, IN_CHUNK, PRECISION)
-        e = scale_columns(e, gamma_ptr, tl.arange(0, WIDTH))
-
-        centered = _load(x, line, j, 0, IS_PLANES).to(tl.float32) - mean[:, None]
-        slope = row_mean(e * centered) / (deviation * deviation)
-        gradient = e - row_mean(e)[:, None] - centered * slope[:, None]
+        e = sliced_affine(e, gamma_ptr, None)
+        gradient = _through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
         if addend_ptr is not None:
-            gradient += read_pair(addend_ptr, line, j, 0, length, WIDTH, TILE, WIDTH)
+            gradient = _add_pair(gradient, addend_ptr, line, j, length)
         if IS_PLANES:
             store_planes(d_x, line, j, 0, gradient)
         else:
@@ -210,9 +227,10 @@ def input_gradient(
     last, first = weight.shape[0], layers[1][0].weight.shape[0] if len(layers) > 1 else 0
     card = card_of(d_x)
     config = configs.input_gradient(card, width, last, first, d.dtype, d_x.dtype, weight.dtype)
+    # Fusing the product with gamma into its uses would keep gamma in registers beside e.
     input_gradient_kernel[configs.persistent_grid(card, lines, length, config)](
         source.x, source.statistics, norm.weight, *operands, addend, d_x, lines, length, pitch,
-        width, last, first, source.is_planes, precision, **config,
+        width, last, first, source.is_planes, precision, enable_fp_fusion=False, **config,
     )  # fmt: skip
     return d_x
 

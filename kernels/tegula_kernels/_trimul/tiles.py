@@ -87,16 +87,20 @@ def load_chunks(weight, OUTPUTS: tl.constexpr, CHUNK: tl.constexpr):
 
 
 @tegula.jit
+def sliced_affine(tile, weight_ptr, bias_ptr):
+    """Works by slices, as a whole weight and bias would take as many registers as the tile."""
+    slices = ()
+    for first in tl.static_range(0, tile.shape[1], 64):
+        part = tile[:, first : first + 64]
+        slices += (affine(part, weight_ptr, bias_ptr, first + tl.arange(0, part.shape[1])),)
+    return tl.cat(slices, dim=1)
+
+
+@tegula.jit
 def normalize(tile, weight_ptr, bias_ptr, eps, DTYPE: tl.constexpr):
     """Returns a tile's LayerNorm as a dot operand, its means and its inverse deviations."""
     normal, mean, rstd = standardize(tile, eps)
-    # A slice at a time, or the weight and bias alone would take half as many registers as the tile.
-    slices = ()
-    for first in tl.static_range(0, tile.shape[1], 64):
-        part = normal[:, first : first + 64]
-        columns = first + tl.arange(0, part.shape[1])
-        slices += (affine(part, weight_ptr, bias_ptr, columns).to(DTYPE),)
-    return tl.cat(slices, dim=1), mean, rstd
+    return sliced_affine(normal, weight_ptr, bias_ptr).to(DTYPE), mean, rstd
 
 
 @tegula.jit
