@@ -117,12 +117,38 @@ static void eraseWithInputs(Operation *root) {
   }
 }
 
-static void erasePromises(func::FuncOp kernel) {
-  kernel.walk([](tile::HintOp hint) {
+/// Returns whether there were any.
+static bool erasePromises(func::FuncOp kernel) {
+  bool found = false;
+  kernel.walk([&](tile::HintOp hint) {
+    found = true;
     hint.replaceAllUsesWith(hint.getSrc());
     hint.erase();
   });
-  kernel.walk([](tile::AssumeOp assume) { eraseWithInputs(assume); });
+  kernel.walk([&](tile::AssumeOp assume) {
+    found = true;
+    eraseWithInputs(assume);
+  });
+  return found;
+}
+
+/// A false alignment needs no mark: it shows as a misaligned access.
+static void markPromisedAccesses(func::FuncOp kernel) {
+  AxisAnalysis proven(kernel);
+  llvm::SetVector<Attribute> locations;
+  kernel.walk([&](tile::AccessOpInterface access) {
+    int64_t width = *access.getVectorWidth();
+    auto along = [&](Value tile) {
+      return proven.lookUp(tile).axes[*access.getVectorAxis()];
+    };
+    if (width > 1 &&
+        (along(access.getPtr()).contiguity < width ||
+         (access.getMask() && along(access.getMask()).constancy < width)))
+      locations.insert(LocationAttr(access.getLoc()));
+  });
+  if (!locations.empty())
+    kernel->setAttr(kPromisedAttr, ArrayAttr::get(kernel.getContext(),
+                                                  locations.getArrayRef()));
 }
 
 static void markWrittenParameters(func::FuncOp kernel) {
@@ -144,7 +170,8 @@ struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
       access.setVectorWidth(chosen.width);
       report(access, chosen, analysis);
     });
-    erasePromises(kernel);
+    if (erasePromises(kernel))
+      markPromisedAccesses(kernel);
     markWrittenParameters(kernel);
   }
 };

@@ -53,7 +53,7 @@ private:
   Values lower(hw::CvtFp8Op op);
   Values lower(hw::PrintOp op);
   Values lower(hw::AssertFailOp op);
-  Values lower(hw::ExpectOp op) { return {}; }
+  Values lower(hw::ExpectOp op);
   Values lower(hw::UserAsmOp op);
 
   template <typename OpT> std::string getCacheHints(OpT op);
@@ -514,6 +514,27 @@ Values PtxLowering::lower(hw::PrintOp op) {
   }
   callExternal("vprintf", builder.getI32Type(),
                {getText(op.getFormat()), printBuffer});
+  return {};
+}
+
+/// Erases the arithmetic that only the simulator needs, to save translating it.
+Values PtxLowering::lower(hw::ExpectOp op) {
+  llvm::SetVector<Operation *> unused;
+  auto dropOperands = [&](Operation *user) {
+    Values operands = user->getOperands();
+    user->dropAllReferences();
+    for (Value operand : operands)
+      if (Operation *input = operand.getDefiningOp())
+        if (isa<LLVM::LLVMDialect>(input->getDialect()) &&
+            isOpTriviallyDead(input))
+          unused.insert(input);
+  };
+  dropOperands(op);
+  while (!unused.empty()) {
+    Operation *input = unused.pop_back_val();
+    dropOperands(input);
+    input->erase();
+  }
   return {};
 }
 

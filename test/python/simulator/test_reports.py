@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import pytest
+from thread_code import aligned
 
 import tegula
 import tegula.language as tl
@@ -111,6 +112,33 @@ def test_failed_assertion():
     assert (error.kind, error.program_id) == ("assertion", (2, 0, 0))
     assert "100% of %s" in error.message
     assert line.startswith("tl.device_assert")
+
+
+@tegula.jit
+def gather_runs(x, indices, out, count):
+    offsets = tl.arange(0, 1024)
+    rows = tl.max_contiguous(tl.multiple_of(tl.load(indices + offsets), 4), 4)
+    values = tl.load(x + rows, mask=offsets < tl.multiple_of(count + 1, 4), other=-1.0)
+    tl.store(out + offsets, values)
+
+
+@pytest.mark.parametrize(("swapped", "count"), [(5, 1024), (None, 1022)])
+def test_false_hint(swapped, count):
+    x, out = aligned(np.zeros((2, 1024), np.float32))
+    indices = aligned(np.arange(1024, dtype=np.int32))
+    if swapped:
+        indices[swapped] = 0
+    error, line = fault(gather_runs[(1,)], x, indices, out, count - 1)
+    assert error.kind == "false-hint"
+    assert line.startswith("values = tl.load")
+
+
+def test_hint_that_is_false_only_under_the_mask():
+    x, out = aligned(np.tile(np.arange(1024, dtype=np.float32), (2, 1)))
+    indices = aligned(np.arange(1024, dtype=np.int32))
+    indices[1000:] = 7
+    gather_runs[(1,)](x, indices, out, 999)
+    np.testing.assert_array_equal(out, np.where(x < 1000, x, -1))
 
 
 @tegula.jit
