@@ -7,6 +7,8 @@ tegula_add_library(TegulaPasses
     BufferLoads.cpp
     BufferStores.cpp
     CarryOffsets.cpp
+    CheckBounds.cpp
+    CheckKernel.cpp
     ExpandDescriptors.cpp
     GuardPadding.cpp
     HoistInvariants.cpp
@@ -24,6 +26,7 @@ tegula_add_library(TegulaPasses
     SpecializeWarps.cpp
     StageOperands.cpp
     UnrollLoops.cpp
+    VersionSigns.cpp
     Layouts/LayoutCosts.cpp
     Layouts/LayoutRules.cpp
     Layouts/LayoutSolver.cpp
@@ -51,5 +54,6 @@ tegula_add_library(TegulaPasses
     Lowering/SharedTransfer.cpp
     Lowering/Sources.cpp
     Lowering/Tma.cpp
+    Lowering/Vectors.cpp
   DEPENDS TegulaAnalysis TegulaHw TegulaTile
 )

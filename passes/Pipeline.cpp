@@ -20,9 +20,11 @@ static void addSimplification(OpPassManager &pm) {
 /// Decides how each access and each dot is made. All of this comes before the
 /// layouts, which then need no repair: a buffer is read and written in any.
 static void addDataMovement(OpPassManager &pm) {
+  pm.addPass(createVersionSigns());
   pm.addPass(createSelectTma());
   pm.addPass(createExpandDescriptors());
   pm.addPass(createPlanAccesses());
+  pm.addPass(createCheckBounds());
   pm.addPass(createSelectMma());
   pm.addPass(createGuardPadding());
   pm.addPass(createHoistInvariants());
@@ -36,6 +38,7 @@ static void addDataMovement(OpPassManager &pm) {
 }
 
 void buildTileToGpuPipeline(OpPassManager &module) {
+  module.addPass(createCheckKernel());
   OpPassManager &pm = module.nest<func::FuncOp>();
   addSimplification(pm);
   addDataMovement(pm);

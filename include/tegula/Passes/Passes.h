@@ -10,6 +10,13 @@
 
 namespace tegula {
 
+/// On a module that will run in the simulator, which checks the user's hints.
+inline constexpr llvm::StringLiteral kSimulatedAttr = "hw.simulated";
+
+/// Names the locations of code that is not meant to run. Remarks about it would
+/// mislead, and are dropped.
+inline constexpr llvm::StringLiteral kFallbackLocation = "fallback";
+
 #define GEN_PASS_DECL
 #include "tegula/Passes/Passes.h.inc"
 

@@ -5,6 +5,15 @@
 
 include "mlir/Pass/PassBase.td"
 
+def CheckKernel : Pass<"check-kernel", "::mlir::ModuleOp"> {
+  let summary = "Refuse IR that no front end emits, and kernels that are too large";
+  let description = [{
+    Layouts, `hw` ops and what the passes plan cannot be part of the input. The
+    limits are on each thread's share of a tile, and on an estimate of each
+    thread's code after unrolling. The pass changes nothing.
+  }];
+}
+
 def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
   let summary = "Rewrite descriptor accesses as masked loads and stores";
   let description = [{
@@ -70,11 +79,41 @@ def PlanAccesses : Pass<"plan-accesses", "::mlir::func::FuncOp"> {
   }];
 }
 
+def CheckBounds : Pass<"check-bounds", "::mlir::func::FuncOp"> {
+  let summary = "Under `tile.debug`, assert that accesses stay in their tensors";
+  let description = [{
+    For each pointer parameter, in order, the kernel gains two i64 parameters:
+    the first address of its storage, and the one past its end. An access whose
+    pointer may have been made from an integer is not checked.
+
+    The access is also masked, because it may be prefetched past its assertion
+    or made by other threads. It keeps its planned width: a vector that starts
+    inside a storage cannot fault.
+
+    ```mlir
+    %x = tile.load %p
+    // becomes
+    tile.assert %inside, "out-of-bounds load through 'x'"
+    %x = tile.load %p, %inside
+    ```
+  }];
+}
+
 def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
   let summary = "Moves invariant code out of loops";
   let description = [{
     Upstream's loop-invariant code motion, for every loop without `tile.no_licm`.
   }];
+}
+
+def VersionSigns : Pass<"version-signs", "::mlir::func::FuncOp"> {
+  let summary = "Checks at run time a sign that a loop's vector loads need";
+  let description = [{
+    `(start + arange) % n` has runs only if `start` is not negative. In a grouped
+    matmul that is true, but cannot be proved. Where a load in a loop hinges on
+    it, the kernel tests the sign first, and has a version for each answer.
+  }];
+  let dependentDialects = ["::mlir::scf::SCFDialect"];
 }
 
 def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {

@@ -1,0 +1,143 @@
+//===- VersionSigns.cpp - Check at run time a sign that vectors need ------===//
+
+#include "DeadOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Analysis/Slice.h"
+#include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_VERSIONSIGNS
+#include "tegula/Passes/Passes.h.inc"
+
+/// Each candidate costs one more analysis of the kernel.
+constexpr unsigned kMaxCandidates = 4;
+
+/// Whether the kernel could compute `start` before anything else.
+static bool isKnownAtEntry(Operation *start, func::FuncOp kernel) {
+  return start->getParentOp() == kernel &&
+         llvm::all_of(Slice(start, kernel).getDependencies(),
+                      [](Operation *op) {
+                        return isMemoryEffectFree(op) && !op->getNumRegions();
+                      });
+}
+
+/// The ops that make a `start` of unknown sign in `(start + tile) % n`.
+static SmallVector<Operation *> findStarts(func::FuncOp kernel) {
+  SetVector<Operation *> starts;
+  kernel.walk([&](arith::RemSIOp remainder) {
+    Value dividend = remainder.getLhs();
+    while (auto hint = dividend.getDefiningOp<tile::HintOp>())
+      dividend = hint.getSrc();
+    auto sum = dividend.getDefiningOp<arith::AddIOp>();
+    for (Value term : sum ? sum.getOperands() : ValueRange())
+      if (auto splat = term.getDefiningOp<tile::SplatOp>())
+        if (Operation *start = splat.getSrc().getDefiningOp();
+            start && start->getNumResults() == 1 && !start->getNumRegions() &&
+            isMemoryEffectFree(start) && starts.size() < kMaxCandidates &&
+            isKnownAtEntry(start, kernel))
+          starts.insert(start);
+  });
+  return starts.takeVector();
+}
+
+static Value isNonNegative(OpBuilder &b, Value value) {
+  Value zero =
+      arith::ConstantIntOp::create(b, value.getLoc(), value.getType(), 0);
+  return arith::CmpIOp::create(b, value.getLoc(), arith::CmpIPredicate::sge,
+                               value, zero);
+}
+
+static Operation *assumeNonNegative(Operation *start) {
+  OpBuilder b(start->getNextNode());
+  return tile::AssumeOp::create(b, start->getLoc(),
+                                isNonNegative(b, start->getResult(0)));
+}
+
+/// How many loads in loops have no run of addresses along any axis.
+static unsigned countScatteredLoads(func::FuncOp kernel) {
+  AxisAnalysis analysis(kernel);
+  unsigned count = 0;
+  kernel.walk([&](tile::LoadOp load) {
+    count +=
+        load->getParentOfType<scf::ForOp>() &&
+        llvm::all_of(analysis.lookUp(load.getPtr()).axes,
+                     [](AxisFacts::Axis axis) { return axis.contiguity == 1; });
+  });
+  return count;
+}
+
+static void markAsFallback(Operation *root) {
+  auto name = StringAttr::get(root->getContext(), kFallbackLocation);
+  root->walk(
+      [&](Operation *op) { op->setLoc(NameLoc::get(name, op->getLoc())); });
+  root->walk([&](Block *block) {
+    for (BlockArgument argument : block->getArguments())
+      argument.setLoc(NameLoc::get(name, argument.getLoc()));
+  });
+}
+
+/// The kernel as it is goes to the fast branch, and a copy to the slow one.
+static void version(func::FuncOp kernel, ArrayRef<Operation *> starts) {
+  Block &body = kernel.front();
+  auto original =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  OpBuilder b(body.getTerminator());
+  Location loc = starts.front()->getLoc();
+
+  IRMapping early;
+  Slice(starts, kernel).clone(body, b, early);
+  Value holds = arith::ConstantIntOp::create(b, loc, 1, /*width=*/1);
+  for (Operation *start : starts)
+    holds = b.createOrFold<arith::AndIOp>(
+        loc, isNonNegative(b, early.lookup(start->getResult(0))), holds);
+  auto branch = scf::IfOp::create(b, loc, holds, /*withElseRegion=*/true);
+
+  IRMapping slow;
+  b.setInsertionPoint(branch.elseYield());
+  for (Operation *op : original) {
+    Operation *copy = b.clone(*op, slow);
+    markAsFallback(copy);
+    // The slow branch is not meant to run, so it is kept small.
+    copy->walk([&](scf::ForOp loop) {
+      loop->setAttr(tile::kNumStagesAttr, b.getI32IntegerAttr(1));
+      loop->removeAttr(tile::kWarpSpecializeAttr);
+    });
+    op->moveBefore(branch.thenYield());
+  }
+  llvm::for_each(starts, assumeNonNegative);
+  emitRemark(loc) << "the kernel has a second, slow version for when this is "
+                     "negative; tl.assume can rule that out";
+}
+
+namespace {
+struct VersionSigns : impl::VersionSignsBase<VersionSigns> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    SmallVector<Operation *> starts = findStarts(kernel);
+    // The two versions could not share TMA's buffers.
+    if (starts.empty() || kernel
+                              .walk([](tile::MakeDescriptorOp) {
+                                return WalkResult::interrupt();
+                              })
+                              .wasInterrupted())
+      return;
+    unsigned scattered = countScatteredLoads(kernel);
+    if (!scattered)
+      return;
+    llvm::erase_if(starts, [&](Operation *start) {
+      Operation *trial = assumeNonNegative(start);
+      bool helps = countScatteredLoads(kernel) < scattered;
+      trial->erase();
+      return !helps;
+    });
+    if (!starts.empty())
+      version(kernel, starts);
+    eraseDeadOps(kernel);
+  }
+};
+} // namespace
+} // namespace tegula
