@@ -41,6 +41,8 @@ static uint32_t joinBits(ArrayRef<uint32_t> bits) {
 static SmallVector<Bits> listVectors(const Layout &from, const Layout &to,
                                      unsigned elementBytes) {
   Bits common(splitBits(from.getRegisterMask() & to.getRegisterMask()));
+  // A vector cannot be part dead.
+  erase_if(common, [&](uint32_t bit) { return !from.getShape().isWhole(bit); });
   size_t vectorBits = Log2_32(kMaxVectorBytes / elementBytes);
   SmallVector<Bits> choices;
   choices.emplace_back(ArrayRef(common).take_front(vectorBits));
@@ -158,7 +160,7 @@ Exchange Exchange::plan(const Layout &from, const Layout &to,
       joinBits(from.getWarps().drop_front(Log2_32(blank.teamWarps)));
 
   std::optional<Attempt> best;
-  for (const Bits &vector : listVectors(from, to, elementBytes)) {
+  for (const Bits &vector : listVectors(blank.from, blank.to, elementBytes)) {
     Attempt attempt = arrange(blank, teamMask, vector, hasStoreMatrix);
     if (!best || attempt.cost < best->cost)
       best = std::move(attempt);

@@ -1,5 +1,7 @@
 set(sources
   AxisFactsTest.cpp
+  LayoutTest.cpp
+  SharedLayoutTest.cpp
 )
 
 if(sources)
