@@ -62,10 +62,13 @@ static bool conflict(const SharedAccess &earlier, const SharedAccess &later) {
   if (earlier.end <= later.begin || later.end <= earlier.begin)
     return false;
   // A ring keeps its slots apart, and an outbox synchronizes by itself.
+  // The barrier that readers need after a wait may as well precede an acquire,
+  // where it also covers the release of the iteration before.
   if (earlier.owner == later.owner &&
       isa<hw::RingOp, hw::OutboxOp>(earlier.owner))
     return (earlier.kind == SharedAccess::Landed &&
-            later.kind == SharedAccess::Read) ||
+            (later.kind == SharedAccess::Read ||
+             later.kind == SharedAccess::Acquired)) ||
            (earlier.kind == SharedAccess::Released &&
             later.kind == SharedAccess::Acquired);
   // Each team comes back to its own part, and synchronizes first.

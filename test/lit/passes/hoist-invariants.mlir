@@ -1,0 +1,29 @@
+// RUN: tegula-opt %s --hoist-invariants | FileCheck %s
+
+// A load stays: the loop may write its memory, or not run at all.
+// CHECK-LABEL: @nested
+// CHECK-NEXT: tile.splat
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: arith.muli
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: tile.load
+func.func @nested(%p: !tile.ptr<f32>, %n: i32) {
+  scf.for %i = %n to %n step %n : i32 {
+    scf.for %j = %n to %n step %n : i32 {
+      %ps = tile.splat %p : tensor<64x!tile.ptr<f32>>
+      %square = arith.muli %i, %i : i32
+      %x = tile.load %ps : tensor<64x!tile.ptr<f32>>
+    }
+  }
+  return
+}
+
+// CHECK-LABEL: @declined
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: tile.splat
+func.func @declined(%n: i32) {
+  scf.for %i = %n to %n step %n : i32 {
+    %ns = tile.splat %n : tensor<64xi32>
+  } {tile.no_licm}
+  return
+}

@@ -1,0 +1,28 @@
+// RUN: tegula-opt %s --park-invariants | FileCheck %s --implicit-check-not=hw.stage --implicit-check-not=hw.fetch
+
+!bias = tensor<1x64xf32, #tile.layout<lanes = [2, 4, 0, 0, 0], warps = [0, 0]>>
+!acc = tensor<64x64xf32, #tile.layout<lanes = [2, 4, 64, 128, 256], warps = [1024, 2048]>>
+!buffer = !hw.buffer<tensor<64x64xf16>, order = [1, 0], swizzle = 128>
+
+// CHECK-LABEL: @beside_a_dot
+// CHECK-NEXT: %[[PARKED:.*]] = hw.stage %arg0
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: hw.fetch %[[PARKED]]
+// CHECK-NEXT: tile.broadcast
+// CHECK-NEXT: hw.async_dot
+func.func @beside_a_dot(%bias: !bias, %b: !buffer, %n: i32) {
+  %wide = tile.broadcast %bias : !bias -> !acc
+  scf.for %i = %n to %n step %n : i32 {
+    %0 = hw.async_dot %b, %b, %wide : !buffer, !buffer -> !acc
+  }
+  return
+}
+
+// CHECK-LABEL: @without_a_dot
+func.func @without_a_dot(%bias: !bias, %n: i32) {
+  %wide = tile.broadcast %bias : !bias -> !acc
+  scf.for %i = %n to %n step %n : i32 {
+    tile.print ""(%wide) {is_signed = array<i32: 0>} : !acc
+  }
+  return
+}
