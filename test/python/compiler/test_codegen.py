@@ -1,0 +1,195 @@
+"""The code of the benchmark suite's kernels: what must hold for them to stay fast."""
+
+import re
+import runpy
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from ptx_loops import find_loops
+
+import tegula
+import tegula.compat
+import tegula.language as tl
+
+tegula.compat.redirect("benchmark_kernels")
+SOURCE = Path(__file__).parents[2] / "bench" / "suite" / "kernels.py"
+KERNELS = runpy.run_path(str(SOURCE), run_name="benchmark_kernels")
+
+BF16, N = tl.bfloat16, 4096
+each_target = pytest.mark.parametrize("architecture", ["sm_90a", "sm_80"])
+
+
+def count(ptx, instruction):
+    return len(re.findall(rf"\s{re.escape(instruction)}[.:\s]", ptx))
+
+
+class Code(NamedTuple):
+    compiled: tegula.runtime.CompiledKernel
+    ptx: str
+
+    def loop(self, instruction):
+        """The innermost loop that holds `instruction`."""
+        return min((loop for loop in find_loops(self.ptx) if count(loop, instruction)), key=len)
+
+    @property
+    def global_accesses(self):
+        return set(re.findall(r"\b(?:ld|st)\.global\S*?((?:\.v\d)?\.b\d+)\s", self.ptx))
+
+
+def build(kernel, *arguments, architecture="sm_90a", **options):
+    """Also checks that ptxas neither spills nor serializes."""
+    kernel = KERNELS[kernel] if isinstance(kernel, str) else kernel
+    compiled = kernel.warmup(*arguments, grid=(1,), target=architecture, **options)
+    assert compiled.n_spills == 0
+    assert "wait for the one before" not in compiled.explain()
+    return Code(compiled, compiled.asm["ptx"])
+
+
+def matmul(dtype=BF16, tile=(128, 256, 64), **options):
+    return build("matmul", dtype, dtype, BF16, N, N, *tile, num_warps=8, **options)
+
+
+@each_target
+def test_add_is_vector_accesses_and_packed_arithmetic(architecture):
+    code = build("add", BF16, BF16, BF16, N, 2048, architecture=architecture)
+    assert (count(code.ptx, "ld.global.v4"), count(code.ptx, "st.global.v4")) == (4, 2)
+    assert len(re.findall(r"(add|fma)(\.rn)?\.bf16x2", code.ptx)) == 8
+    assert count(code.ptx, "cvt.f32") == count(code.ptx, "bar") == 0
+
+
+@tegula.jit
+def wrapped(x, out, n, BLOCK: tl.constexpr):
+    i = (tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)) % n
+    tl.store(out + i, tl.load(x + i))
+
+
+@pytest.mark.parametrize(("n", "access"), [(N, ".v4.b32"), (N + 1, ".b16")])
+def test_offsets_modulo_a_size_are_as_wide_as_the_size_allows(n, access):
+    assert build(wrapped, BF16, BF16, n, 1024).global_accesses == {access}
+
+
+@pytest.mark.parametrize(
+    ("c", "wide", "rows", "barriers"),
+    [(128, 128, 32, 0), (256, 256, 16, 0), (384, 512, 8, 0), (4096, 4096, 1, 2)],
+)
+def test_a_norm_has_barriers_only_if_its_rows_span_warps(c, wide, rows, barriers):
+    code = build("norm", BF16, BF16, BF16, BF16, N, c, wide, rows)
+    assert code.global_accesses == {".v4.b32"}
+    assert count(code.ptx, "bar") == barriers
+
+
+@pytest.mark.parametrize("c", [80, 96, 384])
+def test_a_norm_costs_what_its_width_costs(c):
+    code = build("norm", BF16, BF16, BF16, BF16, N, c, c, 64, num_warps=4)
+    vectors = 64 * c // (128 * 8)
+    assert count(code.ptx, "st.global.v4") == vectors
+    assert count(code.ptx, "cvt.rn.bf16x2.f32") == 4 * vectors
+    assert code.compiled.metadata.shared == 0
+
+
+def test_norm_backward_keeps_its_loop_out_of_shared_memory():
+    code = build("norm_backward", BF16, BF16, BF16, BF16, tl.float32, N, 256, 8)
+    assert code.global_accesses == {".v4.b32"}
+    assert count(code.loop("ld.global"), "bar") == count(code.loop("ld.global"), "st.shared") == 0
+
+
+def test_softmax_has_one_barrier_for_each_reduction():
+    code = build("softmax", BF16, BF16, N, N)
+    assert code.global_accesses == {".v4.b32"}
+    assert (count(code.ptx, "bar"), count(code.ptx, "ex2.approx")) == (2, N // 128)
+
+
+@each_target
+def test_transpose_moves_sixteen_bytes_at_a_time_throughout(architecture):
+    code = build("transpose", BF16, BF16, N, 64, 64, architecture=architecture)
+    assert code.global_accesses == {".v4.b32"}
+    assert len(re.findall(r"\.shared\.(v4|b16)", code.ptx)) == 8
+    assert count(code.ptx, "bar") == 1
+
+
+@pytest.mark.parametrize("stages", [2, 3, 4])
+def test_hopper_matmul(stages):
+    code = matmul(num_stages=stages)
+    loop = code.loop("wgmma.mma_async")
+    assert code.compiled.metadata.shared == stages * (128 + 256) * 64 * 2
+    assert count(loop, "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16") == 4
+    assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
+    assert count(loop, "ld") == count(loop, "st") == 0
+    assert count(loop, "bar") <= 2
+    assert count(loop, "cp.async.cg") == 12
+    assert re.findall(r"cp\.async\.wait_group\s+(\d+)", loop) == [str(stages - 2)]
+    assert code.global_accesses == {".v4.b32"}
+
+
+def test_one_stage_means_no_pipeline():
+    code = matmul(num_stages=1)
+    assert code.compiled.metadata.shared == (128 + 256) * 64 * 2
+    assert "not pipelined: num_stages is 1" in code.compiled.explain()
+
+
+def test_ampere_matmul():
+    loop = matmul(architecture="sm_80").loop("mma.sync")
+    assert count(loop, "mma.sync.aligned.m16n8k16") == 128
+    assert count(loop, "ldmatrix.sync.aligned.m8n8.x4") == 32
+    assert count(loop, "cp.async.cg") == 12
+    assert (count(loop, "bar"), count(loop, "ld"), count(loop, "st")) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "depth", "instruction"),
+    [(tl.float8e4nv, 128, "k32.f32.e4m3.e4m3"), (tl.float32, 32, "k8.f32.tf32.tf32")],
+)
+def test_other_types_go_straight_to_the_tensor_cores(dtype, depth, instruction):
+    loop = matmul(dtype, (128, 256, depth), B_TRANSPOSED=True).loop("wgmma.mma_async")
+    assert count(loop, f"wgmma.mma_async.sync.aligned.m64n256{instruction}") == 4
+    assert count(loop, "ld") == count(loop, "st") == 0
+
+
+def check_tma_matmul(code):
+    loop = code.loop("wgmma.mma_async")
+    assert count(loop, "bar.sync") == count(loop, "ld") == count(loop, "st") == 0
+    assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
+    assert count(code.ptx, "stmatrix.sync.aligned.m8n8.x4") == 16
+    assert count(code.ptx, "cp.async.bulk.tensor.2d.global")
+    assert not code.global_accesses
+
+
+def test_persistent_matmul_uses_tma_both_ways():
+    x = np.empty((256, 256), np.float16)
+    tiles = (KERNELS["describe"](x, block) for block in ([128, 64], [256, 64], [128, 256]))
+    code = build("persistent_matmul", *tiles, N, N, 128, 256, 64, num_warps=8)
+    check_tma_matmul(code)
+    assert count(code.ptx, "cp.async.bulk.tensor.2d.shared")
+
+
+def test_specialized_matmul_leaves_loading_to_the_producer():
+    arguments = BF16, BF16, BF16, N, N, 128, 256, 64
+    code = build("persistent_matmul", *arguments, SPECIALIZE=True, num_warps=8, num_stages=4)
+    check_tma_matmul(code)
+    assert count(code.ptx, "setmaxnreg.inc") == count(code.ptx, "setmaxnreg.dec") == 1
+    assert count(code.loop("wgmma.mma_async"), "cp.async") == 0
+    assert count(code.loop("cp.async.bulk.tensor.2d.shared"), "wgmma") == 0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sizes", "barriers"),
+    [("attend", [N], 2), ("attend_causally", [N], 2), ("attend_specialized", [N, 64 * N], 0)],
+)
+def test_attention_keeps_its_probabilities_in_registers(kernel, sizes, barriers):
+    code = build(kernel, BF16, BF16, BF16, BF16, *sizes, 128, 128, 128, num_warps=8, num_stages=2)
+    loop = code.loop("wgmma.mma_async")
+    assert count(loop, "wgmma.mma_async.sync.aligned.m64n128k16") == 16
+    assert count(loop, "ex2.approx") == 64 + 2
+    assert count(loop, "shfl") <= 8
+    assert count(loop, "bar.sync") <= barriers
+    assert count(loop, "ld") == count(loop, "st") == count(loop, "stmatrix") == 0
+
+
+def test_instructions_name_their_source_lines():
+    ptx = matmul().ptx
+    file = re.search(rf'\.file\s+(\d+)\s+"[^"]*{SOURCE.name}"', ptx)[1]
+    before = ptx[: ptx.index("wgmma.mma_async")]
+    line = int(re.findall(rf"\.loc\s+{file} (\d+)", before)[-1])
+    assert "tl.dot(" in SOURCE.read_text().splitlines()[line - 1]
