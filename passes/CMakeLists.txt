@@ -25,6 +25,7 @@ tegula_add_library(TegulaPasses
     SelectTma.cpp
     SpecializeWarps.cpp
     StageOperands.cpp
+    TensorMaps.cpp
     UnrollLoops.cpp
     VersionSigns.cpp
     Layouts/LayoutCosts.cpp

@@ -2,6 +2,7 @@
 
 #include "Kernel.h"
 #include "Workspace.h"
+#include "tegula/Passes/Passes.h"
 #include "tegula/Target/FatalErrors.h"
 #include "tegula/Target/Files.h"
 
@@ -33,11 +34,39 @@ static Message toMessage(const Diagnostic &diagnostic) {
   return message;
 }
 
+static bool isFallbackRemark(const Diagnostic &diagnostic) {
+  auto named = dyn_cast<NameLoc>(diagnostic.getLocation());
+  return diagnostic.getSeverity() == DiagnosticSeverity::Remark && named &&
+         named.getName() == kFallbackLocation;
+}
+
 /// Such a name is safe in PTX, in C and as the name of a file.
 static bool isIdentifier(StringRef name) {
   return !name.empty() && name != "_" && !llvm::isDigit(name.front()) &&
          llvm::all_of(name,
                       [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+/// MLIR's parser recurses at each bracket, and has no limit of its own.
+constexpr int64_t maxBracketDepth = 1024;
+
+static bool nestsTooDeeply(StringRef text) {
+  int64_t depth = 0;
+  for (size_t at = 0; at < text.size() && depth <= maxBracketDepth; ++at) {
+    char c = text[at];
+    if (c == '"') {
+      while (++at < text.size() && text[at] != '"')
+        at += text[at] == '\\';
+    } else if (text.substr(at).starts_with("//")) {
+      at = std::min(text.find('\n', at), text.size());
+    } else if (text.substr(at).starts_with("->")) {
+      ++at;
+    } else {
+      depth += (c == '(' || c == '[' || c == '{' || c == '<') -
+               (c == ')' || c == ']' || c == '}' || c == '>');
+    }
+  }
+  return depth > maxBracketDepth;
 }
 
 namespace {
@@ -49,7 +78,8 @@ public:
   Compiler(Workspace &workspace, const tegula_compile_options &options)
       : workspace(workspace), options(options),
         handler(&workspace.context, [this](Diagnostic &diagnostic) {
-          result.messages.push_back(toMessage(diagnostic));
+          if (!isFallbackRemark(diagnostic))
+            result.messages.push_back(toMessage(diagnostic));
         }) {}
 
   llvm::Expected<Compilation> compile(StringRef text);
@@ -106,6 +136,9 @@ llvm::Expected<Compilation> Compiler::compile(StringRef text) {
 
 LogicalResult Compiler::runStages(StringRef text) {
   kernelLocation = UnknownLoc::get(&workspace.context);
+  if (nestsTooDeeply(text))
+    return emitError(kernelLocation, "the IR's brackets nest more than ")
+           << maxBracketDepth << " deep";
   // The lexer stops at a zero byte, which the caller need not provide.
   std::string source = text.str();
   module = parseSourceString<ModuleOp>(source, ParserConfig(&workspace.context),
@@ -113,6 +146,8 @@ LogicalResult Compiler::runStages(StringRef text) {
   if (!module || failed(readKernelName()) || failed(readArchitecture()))
     return failure();
   record(options.first_stage, std::move(source));
+  if (options.simulate)
+    (*module)->setAttr(kSimulatedAttr, UnitAttr::get(&workspace.context));
 
   if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)) ||
       failed(runPasses(workspace.gpuToThread, TEGULA_STAGE_THREAD)))

@@ -13,9 +13,14 @@ from pathlib import Path
 from . import search
 from .agreement import agrees
 from .kernels import kernels
+from .mistakes import is_diagnosed, wrong_ir, wrong_kernels
 from .worker import Outcome, Worker
 
-_GENERATORS = {"kernels": (kernels(), agrees)}
+_GENERATORS = {
+    "kernels": (kernels(), agrees),
+    "wrong-kernels": (wrong_kernels(), is_diagnosed),
+    "wrong-ir": (wrong_ir(), is_diagnosed),
+}
 
 
 def _parse():

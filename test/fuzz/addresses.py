@@ -65,6 +65,11 @@ def indices(d, extent, distinct):
         counter = d.counters()[-1]
         table = d.array(I32, index.count + counter.count, extent, low=0)
         index = Index(f"tl.load({table} + {counter} + {index})", extent + 1)
+    elif index.text.startswith("tl.arange") and d.chance(12):
+        # True promises about a value that the compiler cannot see through.
+        run, zero = extent & -extent, d.array(I32, 1, 0, low=0)
+        hidden = f"tl.load({zero}) + {index}"
+        index = Index(f"tl.max_contiguous(tl.multiple_of({hidden}, {run}), {run})", extent)
     elif distinct and d.chance(16):
         index = Index(f"({extent - 1} - {index})", extent)
     return index._replace(text=d.bind("r", index))

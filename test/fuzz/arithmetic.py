@@ -71,6 +71,15 @@ def float_operation(d, shape, type):
     return d.define(d.pick(*forms).format(x, type), shape, type, x.bound)
 
 
+@rule(1)
+def function(d, shape, type):
+    """For 1, 2, 3 and 4, none of these comes near the edge of the rounding."""
+    name = d.pick("exp", "exp2", "log", "log2", "sin", "cos", "sqrt", "rsqrt", "erf", "sigmoid")
+    x, type = value(d, shape, I32), F64 if type == F64 else F32
+    text = f"tl.floor(tl.{name}((({x} & 3) + 1).to({type})) * 8.0 + 0.3)"
+    return d.define(text, shape, type, 500)
+
+
 @rule(4)
 def cast(d, shape, type):
     return value(d, shape, any_type(d))
@@ -112,6 +121,11 @@ def _operand(d, shape, type):
     return make(d, shape, type, bound)
 
 
+def is_product(d, shape):
+    """Whether a dot can give `shape`. Each matrix of a batch is padded for the tensor cores."""
+    return len(shape) >= 2 and d.fits((*shape[:-2], max(shape[-2], 16), max(shape[-1], 8)), 128)
+
+
 def product(d, shape, wide, accumulator=None):
     """The text of a dot that gives `wide`, and the bound on its product."""
     # The tensor cores add fp8 products with fewer bits, so those start from zero.
@@ -131,7 +145,7 @@ def product(d, shape, wide, accumulator=None):
 
 @rule(12)
 def dot(d, shape, type):
-    if len(shape) < 2:
+    if not is_product(d, shape):
         return None
     wide = accumulator_type(d, type)
     start = value(d, shape, wide, 2**16) if d.chance(3) else None

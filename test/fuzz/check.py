@@ -45,10 +45,14 @@ def _compare(name, actual, expected):
 def check(kernel, arguments, programs=1, device="cpu", **options):
     """Raises unless `kernel` agrees with its twin. Returns the compiled kernel.
 
-    `arguments` maps each parameter to an `Array` or an integer.
+    `arguments` maps each parameter to an `Array`, an integer, or the name of an earlier parameter
+    whose tensor it shares.
     """
     real, mirrored, memories = dict(arguments), {}, {}
     for position, (name, argument) in enumerate(arguments.items()):
+        if isinstance(argument, str):
+            real[name], mirrored[name] = real[argument], mirrored[argument]
+            continue
         if not isinstance(argument, Array):
             mirrored[name] = twin.Tile(argument, I32)
             continue

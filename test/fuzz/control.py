@@ -2,7 +2,7 @@
 
 import contextlib
 
-from .arithmetic import accumulator_type, product
+from .arithmetic import accumulator_type, is_product, product
 from .draft import Index, Value
 from .dtypes import F32, F64, I32
 from .values import any_type, leaf, rule, value
@@ -39,6 +39,8 @@ def loop(d):
         bounds = f"1, {bounds}, {d.number(2)}"
     elif kind == "uneven":
         bounds = f"{d.counters()[-1]}, {bounds}"
+    elif kind == "hints" and d.chance(8):
+        bounds = f"tl.cast({bounds}, tl.int64)"
 
     if kind == "while":
         d.emit(f"{index} = tl.cast(0, {I32})")
@@ -55,10 +57,12 @@ def loop(d):
     with d.block(header, counter):
         if kind == "unrolled":
             d.emit(f"{index} = tl.cast({index}_, {I32})")
+        elif "int64" in bounds:
+            d.emit(f"{index} = {index}.to({I32})")
         yield
         if kind != "unrolled" and d.chance(16):
             with d.block(f"if {_condition(d)}:"):
-                d.emit(d.pick("break", "continue"))
+                d.emit(d.pick("break", "continue", "return"))
 
 
 @contextlib.contextmanager
@@ -93,7 +97,7 @@ def _accumulate(d, total):
         with branch(d):
             d.emit(f"{total} = tl.zeros({total.shape}, {total.type})")
         _accumulate(d, total)
-    elif kind == "dot" and len(total.shape) >= 2:
+    elif kind == "dot" and is_product(d, total.shape):
         is_fused = not d.chance(3)
         text, _ = product(d, total.shape, total.type, total if is_fused else None)
         d.emit(f"{total} {'=' if is_fused else '+='} {text}")

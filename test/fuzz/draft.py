@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 
 from .check import Array
-from .dtypes import BOOL, I32, Type
+from .dtypes import BOOL, Type
 
 _TINY = (1, 2, 3, 4, 5, 7, 8)
 _POWERS = (16, 32, 64, 64, 128, 256)
@@ -64,6 +64,7 @@ class Draft:
         self.is_tidy = not self.chance(2)  # Memory is aligned and dense, as in tuned kernels.
         self.fuel = 0  # The operations that may still be added.
         self.arguments = {}
+        self.options = {}
         self.scopes = [Scope(Index("tl.program_id(0)", self.programs))]
         self._names = 0
 
@@ -169,19 +170,20 @@ class Draft:
         self.arguments[name] = value
         return name
 
-    def scalar(self, text, bound):
-        return self.define(f"tl.cast({text}, {I32})", (), I32, bound)
+    def body(self):
+        return "\n".join(f"    {line}" for line in self.scopes[0].lines)
 
-    def source(self):
-        """A file that checks the kernel when it is run."""
-        options = {"num_warps": self.num_warps, "num_stages": self.num_stages}
+    def file(self, call, body=None):
+        """The text of a file that defines the kernel, and makes `call` when it is run."""
+        options = {"num_warps": self.num_warps, "num_stages": self.num_stages} | self.options
+        options = ", ".join(f"{name}={value}" for name, value in options.items())
         return _FILE.format(
+            module=call.partition(".")[0],
             parameters=", ".join(self.arguments),
-            body="\n".join(f"    {line}" for line in self.scopes[0].lines),
+            body=body or self.body(),
+            arguments="".join(f"    {name}={value!r},\n" for name, value in self.arguments.items()),
             target=self.target,
-            arguments="".join(f"    {name}={value},\n" for name, value in self.arguments.items()),
-            options=", ".join(f"{name}={value}" for name, value in options.items()),
-            programs=self.programs,
+            call=call.format(programs=self.programs, options=options),
         )
 
 
@@ -197,7 +199,8 @@ import sys
 
 import tegula
 import tegula.language as tl
-from fuzz.check import Array, check
+from fuzz import {module}
+from fuzz.check import Array
 
 
 @tegula.jit
@@ -211,7 +214,7 @@ ARGUMENTS = dict(
 
 def main(device="cpu"):
     os.environ["TEGULA_TARGET"] = "{target}"
-    return check(kernel, ARGUMENTS, {programs}, device, {options})
+    return {call}
 
 
 if __name__ == "__main__":

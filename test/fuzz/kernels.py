@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from . import arithmetic, control, memory, shapes
 from .draft import Draft
-from .values import any_type, value
+from .values import any_type, convert, value
 
-__all__ = ["arithmetic", "kernels", "shapes"]  # Importing these registers their rules.
+__all__ = ["arithmetic", "drafts", "kernels", "shapes"]  # Importing these registers their rules.
 
 
 def _output(d):
@@ -21,13 +21,21 @@ def _output(d):
             around.enter_context(control.loop(d))
         if d.chance(12):
             around.enter_context(control.branch(d))
-        memory.store(d, value(d, shape, any_type(d)))
+        type = any_type(d)
+        # Most kernels that need the pipeliner are a loop of dots with an epilogue.
+        result = control.accumulation(d, shape, type) if d.chance(4) else None
+        memory.store(d, convert(d, result, type) if result else value(d, shape, type))
 
 
 @st.composite
-def kernels(draw):
-    """The text of a file that checks one kernel against its twin."""
+def drafts(draw):
     d = Draft(draw)
     for _ in range(d.pick(1, 1, 2)):
         d.grouped(_output)
-    return d.source()
+    return d
+
+
+def kernels():
+    """Files that each check one kernel against its twin."""
+    call = "check.check(kernel, ARGUMENTS, {programs}, device, {options})"
+    return drafts().map(lambda draft: draft.file(call))

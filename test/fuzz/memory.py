@@ -157,7 +157,112 @@ def through_memory(d, shape, type):
 
 
 @rule(2)
+def updated_in_place(d, shape, type):
+    """Loads and stores through the same pointers, whose layout may differ each time."""
+    bound = min(type.exact, 100)
+    tile = addresses.offsets(d, shape, distinct=True)
+    terms, size = addresses.own_part(d, tile.span)
+    base = d.array(type, size, bound, skip=_skip(d))
+    offsets = d.bind("r", " + ".join(terms + tile.terms) or "0")
+    result = d.define(f"tl.load({base} + {offsets})", shape, type, bound)
+    if d.chance(3):
+        # Two parameters may be one tensor, if they meet element for element.
+        d.arguments[alias := d.name("p")] = base
+        zero = d.bind("v", f"{result}.to({F32}) * 0.0")
+        x = value(d, shape, F32, bound)
+        d.emit(f"tl.store({alias} + {offsets}, tl.abs({x} + {zero}).to({type}))")
+        return result
+    for _ in range(d.pick(1, 2)):
+        x = value(d, shape, type, bound)
+        d.emit(f"tl.store({base} + {offsets}, {x}{_mask(d, shape, tile.axes)})")
+        if d.chance(2):
+            result = d.define(f"tl.load({base} + {offsets})", shape, type, bound)
+    return result
+
+
+@rule(2)
+def through_descriptor(d, shape, type):
+    """Uses one descriptor several times, so that TMA may have to stand back."""
+    if not shape:
+        return None
+    bound = min(type.exact, 100)
+    descriptor, offsets = addresses.descriptor(d, shape, type, bound, distinct=True)
+    result = None
+    for _ in range(d.pick(2, 3)):
+        if d.chance(2):
+            result = d.define(f"{descriptor}.load({offsets})", shape, type, bound)
+        else:
+            d.emit(f"{descriptor}.store({offsets}, {value(d, shape, type, bound)})")
+    return result
+
+
+@rule(2)
+def rearranged_pointers(d, shape, type):
+    """Loads through pointers that have been through shape operations, selects and branches."""
+    if not shape:
+        return None
+    bound = min(3, type.exact)
+
+    def make(shape):
+        text, _ = _moving_pointers(d, shape, type, bound)
+        return d.bind("q", text)
+
+    kind = d.pick("reshape", "permute", "where", "if", "slice", "flip", "broadcast")
+    if kind == "reshape":
+        text = f"tl.reshape({make(d.pick(d.shuffled(shape), (math.prod(shape),)))}, {shape})"
+    elif kind == "permute":
+        text = f"tl.permute({make(shape[::-1])}, {tuple(reversed(range(len(shape))))})"
+    elif kind == "slice":
+        start = d.pick(0, 1, 4, 8, shape[-1])
+        source = make((*shape[:-1], shape[-1] + d.pick(start, shape[-1] + start)))
+        text = f"{source}[..., {start}:{start + shape[-1]}]"
+    elif kind == "flip":
+        text = f"tl.flip({make(shape)}, {d.below(len(shape))})"
+    elif kind == "broadcast":
+        text = f"tl.broadcast_to({make(tuple(d.pick(1, n) for n in shape))}, {shape})"
+    else:
+        tile = addresses.offsets(d, shape)
+        shift = d.pick(16, 1, 4)
+        base = d.array(type, tile.span + shift, bound)
+        first = d.bind("q", addresses.pointers(d, base, tile.terms))
+        if kind == "where":
+            text = f"tl.where({addresses.mask(d, tile.axes)}, {first}, {first} + {shift})"
+        else:
+            text = f"({first} if {d.counters()[-1]} == {d.number(1)} else {first} + {shift})"
+    return d.define(f"tl.load({text})", shape, type, bound)
+
+
+@rule(1, leaf=True)
+def chased_load(d, shape, type):
+    """Loads at a place that the iteration before has read from memory."""
+    if not d.loops():
+        return None
+    bound, loop = min(3, type.exact), d.loops()[-1]
+    table = d.array(I32, 4 + loop.counter.count, 3, low=0)
+    with d.before(loop):
+        place = d.bind("c", f"tl.load({table})")
+    tile = addresses.offsets(d, shape)
+    step = _step(d, tile.span)
+    base = d.array(type, tile.span + 3 * step, bound)
+    loop.last_lines.append(f"{place} = tl.load({table} + {place} + {loop.counter})")
+    text = addresses.pointers(d, f"{base} + {place} * {step}", tile.terms)
+    return d.define(f"tl.load({text})", shape, type, bound)
+
+
+@rule(2)
 def also_stored(d, shape, type):
     x = value(d, shape, type)
     store(d, x)
+    return x
+
+
+@rule(1)
+def asserted(d, shape, type):
+    """A true assertion, which padding must not trip."""
+    x = value(d, shape, I32)
+    d.options["debug"] = True
+    d.emit(f"tl.device_assert(({x} | 1) != 0)")
+    for axis, extent in enumerate(shape):
+        index = addresses.along(f"tl.arange(0, {extent})", axis, len(shape))
+        d.emit(f"tl.device_assert(({index} < {extent}) | ({x} != {x}))")
     return x

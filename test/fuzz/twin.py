@@ -5,6 +5,7 @@ from tegula. Operands have one type, or are literals, so there are no promotion 
 """
 
 import builtins
+import math
 import sys
 import types
 
@@ -220,7 +221,9 @@ def atomic_xchg(pointers, value, mask=None):
 
 
 def atomic_cas(pointers, expected, value):
-    return atomic_xchg(pointers, value, load(pointers) == expected)
+    old = load(pointers)
+    store(pointers, value, old == expected)
+    return old
 
 
 class make_tensor_descriptor:
@@ -296,12 +299,14 @@ minimum, maximum = map(_extremum, (np.minimum, np.maximum))
 abs, floor, ceil = map(_rearranging, (np.abs, np.floor, np.ceil))
 
 
+exp, exp2, log, log2 = map(_rearranging, (np.exp, np.exp2, np.log, np.log2))
+sin, cos, sqrt, erf = map(_rearranging, (np.sin, np.cos, np.sqrt, np.vectorize(math.erf)))
+rsqrt, sigmoid = map(_rearranging, (lambda x: x**-0.5, lambda x: 1 / (1 + np.exp(-x))))
+sqrt_rn = sqrt
+
+
 def fma(a, b, c):
     return a * b + c
-
-
-def sqrt_rn(x):
-    return x.like(np.sqrt(x.data))
 
 
 def div_rn(a, b):

@@ -119,8 +119,9 @@ def VersionSigns : Pass<"version-signs", "::mlir::func::FuncOp"> {
 def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
   let summary = "Finds the descriptor accesses that TMA can make";
   let description = [{
-    The launch encodes tensor maps, so a descriptor's base, shape and strides
-    must be sums of products of the kernel's parameters. Its block must be a
+    The launch encodes tensor maps, so a descriptor's shape and strides must be
+    sums of products of the kernel's parameters. A base that is not becomes two
+    more coordinates, from its parameter. The block must be a
     legal box, and the access must not need ordering against the kernel's other
     accesses. Such an access gets a descriptor marked `hw.tensor_map`. A remark
     says why any other does not.
