@@ -1,0 +1,189 @@
+//===- TensorMaps.cpp - Descriptors that the launch can encode ------------===//
+
+#include "TensorMaps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Matchers.h"
+#include "tegula/Analysis/TileLayout.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+/// A coefficient, followed by the numbers of the parameters it multiplies.
+using Term = SmallVector<int64_t, 4>;
+using Polynomial = SmallVector<Term, 2>;
+
+constexpr unsigned kMaxTerms = 16;
+constexpr unsigned kMaxDepth = 12;
+
+static Polynomial multiply(const Polynomial &lhs, const Polynomial &rhs) {
+  Polynomial product;
+  for (const Term &left : lhs) {
+    for (const Term &right : rhs) {
+      Term &term = product.emplace_back(left);
+      llvm::MulOverflow(left.front(), right.front(), term.front());
+      llvm::append_range(term, llvm::drop_begin(right));
+    }
+  }
+  return product;
+}
+
+static Polynomial scale(const Polynomial &polynomial, int64_t factor) {
+  return multiply(polynomial, {Term{factor}});
+}
+
+/// `value` in terms of the kernel's parameters. A pointer counts in bytes.
+static std::optional<Polynomial> expand(Value value, unsigned depth = 0) {
+  APInt constant;
+  if (matchPattern(value, m_ConstantInt(&constant)))
+    return Polynomial{Term{constant.getSExtValue()}};
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    if (!isa<func::FuncOp>(argument.getOwner()->getParentOp()))
+      return std::nullopt;
+    return Polynomial{Term{1, argument.getArgNumber()}};
+  }
+
+  Operation *op = value.getDefiningOp();
+  if (depth == kMaxDepth)
+    return std::nullopt;
+  if (isa<arith::ExtSIOp, arith::TruncIOp, tile::HintOp, tile::PtrCastOp>(op)) {
+    // Narrower integers wrap too easily to be taken for exact.
+    if (tile::getElementBitWidth(op->getOperand(0).getType()) < 32)
+      return std::nullopt;
+    return expand(op->getOperand(0), depth + 1);
+  }
+  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, tile::AddPtrOp>(op))
+    return std::nullopt;
+
+  std::optional<Polynomial> lhs = expand(op->getOperand(0), depth + 1);
+  std::optional<Polynomial> rhs = expand(op->getOperand(1), depth + 1);
+  if (!lhs || !rhs || lhs->size() * rhs->size() > kMaxTerms)
+    return std::nullopt;
+  if (isa<arith::MulIOp>(op))
+    return multiply(*lhs, *rhs);
+  int64_t factor = isa<arith::SubIOp>(op) ? -1 : 1;
+  if (isa<tile::AddPtrOp>(op))
+    factor = getElementBytes(tile::getPointeeType(value.getType()));
+  llvm::append_range(*lhs, scale(*rhs, factor));
+  return lhs;
+}
+
+DictionaryAttr describeTensor(tile::MakeDescriptorOp descriptor) {
+  Builder b(descriptor);
+  bool isKnown = true;
+  auto describe = [&](ValueRange values, int64_t factor) {
+    SmallVector<Attribute> polynomials;
+    for (Value value : values) {
+      std::optional<Polynomial> polynomial = expand(value);
+      isKnown &= polynomial.has_value();
+      SmallVector<Attribute> terms;
+      for (const Term &term : scale(polynomial.value_or(Polynomial()), factor))
+        terms.push_back(b.getDenseI64ArrayAttr(term));
+      polynomials.push_back(b.getArrayAttr(terms));
+    }
+    return b.getArrayAttr(polynomials);
+  };
+  NamedAttrList fields;
+  fields.set("address", describe(descriptor.getBase(), 1)[0]);
+  fields.set("shape", describe(descriptor.getShape(), 1));
+  fields.set("strides",
+             describe(descriptor.getStrides().drop_back(),
+                      getElementBytes(descriptor.getType().getBlock())));
+  if (descriptor.getNanFill())
+    fields.set("nan_fill", b.getUnitAttr());
+  return isKnown ? fields.getDictionary(b.getContext()) : nullptr;
+}
+
+/// The parameter that `base` is advanced from, if it is aligned as TMA needs.
+static BlockArgument findAlignedParameter(Value base) {
+  while (isa_and_present<tile::AddPtrOp, tile::HintOp>(base.getDefiningOp()))
+    base = base.getDefiningOp()->getOperand(0);
+  auto parameter = dyn_cast<BlockArgument>(base);
+  auto kernel = dyn_cast<func::FuncOp>(base.getParentBlock()->getParentOp());
+  if (!parameter || !kernel)
+    return nullptr;
+  auto divisor = kernel.getArgAttrOfType<IntegerAttr>(parameter.getArgNumber(),
+                                                      tile::kDivisibilityAttr);
+  return divisor && divisor.getInt() % kMaxVectorBytes == 0 ? parameter
+                                                            : nullptr;
+}
+
+bool canRebase(tile::MakeDescriptorOp descriptor) {
+  return findAlignedParameter(descriptor.getBase()) &&
+         llvm::all_of(descriptor->getOperands().drop_front(),
+                      [](Value value) { return expand(value).has_value(); });
+}
+
+// The fine dimension steps by 16 bytes, as far as a coordinate reaches, and the
+// coarse one by all of that. The map starts some coarse steps below the
+// parameter, since a base may lie before it and coordinates cannot.
+constexpr int64_t kFineShift = 4, kCoarseShift = 34;
+constexpr int64_t kCoarseSteps = 64, kCoarseStepsBelow = 16;
+
+Operation *rebase(Operation *access) {
+  auto descriptor =
+      access->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
+  ImplicitLocOpBuilder b(access->getLoc(), access);
+  auto constant = [&](int64_t value, unsigned width = 64) -> Value {
+    return arith::ConstantIntOp::create(b, value, width);
+  };
+  RankedTensorType block = descriptor.getType().getBlock();
+  int64_t elementBytes = getElementBytes(block);
+  int64_t coarseStride = (int64_t{1} << kCoarseShift) / elementBytes;
+  int64_t fineSteps = int64_t{1} << (kCoarseShift - kFineShift);
+
+  Value elements = constant(kCoarseStepsBelow * coarseStride);
+  for (Value base = descriptor.getBase(); Operation *op = base.getDefiningOp();
+       base = op->getOperand(0)) {
+    auto step = dyn_cast<tile::AddPtrOp>(op);
+    if (!step)
+      continue;
+    Value offset = step.getOffset();
+    if (!offset.getType().isInteger(64))
+      offset = arith::ExtSIOp::create(b, b.getI64Type(), offset);
+    elements = arith::AddIOp::create(b, elements, offset);
+  }
+  Value bytes = arith::MulIOp::create(b, elements, constant(elementBytes));
+  auto getField = [&](int64_t shift, int64_t count) -> Value {
+    Value field = arith::AndIOp::create(
+        b, arith::ShRUIOp::create(b, bytes, constant(shift)),
+        constant(count - 1));
+    return arith::TruncIOp::create(b, b.getI32Type(), field);
+  };
+  auto prepend = [](auto first, auto second, auto rest) {
+    SmallVector<decltype(first)> all = {first, second};
+    llvm::append_range(all, rest);
+    return all;
+  };
+
+  RankedTensorType wider =
+      block.clone(prepend(int64_t{1}, int64_t{1}, block.getShape()));
+  Value start =
+      tile::AddPtrOp::create(b, findAlignedParameter(descriptor.getBase()),
+                             constant(-kCoarseStepsBelow * coarseStride));
+  Value map = tile::MakeDescriptorOp::create(
+      b, tile::DescriptorType::get(wider), start,
+      prepend(constant(kCoarseSteps, 32), constant(fineSteps, 32),
+              descriptor.getShape()),
+      prepend(constant(coarseStride), constant(kMaxVectorBytes / elementBytes),
+              descriptor.getStrides()),
+      descriptor.getNanFill());
+  SmallVector<Value> offsets = prepend(
+      getField(kCoarseShift, kCoarseSteps), getField(kFineShift, fineSteps),
+      access->getOperands().take_back(block.getRank()));
+
+  Operation *rebased;
+  if (auto store = dyn_cast<tile::DescriptorStoreOp>(access)) {
+    Value value = tile::ReshapeOp::create(b, wider, store.getValue());
+    rebased = tile::DescriptorStoreOp::create(b, map, value, offsets);
+  } else {
+    rebased = tile::DescriptorLoadOp::create(b, wider, map, offsets);
+    access->replaceAllUsesWith(
+        tile::ReshapeOp::create(b, block, rebased->getResult(0)));
+  }
+  access->erase();
+  return rebased;
+}
+
+} // namespace tegula
