@@ -3,6 +3,7 @@
 #include "tegula/Analysis/Dots.h"
 
 #include "TileOps.h"
+#include "mlir/IR/Dominance.h"
 
 namespace tegula::lowering {
 
@@ -235,29 +236,31 @@ static bool hasFreshLhs(hw::AsyncDotOp op) {
          });
 }
 
-/// Whether `tile` is a 16-bit left operand of wgmma that stays in registers
-/// while another tile of its size is fetched.
-static bool awaitsDot(Value tile) {
-  auto fetchesAsMuch = [&](Operation &op) {
-    auto fetch = dyn_cast<hw::FetchOp>(op);
-    return fetch && 2 * getShape(fetch).getNumElements() >=
-                        getShape(tile).getNumElements();
+/// Whether `tile` is a 16-bit left operand of wgmma that is live together with
+/// a second one. Registers are then too few for either to be held in fp32.
+static bool isCrowdedOperand(Value tile) {
+  auto isRegisterLhs = [](OpOperand &use) {
+    return isa<hw::AsyncDotOp>(use.getOwner()) && use.getOperandNumber() == 0 &&
+           isTile(use.get()) && getElementBytes(use.get().getType()) == 2;
   };
-  return llvm::any_of(tile.getUsers(), [&](Operation *user) {
-    auto dot = dyn_cast<hw::AsyncDotOp>(user);
-    if (!dot || dot.getA() != tile || getElementBytes(tile.getType()) != 2)
-      return false;
-    Operation *use = tile.getParentBlock()->findAncestorOpInBlock(*dot);
-    return std::any_of(std::next(tile.getDefiningOp()->getIterator()),
-                       use->getIterator(), fetchesAsMuch);
-  });
+  auto use = llvm::find_if(tile.getUses(), isRegisterLhs);
+  if (use == tile.use_end())
+    return false;
+  Operation *dot = use->getOwner();
+  DominanceInfo dominance;
+  return llvm::any_of(
+      dot->getBlock()->getOps<hw::AsyncDotOp>(), [&](hw::AsyncDotOp other) {
+        return other.getA() != tile && isRegisterLhs(other.getAMutable()) &&
+               dominance.dominates(other.getA(), dot) &&
+               dominance.dominates(tile, other);
+      });
 }
 
 // ptxas moves the last instruction that makes an operand down to its wgmma. If
 // that is the rounding to 16 bits, twice the registers stay live until then. So
 // the last instruction becomes an xor with a zero that ptxas cannot see.
 void anchorOperand(Lowering &b, Value value) {
-  if (!isTile(value) || !awaitsDot(value))
+  if (!isCrowdedOperand(value))
     return;
   SmallVector<Value> registers = b.read(value);
   SmallVector<unsigned> live = getLive(registers);
