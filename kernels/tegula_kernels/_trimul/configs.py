@@ -39,8 +39,16 @@ def _warps(rows: int, dtype: torch.dtype) -> Config:
     return {"num_warps": 8 if rows == 128 else 4, "SPECIALIZE": rows == 128 and dtype.itemsize == 2}
 
 
-def _tiles(dtype: torch.dtype) -> tuple[int, ...]:
+def _tiles(dtype: torch.dtype, width: int) -> tuple[int, ...]:
+    """The numbers of positions that fit in registers, as fp32 rows of `width` channels."""
+    if width > 256:
+        return (32, 16)
     return (128, 64, 32, 16) if dtype.itemsize == 2 else (64, 32, 16)
+
+
+def _padded(width: int) -> int:
+    """An upper bound on the channels that a row takes in shared memory."""
+    return width if width % 32 == 0 else 1 << (width - 1).bit_length()
 
 
 def _converted(dtype: torch.dtype, stored: torch.dtype) -> int:
@@ -53,7 +61,7 @@ def _gated_projection(
     weight_dtype: torch.dtype,
     *,
     outputs: int,
-    inputs: int,
+    widths: tuple[int, int],
     position_bytes: int,
     loaded_bytes: int,
     stored_bytes: int,
@@ -61,11 +69,12 @@ def _gated_projection(
 ) -> Iterator[tuple[int, Config]]:
     """Yields the choices of a kernel that normalises a tile and projects it chunk by chunk.
 
-    `inputs` is the width of both weights together. The tile takes `position_bytes` a position,
+    `widths` are the inputs of the two weights. The tile takes `position_bytes` a position,
     and each output that it yields loads `loaded_bytes` more and stores `stored_bytes`.
     """
-    resident = resident and dtype.itemsize == weight_dtype.itemsize == 2 and outputs <= 256
-    for tile in _tiles(dtype):
+    resident = resident and dtype == weight_dtype and dtype.itemsize == 2 and outputs <= 256
+    inputs = sum(map(_padded, widths))
+    for tile in _tiles(dtype, max(widths)):
         for chunk, tile_stages, chunk_stages in _RESIDENT * resident + _STREAMED + [(16, 1, 1)]:
             if chunk_stages == 1 and tile > 16:
                 continue
@@ -77,7 +86,8 @@ def _gated_projection(
                 rings = chunk_stages * (weight_bytes + tile * side_bytes)
             rings += tile_stages * tile * position_bytes
             copies = chunk * inputs * _converted(dtype, weight_dtype)
-            copies += tile * inputs * _converted(dtype, dtype)
+            # Only a 16-bit tile of up to 256 channels stays in registers as an operand.
+            copies += tile * inputs * dtype.itemsize * (dtype.itemsize == 4 or max(widths) > 256)
             config = {
                 "TILE": tile,
                 "CHUNK": chunk,
@@ -92,7 +102,7 @@ def project(
     card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=outputs, inputs=2 * c, position_bytes=c * pair.itemsize,
+        dtype, weight, outputs=outputs, widths=(c, c), position_bytes=_padded(c) * pair.itemsize,
         loaded_bytes=0, stored_bytes=2 * dtype.itemsize, resident=True,
     )  # fmt: skip
     return _first_fit(card, choices)
@@ -103,7 +113,7 @@ def project_backward(
     card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=outputs, inputs=2 * c, position_bytes=c * pair.itemsize,
+        dtype, weight, outputs=outputs, widths=(c, c), position_bytes=_padded(c) * pair.itemsize,
         loaded_bytes=dtype.itemsize, stored_bytes=2 * dtype.itemsize, resident=False,
     )  # fmt: skip
     return _first_fit(card, choices)
@@ -122,8 +132,8 @@ def emit(
 ) -> Config:
     def fit(loaded_bytes: int) -> Config:
         choices = _gated_projection(
-            dtype, weight, outputs=c, inputs=c + h,
-            position_bytes=c * pair.itemsize + h * dtype.itemsize, loaded_bytes=loaded_bytes,
+            dtype, weight, outputs=c, widths=(c, h),
+            position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=loaded_bytes,
             stored_bytes=2 * (residual or dtype).itemsize, resident=c <= 128,
         )  # fmt: skip
         return _first_fit(card, choices)
@@ -148,8 +158,8 @@ def emit_backward(
     stores_d_drop: bool,
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=c, inputs=c + h,
-        position_bytes=c * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
+        dtype, weight, outputs=c, widths=(c, h),
+        position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
         stored_bytes=2 * dtype.itemsize + stores_d_drop * d_out.itemsize, resident=False,
     )  # fmt: skip
     return _first_fit(card, choices)
@@ -177,25 +187,24 @@ def input_gradient(
     weight: torch.dtype,
 ) -> Config:
     """`last` is the width of the last stage's layer, and `first` that of the other two, or 0."""
+    width = _padded(width)
 
     def choices() -> Iterator[tuple[int, Config]]:
-        for tile in _tiles(dtype):
-            if tile * width > 128 * 256:
-                continue
+        for tile in _tiles(dtype, width):
             pipelines = (
                 [(32, 4), (32, 3), (32, 2), (16, 3), (16, 2)] if first else [(64, 3), (32, 3)]
             )
             for chunk, stages in pipelines + [(16, 1)] * (tile == 16):
-                steps = ceil_div(first or last, chunk)
-                last_chunk = ceil_div(last, 16 * steps) * 16
-                depth = last_chunk + 2 * chunk * bool(first)
+                steps = ceil_div(max(first, last), chunk)
+                last_chunk, first_chunk = (16 * ceil_div(n, 16 * steps) for n in (last, first))
+                depth = last_chunk + 2 * first_chunk
                 rings = stages * depth * (tile * dtype.itemsize + width * weight.itemsize)
                 copies = depth * width * _converted(dtype, weight)
                 epilogue = tile * (width + min(width, 64) + 32 * bool(first)) * x.itemsize
                 config = {
                     "TILE": tile,
                     "OUT_CHUNK": last_chunk,
-                    "IN_CHUNK": chunk,
+                    "IN_CHUNK": first_chunk,
                     "STEPS": steps,
                     "STAGES": stages,
                 }
@@ -213,8 +222,8 @@ def weight_products(
         m, n = 128 if outputs > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
         pipelines = [(64, 6), (64, 4), (64, 3), (32, 3), (16, 2)]
         for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
-            ring = stages * k * (m * dtype.itemsize + n * x.itemsize + 32)
+            ring = stages * k * (m * dtype.itemsize + _padded(n) * x.itemsize + 32)
             config = {"M": m, "N": n, "K": k, "STAGES": stages}
-            yield ring + k * n * _converted(dtype, x) + 16384, config | _warps(m, dtype)
+            yield ring + k * _padded(n) * _converted(dtype, x) + 16384, config | _warps(m, dtype)
 
     return _first_fit(card, choices())

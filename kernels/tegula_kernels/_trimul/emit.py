@@ -91,19 +91,19 @@ def emit_kernel(
 
 
 @tegula.jit
-def _store_statistics(statistics_ptr, line, j, lines, pitch, mean, rstd):
+def _store_statistics(mean_ptr, deviation_ptr, line, j, pitch, mean, rstd):
     columns = j + tl.arange(0, mean.shape[0])
-    statistics_ptr += line.to(tl.int64) * pitch + columns
-    tl.store(statistics_ptr, mean, columns < pitch)
-    tl.store(statistics_ptr + lines.to(tl.int64) * pitch, 1.0 / rstd, columns < pitch)
+    offsets = line.to(tl.int64) * pitch + columns
+    tl.store(mean_ptr + offsets, mean, columns < pitch)
+    tl.store(deviation_ptr + offsets, 1.0 / rstd, columns < pitch)
 
 
 @tegula.jit(do_not_specialize=["lines", "rows", "length"])
 def emit_backward_kernel(
     pair_ptr, planes_ptr, norm_in_weight_ptr, norm_in_bias_ptr, norm_out_weight_ptr,
     norm_out_bias_ptr, value_weight_ptr, value_bias_ptr, gate_weight_ptr, gate_bias_ptr,
-    drop_mask_ptr, d_out_ptr, d_value_ptr, d_logit_ptr, pair_statistics_ptr, planes_statistics_ptr,
-    d_drop_ptr, lines, rows, length, pitch, eps,
+    drop_mask_ptr, d_out_ptr, d_value_ptr, d_logit_ptr, z_mean_ptr, z_deviation_ptr, t_mean_ptr,
+    t_deviation_ptr, d_drop_ptr, lines, rows, length, pitch, eps,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
@@ -124,10 +124,10 @@ def emit_backward_kernel(
         line, j = locate(tile, length, TILE)
         t = load_planes(planes, line, j, 0)
         y, t_mean, t_rstd = normalize(t, norm_out_weight_ptr, norm_out_bias_ptr, eps, planes.dtype)
+        _store_statistics(t_mean_ptr, t_deviation_ptr, line, j, pitch, t_mean, t_rstd)
         z = load_pair(pair, line, j, 0)
         x, z_mean, z_rstd = normalize(z, norm_in_weight_ptr, norm_in_bias_ptr, eps, planes.dtype)
-        _store_statistics(planes_statistics_ptr, line, j, lines, pitch, t_mean, t_rstd)
-        _store_statistics(pair_statistics_ptr, line, j, lines, pitch, z_mean, z_rstd)
+        _store_statistics(z_mean_ptr, z_deviation_ptr, line, j, pitch, z_mean, z_rstd)
         for first in tl.range(0, C, CHUNK, num_stages=CHUNK_STAGES):
             value, gate = value_and_gate(
                 y, value_weight.load([first, 0]), value_bias_ptr,
@@ -187,7 +187,7 @@ def emit_backward(
     batch, rows, length, c = pair.shape
     h, _, _, pitch = planes.shape
     d_value, d_logit = new_planes(pair, c, numerics.dtype), new_planes(pair, c, numerics.dtype)
-    statistics = new_planes(pair, 4, torch.float32).chunk(2)
+    statistics = new_planes(pair, 4, torch.float32)
     d_drop = torch.empty_like(d_out) if drop_mask_needs_grad else None
     card = card_of(pair)
     config = configs.emit_backward(
@@ -196,9 +196,9 @@ def emit_backward(
     )  # fmt: skip
     emit_backward_kernel[configs.persistent_grid(card, batch * rows, length, config)](
         pair, planes, *weights.norm_in, *weights.norm_out, *weights.value_out, *weights.gate_out,
-        drop_mask, d_out, d_value, d_logit, *statistics, d_drop, batch * rows, rows, length, pitch,
-        numerics.eps, c, h, numerics.precision, **config,
+        drop_mask, d_out, d_value, d_logit, *statistics.unbind(), d_drop,
+        batch * rows, rows, length, pitch, numerics.eps, c, h, numerics.precision, **config,
     )  # fmt: skip
     if d_drop is not None and drop_mask is not None:
         d_drop = sum_rows(d_drop.view(batch, rows, length * c), drop_mask)
-    return EmitGradients(d_value, d_logit, statistics[0], statistics[1], d_drop)
+    return EmitGradients(d_value, d_logit, statistics[:2], statistics[2:], d_drop)

@@ -35,6 +35,7 @@ from .tiles import (
     pair_descriptor,
     planes_descriptor,
     read_pair,
+    slice_width,
     sliced_affine,
     store_pair,
     store_planes,
@@ -85,9 +86,10 @@ def _through_norm(e, x, mean, deviation):
 
 @tegula.jit
 def _add_pair(tile, ptr, line, j, length):
+    SLICE: tl.constexpr = slice_width(tile.shape, 32)
     slices = ()
-    for first in tl.static_range(0, tile.shape[1], 32):
-        part = tile[:, first : first + 32]
+    for first in tl.static_range(0, tile.shape[1], SLICE):
+        part = tile[:, first : first + SLICE]
         slices += (part + read_pair(ptr, line, j, first, length, tile.shape[1], *part.shape),)
     return tl.cat(slices, dim=1)
 

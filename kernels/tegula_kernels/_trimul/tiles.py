@@ -86,12 +86,19 @@ def load_chunks(weight, OUTPUTS: tl.constexpr, CHUNK: tl.constexpr):
     return chunks
 
 
+@tegula.constexpr_function
+def slice_width(shape, wanted):
+    """Slicing columns is free only in the largest tile, where each warp holds whole rows."""
+    return wanted if shape[0] == 128 else shape[1]
+
+
 @tegula.jit
 def sliced_affine(tile, weight_ptr, bias_ptr):
     """Works by slices, as a whole weight and bias would take as many registers as the tile."""
+    SLICE: tl.constexpr = slice_width(tile.shape, 64)
     slices = ()
-    for first in tl.static_range(0, tile.shape[1], 64):
-        part = tile[:, first : first + 64]
+    for first in tl.static_range(0, tile.shape[1], SLICE):
+        part = tile[:, first : first + SLICE]
         slices += (affine(part, weight_ptr, bias_ptr, first + tl.arange(0, part.shape[1])),)
     return tl.cat(slices, dim=1)
 

@@ -116,7 +116,7 @@ def test_fp32_norm_parameters_are_not_rounded(device):
     assert not torch.equal(first, second)
 
 
-def test_tf32_follows_the_argument_and_else_torch(device, monkeypatch):
+def test_tf32_follows_the_argument_and_else_torch(device):
     inputs = draw(device, c=16, dtype=FP32)
     exact = run(reference_update, inputs, "outgoing", dtype=torch.float64)["out"]
 
@@ -125,8 +125,11 @@ def test_tf32_follows_the_argument_and_else_torch(device, monkeypatch):
         return (out - exact).norm() / exact.norm()
 
     assert error(None) == error("ieee") < 2e-6 < error("tf32") < 5e-3
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    assert error(None) == error("tf32")
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    try:
+        assert error(None) == error("tf32")
+    finally:
+        torch.backends.cuda.matmul.fp32_precision = "none"
 
 
 def test_repeats_are_bit_identical(device):
