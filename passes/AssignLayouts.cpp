@@ -44,9 +44,10 @@ Value Rewriter::lookUp(Value tile, const Layout &layout) {
   OpBuilder b(tile.getContext());
   b.setInsertionPointAfterValue(tile);
   auto convert = tile::ConvertLayoutOp::create(b, tile.getLoc(), type, tile);
-  emitRemark(convert.getLoc())
-      << "layout is converted through " << getScratch(convert).bytes
-      << " bytes of shared memory";
+  if (!isLocalRearrangement(convert))
+    emitRemark(convert.getLoc())
+        << "layout is converted through " << getScratch(convert).bytes
+        << " bytes of shared memory";
   return version = convert;
 }
 

@@ -170,7 +170,7 @@ struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
       access.setVectorWidth(chosen.width);
       report(access, chosen, analysis);
     });
-    if (erasePromises(kernel))
+    if (erasePromises(kernel) && kernel->getParentOp()->hasAttr(kSimulatedAttr))
       markPromisedAccesses(kernel);
     markWrittenParameters(kernel);
   }

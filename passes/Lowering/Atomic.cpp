@@ -9,6 +9,7 @@
 #include "Cast.h"
 #include "Collectives.h"
 #include "Combiner.h"
+#include "TileOps.h"
 #include "tegula/Dialect/Hw/HwInstructions.h"
 
 namespace tegula::lowering {
@@ -247,8 +248,14 @@ static unsigned getWidth(tile::AtomicRMWOp op, const tile::Target &target) {
 }
 
 LogicalResult lower(Lowering &b, tile::AtomicRMWOp op) {
-  Atomics atomics(b, op, op.getSem(), op.getScope(),
-                  op.getVectorAxis().value_or(0), getWidth(op, b.getTarget()));
+  unsigned axis = op.getVectorAxis().value_or(0);
+  unsigned width = getWidth(op, b.getTarget());
+  if (isTile(op))
+    reportNarrowing(op, width,
+                    width < getLayout(op).getRunLength(axis) ? "the instruction"
+                                                             : "the layout");
+  expectVectors(b, op, width);
+  Atomics atomics(b, op, op.getSem(), op.getScope(), axis, width);
   SmallVector<Value> values = b.read(op.getValue());
   atomics.forEachRun(
       op.getPtr(), op.getMask(),

@@ -3,7 +3,6 @@
 #include "Collectives.h"
 #include "SharedTransfer.h"
 #include "TileOps.h"
-#include "tegula/Analysis/AxisFacts.h"
 
 namespace tegula::lowering {
 
@@ -23,43 +22,6 @@ struct Vector {
 };
 } // namespace
 
-static bool isPromised(Operation *access) {
-  auto kernel = access->getParentOfType<func::FuncOp>();
-  auto locations = kernel->getAttrOfType<ArrayAttr>(kPromisedAttr);
-  return locations &&
-         llvm::is_contained(locations, LocationAttr(access->getLoc()));
-}
-
-/// Has the simulator check that `vector` touches what its elements would one by
-/// one. A hint that is false only under a false mask is harmless.
-static void expectVector(Lowering &b, const Vector &vector,
-                         ArrayRef<Element> pointers, ArrayRef<Value> masks,
-                         int64_t elementBytes) {
-  auto differs = [&](Value lhs, Value rhs) -> Value {
-    return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne, lhs, rhs);
-  };
-  Value isBroken;
-  auto add = [&](Value flaw) {
-    isBroken = isBroken ? b.bitOr(isBroken, flaw) : flaw;
-  };
-  Element expected = pointers[vector.regs.front()];
-  for (unsigned reg : llvm::drop_begin(vector.regs)) {
-    expected.offset += elementBytes;
-    Element actual = pointers[reg];
-    if (actual.base != expected.base || actual.offset != expected.offset)
-      add(b.both(vector.isWanted,
-                 differs(b.materialize(actual), b.materialize(expected))));
-    if (masks[reg] != vector.isWanted)
-      add(differs(masks[reg], vector.isWanted));
-  }
-  if (isBroken)
-    hw::ExpectOp::create(
-        b,
-        b.bitXor(b.both(vector.isValid, isBroken), b.integer(b.getI1Type(), 1)),
-        "a false hint or assumption changes what this access touches: it "
-        "promised consecutive addresses under one mask");
-}
-
 /// Cuts an access into the widest vectors that its plan and its layout allow.
 static void forEachVector(Lowering &b, tile::AccessOpInterface access,
                           function_ref<void(const Vector &)> emit) {
@@ -71,14 +33,14 @@ static void forEachVector(Lowering &b, tile::AccessOpInterface access,
     unsigned width = std::min(access.getVectorWidth().value_or(1),
                               layout.getRunLength(*axis));
     within = layout.getRegister(shape.getIndex(*axis, width - 1));
+    reportNarrowing(access, width, "the layout");
+    expectVectors(b, access, width);
   }
 
   SmallVector<Element> pointers = b.readElements(access.getPtr());
   SmallVector<Value> masks = access.getMask()
                                  ? b.read(access.getMask())
                                  : SmallVector<Value>(pointers.size());
-  bool checksPromise = isPromised(access);
-  Type element = tile::getPointeeType(access.getPtr().getType());
   for (auto [reg, pointer] : llvm::enumerate(pointers)) {
     if ((reg & within) || !pointer.base)
       continue;
@@ -86,9 +48,6 @@ static void forEachVector(Lowering &b, tile::AccessOpInterface access,
                      b.isValid(layout, reg)};
     for (uint32_t n = 0, end = 1u << llvm::popcount(within); n < end; ++n)
       vector.regs.push_back(reg | depositBits(n, within));
-    if (checksPromise)
-      expectVector(b, vector, pointers, masks,
-                   tile::getElementBitWidth(element) / 8);
     emit(vector);
   }
 }

@@ -38,6 +38,14 @@ void lower(Lowering &b, tile::LoadOp op);
 void lower(Lowering &b, tile::StoreOp op);
 void lower(Lowering &b, hw::CopyOp op);
 
+// Vectors.cpp
+/// Where vectors of `width` elements rest on a hint, has the simulator check
+/// that they touch what their elements would one by one.
+void expectVectors(Lowering &b, tile::AccessOpInterface access, unsigned width);
+/// Corrects the remark of plan-accesses, if `width` is less than it planned.
+void reportNarrowing(tile::AccessOpInterface access, unsigned width,
+                     StringRef limit);
+
 // SharedMemory.cpp
 void lower(Lowering &b, tile::ConvertLayoutOp op);
 void lower(Lowering &b, hw::StageOp op);

@@ -69,6 +69,14 @@ public:
                                        call.getMemory());
     for (size_t i = 0; i < arguments.size(); ++i)
       arguments[i] = &specialization.leaves[i].bits;
+    std::vector<int64_t> bounds;
+    if (PyTuple_GET_ITEM(entry.ptr(), EntryChecksBounds) == Py_True) {
+      for (py::handle bound :
+           kernel.attr("_bounds")(specialization.describeLeaves()))
+        bounds.push_back(bound.cast<int64_t>());
+      for (int64_t &bound : bounds)
+        arguments.push_back(&bound);
+    }
     const auto *function = static_cast<const tegula_function *>(
         PyLong_AsVoidPtr(PyTuple_GET_ITEM(entry.ptr(), EntryFunction)));
     // The driver blocks while the stream's queue is full.
@@ -87,7 +95,7 @@ public:
   }
 
 private:
-  enum EntryField : uint8_t { EntryKernel, EntryFunction };
+  enum EntryField : uint8_t { EntryKernel, EntryFunction, EntryChecksBounds };
 
   py::object resolve(const Call &call, Specialization &specialization,
                      int32_t device) {
@@ -98,7 +106,8 @@ private:
     py::tuple answer =
         owner.attr("_resolve")(call.getParameters(), call.getOptions(),
                                specialization.describeLeaves(), device);
-    py::tuple entry = py::make_tuple(answer[0], answer[1]);
+    py::tuple entry =
+        py::make_tuple(answer[0], answer[1], answer[0].attr("_checks_bounds"));
     cache.insert(key, entry, answer[2]);
     return std::move(entry);
   }

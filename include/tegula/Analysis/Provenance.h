@@ -21,6 +21,12 @@ public:
   /// One bit for each parameter of the kernel.
   llvm::SmallBitVector getParameters(mlir::Value address) const;
 
+  /// Whether `address` is certain to be derived from a parameter.
+  bool isTraced(mlir::Value address) const {
+    const Origin &origin = getOrigin(address);
+    return !origin.mayBeForeign && origin.parameters.any();
+  }
+
   /// Whether `a` and `b` may be derived from the same parameter.
   bool mayAlias(mlir::Value a, mlir::Value b) const;
 

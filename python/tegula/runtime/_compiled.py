@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import _core, frontend
 from ..errors import KernelError, OutOfResources
-from . import _diagnostics, _disk_cache, _settings, _tensors, _toolchain
+from . import _diagnostics, _disk_cache, _explain, _settings, _tensors, _toolchain
 from ._arguments import Leaf
 from ._devices import Destination
 
@@ -19,6 +19,7 @@ from ._devices import Destination
 _STAGES = {"tile": 1, "gpu": 2, "thread": 3, "llvm": 4, "ptx": 5, "cubin": 6}
 _TRITON_STAGES = {"ttir": "tile", "ttgir": "gpu", "llir": "llvm"}
 _MAX_THREADS = 1024
+_UNBOUNDED = (-(2**63), 2**63 - 1)
 
 # Code stays on its device, because a CUDA graph may launch it after its kernel is gone. Kernels
 # with the same code share it.
@@ -34,6 +35,10 @@ class Metadata(NamedTuple):
     num_stages: int
     shared: int  # Bytes of shared memory for each program.
     num_ctas: int = 1
+
+
+def _storage_of(leaf: Leaf) -> tuple[int, int] | None:
+    return None if leaf.device == _core.ANY_DEVICE else _tensors.storage_bounds(leaf.source)
 
 
 class _Stages(Mapping[str, Any]):
@@ -117,18 +122,21 @@ class CompiledKernel:
 
     def explain(self) -> str:
         """Says what the kernel uses, and what the compiler decided at each of its lines."""
+        architecture, registers = self._destination.architecture, self.n_regs
+        threads, shared = self._info["threads"], self._info["shared_bytes"]
         lines = [
-            f"{self.name} for {self._destination.architecture}: {self._info['threads']} threads, "
-            f"{self._info['shared_bytes']} bytes of shared memory"
+            f"{self.name} for {architecture}: {threads} threads, {shared} bytes of shared memory"
         ]
-        if self.n_regs is not None:
-            lines[0] += f", {self.n_regs} registers, {self.n_spills} spills"
+        if registers is not None:
+            lines[0] += f", {registers} registers, {self.n_spills} spills"
+            if occupancy := _explain.occupancy(architecture, threads, registers, shared):
+                lines.append(f"occupancy: {occupancy}")
+            elif self._function:
+                count = self._function["programs_per_multiprocessor"]
+                lines.append(f"occupancy: {count} per SM")
         if self._assembled().info()["wgmma_serialized"]:
             lines.append("ptxas made each wgmma wait for the one before")
-        notes = [(tuple(stack), text) for _, text, stack in self._info["diagnostics"]]
-        for stack, text in sorted(dict.fromkeys(notes), key=lambda note: note[0]):
-            place = "".join(f"{os.path.basename(file)}:{line}: " for file, line, _ in stack)
-            lines.append(place + text)
+        lines += _explain.by_line((text, stack) for _, text, stack in self._info["diagnostics"])
         return "\n".join(lines)
 
     def _init_handles(self) -> None:
@@ -142,12 +150,24 @@ class CompiledKernel:
     def _written(self) -> list[bool]:
         """For each parameter, whether the kernel may write through it."""
         written: list[bool] = self._info["written"]
-        return written
+        return written[: len(self._translation.parameters)]
 
     def _find_written(self) -> list[bool]:
         """Like `_written`, but makes no machine code."""
         written: list[bool] = self._inspect(_STAGES["thread"]).info()["written"]
-        return written
+        return written[: len(self._translation.parameters)]
+
+    @property
+    def _checks_bounds(self) -> bool:
+        """Whether the bounds of each pointer follow the kernel's own parameters."""
+        return bool(self._options.debug)
+
+    def _bounds(self, leaves: Sequence[Leaf]) -> Iterator[int]:
+        """Called by the native launcher for the values of those parameters."""
+        for leaf in leaves:
+            if leaf.is_pointer:
+                storage = _storage_of(leaf)
+                yield from (storage[0], sum(storage)) if storage else _UNBOUNDED
 
     @contextlib.contextmanager
     def _naming_the_kernel(self) -> Iterator[None]:
@@ -223,14 +243,19 @@ class CompiledKernel:
 
     def _simulate(self, grid: tuple[int, int, int], leaves: Sequence[Leaf]) -> None:
         """Called by the native launcher for tensors on the host."""
-        storages = []
         for leaf, written in zip(leaves, self._written, strict=True):
             is_tensor = leaf.device != _core.ANY_DEVICE
             if is_tensor and written and _tensors.is_read_only(leaf.source):
                 raise ValueError(f"{self.name}(): argument '{leaf.name}' is written, but read-only")
-            storages.append((is_tensor and _tensors.storage_bounds(leaf.source)) or (0, 0))
+        values = [leaf.bits for leaf in leaves]
+        storages = [_storage_of(leaf) or (0, 0) for leaf in leaves]
+        if self._checks_bounds:
+            # The simulator's own check says more, so the compiled one must let all pass.
+            bounds = _UNBOUNDED * sum(leaf.is_pointer for leaf in leaves)
+            values += [bound % 2**64 for bound in bounds]
+            storages += [(0, 0)] * len(bounds)
         try:
-            self._build().simulate(grid, [leaf.bits for leaf in leaves], storages)
+            self._build().simulate(grid, values, storages)
         except KernelError as error:
             if 0 <= error._parameter < len(leaves):
                 error.argument = leaves[error._parameter].name

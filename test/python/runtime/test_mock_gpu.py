@@ -82,6 +82,16 @@ def scale(x, out, n=64, factor=2.0, BLOCK: tl.constexpr = 64):
 
 
 @with_gpus("9.0")
+def test_a_debug_launch_passes_the_bounds_of_each_tensor():
+    for x, out in [(DeviceArray(), DeviceArray()), (DeviceArray(), DeviceArray())]:
+        *_, launch = record(
+            functools.partial(scale[(1,)], x, out, debug=True), [8, 8, 4, 4] + [8] * 4
+        )
+        bounds = struct.unpack("4q", bytes.fromhex("".join(launch["arguments"][4:])))
+        assert bounds == (x.address, x.address + 256, out.address, out.address + 256)
+
+
+@with_gpus("9.0")
 def test_a_launch_reaches_the_driver():
     x, out = DeviceArray(stream=77), DeviceArray(stream=77)
     load, launch = record(lambda: scale[(2, 3)](x, out, 2**40, 0.5, num_warps=2), [8, 8, 8, 4])

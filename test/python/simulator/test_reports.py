@@ -141,6 +141,27 @@ def test_hint_that_is_false_only_under_the_mask():
     np.testing.assert_array_equal(out, np.where(x < 1000, x, -1))
 
 
+def test_false_assumption_about_an_atomic():
+    @tegula.jit
+    def add_ones(x, count):
+        tl.assume(count % 4 == 0)
+        offsets = tl.arange(0, 1024)
+        tl.atomic_add(x + offsets, 1.0, mask=offsets < count)
+
+    x = aligned(np.zeros(1024, np.float32))
+    add_ones[(1,)](x, 1020)
+    assert x.sum() == 1020
+    error, line = fault(add_ones[(1,)], x, 1021)
+    assert (error.kind, line[:13]) == ("false-hint", "tl.atomic_add")
+
+
+def test_hints_are_checked_only_for_the_simulator():
+    x, out = aligned(np.zeros((2, 1024), np.float32))
+    compiled = gather_runs[(1,)](x, aligned(np.arange(1024, dtype=np.int32)), out, 999)
+    assert "hw.expect" in compiled.asm["thread"]
+    assert b"hw.expect" not in compiled._compile(last_stage=3).stage(3)
+
+
 @tegula.jit
 def wait_for(flag, value, HOW: tl.constexpr):
     if HOW == "atomic":

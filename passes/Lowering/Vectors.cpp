@@ -1,0 +1,75 @@
+//===- Vectors.cpp - What users learn of an access's vectors --------------===//
+
+#include "TileOps.h"
+#include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Dialect/Hw/HwInstructions.h"
+
+namespace tegula::lowering {
+
+static unsigned getPointeeBytes(tile::AccessOpInterface access) {
+  return getElementBytes(tile::getPointeeType(access.getPtr().getType()));
+}
+
+void reportNarrowing(tile::AccessOpInterface access, unsigned width,
+                     StringRef limit) {
+  if (width >= access.getVectorWidth().value_or(1))
+    return;
+  emitRemark(access.getLoc())
+      << (isa<hw::CopyOp>(access) ? "load" : access->getName().stripDialect())
+      << ": " << width * getPointeeBytes(access) << "-byte accesses along axis "
+      << *access.getVectorAxis() << ", limited by " << limit;
+}
+
+static bool isPromised(Operation *access) {
+  auto kernel = access->getParentOfType<func::FuncOp>();
+  auto locations = kernel->getAttrOfType<ArrayAttr>(kPromisedAttr);
+  return locations &&
+         llvm::is_contained(locations, LocationAttr(access->getLoc()));
+}
+
+void expectVectors(Lowering &b, tile::AccessOpInterface access,
+                   unsigned width) {
+  if (width == 1 || !isPromised(access))
+    return;
+  Layout layout = getLayout(access.getPtr());
+  uint32_t within = layout.getRegister(
+      layout.getShape().getIndex(*access.getVectorAxis(), width - 1));
+  SmallVector<Element> pointers = b.readElements(access.getPtr());
+  SmallVector<Value> masks = access.getMask()
+                                 ? b.read(access.getMask())
+                                 : SmallVector<Value>(pointers.size());
+  auto differs = [&](Value lhs, Value rhs) -> Value {
+    return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne, lhs, rhs);
+  };
+  auto add = [&](Value &flaws, Value flaw) {
+    flaws = flaws ? b.bitOr(flaws, flaw) : flaw;
+  };
+
+  Value isBroken;
+  for (unsigned first = 0; first < pointers.size(); ++first) {
+    if ((first & within) || !pointers[first].base)
+      continue;
+    Value flaws;
+    Element expected = pointers[first];
+    for (unsigned step = 1; step < width; ++step) {
+      unsigned reg = first | depositBits(step, within);
+      expected.offset += getPointeeBytes(access);
+      Element actual = pointers[reg];
+      // A hint that is false only under a false mask is harmless.
+      if (actual.base != expected.base || actual.offset != expected.offset)
+        add(flaws, b.both(masks[first], differs(b.materialize(actual),
+                                                b.materialize(expected))));
+      if (masks[reg] != masks[first])
+        add(flaws, differs(masks[reg], masks[first]));
+    }
+    if (flaws)
+      add(isBroken, b.both(b.isValid(layout, first), flaws));
+  }
+  if (isBroken)
+    hw::ExpectOp::create(
+        b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)),
+        "a false hint or assumption changes what this access touches: it "
+        "promised consecutive addresses under one mask");
+}
+
+} // namespace tegula::lowering
