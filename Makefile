@@ -4,11 +4,12 @@
 PYTHON ?= python3
 
 BIN := .venv/bin
+WHEEL_PIP := build/wheel-venv/bin/python -m pip --disable-pip-version-check
 CMAKE := cmake -S . -G Ninja $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR))
 SOURCES = $(shell find include dialects lib passes python tools test docs \
                        -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test bench lint format sanitize wheel clean packages
+.PHONY: build demo test bench lint format reference sanitize wheel clean packages
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -42,6 +43,11 @@ format: packages .venv/has-test
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
 
+# The dialect and pass reference, generated from TableGen.
+reference: build/build.ninja
+	ninja -C build tegula-reference
+	@ls build/docs/*.md
+
 # LLVM's archives are not instrumented, so they would not undo the poisoning that inlined
 # copies of their allocators do.
 sanitize: export ASAN_OPTIONS := allow_user_poisoning=0
@@ -53,15 +59,18 @@ sanitize: packages .venv/has-test
 	build-sanitize/bin/tegula-api-tests --gtest_brief=1
 	$(BIN)/lit --succinct --verbose build-sanitize/test/lit
 
-# libtegula does not depend on Python, so only the module is compiled again.
+# libtegula does not depend on Python, so only the module is compiled again. pip's own
+# isolation would move pybind11's headers each time, and defeat ccache.
 wheel: build/build.ninja
 	ninja -C build tegula
 	$(PYTHON) -m venv --clear build/wheel-venv
-	build/wheel-venv/bin/python -m pip wheel . --no-deps --wheel-dir dist \
+	$(WHEEL_PIP) install --quiet pybind11 scikit-build-core
+	$(WHEEL_PIP) wheel . --no-deps --wheel-dir dist --no-build-isolation --check-build-dependencies \
+	  --config-settings "build-dir=build/wheel/{wheel_tag}" \
 	  --config-settings "cmake.define.TEGULA_PREBUILT_LIBRARY=$(CURDIR)/build/lib/libtegula.so"
 
 clean:
-	rm -rf build build-sanitize dist python/tegula/*.so
+	rm -rf build build-sanitize build-wheel dist python/tegula/*.so
 
 packages:
 	@tools/install-packages.sh

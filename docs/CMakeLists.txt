@@ -14,7 +14,6 @@ endfunction()
 
 tegula_add_reference_page(tile-dialect.md Dialect/Tile/TileOps.td -gen-dialect-doc -dialect=tile)
 tegula_add_reference_page(hw-dialect.md Dialect/Hw/Hw.td -gen-dialect-doc -dialect=hw)
-tegula_add_reference_page(hw-instructions.md Dialect/Hw/HwInstructions.td -gen-op-doc)
 tegula_add_reference_page(passes.md Passes/Passes.td -gen-pass-doc)
 
 add_custom_target(tegula-reference ALL DEPENDS ${pages})

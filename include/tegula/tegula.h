@@ -196,6 +196,12 @@ typedef struct tegula_kernel_info {
 TEGULA_API const tegula_kernel_info *
 tegula_kernel_get_info(const tegula_kernel *kernel);
 
+/** What a launcher that calls the CUDA driver itself needs, as JSON: the
+ * symbol, and how to make the tensor maps that follow the parameters.
+ * docs/embedding.md lists the fields. */
+TEGULA_API const char *
+tegula_kernel_get_launch_json(const tegula_kernel *kernel);
+
 /** The text of a stage, the bytes of the cubin, or null if it was not kept. */
 TEGULA_API const char *tegula_kernel_get_stage(const tegula_kernel *kernel,
                                                tegula_stage stage,

@@ -2,6 +2,8 @@
 
 #include "Kernel.h"
 
+#include "llvm/Support/JSON.h"
+
 using namespace tegula;
 
 tegula_kernel::tegula_kernel(Compilation result)
@@ -59,6 +61,19 @@ void tegula_kernel_destroy(tegula_kernel *kernel) { delete kernel; }
 
 const tegula_kernel_info *tegula_kernel_get_info(const tegula_kernel *kernel) {
   return kernel ? &kernel->view : nullptr;
+}
+
+const char *tegula_kernel_get_launch_json(const tegula_kernel *kernel) {
+  if (!kernel)
+    return nullptr;
+  std::lock_guard lock(kernel->mutex);
+  if (kernel->launchJson.empty()) {
+    const KernelInfo &info = kernel->compilation.info;
+    llvm::json::Value json = toJSON(info);
+    (*json.getAsObject())["symbol"] = getPtxSymbol(info.name);
+    llvm::raw_string_ostream(kernel->launchJson) << json;
+  }
+  return kernel->launchJson.c_str();
 }
 
 static const char *expose(const std::string *bytes, size_t *size) {

@@ -47,6 +47,7 @@ struct tegula_kernel {
   /// Guards what is made on demand.
   mutable std::mutex mutex;
   mutable std::string serialized;
+  mutable std::string launchJson;
   mutable std::unique_ptr<tegula::sim::Executable> lateExecutable;
 };
 

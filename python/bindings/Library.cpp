@@ -124,6 +124,10 @@ static py::bytes serialize(const Kernel &kernel) {
   return {bytes, size};
 }
 
+static std::string getLaunchJson(const Kernel &kernel) {
+  return tegula_kernel_get_launch_json(kernel.handle.get());
+}
+
 static py::object getStage(const Kernel &kernel, int stage) {
   size_t size = 0;
   const char *bytes = tegula_kernel_get_stage(
@@ -243,6 +247,7 @@ void tegula::python::bindLibrary(py::module_ &module) {
 
   py::class_<Kernel>(module, "Kernel")
       .def("info", getInfo)
+      .def("launch_json", getLaunchJson)
       .def("stage", getStage)
       .def("serialize", serialize)
       .def("simulate", simulate)

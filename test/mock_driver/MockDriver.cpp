@@ -172,6 +172,11 @@ int cuDeviceGetCount(int *count) {
   return Success;
 }
 
+int cuDeviceGet(int *device, int ordinal) {
+  *device = ordinal;
+  return Success;
+}
+
 int cuDeviceGetName(char *name, int size, int device) {
   std::snprintf(name, size, "Mock GPU %d", device);
   return Success;
@@ -244,6 +249,10 @@ int cuModuleLoadDataEx(Module **module, const char *image, unsigned, int *,
   ++numModules;
   *module = new Module{currentDevice()};
   return Success;
+}
+
+int cuModuleLoadData(Module **module, const char *image) {
+  return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr);
 }
 
 int cuModuleUnload(Module *module) {

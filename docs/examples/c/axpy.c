@@ -94,7 +94,9 @@ int main(void) {
   }
 
   tegula_device_info gpu;
-  if (tegula_device_get_info(0, &gpu) == TEGULA_OK && *gpu.architecture)
+  bool has_gpu =
+      tegula_device_get_info(0, &gpu) == TEGULA_OK && *gpu.architecture;
+  if (has_gpu)
     run_on_gpu(gpu.architecture, 2, x, y);
   else
     run_in_simulator(2, x, y);
@@ -102,6 +104,7 @@ int main(void) {
   int wrong = 0;
   for (int i = 0; i < SIZE; ++i)
     wrong += y[i] != 2 * x[i] + 1;
-  printf("%d of %d results are wrong\n", wrong, SIZE);
+  printf("%d of %d results are wrong %s\n", wrong, SIZE,
+         has_gpu ? "on the GPU" : "in the simulator");
   return wrong ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -21,7 +21,7 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()
 
 
-def _in_wheels(name: str) -> str | None:
+def in_wheels(name: str) -> str | None:
     """Looks in NVIDIA's wheels for CUDA 13, then in those for CUDA 12."""
     for package in ("cu13", "cuda_nvcc"):
         for root in sys.path:
@@ -42,9 +42,9 @@ def _identity(path: str) -> str:
 @functools.cache
 def _find(ptxas: str | None, libdevice: str | None) -> Toolchain:
     if ptxas is None:
-        ptxas = _in_wheels("bin/ptxas") or _core.find_ptxas() or ""
+        ptxas = in_wheels("bin/ptxas") or _core.find_ptxas() or ""
     if libdevice is None:
-        libdevice = _in_wheels("nvvm/libdevice/libdevice.10.bc") or _core.find_libdevice() or ""
+        libdevice = in_wheels("nvvm/libdevice/libdevice.10.bc") or _core.find_libdevice() or ""
     key = digest(_core.build_hash(), _identity(ptxas), _identity(libdevice))
     return Toolchain(ptxas, libdevice, key)
 

@@ -1,0 +1,160 @@
+"""`python -m tegula compile`: compiles one kernel without running it."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .. import frontend
+from ..errors import TegulaError
+from ..runtime import CompiledKernel, JITFunction, KernelInterface, _devices, _settings, _toolchain
+from . import c_launcher, signature
+
+_STAGES = ("tile", "gpu", "thread", "llvm", "ptx", "cubin", "sass", "c")
+_SIGNATURE_HELP = (
+    "an entry for each parameter, in order or as NAME=ENTRY: a constexpr's value, or a type such "
+    "as *fp16, i32 or tensordesc<fp16[128,64]>. After a type, :16 promises divisibility by 16, :+ "
+    "a value that is not negative, and :1 the value 1"
+)
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser("compile", help="print a stage of a kernel, or write a C launcher for it")
+    parser.set_defaults(run=_run)
+    add = parser.add_argument
+    add("kernel", metavar="FILE:KERNEL", help="a Python file or module, and a jit function in it")
+    add("--signature", default="", help=_SIGNATURE_HELP)
+    add("--target", help="the GPU, such as sm_80; the default is TEGULA_TARGET, or else sm_90a")
+    add("--emit", choices=_STAGES, default="c", help="the default, c, writes NAME.h and NAME.c")
+    add("-o", "--output", type=Path, help="the file for a stage, or the folder for the C files")
+    add("--name", help="NAME, which also starts the C names; the default is the kernel's")
+    add("--num-warps", type=int, metavar="N")
+    add("--num-stages", type=int, metavar="N")
+    add("--maxnreg", type=int, metavar="N")
+    add("--no-fp-fusion", action="store_true", help="forbid fused multiply-add")
+    add("--debug", action="store_true", help="compile the assertions in")
+
+
+def _import(place: str) -> ModuleType:
+    path = Path(place)
+    if not path.is_file():
+        if all(part.isidentifier() for part in place.split(".")) and path.suffix != ".py":
+            try:
+                return importlib.import_module(place)
+            except ModuleNotFoundError as error:
+                if not f"{place}.".startswith(f"{error.name}."):
+                    raise
+        raise TegulaError(f"there is no file or module {place!r}")
+    # As for a script, its neighbours can be imported. Its `__main__` block does not run.
+    sys.path.insert(0, str(path.resolve().parent))
+    loader = SourceFileLoader("__tegula_input__", str(path.resolve()))
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec is not None
+    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _find_kernel(text: str) -> JITFunction[Any]:
+    place, _, name = text.rpartition(":")
+    if not place:
+        raise TegulaError(f"name the kernel as FILE:KERNEL, not {text!r}")
+    members = vars(_import(place))
+    kernel = members.get(name)
+    # The signature gives what `autotune` and `heuristics` would have.
+    while isinstance(kernel, KernelInterface) and not isinstance(kernel, JITFunction):
+        kernel = getattr(kernel, "fn", None)
+    if not isinstance(kernel, JITFunction):
+        known = [key for key, value in members.items() if isinstance(value, KernelInterface)]
+        raise TegulaError(
+            f"{place} has no tegula.jit function {name!r}. It has: {', '.join(known) or 'none'}"
+        )
+    return kernel
+
+
+def _cubin(compiled: CompiledKernel) -> bytes:
+    try:
+        return bytes(compiled.asm["cubin"])
+    except KeyError as error:
+        raise TegulaError(f"{error.args[0]}. The extra 'ptxas' installs one") from None
+
+
+def _disassemble(cubin: bytes) -> bytes:
+    beside_ptxas = os.path.dirname(_toolchain.find().ptxas)
+    tool = (
+        _toolchain.in_wheels("bin/nvdisasm")
+        or shutil.which("nvdisasm", path=beside_ptxas)
+        or shutil.which("nvdisasm")
+    )
+    if tool is None:
+        raise TegulaError("SASS needs nvdisasm, from the CUDA Toolkit or the extra 'sass'")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        result = subprocess.run([tool, "--print-code", file.name], capture_output=True)
+    if result.returncode:
+        raise TegulaError(f"{tool} failed: {result.stderr.decode(errors='replace').strip()}")
+    return result.stdout
+
+
+def _stage(compiled: CompiledKernel, name: str) -> bytes:
+    if name == "sass":
+        return _disassemble(_cubin(compiled))
+    return _cubin(compiled) if name == "cubin" else str(compiled.asm[name]).encode()
+
+
+def _write_c(
+    compiled: CompiledKernel, arguments: list[frontend.Argument], name: str, folder: Path
+) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise TegulaError(f"--name must be a C identifier, not {name!r}")
+    files = c_launcher.generate(name, compiled, arguments, _cubin(compiled))
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, text in files.items():
+        (folder / file).write_text(text)
+        print(folder / file)
+
+
+def _run(options: argparse.Namespace) -> None:
+    kernel = _find_kernel(options.kernel)
+    launch_options = {
+        "num_warps": options.num_warps,
+        "num_stages": options.num_stages,
+        "maxnreg": options.maxnreg,
+        "enable_fp_fusion": not options.no_fp_fusion,
+        "debug": options.debug or kernel.debug,
+    }
+    try:
+        arguments = signature.read(options.signature, kernel.source)
+    except ValueError as error:
+        raise TegulaError(f"--signature: {error}") from None
+    try:
+        target = options.target or _settings.target() or _settings.DEFAULT_TARGET
+        destination = _devices.destination_for(_settings.check_target(target, "--target"))
+        settings = kernel._signature.read_options(launch_options, destination.target)
+        translation = frontend.translate(kernel, arguments, settings)
+        compiled = CompiledKernel(translation, settings, destination)
+        if options.emit == "c":
+            _write_c(compiled, arguments, options.name or compiled.name, options.output or Path())
+        elif options.output:
+            options.output.write_bytes(_stage(compiled, options.emit))
+        elif options.emit == "cubin" and sys.stdout.isatty():
+            raise TegulaError("a cubin is not text: give --output")
+        else:
+            sys.stdout.buffer.write(_stage(compiled, options.emit))
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        pass
+    except (ValueError, OSError) as error:
+        raise TegulaError(str(error)) from None

@@ -1,0 +1,144 @@
+"""Reads `--signature`, which stands in for the arguments of a launch."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import re
+from typing import Any
+
+from .. import frontend
+
+# A quoted string, or any other single character.
+_TOKEN = re.compile(r"""'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*"|.""", re.DOTALL)
+_KEYWORD = re.compile(r"(\w+)\s*=\s*(.*)", re.DOTALL)
+_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(:nan)?")
+_FACTS = ("16", "1", "+")
+
+
+def _split(text: str) -> list[str]:
+    """Splits at the commas outside brackets and strings."""
+    entries, depth = [""], 0
+    for token in _TOKEN.findall(text):
+        depth += (token in ("(", "[")) - (token in (")", "]"))
+        if token == "," and depth == 0:
+            entries.append("")
+        else:
+            entries[-1] += token
+    return [entry.strip() for entry in (entries if entries[-1].strip() else entries[:-1])]
+
+
+def _constant(text: str, names: dict[str, Any]) -> Any:
+    """Reads a literal, a type such as `fp16`, or a dotted name from the kernel's module."""
+    if text.startswith("(") and text.endswith(")"):
+        return tuple(_constant(item, names) for item in _split(text[1:-1]))
+    first, *attributes = text.split(".")
+    for read in (
+        lambda: ast.literal_eval(text),
+        lambda: frontend.dtype_from_signature(text),
+        lambda: frontend.unwrap(functools.reduce(getattr, attributes, names[first])),
+    ):
+        try:
+            return read()  # type: ignore[no-untyped-call]
+        except (ValueError, SyntaxError, TypeError, KeyError, AttributeError):
+            continue
+    raise ValueError(f"{text!r} is not a Python literal, a type, or a name in the kernel's module")
+
+
+def _scalar(text: str, parameter: frontend.Parameter) -> frontend.Scalar:
+    name, *facts = (part.strip() for part in text.split(":"))
+    try:
+        dtype = frontend.dtype_from_signature(name)
+    except ValueError:
+        raise ValueError(
+            f"it is not a constexpr, so it takes a type such as *fp16 or i32, not {name!r}"
+        ) from None
+    if isinstance(dtype, frontend.pointer_type):
+        dtype = frontend.pointer_type(dtype.element_ty, const=dtype.const or parameter.is_const)
+    elif dtype.is_void() or dtype.is_fp8():
+        raise ValueError(f"an argument cannot be a scalar of {name}")
+    fixed = parameter.dtype
+    if fixed is not None and fixed.signature.replace("*k", "*") != name.replace("*k", "*"):
+        raise ValueError(f"its annotation fixes the type {fixed.signature}, not {name}")
+
+    is_integer = dtype.is_int() and not dtype.is_bool()
+    allowed = _FACTS if is_integer else ("16",) if dtype.is_ptr() else ()
+    for fact in facts:
+        if fact not in allowed:
+            choices = " or ".join(f":{each}" for each in allowed) or "no suffix"
+            raise ValueError(f"{name} takes {choices}, not :{fact}")
+    if "16" in facts and "1" in facts:
+        raise ValueError("1 is not divisible by 16")
+    return frontend.Scalar(
+        dtype,
+        divisible="16" in facts,
+        nonnegative="+" in facts or "1" in facts,
+        equals_one="1" in facts,
+    )
+
+
+def _descriptor(text: str) -> frontend.Descriptor:
+    if not (match := _DESCRIPTOR.fullmatch(text)):
+        raise ValueError(f"a descriptor is written like tensordesc<fp16[128, 64]>, not {text!r}")
+    element = frontend.dtype_from_signature(match[1])
+    block_shape = tuple(map(int, _split(match[2])))
+    if not 1 <= len(block_shape) <= 5 or 0 in block_shape:
+        raise ValueError("a descriptor's block has 1 to 5 positive extents")
+    if match[3] and not element.is_floating():
+        raise ValueError(f"padding with NaN needs a float type, not {match[1]}")
+    return frontend.Descriptor(element, block_shape, "nan" if match[3] else "zero")
+
+
+def _run_time(text: str, parameter: frontend.Parameter) -> frontend.Argument:
+    if text == "None":
+        return frontend.Constant(None)
+    if text.startswith("(") and text.endswith(")"):
+        return frontend.Aggregate(tuple(_run_time(item, parameter) for item in _split(text[1:-1])))
+    return _descriptor(text) if text.startswith("tensordesc") else _scalar(text, parameter)
+
+
+def _argument(
+    text: str | None, parameter: frontend.Parameter, names: dict[str, Any]
+) -> frontend.Argument:
+    if text is not None:
+        if parameter.is_constexpr:
+            return frontend.Constant(_constant(text, names))
+        return _run_time(text, parameter)
+    if parameter.is_constexpr or parameter.default is None:
+        return frontend.Constant(frontend.unwrap(parameter.default))
+    raise ValueError("it is not a constexpr, so it needs a type in spite of its default")
+
+
+def read(text: str, source: frontend.KernelSource) -> list[frontend.Argument]:
+    """Returns an argument for each of the kernel's parameters, or raises ValueError."""
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    if any(parameter.kind in variadic for parameter in source.parameters):
+        raise ValueError(f"{source.name}() has *args or **kwargs, so it cannot be launched")
+
+    positional: list[str] = []
+    named: dict[str, str] = {}
+    for entry in _split(text):
+        if match := _KEYWORD.fullmatch(entry):
+            if match[1] in named:
+                raise ValueError(f"'{match[1]}' is given twice")
+            named[match[1]] = match[2]
+        elif named:
+            raise ValueError(f"{entry!r} follows a named entry, so it needs a name too")
+        else:
+            positional.append(entry)
+    try:
+        given = source.signature.bind(*positional, **named).arguments
+    except TypeError as error:
+        names = ", ".join(parameter.name for parameter in source.parameters)
+        raise ValueError(f"{error}, for {source.name}({names})") from None
+
+    arguments = []
+    for parameter in source.parameters:
+        try:
+            arguments.append(
+                _argument(given.get(parameter.name), parameter, source.function.__globals__)
+            )
+        except ValueError as error:
+            raise ValueError(f"parameter '{parameter.name}': {error}") from None
+    return arguments

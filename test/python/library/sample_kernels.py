@@ -1,0 +1,44 @@
+"""Input for `python -m tegula compile`."""
+
+import tegula
+import tegula.language as tl
+
+
+@tegula.jit
+def double(x):
+    return 2 * x
+
+
+@tegula.heuristics({"BLOCK": lambda arguments: 128})
+@tegula.jit
+def scale(x, n, stride, factor, BLOCK: tl.constexpr, bias=None, TYPE: tl.constexpr = tl.float32):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + i * stride, mask=i < n).to(TYPE) * factor
+    tl.store(x + i * stride, values if bias is None else values + tl.load(bias), mask=i < n)
+
+
+@tegula.jit
+def constants(count: tl.int64, FIRST: tl.constexpr, SECOND: tl.constexpr):
+    tl.static_print(repr(FIRST), repr(SECOND))
+
+
+@tegula.jit
+def copy(source, pair):
+    """`pair` is a descriptor and a row."""
+    pair[0].store([pair[1], 0], source.load([pair[1], 0]))
+
+
+@tegula.jit
+def WARP_SZ(int, NULL, größe, gr_e, arguments, map0):
+    """Each name means something to C, to PTX or to the launcher, or is like another in ASCII."""
+    tl.store(int, NULL + größe + gr_e + arguments + map0)
+
+
+@tegula.jit
+def nothing():
+    pass
+
+
+@tegula.jit
+def mistaken(x):
+    tl.store(x, undefined)  # noqa: F821
