@@ -194,7 +194,7 @@ TEST(ExchangeTest, TransposesAndEpiloguesHaveNoConflicts) {
         Layout rows = Layout::getBlocked(shape, warps, 1, width);
         Layout columns = Layout::getBlocked(shape, warps, 0, width);
         Layout acc = getAccumulatorLayout(DotEngine::Wgmma, shape, warps, true);
-        for (auto [from, to] :
+        for (const auto &[from, to] :
              {std::pair(rows, columns), std::pair(acc, rows),
               std::pair(acc, columns), std::pair(rows, acc)}) {
           Exchange exchange = Exchange::plan(from, to, bytes, true);

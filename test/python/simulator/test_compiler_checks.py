@@ -313,3 +313,35 @@ def test_the_compilers_own_code_needs_what_it_has(target, removed, fault):
     assert (out == 256).all()
     with pytest.raises(Failure, match=fault):
         run("\n".join(line for line in text.splitlines() if removed not in line), *arguments)
+
+
+@tegula.jit
+def _specialized_product(a, out, depth):
+    rows = tl.make_tensor_descriptor(a, [64, depth], [depth, 1], [64, 32])
+    total = tl.zeros((64, 64), tl.float32)
+    for k in tl.range(0, depth, 32, num_stages=2, warp_specialize=True):
+        tile = rows.load([0, k])
+        total = tl.dot(tile, tile.T, total)
+    tl.make_tensor_descriptor(out, [64, 64], [64, 1], [64, 64]).store([0, 0], total)
+
+
+@pytest.mark.parametrize(
+    ("removed", "fault"),
+    [
+        ("nvvm.barrier", "uninitialized: .*mbarrier wait"),
+        ("hw.mbarrier_wait", "uninitialized: .*wgmma"),
+        ("hw.mbarrier_arrive", "deadlock"),
+        ('"hw.wgmma_wait"()', "missing-wait"),
+        ("nvvm.fence.proxy", "missing-proxy-fence"),
+        ("nvvm.bar.warp.sync", "shared-race|missing-proxy-fence|uninitialized"),
+        ("nvvm.cp.async.bulk.wait_group", "missing-wait"),
+    ],
+)
+def test_producer_warps_and_tma_need_what_they_have(removed, fault):
+    a, out = aligned(np.ones((64, 256), np.float16)), aligned(np.zeros((64, 64), np.float32))
+    arguments = (a, out, np.int32(256))
+    text = _specialized_product.warmup(a, out, 256, grid=(1,), target="sm_90a").asm["thread"]
+    run(text, *arguments)
+    assert (out == 256).all()
+    with pytest.raises(Failure, match=fault):
+        run("\n".join(line for line in text.splitlines() if removed not in line), *arguments)
