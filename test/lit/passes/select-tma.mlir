@@ -29,7 +29,7 @@ module attributes {tile.target = "sm_90a"} {
   func.func @unknown_at_launch(%p: !ptr, %one: i64) {
     %id = tile.program_id 0
     %d = tile.make_descriptor %p shape [%id] strides [%one] : !ptr -> !rows
-    // expected-remark @+1 {{load does not use TMA: its descriptor is not made of sums and products}}
+    // expected-remark @+1 {{load does not use TMA: the launch cannot compute its descriptor}}
     %x = tile.descriptor_load %d[%id] : !rows -> !row
     return
   }
