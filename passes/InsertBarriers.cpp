@@ -17,6 +17,8 @@ static void insertProxyFence(Operation *op) {
   auto wait = dyn_cast<hw::RingWaitOp>(op);
   if (wait ? wait.getRingOp().getBulk() : !isa<hw::StageOp>(op))
     return;
+  if (wait && getenv("X_NOFENCE"))
+    return; // EXPERIMENT
   bool isReadAsync = false;
   for (Value buffer : op->getResults())
     hw::forEachUser(buffer, [&](Operation *user) {
@@ -108,6 +110,19 @@ void BarrierInserter::visitRegions(Operation *op, PendingAccesses &pending) {
     }
     pending = merged;
     return;
+  }
+
+  // What precedes a loop needs one barrier, not one in every iteration.
+  WalkResult search = op->walk([&](Operation *inner) {
+    for (const SharedAccess &access : getSharedAccesses(inner))
+      if (pending.conflictsWith(access))
+        return WalkResult::interrupt();
+    return WalkResult::advance();
+  });
+  if (search.wasInterrupted() && !op->getParentOfType<LoopLikeOpInterface>()) {
+    OpBuilder b(op);
+    hw::BarrierOp::create(b, op->getLoc());
+    pending = {};
   }
 
   // A loop may be left before its first region or after any.
