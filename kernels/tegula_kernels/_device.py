@@ -14,13 +14,17 @@ class Card(NamedTuple):
 
 
 # The simulator has few multiprocessors, so that persistent loops repeat on small inputs too.
-SIMULATED = {"sm_90a": Card(3, 227 * 1024), "sm_80": Card(3, 163 * 1024)}
+SIMULATED = {
+    "sm_90a": Card(3, 227 * 1024),
+    "sm_80": Card(3, 163 * 1024),
+    "sm_86": Card(3, 99 * 1024),  # No supported card has less, so it stands for all others.
+}
 
 
 def card_of(tensor: torch.Tensor) -> Card:
     if tensor.is_cuda:
         return _gpu(tensor.get_device())
-    return SIMULATED.get(os.environ.get("TEGULA_TARGET") or "sm_90a", SIMULATED["sm_80"])
+    return SIMULATED.get(os.environ.get("TEGULA_TARGET") or "sm_90a", SIMULATED["sm_86"])
 
 
 @functools.cache

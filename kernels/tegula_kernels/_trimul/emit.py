@@ -16,6 +16,7 @@ from .tiles import (
     load_chunks,
     load_pair,
     load_planes,
+    load_vector,
     locate,
     normalize,
     pair_descriptor,
@@ -51,6 +52,8 @@ def emit_kernel(
     out = pair_descriptor(out_ptr, lines, length, C, TILE, CHUNK)
     value_weight = weight_descriptor(value_weight_ptr, C, H, CHUNK)
     gate_weight = weight_descriptor(gate_weight_ptr, C, C, CHUNK)
+    z_gamma, z_beta = load_vector(norm_in_weight_ptr, C), load_vector(norm_in_bias_ptr, C)
+    t_gamma, t_beta = load_vector(norm_out_weight_ptr, H), load_vector(norm_out_bias_ptr, H)
     if CHUNK_STAGES is None:
         value_chunks = load_chunks(value_weight, C, CHUNK)
         gate_chunks = load_chunks(gate_weight, C, CHUNK)
@@ -61,9 +64,9 @@ def emit_kernel(
     ):  # fmt: skip
         line, j = locate(tile, length, TILE)
         t = load_planes(planes, line, j, 0)
-        y, _, _ = normalize(t, norm_out_weight_ptr, norm_out_bias_ptr, eps, planes.dtype)
+        y, _, _ = normalize(t, t_gamma, t_beta, eps, planes.dtype)
         z = load_pair(pair, line, j, 0)
-        x, _, _ = normalize(z, norm_in_weight_ptr, norm_in_bias_ptr, eps, planes.dtype)
+        x, _, _ = normalize(z, z_gamma, z_beta, eps, planes.dtype)
         if CHUNK_STAGES is None:
             for first in tl.static_range(0, C, CHUNK):
                 value, gate = value_and_gate(
@@ -116,6 +119,8 @@ def emit_backward_kernel(
     d_logit = planes_descriptor(d_logit_ptr, lines, pitch, C, TILE, CHUNK)
     value_weight = weight_descriptor(value_weight_ptr, C, H, CHUNK)
     gate_weight = weight_descriptor(gate_weight_ptr, C, C, CHUNK)
+    z_gamma, z_beta = load_vector(norm_in_weight_ptr, C), load_vector(norm_in_bias_ptr, C)
+    t_gamma, t_beta = load_vector(norm_out_weight_ptr, H), load_vector(norm_out_bias_ptr, H)
 
     for tile in tl.range(
         tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
@@ -123,10 +128,10 @@ def emit_backward_kernel(
     ):  # fmt: skip
         line, j = locate(tile, length, TILE)
         t = load_planes(planes, line, j, 0)
-        y, t_mean, t_rstd = normalize(t, norm_out_weight_ptr, norm_out_bias_ptr, eps, planes.dtype)
+        y, t_mean, t_rstd = normalize(t, t_gamma, t_beta, eps, planes.dtype)
         _store_statistics(t_mean_ptr, t_deviation_ptr, line, j, pitch, t_mean, t_rstd)
         z = load_pair(pair, line, j, 0)
-        x, z_mean, z_rstd = normalize(z, norm_in_weight_ptr, norm_in_bias_ptr, eps, planes.dtype)
+        x, z_mean, z_rstd = normalize(z, z_gamma, z_beta, eps, planes.dtype)
         _store_statistics(z_mean_ptr, z_deviation_ptr, line, j, pitch, z_mean, z_rstd)
         for first in tl.range(0, C, CHUNK, num_stages=CHUNK_STAGES):
             value, gate = value_and_gate(

@@ -31,12 +31,11 @@ from .operands import Linear, Norm
 from .tiles import (
     load_pair,
     load_planes,
+    load_vector,
     locate,
     pair_descriptor,
     planes_descriptor,
     read_pair,
-    slice_width,
-    sliced_affine,
     store_pair,
     store_planes,
     weight_descriptor,
@@ -86,7 +85,8 @@ def _through_norm(e, x, mean, deviation):
 
 @tegula.jit
 def _add_pair(tile, ptr, line, j, length):
-    SLICE: tl.constexpr = slice_width(tile.shape, 32)
+    """Adds by slices, to save registers, where each warp holds whole rows and slicing is free."""
+    SLICE: tl.constexpr = 32 if tile.shape[0] == 128 else tile.shape[1]
     slices = ()
     for first in tl.static_range(0, tile.shape[1], SLICE):
         part = tile[:, first : first + SLICE]
@@ -105,6 +105,7 @@ def input_gradient_kernel(
     """x feeds one layer of the last stage, OUT wide, and perhaps both of the first, IN wide."""
     x = _descriptor(x_ptr, lines, length, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
     d_x = _descriptor(d_x_ptr, lines, length, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
+    gamma = load_vector(gamma_ptr, WIDTH)
 
     for tile in tl.range(
         tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
@@ -123,7 +124,8 @@ def input_gradient_kernel(
             e = _add_layer(e, d_out_ptr, out_weight_ptr, *at, OUT, OUT_CHUNK, PRECISION)
             e = _add_layer(e, d_value_ptr, value_weight_ptr, *at, IN, IN_CHUNK, PRECISION)
             e = _add_layer(e, d_gate_ptr, gate_weight_ptr, *at, IN, IN_CHUNK, PRECISION)
-        e = sliced_affine(e, gamma_ptr, None)
+        if gamma is not None:
+            e *= gamma
         gradient = _through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
         if addend_ptr is not None:
             gradient = _add_pair(gradient, addend_ptr, line, j, length)

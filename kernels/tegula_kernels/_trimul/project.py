@@ -12,6 +12,7 @@ from .tiles import (
     load_chunks,
     load_pair,
     load_planes,
+    load_vector,
     locate,
     normalize,
     pair_descriptor,
@@ -44,6 +45,7 @@ def project_kernel(
     planes = planes_descriptor(planes_ptr, lines, pitch, OUTPUTS, TILE, CHUNK)
     value_weight = weight_descriptor(value_weight_ptr, OUTPUTS, C, CHUNK)
     gate_weight = weight_descriptor(gate_weight_ptr, OUTPUTS, C, CHUNK)
+    gamma, beta = load_vector(norm_weight_ptr, C), load_vector(norm_bias_ptr, C)
     if CHUNK_STAGES is None:
         value_chunks = load_chunks(value_weight, OUTPUTS, CHUNK)
         gate_chunks = load_chunks(gate_weight, OUTPUTS, CHUNK)
@@ -55,7 +57,7 @@ def project_kernel(
         line, j = locate(tile, length, TILE)
         mask = _load_mask(mask_ptr, line, j, length, TILE)
         z = load_pair(pair, line, j, 0)
-        x, _, _ = normalize(z, norm_weight_ptr, norm_bias_ptr, eps, planes.dtype)
+        x, _, _ = normalize(z, gamma, beta, eps, planes.dtype)
         if CHUNK_STAGES is None:
             for first in tl.static_range(0, OUTPUTS, CHUNK):
                 value, gate = value_and_gate(
@@ -86,6 +88,7 @@ def project_backward_kernel(
     d_logit = planes_descriptor(d_logit_ptr, lines, pitch, OUTPUTS, TILE, CHUNK)
     value_weight = weight_descriptor(value_weight_ptr, OUTPUTS, C, CHUNK)
     gate_weight = weight_descriptor(gate_weight_ptr, OUTPUTS, C, CHUNK)
+    gamma, beta = load_vector(norm_weight_ptr, C), load_vector(norm_bias_ptr, C)
 
     for tile in tl.range(
         tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
@@ -94,7 +97,7 @@ def project_backward_kernel(
         line, j = locate(tile, length, TILE)
         mask = _load_mask(mask_ptr, line, j, length, TILE)
         z = load_pair(pair, line, j, 0)
-        x, _, rstd = normalize(z, norm_weight_ptr, norm_bias_ptr, eps, d_planes.dtype)
+        x, _, rstd = normalize(z, gamma, beta, eps, d_planes.dtype)
         scale = mask * rstd[:, None]
         d_mask = tl.zeros([TILE], tl.float32)
         for first in tl.range(0, OUTPUTS, CHUNK, num_stages=CHUNK_STAGES):

@@ -8,7 +8,7 @@ Descriptors read zeros outside their tensor and clip what they write, so edges n
 import tegula
 import tegula.language as tl
 
-from .._norm import affine, shift_columns, standardize
+from .._norm import shift_columns, standardize
 
 
 @tegula.jit
@@ -86,28 +86,21 @@ def load_chunks(weight, OUTPUTS: tl.constexpr, CHUNK: tl.constexpr):
     return chunks
 
 
-@tegula.constexpr_function
-def slice_width(shape, wanted):
-    """Slicing columns is free only in the largest tile, where each warp holds whole rows."""
-    return wanted if shape[0] == 128 else shape[1]
+@tegula.jit
+def load_vector(ptr, WIDTH: tl.constexpr):
+    """Loads a norm's weight or bias as a row. Ahead of a loop, this keeps it in shared memory."""
+    return None if ptr is None else tl.load(ptr + tl.arange(0, WIDTH)).to(tl.float32)[None, :]
 
 
 @tegula.jit
-def sliced_affine(tile, weight_ptr, bias_ptr):
-    """Works by slices, as a whole weight and bias would take as many registers as the tile."""
-    SLICE: tl.constexpr = slice_width(tile.shape, 64)
-    slices = ()
-    for first in tl.static_range(0, tile.shape[1], SLICE):
-        part = tile[:, first : first + SLICE]
-        slices += (affine(part, weight_ptr, bias_ptr, first + tl.arange(0, part.shape[1])),)
-    return tl.cat(slices, dim=1)
-
-
-@tegula.jit
-def normalize(tile, weight_ptr, bias_ptr, eps, DTYPE: tl.constexpr):
+def normalize(tile, weight, bias, eps, DTYPE: tl.constexpr):
     """Returns a tile's LayerNorm as a dot operand, its means and its inverse deviations."""
     normal, mean, rstd = standardize(tile, eps)
-    return sliced_affine(normal, weight_ptr, bias_ptr).to(DTYPE), mean, rstd
+    if weight is not None:
+        normal *= weight
+    if bias is not None:
+        normal += bias
+    return normal.to(DTYPE), mean, rstd
 
 
 @tegula.jit
