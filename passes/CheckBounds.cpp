@@ -1,6 +1,7 @@
 //===- CheckBounds.cpp - Assert that accesses stay inside their tensors ---===//
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Provenance.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
@@ -86,16 +87,57 @@ static Value confine(ImplicitLocOpBuilder &b, Op access, Value inside) {
   return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, mask, confined);
 }
 
-static void check(Operation *access, ArrayRef<Storage> storages) {
-  ImplicitLocOpBuilder b(access->getLoc(), access);
-  Value inside = isInside(b, access->getOperand(0), storages);
-  Value holds = llvm::TypeSwitch<Operation *, Value>(access)
-                    .Case<tile::LoadOp, tile::StoreOp, tile::AtomicRMWOp>(
-                        [&](auto masked) { return confine(b, masked, inside); })
-                    .Default([&](Operation *) { return inside; });
-  StringRef kind = isa<tile::LoadOp, tile::StoreOp>(access)
-                       ? access->getName().stripDialect()
-                       : "atomic";
+/// Whether TMA, which clips a block to its descriptor's shape, stays inside.
+/// Strides are positive, so two corners decide.
+static Value isBlockInside(ImplicitLocOpBuilder &b, Value described,
+                           ValueRange offsets, ArrayRef<Storage> storages) {
+  auto descriptor = described.getDefiningOp<tile::MakeDescriptorOp>();
+  auto integer = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(b, value, 64);
+  };
+  auto widen = [&](Value value) -> Value {
+    return arith::ExtSIOp::create(b, b.getI64Type(), value);
+  };
+  Value first = descriptor.getBase(), last = first;
+  Value isEmpty = arith::ConstantIntOp::create(b, 0, 1);
+  for (auto [offset, extent, stride, block] :
+       llvm::zip_equal(offsets, descriptor.getShape(), descriptor.getStrides(),
+                       descriptor.getType().getBlock().getShape())) {
+    Value start = widen(offset);
+    Value low = arith::MaxSIOp::create(b, start, integer(0));
+    Value blockEnd = arith::AddIOp::create(b, start, integer(block));
+    Value end = arith::MinSIOp::create(b, blockEnd, widen(extent));
+    Value high = arith::SubIOp::create(b, end, integer(1));
+    isEmpty = arith::OrIOp::create(
+        b, isEmpty,
+        arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, low, high));
+    first =
+        tile::AddPtrOp::create(b, first, arith::MulIOp::create(b, low, stride));
+    last =
+        tile::AddPtrOp::create(b, last, arith::MulIOp::create(b, high, stride));
+  }
+  Value hasFirst = isInside(b, first, storages);
+  Value hasLast = isInside(b, last, storages);
+  return arith::OrIOp::create(b, isEmpty,
+                              arith::AndIOp::create(b, hasFirst, hasLast));
+}
+
+static void check(const GlobalAccess &access, ArrayRef<Storage> storages) {
+  ImplicitLocOpBuilder b(access.op->getLoc(), access.op);
+  Value holds =
+      llvm::TypeSwitch<Operation *, Value>(access.op)
+          .Case<tile::LoadOp, tile::StoreOp, tile::AtomicRMWOp>([&](auto op) {
+            return confine(b, op, isInside(b, access.address, storages));
+          })
+          .Case<tile::DescriptorLoadOp, tile::DescriptorStoreOp>([&](auto op) {
+            return isBlockInside(b, access.address, op.getOffsets(), storages);
+          })
+          .Default([&](Operation *) {
+            return isInside(b, access.address, storages);
+          });
+  StringRef kind = access.writes ? "store" : "load";
+  if (isa<tile::AtomicRMWOp, tile::AtomicCASOp>(access.op))
+    kind = "atomic";
   auto names = llvm::map_to_vector(storages, [](const Storage &storage) {
     return "'" + storage.name + "'";
   });
@@ -113,12 +155,12 @@ struct CheckBounds : impl::CheckBoundsBase<CheckBounds> {
     Provenance provenance(kernel);
     SmallVector<Storage> storages = addStorages(kernel);
     kernel.walk([&](Operation *op) {
-      if (!isa<tile::AccessOpInterface, tile::AtomicCASOp>(op) ||
-          !provenance.isTraced(op->getOperand(0)))
+      std::optional<GlobalAccess> access = getGlobalAccess(op);
+      if (!access || !provenance.isTraced(access->address))
         return;
-      llvm::SmallBitVector sources =
-          provenance.getParameters(op->getOperand(0));
-      check(op, llvm::map_to_vector(sources.set_bits(), [&](unsigned index) {
+      llvm::SmallBitVector sources = provenance.getParameters(access->address);
+      check(*access,
+            llvm::map_to_vector(sources.set_bits(), [&](unsigned index) {
               return storages[index];
             }));
     });

@@ -70,8 +70,6 @@ static bool commutes(tile::DescriptorStoreOp store, Operation *other) {
 static StringRef findObstacle(const GlobalAccess &access,
                               tile::MakeDescriptorOp descriptor,
                               const MemoryOrder &order) {
-  if (tile::isDebug(access.op))
-    return "debug mode checks each address";
   bool hasSpareRank =
       descriptor &&
       descriptor.getShape().size() + kRebaseRank <= kMaxTensorRank;

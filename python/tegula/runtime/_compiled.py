@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _core, frontend
@@ -72,9 +72,16 @@ class CompiledKernel:
     of the simulated target, and are made when first asked for.
     """
 
+    __iter__ = None  # Else `__getitem__` would make it an endless sequence.
+
     def __init__(
-        self, translation: frontend.Translation, options: frontend.Options, destination: Destination
+        self,
+        fn: Any,
+        translation: frontend.Translation,
+        options: frontend.Options,
+        destination: Destination,
     ) -> None:
+        self._fn = fn
         self.name = translation.name
         self._translation = translation
         self._options = options
@@ -86,6 +93,21 @@ class CompiledKernel:
 
     def __repr__(self) -> str:
         return f"<CompiledKernel {self.name} for {self._destination.architecture}>"
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        """Launches its jit function with this kernel's options, given all of the arguments.
+
+        Arguments that this binary was not specialized for get another, as in any launch.
+        """
+        options = self._options._asdict()
+        del options["target"]
+
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            # All by name, since a parameter may also be an option, such as `num_stages`.
+            named = self._fn.signature.bind_partial(*args, **kwargs).arguments
+            return self._fn[grid](**(options | named))
+
+        return launch
 
     @functools.cached_property
     def hash(self) -> str:

@@ -72,7 +72,7 @@ class Variants:
                 reason = reason or self._difference(key, inputs)
                 _diagnostics.log(f"compiling {fn.source.name} for {options.target}: {reason}")
             translation = frontend.translate(fn, arguments, options)
-            kernel = CompiledKernel(translation, options, destination)
+            kernel = CompiledKernel(fn, translation, options, destination)
             self._variants[key] = _Variant(kernel, inputs)
             if not tuning:
                 self._count_values(fn.source.name, key, inputs)

@@ -35,6 +35,20 @@ def test_warmup_compiles_for_a_gpu_that_is_not_there(architecture):
     assert kernel.n_spills == 0
 
 
+def test_a_compiled_kernel_launches_with_its_options(device):
+    @tegula.jit
+    def fill(out, n, num_stages: tl.constexpr, BLOCK: tl.constexpr):
+        i = tl.arange(0, BLOCK)
+        tl.store(out + i, num_stages, mask=i < n)
+
+    out = torch.zeros(64, device=device)
+    compiled = fill.warmup(out, 48, BLOCK=64, num_stages=2, num_warps=1, grid=(1,))
+    assert compiled[(1, 1, 1)](out, 32, 2, 64) is compiled
+    assert out.sum() == 64
+    other = compiled[(1,)](out, 33, 2, 64)
+    assert (out.sum(), other.metadata.num_warps) == (66, 1)
+
+
 @needs_ptxas
 def test_a_launch_returns_the_kernel_that_warmup_compiled(device, target):
     kernel = tegula.jit(copy)

@@ -124,15 +124,20 @@ def test_a_pipelined_load_does_not_run_ahead_of_its_check(like_a_gpu):
 
 def test_a_descriptor_that_is_larger_than_its_tensor(like_a_gpu):
     @tegula.jit
-    def copy(source, out, rows):
+    def copy(source, out, rows, start):
         target = tl.make_tensor_descriptor(out, [rows, 16], [16, 1], [32, 16])
-        target.store([0, 0], source.load([0, 0]))
+        target.store([0, 0], source.load([start, 0]))
 
     (x, _), (out, _) = (fenced(np.full((20, 16), value, np.float32)) for value in (1, 0))
     source = TensorDescriptor.from_tensor(x, [32, 16])
-    copy[(1,)](source, out, 20)
+    compiled = copy[(1,)](source, out, 20, 0)
     assert out.all()
-    assert "store through 'out'" in report(copy[(1,)], source, out, 21)[0]
+    assert ("load uses TMA" in compiled.explain()) == (compiled.metadata.target == "sm_90a")
+    assert "store through 'out'" in report(copy[(1,)], source, out, 21, 0)[0]
+    source.shape = [21, 16]
+    for start in (-12, -40, 21):  # The block ends in time, or is empty.
+        copy[(1,)](source, out, 20, start)
+    assert "load through 'source'" in report(copy[(1,)], source, out, 20, -11)[0]
 
 
 def test_the_simulator_keeps_its_own_report():
