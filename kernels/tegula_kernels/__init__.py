@@ -1,5 +1,7 @@
 """TriMul and LayerNorm for PyTorch, written in tegula's tile language."""
 
+from . import layers
+from ._accelerate import accelerate
 from ._layer_norm import LayerNorm, layer_norm
 from ._trimul.api import (
     triangle_multiplicative_update,
@@ -10,7 +12,9 @@ from ._trimul.module import TriangleMultiplicativeUpdate
 __all__ = [
     "LayerNorm",
     "TriangleMultiplicativeUpdate",
+    "accelerate",
     "layer_norm",
+    "layers",
     "triangle_multiplicative_update",
     "triangle_multiplicative_update_with_residual",
 ]
