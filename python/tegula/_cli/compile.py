@@ -145,7 +145,7 @@ def _run(options: argparse.Namespace) -> None:
         destination = _devices.destination_for(_settings.check_target(target, "--target"))
         settings = kernel._signature.read_options(launch_options, destination.target)
         translation = frontend.translate(kernel, arguments, settings)
-        compiled = CompiledKernel(translation, settings, destination)
+        compiled = CompiledKernel(kernel, translation, settings, destination)
         if options.emit == "c":
             _write_c(compiled, arguments, options.name or compiled.name, options.output or Path())
         elif options.output:
