@@ -15,18 +15,19 @@ def device_ms(function: Callable[[], object]) -> float:
     return float(do_bench(function, warmup=10, rep=40, return_mode="median"))
 
 
-def wall_ms(function: Callable[[], object], calls: int = 40) -> float:
+def wall_ms(function: Callable[[], object], calls: int = 40, repeats: int = 5) -> float:
     """Calls back to back: event timing would hide the host's share behind its cache flush."""
+    synchronize = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
 
     def batch() -> float:
-        torch.cuda.synchronize()
+        synchronize()
         start = time.perf_counter()
         for _ in range(calls):
             function()
-        torch.cuda.synchronize()
+        synchronize()
         return (time.perf_counter() - start) / calls * 1e3
 
-    return statistics.median(batch() for _ in range(5))
+    return statistics.median(batch() for _ in range(repeats))
 
 
 class Ceilings(NamedTuple):

@@ -1,6 +1,7 @@
 """Argument checks. Each error names the argument, and is raised before any launch."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,31 +17,19 @@ def check_input(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} must be on a CUDA device or the CPU, but is on {tensor.device}")
 
 
-def checked(
+def check(
     name: str,
-    tensor: Tensor,
+    tensor: Tensor | None,
     shape: Sequence[int],
     dtypes: Collection[torch.dtype],
     device: torch.device,
-) -> Tensor:
-    """Returns `tensor` in the dense form that kernels take, if it is what the caller needs."""
+) -> None:
     if not isinstance(tensor, Tensor) or tensor.dtype not in dtypes:
         raise _type_error(name, tensor, dtypes)
     if tensor.shape != shape:
         raise ValueError(f"{name} must have shape {list(shape)}, but has {list(tensor.shape)}")
     if tensor.device != device:
         raise ValueError(f"{name} must be on {device} like the input, but is on {tensor.device}")
-    return dense(tensor)
-
-
-def checked_or_none(
-    name: str,
-    tensor: Tensor | None,
-    shape: Sequence[int],
-    dtypes: Collection[torch.dtype],
-    device: torch.device,
-) -> Tensor | None:
-    return None if tensor is None else checked(name, tensor, shape, dtypes, device)
 
 
 def checked_eps(eps: float) -> float:
@@ -52,11 +41,17 @@ def checked_eps(eps: float) -> float:
     return max(float(eps), 1e-36)
 
 
+def is_dense(tensor: Tensor) -> bool:
+    """Descriptors need tensors that are contiguous and aligned to 16 bytes."""
+    return tensor.is_contiguous() and tensor.data_ptr() % 16 == 0
+
+
 def dense(tensor: Tensor) -> Tensor:
-    """Copies `tensor` unless it is contiguous and aligned to 16 bytes, as descriptors require."""
-    if tensor.is_contiguous() and tensor.data_ptr() % 16 == 0:
-        return tensor
-    return tensor.clone(memory_format=torch.contiguous_format)
+    return tensor if is_dense(tensor) else tensor.clone(memory_format=torch.contiguous_format)
+
+
+def all_dense(tensors: Iterable[Tensor | None]) -> list[Any]:
+    return [t if t is None or is_dense(t) else dense(t) for t in tensors]
 
 
 def _type_error(name: str, tensor: object, dtypes: Collection[torch.dtype]) -> TypeError:

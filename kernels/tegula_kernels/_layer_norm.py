@@ -1,4 +1,4 @@
-"""LayerNorm as a function and as a module."""
+"""LayerNorm as a function, as a module and as an operator."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,11 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from . import _layer_norm_kernels as kernels
-from ._checks import FLOATS, check_input, checked_eps, checked_or_none, dense
+from ._checks import FLOATS, all_dense, check, check_input, checked_eps, dense
+from ._library import define, is_traced, needs_backward
+
+# The input, its weight and bias, the width, eps and the result's dtype.
+_Arguments = tuple[Tensor, Tensor | None, Tensor | None, int, float, torch.dtype]
 
 
 def layer_norm(
@@ -24,25 +28,15 @@ def layer_norm(
     `input` is bf16, fp16 or fp32. `weight` and `bias` may have any of these dtypes, and all
     arithmetic is fp32. As in PyTorch, the result is fp32 under CUDA autocast.
     """
-    check_input("input", input)
-    shape = (
-        tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
-    )
-    if not shape or input.shape[-len(shape) :] != shape:
-        raise ValueError(
-            f"normalized_shape must be the last dimensions of input, which has shape "
-            f"{list(input.shape)}, but is {list(shape)}"
-        )
-    weight = checked_or_none("weight", weight, shape, FLOATS, input.device)
-    bias = checked_or_none("bias", bias, shape, FLOATS, input.device)
-    dtype = torch.float32 if input.is_cuda and torch.is_autocast_enabled("cuda") else input.dtype
-    arguments = (dense(input), math.prod(shape), weight, bias, checked_eps(eps), dtype)
-    if torch.is_grad_enabled() and any(
-        tensor is not None and tensor.requires_grad for tensor in (input, weight, bias)
-    ):
-        out: Tensor = _LayerNorm.apply(*arguments)  # type: ignore[no-untyped-call]
-        return out
-    return kernels.forward(*arguments)
+    shape = normalized_shape if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+    out: Tensor
+    if is_traced(input):
+        out = _operator(input, shape, weight, bias, eps)
+    else:
+        arguments = _checked(input, shape, weight, bias, eps)
+        run: Any = _LayerNorm.apply if needs_backward(arguments[:3]) else _forward
+        out = run(*arguments)
+    return out
 
 
 class LayerNorm(torch.nn.LayerNorm):
@@ -52,24 +46,84 @@ class LayerNorm(torch.nn.LayerNorm):
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
+def _checked(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> _Arguments:
+    check_input("input", input)
+    shape = tuple(normalized_shape)
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise ValueError(
+            f"normalized_shape must be the last dimensions of input, which has shape "
+            f"{list(input.shape)}, but is {list(shape)}"
+        )
+    if weight is not None:
+        check("weight", weight, shape, FLOATS, input.device)
+    if bias is not None:
+        check("bias", bias, shape, FLOATS, input.device)
+    dtype = torch.float32 if input.is_cuda and torch.is_autocast_enabled("cuda") else input.dtype
+    return input, weight, bias, math.prod(shape), checked_eps(eps), dtype
+
+
+def _forward(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    width: int,
+    eps: float,
+    dtype: torch.dtype,
+) -> Tensor:
+    x, weight, bias = all_dense((x, weight, bias))
+    return kernels.forward(x, width, weight, bias, eps, dtype)
+
+
+def _backward(
+    d_out: Tensor, x: Tensor, weight: Tensor | None, bias: Tensor | None, width: int, eps: float
+) -> tuple[Tensor | None, ...]:
+    x, weight, bias = all_dense((x, weight, bias))
+    return kernels.backward(dense(d_out), x, width, weight, bias, eps)
+
+
+def _save(ctx: Any, inputs: Sequence[Any], output: Tensor | None = None) -> None:
+    ctx.save_for_backward(*inputs[:3])
+    ctx.width, ctx.eps = inputs[3:5]
+
+
+@once_differentiable
+def _gradients(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+    run = _backward_operator if is_traced(d_out) else _backward
+    return *run(d_out, *ctx.saved_tensors, ctx.width, ctx.eps), None, None, None
+
+
 class _LayerNorm(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        width: int,
-        weight: Tensor | None,
-        bias: Tensor | None,
-        eps: float,
-        dtype: torch.dtype,
-    ) -> Tensor:
-        ctx.save_for_backward(x, weight, bias)
-        ctx.width, ctx.eps = width, eps
-        return kernels.forward(x, width, weight, bias, eps, dtype)
+    """`_forward_operator` without the dispatcher."""
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, bias = ctx.saved_tensors
-        d_x, d_weight, d_bias = kernels.backward(dense(d_out), x, ctx.width, weight, bias, ctx.eps)
-        return d_x, None, d_weight, d_bias, None, None
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        _save(ctx, arguments)
+        return _forward(*arguments)
+
+    backward = staticmethod(_gradients)
+
+
+_TENSORS = "Tensor x, Tensor? weight, Tensor? bias"
+_forward_operator = define(
+    f"_layer_norm_forward({_TENSORS}, SymInt width, float eps, ScalarType dtype) -> Tensor",
+    _forward,
+    fake=lambda x, weight, bias, width, eps, dtype: x.new_empty(x.shape, dtype=dtype),
+)
+_backward_operator = define(
+    f"_layer_norm_backward(Tensor d_out, {_TENSORS}, SymInt width, float eps) "
+    "-> (Tensor, Tensor, Tensor)",
+    _backward,
+    fake=lambda d_out, *rest: tuple(t if t is None else t.new_empty(t.shape) for t in rest[:3]),
+)
+torch.library.register_autograd(_forward_operator, _gradients, setup_context=_save)
+_operator = define(
+    "layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
+    "float eps=1e-5) -> Tensor",
+    lambda *arguments: _forward_operator(*_checked(*arguments)),
+)

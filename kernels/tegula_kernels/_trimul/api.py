@@ -1,22 +1,20 @@
-"""The two entry points, which check their arguments and put them in the stages' form."""
+"""The two entry points, which choose how a call runs."""
 
-import enum
-import math
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from .._checks import FLOATS, check_input, checked, checked_eps, checked_or_none, dense
-from .operands import Linear, Norm, Numerics, Weights
+from .._checks import all_dense, check, check_input
+from .._library import is_traced, needs_backward
+from . import operators
+from .arguments import Precision, checked_call, precision_name
+from .operands import Plan, Tensors, output_dtype
+from .parallel import is_dtensor, update_in_parallel
 from .update import update
 
-_MAX_WIDTH = 512
-_MASK_DTYPES = (*FLOATS, torch.bool, torch.float64, torch.uint8, torch.int32, torch.int64)
-# The numbers and names are those of cuEquivariance's enumeration.
-_PRECISIONS = {None: None, 0: None, 1: "tf32", 2: "tf32x3", 3: "ieee", "default": None}
-_PRECISIONS |= {"none": None, "tf32": "tf32", "tf32x3": "tf32x3", "ieee": "ieee"}
-
-Precision = str | int | enum.Enum | None
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 
 def triangle_multiplicative_update(
@@ -40,6 +38,9 @@ def triangle_multiplicative_update(
     *,
     residual: Tensor | None = None,
     drop_mask: Tensor | None = None,
+    out: Tensor | None = None,
+    workspace_bytes: int | None = None,
+    group: "ProcessGroup | None" = None,
 ) -> Tensor:
     """Computes AlphaFold's triangle multiplicative update, with cuEquivariance's signature.
 
@@ -58,46 +59,39 @@ def triangle_multiplicative_update(
         precision: for fp32 only, "tf32", "tf32x3" or "ieee". None follows PyTorch's setting.
         residual: shaped like `x`, and often `x` itself.
         drop_mask: [..., 1, L, c] or [B * L, c], shared by all rows.
+        out: where the result goes, which may be `x` or `residual`. For inference only.
+        workspace_bytes: the most memory to hold besides the arguments and the result. For
+            inference only. A budget that is too small raises an error that names the least.
+        group: ranks that each pass a band of the rows of `x`, `mask` and `residual`, in the order
+            of their ranks, and get that band of the result. The gradients of the parameters and
+            of `drop_mask` come back summed over the ranks. A DTensor sharded on rows needs none.
     """
-    check_input("x", x)
-    shape, device = x.shape, x.device
-    if len(shape) < 3 or shape[-3] != shape[-2]:
-        raise ValueError(f"x must have shape [..., L, L, c], but has {list(shape)}")
-    if direction not in ("outgoing", "incoming"):
-        raise ValueError(f"direction must be 'outgoing' or 'incoming', but is {direction!r}")
-    batch, length, c = math.prod(shape[:-3]), shape[-2], shape[-1]
-    _check_width("the last dimension of x", c)
-    h = _hidden_width(p_in_weight)
-
-    kind = "cuda" if x.is_cuda else "cpu"
-    autocast = torch.is_autocast_enabled(kind)
-    dtype = torch.get_autocast_dtype(kind) if autocast else x.dtype
-    dtypes = FLOATS if autocast else (dtype,)
-    numerics = Numerics(dtype, _dot_precision(precision, dtype), checked_eps(eps))
-
-    value_in = _linear("p_in", p_in_weight, p_in_bias, 2 * h, c, dtypes, device)
-    weight_dtypes = (value_in.weight.dtype,)
-    weights = Weights(
-        _norm("norm_in", norm_in_weight, norm_in_bias, c, device),
-        value_in,
-        _linear("g_in", g_in_weight, g_in_bias, 2 * h, c, weight_dtypes, device),
-        _norm("norm_out", norm_out_weight, norm_out_bias, h, device),
-        _linear("p_out", p_out_weight, p_out_bias, c, h, weight_dtypes, device),
-        _linear("g_out", g_out_weight, g_out_bias, c, c, weight_dtypes, device),
-    )
-    mask = checked_or_none("mask", mask, shape[:-1], _MASK_DTYPES, device)
-    if drop_mask is not None:
-        is_flat = isinstance(drop_mask, Tensor) and drop_mask.ndim == 2
-        drop_shape = (batch * length, c) if is_flat else (*shape[:-3], 1, length, c)
-        drop_mask = checked("drop_mask", drop_mask, drop_shape, _MASK_DTYPES, device)
-
-    pair = _with_one_batch(dense(x), batch)
-    if residual is x:
-        residual = pair
-    elif residual is not None:
-        residual = _with_one_batch(checked("residual", residual, shape, dtypes, device), batch)
-    out = update(pair, mask, drop_mask, residual, weights, direction == "outgoing", numerics)
-    return out if len(shape) == 4 else out.view(shape)
+    parameters = (
+        norm_in_weight, norm_in_bias, p_in_weight, p_in_bias, g_in_weight, g_in_bias,
+        norm_out_weight, norm_out_bias, p_out_weight, p_out_bias, g_out_weight, g_out_bias,
+    )  # fmt: skip
+    given = (x, mask, drop_mask, residual, *parameters)
+    has_memory_options = out is not None or workspace_bytes is not None
+    traced = is_traced(x)
+    result: Tensor
+    if group is not None or (traced and is_dtensor(x)):
+        # Shapes depend on what the other ranks say, which no graph can hold.
+        run = torch.compiler.disable(update_in_parallel) if traced else update_in_parallel
+        result = run(given, group, direction, eps, precision, has_memory_options)
+    elif has_memory_options:
+        result = _update_into(
+            x, *checked_call(given, direction, eps, precision), out, workspace_bytes
+        )
+    elif traced:
+        result = operators.operator(
+            x, direction, mask, *parameters, eps, precision_name(precision),
+            residual=residual, drop_mask=drop_mask,
+        )  # fmt: skip
+    else:
+        tensors, plan = checked_call(given, direction, eps, precision)
+        result = update(all_dense(tensors), plan)
+        result = result if x.ndim == 4 else result.view(x.shape)
+    return result
 
 
 def triangle_multiplicative_update_with_residual(
@@ -128,59 +122,23 @@ def triangle_multiplicative_update_with_residual(
     )  # fmt: skip
 
 
-def _with_one_batch(tensor: Tensor, batch: int) -> Tensor:
-    return tensor if tensor.ndim == 4 else tensor.view(batch, *tensor.shape[-3:])
-
-
-def _check_width(what: str, width: float) -> None:
-    if width % 8 != 0 or not 0 < width <= _MAX_WIDTH:
-        raise ValueError(f"{what} must be a multiple of 8 up to {_MAX_WIDTH}, but is {width:g}")
-
-
-def _hidden_width(weight: Tensor | None) -> int:
-    if not isinstance(weight, Tensor):
-        raise TypeError(f"p_in_weight must be a tensor, but is {type(weight).__name__}")
-    if weight.ndim != 2:
-        raise ValueError(f"p_in_weight must have shape [2h, c], but has {list(weight.shape)}")
-    rows = weight.shape[0]
-    _check_width("h, which is half the rows of p_in_weight,", rows / 2)
-    return rows // 2
-
-
-def _norm(
-    name: str, weight: Tensor | None, bias: Tensor | None, width: int, device: torch.device
-) -> Norm:
-    return Norm(
-        checked_or_none(name + "_weight", weight, (width,), FLOATS, device),
-        checked_or_none(name + "_bias", bias, (width,), FLOATS, device),
-    )
-
-
-def _linear(
-    name: str,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    outputs: int,
-    inputs: int,
-    dtypes: tuple[torch.dtype, ...],
-    device: torch.device,
-) -> Linear:
-    if weight is None:
-        raise TypeError(f"{name}_weight is required")
-    return Linear(
-        checked(name + "_weight", weight, (outputs, inputs), dtypes, device),
-        checked_or_none(name + "_bias", bias, (outputs,), FLOATS, device),
-    )
-
-
-def _dot_precision(precision: Precision, dtype: torch.dtype) -> str:
-    key = precision.name if isinstance(precision, enum.Enum) else precision
-    try:
-        chosen = _PRECISIONS[key.lower() if isinstance(key, str) else key]
-    except (KeyError, TypeError):
+def _update_into(
+    x: Tensor, tensors: Tensors, plan: Plan, out: Tensor | None, workspace_bytes: int | None
+) -> Tensor:
+    if isinstance(workspace_bytes, float):  # Such as 1.5 * x.nbytes.
+        workspace_bytes = int(min(workspace_bytes, 2.0**62))
+    if workspace_bytes is not None and not isinstance(workspace_bytes, (int, torch.SymInt)):
+        raise TypeError(
+            f"workspace_bytes must be a number, but is a {type(workspace_bytes).__name__}"
+        )
+    dtype = output_dtype(x if plan.residual_is_pair else tensors[3], plan.numerics)
+    if out is not None:
+        check("out", out, x.shape, (dtype,), x.device)
+    if needs_backward((*tensors, out)):
         raise ValueError(
-            f"precision must be None, 'tf32', 'tf32x3' or 'ieee', but is {precision!r}"
-        ) from None
-    if dtype != torch.float32:
-        return "ieee"
-    return chosen or ("tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee")
+            "out and workspace_bytes are for inference, but an argument requires a gradient: "
+            "make the call under torch.no_grad()"
+        )
+    out = x.new_empty(x.shape, dtype=dtype) if out is None else out
+    operators.update_into(tensors, plan, out, workspace_bytes)
+    return out

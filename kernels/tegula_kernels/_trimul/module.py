@@ -1,9 +1,15 @@
 """The update as a module."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 
-from .api import Precision, triangle_multiplicative_update
+from .api import triangle_multiplicative_update
+from .arguments import Precision
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 
 class TriangleMultiplicativeUpdate(nn.Module):
@@ -42,6 +48,9 @@ class TriangleMultiplicativeUpdate(nn.Module):
         *,
         residual: Tensor | None = None,
         drop_mask: Tensor | None = None,
+        out: Tensor | None = None,
+        workspace_bytes: int | None = None,
+        group: "ProcessGroup | None" = None,
     ) -> Tensor:
         return triangle_multiplicative_update(
             x, self.direction, mask,
@@ -50,6 +59,7 @@ class TriangleMultiplicativeUpdate(nn.Module):
             self.norm_out.weight, self.norm_out.bias,
             self.p_out.weight, self.p_out.bias, self.g_out.weight, self.g_out.bias,
             self.eps, self.precision, residual=residual, drop_mask=drop_mask,
+            out=out, workspace_bytes=workspace_bytes, group=group,
         )  # fmt: skip
 
     def extra_repr(self) -> str:

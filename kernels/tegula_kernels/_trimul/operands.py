@@ -1,11 +1,24 @@
 """What the stages take."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._device import ceil_div
+PARAMETER_NAMES = tuple(
+    f"{layer}_{kind}"
+    for layer in ("norm_in", "p_in", "g_in", "norm_out", "p_out", "g_out")
+    for kind in ("weight", "bias")
+)
+TENSOR_NAMES = ("x", "mask", "drop_mask", "residual", *PARAMETER_NAMES)
+
+Tensors = Sequence[Any]
+"""A call's tensors, or their gradients, in the order of `TENSOR_NAMES`. Absent ones are None.
+
+`x` and `residual` have one batch dimension. A residual that is `x` counts as absent, so that one
+kernel can sum its two gradients.
+"""
 
 
 class Norm(NamedTuple):
@@ -37,8 +50,36 @@ class Numerics(NamedTuple):
     eps: float
 
 
+class Plan(NamedTuple):
+    """What a call consists of besides its tensors."""
+
+    outgoing: bool
+    residual_is_pair: bool
+    numerics: Numerics
+
+
+def unpack(
+    tensors: Tensors, plan: Plan
+) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None, Weights]:
+    """Returns the pair tensor, the mask, the drop mask, the residual and the weights."""
+    pair, mask, drop_mask, residual, *p = tensors
+    weights = Weights(
+        Norm(p[0], p[1]), Linear(p[2], p[3]), Linear(p[4], p[5]),
+        Norm(p[6], p[7]), Linear(p[8], p[9]), Linear(p[10], p[11]),
+    )  # fmt: skip
+    return pair, mask, drop_mask, pair if plan.residual_is_pair else residual, weights
+
+
+def output_dtype(residual: Tensor | None, numerics: Numerics) -> torch.dtype:
+    """The update has the planes' dtype, and adding the residual promotes it."""
+    return numerics.dtype if residual is None or residual.dtype == numerics.dtype else torch.float32
+
+
+def pitch_of(length: int) -> int:
+    return (length + 15) // 16 * 16
+
+
 def new_planes(pair: Tensor, channels: int, dtype: torch.dtype) -> Tensor:
     """Allocates planes with the positions of `pair`."""
     batch, rows, length, _ = pair.shape
-    pitch = ceil_div(length, 16) * 16
-    return torch.empty(channels, batch, rows, pitch, dtype=dtype, device=pair.device)
+    return torch.empty(channels, batch, rows, pitch_of(length), dtype=dtype, device=pair.device)

@@ -15,25 +15,53 @@ def reference_update(
     eps: float = 1e-5,
     **parameters: Tensor,
 ) -> Tensor:
-    def norm(name: str, input: Tensor) -> Tensor:
-        weight, bias = parameters.get(name + "_weight"), parameters.get(name + "_bias")
-        return functional.layer_norm(input, input.shape[-1:], weight, bias, eps)
-
-    def linear(name: str, input: Tensor) -> Tensor:
-        return functional.linear(
-            input, parameters[name + "_weight"], parameters.get(name + "_bias")
-        )
-
-    normal = norm("norm_in", x)
-    planes = linear("p_in", normal) * linear("g_in", normal).sigmoid()
-    if mask is not None:
-        planes = planes * mask[..., None]
+    normal = _norm("norm_in", x, parameters, eps)
+    a, b = _operands(normal, mask, parameters)
     equation = "...ikc,...jkc->...ijc" if direction == "outgoing" else "...kic,...kjc->...ijc"
-    product = torch.einsum(equation, *planes.chunk(2, dim=-1))
-    out = linear("p_out", norm("norm_out", product)) * linear("g_out", normal).sigmoid()
+    out = _output(torch.einsum(equation, a, b), normal, parameters, eps)
     if drop_mask is not None:
         out = out * drop_mask.reshape(*x.shape[:-3], 1, *x.shape[-2:])
     return out if residual is None else residual + out
+
+
+def sampled_update(
+    x: Tensor, direction: str, mask: Tensor, chosen: Tensor, **parameters: Tensor
+) -> Tensor:
+    """The update of `x`, [L, L, c], in fp32, where the `chosen` rows cross the same columns.
+
+    That depends on those rows or those columns alone, so it takes little memory at any length.
+    """
+    parameters = {name: tensor.float() for name, tensor in parameters.items()}
+    if direction == "outgoing":
+        lines, mask = x[chosen], mask[chosen]
+    else:
+        lines, mask = x[:, chosen].transpose(0, 1), mask[:, chosen].T
+    a, b = _operands(_norm("norm_in", lines.float(), parameters), mask, parameters)
+    normal = _norm("norm_in", x[chosen[:, None], chosen].float(), parameters)
+    return _output(torch.einsum("ikc,jkc->ijc", a, b), normal, parameters)
+
+
+def _norm(name: str, input: Tensor, parameters: dict[str, Tensor], eps: float = 1e-5) -> Tensor:
+    weight, bias = parameters.get(name + "_weight"), parameters.get(name + "_bias")
+    return functional.layer_norm(input, input.shape[-1:], weight, bias, eps)
+
+
+def _linear(name: str, input: Tensor, parameters: dict[str, Tensor]) -> Tensor:
+    return functional.linear(input, parameters[name + "_weight"], parameters.get(name + "_bias"))
+
+
+def _operands(
+    normal: Tensor, mask: Tensor | None, parameters: dict[str, Tensor]
+) -> tuple[Tensor, ...]:
+    planes = _linear("p_in", normal, parameters) * _linear("g_in", normal, parameters).sigmoid()
+    return (planes if mask is None else planes * mask[..., None]).chunk(2, dim=-1)
+
+
+def _output(
+    product: Tensor, normal: Tensor, parameters: dict[str, Tensor], eps: float = 1e-5
+) -> Tensor:
+    value = _linear("p_out", _norm("norm_out", product, parameters, eps), parameters)
+    return value * _linear("g_out", normal, parameters).sigmoid()
 
 
 def random_parameters(

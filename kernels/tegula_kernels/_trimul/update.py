@@ -1,141 +1,144 @@
-"""The whole update, forward and backward, on checked arguments."""
+"""The whole update, forward and backward, on checked and dense tensors."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from .._checks import dense
+from .._library import needs_backward
 from .contract import contract, contract_backward
 from .emit import emit, emit_backward
 from .norm_linear import NormInput, input_gradient, parameter_gradients
-from .operands import Linear, Norm, Numerics, Weights
+from .operands import Plan, Tensors, new_planes, output_dtype, unpack
 from .project import project, project_backward
 
 
-def update(
-    pair: Tensor,
-    mask: Tensor | None,
-    drop_mask: Tensor | None,
-    residual: Tensor | None,
-    weights: Weights,
-    outgoing: bool,
-    numerics: Numerics,
-) -> Tensor:
-    """`pair` is [batch, length, length, c], and all tensors are dense."""
-    if torch.is_grad_enabled():
-        # A residual that is the input is passed once, so that one kernel sums its two gradients.
-        plan = _Plan(outgoing, numerics, residual_is_pair=residual is pair)
-        other_residual = None if residual is pair else residual
-        tensors = (pair, mask, drop_mask, other_residual, *_flatten(weights))
-        if any(tensor is not None and tensor.requires_grad for tensor in tensors):
-            out: Tensor = _Update.apply(plan, *tensors)  # type: ignore[no-untyped-call]
-            return out
+class Mixer:
+    """The steps that mix rows, for a process that has them all. `bands` has the other kind."""
+
+    def contract(self, planes: Tensor, plan: Plan, keep: bool) -> tuple[Tensor, Tensor | None]:
+        """Returns the product and, if asked, what `contract_backward` needs of the planes."""
+        if planes.numel() == 0:
+            return torch.empty_like(planes[len(planes) // 2 :]), planes
+        return contract(planes, plan.outgoing, plan.numerics.precision), planes if keep else None
+
+    def contract_backward(self, d_product: Tensor, kept: Tensor, plan: Plan) -> Tensor:
+        if kept.numel() == 0:
+            return kept
+        return contract_backward(d_product, kept, plan.outgoing, plan.numerics.precision)
+
+    def complete(self, gradients: Tensors) -> None:
+        """Adds the share of the rows held elsewhere to gradients that are sums over all rows."""
+
+
+_LOCAL = Mixer()
+
+
+def update(tensors: Tensors, plan: Plan, mixer: Mixer = _LOCAL) -> Tensor:
+    if needs_backward(tensors):
+        out: Tensor = _Update.apply(plan, mixer, *tensors)  # type: ignore[no-untyped-call]
+        return out
+    return forward(tensors, plan, False, mixer)[0]
+
+
+def forward(
+    tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = _LOCAL
+) -> tuple[Tensor, Tensor | None, Tensor]:
+    """Returns the result, and for `backward` the planes (if `keep`) and their product."""
+    pair, mask, drop_mask, residual, weights = unpack(tensors, plan)
+    numerics, is_empty = plan.numerics, pair.numel() == 0
+    if is_empty:
+        planes = new_planes(pair, len(weights.value_in.weight), numerics.dtype)
+    else:
+        planes = project(pair, mask, weights.norm_in, weights.value_in, weights.gate_in, numerics)
+    product, kept = mixer.contract(planes, plan, keep)
+    del planes  # Unless they are kept, the output takes their memory.
+    out = torch.empty_like(pair, dtype=output_dtype(residual, numerics))
+    if not is_empty:
+        emit(pair, product, weights, drop_mask, residual, numerics, out)
+    return out, kept, product
+
+
+def backward(
+    d_out: Tensor, saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: Mixer = _LOCAL
+) -> Tensors:
+    """Returns the gradients that `needs` asks for, and None for the others.
+
+    `saved` has the planes, the product and then the call's tensors. It is emptied, so that each
+    `del` below frees pair-sized tensors if nothing else holds them.
+    """
+    planes, product, *tensors = saved
+    saved.clear()
+    needs_pair, needs_mask, needs_drop, _, *needs_weight = needs
+    pair, mask, drop_mask, _, weights = unpack(tensors, plan)
+    numerics, precision = plan.numerics, plan.numerics.precision
     if pair.numel() == 0:
-        return _new_output(pair, residual, numerics)
-    planes = project(pair, mask, weights.norm_in, weights.value_in, weights.gate_in, numerics)
-    product = contract(planes, outgoing, numerics.precision)
-    del planes  # The output takes their memory.
-    out = _new_output(pair, residual, numerics)
-    emit(pair, product, weights, drop_mask, residual, numerics, out)
-    return out
+        mixer.contract_backward(product, planes, plan)  # Other ranks may depend on this one.
+        tensors[3] = d_out
+        zeros = [torch.zeros_like(t) if n else None for t, n in zip(tensors, needs, strict=True)]
+        mixer.complete(zeros)
+        return zeros
+
+    d_value, d_gate_out, pair_statistics, product_statistics, d_drop_mask = emit_backward(
+        d_out, pair, product, weights, drop_mask, numerics, needs_drop
+    )
+    source = NormInput(product, product_statistics, is_planes=True)
+    layers = [(weights.value_out, d_value)]
+    if any(needs_weight):
+        d_norm_out, (d_value_out,) = parameter_gradients(
+            source, weights.norm_out, layers, precision
+        )
+    d_product = input_gradient(source, weights.norm_out, layers, None, precision)
+    del source, layers, product, d_value
+
+    d_planes = mixer.contract_backward(d_product, planes, plan)
+    del d_product, planes
+
+    d_mask = torch.empty_like(mask) if mask is not None and needs_mask else None
+    d_value = d_planes  # Each tile is overwritten once it has been read.
+    d_gate = project_backward(d_planes, pair, mask, *weights[:3], numerics, d_value, d_mask)
+    source = NormInput(pair, pair_statistics, is_planes=False)
+    layers = [
+        (weights.gate_out, d_gate_out),
+        (weights.value_in, d_value),
+        (weights.gate_in, d_gate),
+    ]
+    d_parameters: Tensors = [None] * len(needs_weight)
+    if any(needs_weight):
+        d_norm_in, (d_last, *d_first) = parameter_gradients(
+            source, weights.norm_in, layers, precision
+        )
+        d_parameters = (*d_norm_in, *d_first[0], *d_first[1], *d_norm_out, *d_value_out, *d_last)
+    d_pair = None
+    if needs_pair:
+        addend = d_out if plan.residual_is_pair else None
+        d_pair = input_gradient(source, weights.norm_in, layers, addend, precision)
+    every = (d_pair, d_mask, d_drop_mask, d_out, *d_parameters)
+    gradients = [d if need else None for d, need in zip(every, needs, strict=True)]
+    mixer.complete(gradients)
+    return gradients
 
 
-def _new_output(pair: Tensor, residual: Tensor | None, numerics: Numerics) -> Tensor:
-    """The update has the planes' dtype, and adding the residual promotes it."""
-    if residual is None or residual.dtype == numerics.dtype:
-        return torch.empty_like(pair, dtype=numerics.dtype)
-    return torch.empty_like(pair, dtype=torch.float32)
-
-
-def _flatten(weights: Weights) -> list[Tensor | None]:
-    return [tensor for layer in weights for tensor in layer]
-
-
-def _unflatten(tensors: Iterable[Any]) -> Weights:
-    rest = iter(tensors)
-    kinds: tuple[Any, ...] = (Norm, Linear, Linear) * 2
-    return Weights(*(kind(next(rest), next(rest)) for kind in kinds))
-
-
-class _Plan(NamedTuple):
-    outgoing: bool
-    numerics: Numerics
-    residual_is_pair: bool
+def save(ctx: Any, planes: Tensor | None, product: Tensor, tensors: Tensors) -> None:
+    """The residual's gradient does not depend on it, so it is left out."""
+    ctx.save_for_backward(planes, product, *tensors[:3], None, *tensors[4:])
 
 
 class _Update(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        plan: _Plan,
-        pair: Tensor,
-        mask: Tensor | None,
-        drop_mask: Tensor | None,
-        residual: Tensor | None,
-        *parameters: Tensor | None,
-    ) -> Tensor:
-        weights, numerics = _unflatten(parameters), plan.numerics
-        residual = pair if plan.residual_is_pair else residual
-        out = _new_output(pair, residual, numerics)
-        planes = product = None
-        if pair.numel() != 0:
-            planes = project(pair, mask, *weights[:3], numerics)
-            product = contract(planes, plan.outgoing, numerics.precision)
-            emit(pair, product, weights, drop_mask, residual, numerics, out)
-        ctx.plan = plan
-        ctx.save_for_backward(planes, product, pair, mask, drop_mask, *parameters)
+    def forward(ctx: Any, plan: Plan, mixer: Mixer, *tensors: Tensor | None) -> Tensor:
+        out, planes, product = forward(tensors, plan, True, mixer)
+        ctx.plan, ctx.mixer = plan, mixer
+        save(ctx, planes, product, tensors)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        planes, product, pair, mask, drop_mask, *parameters = ctx.saved_tensors
-        # Unless the graph is retained, each `del` below now frees pair-sized tensors.
+        saved = list(ctx.saved_tensors)
         ctx.maybe_clear_saved_tensors()
-        _, needs_pair, needs_mask, needs_drop, needs_residual, *needs_weight = ctx.needs_input_grad
-        if pair.numel() == 0:
-            inputs = (pair, mask, drop_mask, d_out if needs_residual else None, *parameters)
-            return None, *(None if t is None else torch.zeros_like(t) for t in inputs)
-        outgoing, numerics, residual_is_pair = ctx.plan
-        weights, precision, d_out = _unflatten(parameters), numerics.precision, dense(d_out)
-
-        d_value, d_gate_out, pair_statistics, product_statistics, d_drop_mask = emit_backward(
-            d_out, pair, product, weights, drop_mask, numerics, needs_drop
-        )
-        source = NormInput(product, product_statistics, is_planes=True)
-        layers = [(weights.value_out, d_value)]
-        if any(needs_weight):
-            d_norm_out, (d_value_out,) = parameter_gradients(
-                source, weights.norm_out, layers, precision
-            )
-        d_product = input_gradient(source, weights.norm_out, layers, None, precision)
-        del source, layers, product, d_value
-
-        d_planes = contract_backward(d_product, planes, outgoing, precision)
-        del d_product, planes
-
-        d_mask = torch.empty_like(mask) if needs_mask else None
-        d_value = d_planes  # Each tile is overwritten once it has been read.
-        d_gate = project_backward(d_planes, pair, mask, *weights[:3], numerics, d_value, d_mask)
-        source = NormInput(pair, pair_statistics, is_planes=False)
-        layers = [
-            (weights.gate_out, d_gate_out),
-            (weights.value_in, d_value),
-            (weights.gate_in, d_gate),
-        ]
-        d_parameters: list[Tensor | None] = [None] * len(parameters)
-        if any(needs_weight):
-            d_norm_in, (d_last, *d_first) = parameter_gradients(
-                source, weights.norm_in, layers, precision
-            )
-            d_parameters = _flatten(
-                Weights(d_norm_in, d_first[0], d_first[1], d_norm_out, d_value_out, d_last)
-            )
-        d_pair = None
-        if needs_pair:
-            addend = d_out if residual_is_pair else None
-            d_pair = input_gradient(source, weights.norm_in, layers, addend, precision)
-        return None, d_pair, d_mask, d_drop_mask, d_out if needs_residual else None, *d_parameters
+        needs = ctx.needs_input_grad[2:]
+        return None, None, *backward(dense(d_out), saved, ctx.plan, needs, ctx.mixer)

@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+import tegula
+
 
 @pytest.fixture(autouse=True)
 def _repeatable_and_poisoned():
@@ -11,6 +13,13 @@ def _repeatable_and_poisoned():
     torch.use_deterministic_algorithms(True, warn_only=True)
     yield
     torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def where():
+    """The best device at hand, for tests of the host's side, to which the code path is nothing."""
+    torch.compiler.reset()
+    return "cuda" if tegula.is_available() else "cpu"
 
 
 @pytest.fixture

@@ -1,0 +1,110 @@
+"""Checks the caller's arguments and puts them in the stages' form. The tensors may be fake."""
+
+import enum
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._checks import FLOATS, check, check_input, checked_eps
+from .operands import PARAMETER_NAMES, Numerics, Plan, Tensors
+
+MAX_WIDTH = 512
+_MASK_DTYPES = (*FLOATS, torch.bool, torch.float64, torch.uint8, torch.int32, torch.int64)
+# The numbers and names are those of cuEquivariance's enumeration.
+_PRECISIONS = {None: None, 0: None, 1: "tf32", 2: "tf32x3", 3: "ieee", "default": None}
+_PRECISIONS |= {"none": None, "tf32": "tf32", "tf32x3": "tf32x3", "ieee": "ieee"}
+
+Precision = str | int | enum.Enum | None
+
+
+def checked_call(
+    given: Tensors, direction: str, eps: float, precision: Precision, is_band: bool = False
+) -> tuple[Tensors, Plan]:
+    """`given` has the caller's shapes. A band may have any number of rows."""
+    x, mask, drop_mask, residual, *parameters = given
+    check_input("x", x)
+    shape, device = x.shape, x.device
+    if len(shape) < 3 or (not is_band and shape[-3] != shape[-2]):
+        rows = "rows" if is_band else "L"
+        raise ValueError(f"x must have shape [..., {rows}, L, c], but has {list(shape)}")
+    if direction not in ("outgoing", "incoming"):
+        raise ValueError(f"direction must be 'outgoing' or 'incoming', but is {direction!r}")
+    batch, length, c = math.prod(shape[:-3]), shape[-2], shape[-1]
+    if not is_supported_width(c):
+        raise ValueError(
+            f"the last dimension of x must be a multiple of 8 up to {MAX_WIDTH}, but is {c}"
+        )
+
+    kind = "cuda" if x.is_cuda else "cpu"
+    autocast = torch.is_autocast_enabled(kind)
+    dtype = torch.get_autocast_dtype(kind) if autocast else x.dtype
+    dtypes = FLOATS if autocast else (dtype,)
+    numerics = Numerics(dtype, _dot_precision(precision, dtype), checked_eps(eps))
+
+    _check_parameters(parameters, c, dtypes, device)
+    if mask is not None:
+        check("mask", mask, shape[:-1], _MASK_DTYPES, device)
+    if drop_mask is not None:
+        is_flat = isinstance(drop_mask, Tensor) and drop_mask.ndim == 2
+        drop_shape = (batch * length, c) if is_flat else (*shape[:-3], 1, length, c)
+        check("drop_mask", drop_mask, drop_shape, _MASK_DTYPES, device)
+
+    plan = Plan(direction == "outgoing", residual is x, numerics)
+    if residual is x:
+        residual = None
+    elif residual is not None:
+        check("residual", residual, shape, dtypes, device)
+    if len(shape) != 4:
+        x, residual = (t if t is None else t.reshape(batch, *shape[-3:]) for t in (x, residual))
+    return (x, mask, drop_mask, residual, *parameters), plan
+
+
+def is_supported_width(width: int) -> bool:
+    return width % 8 == 0 and 0 < width <= MAX_WIDTH
+
+
+def precision_name(precision: Precision) -> str | None:
+    key = precision.name if isinstance(precision, enum.Enum) else precision
+    try:
+        return _PRECISIONS[key.lower() if isinstance(key, str) else key]
+    except (KeyError, TypeError):
+        raise ValueError(
+            f"precision must be None, 'tf32', 'tf32x3' or 'ieee', but is {precision!r}"
+        ) from None
+
+
+def _dot_precision(precision: Precision, dtype: torch.dtype) -> str:
+    chosen = precision_name(precision)
+    if dtype != torch.float32:
+        return "ieee"
+    return chosen or ("tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee")
+
+
+def _check_parameters(
+    parameters: list[Any], c: int, dtypes: tuple[torch.dtype, ...], device: torch.device
+) -> None:
+    h = _hidden_width(parameters[2])
+    shapes = ((c,), (2 * h, c), (2 * h, c), (h,), (c, h), (c, c))
+    for index, shape in zip(range(0, 12, 2), shapes, strict=True):
+        weight, bias = parameters[index], parameters[index + 1]
+        if len(shape) == 2:
+            check(PARAMETER_NAMES[index], weight, shape, dtypes, device)
+            dtypes = (weight.dtype,)  # The four projections share one.
+        elif weight is not None:
+            check(PARAMETER_NAMES[index], weight, shape, FLOATS, device)
+        if bias is not None:
+            check(PARAMETER_NAMES[index + 1], bias, shape[:1], FLOATS, device)
+
+
+def _hidden_width(weight: Tensor | None) -> int:
+    if not isinstance(weight, Tensor):
+        raise TypeError(f"p_in_weight must be a tensor, but is {type(weight).__name__}")
+    shape = weight.shape
+    if len(shape) != 2 or shape[0] % 2 != 0 or not is_supported_width(shape[0] // 2):
+        raise ValueError(
+            f"p_in_weight must have shape [2h, c], where h is a multiple of 8 up to {MAX_WIDTH}, "
+            f"but has {list(shape)}"
+        )
+    return shape[0] // 2

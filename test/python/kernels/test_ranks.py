@@ -1,0 +1,209 @@
+"""TriMul with `group` and DTensors, on Gloo ranks that talk over the loopback interface.
+
+Three processes serve all tests, and run the same function of this file together.
+"""
+
+import datetime
+import multiprocessing
+import os
+import traceback
+
+import pytest
+import torch
+from torch import distributed
+
+from tegula_kernels import triangle_multiplicative_update
+from tegula_kernels._trimul.reference import random_parameters
+
+WORLD = 3
+BANDED = ("x", "mask", "residual")
+DIRECTIONS = ["outgoing", "incoming"]
+TIMEOUT = datetime.timedelta(seconds=240)
+
+
+def serve(rank, store, connection):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(1)
+    torch._C._set_deterministic_algorithms(True, warn_only=True)  # Fills fresh tensors with NaN.
+    distributed.init_process_group("gloo", store, TIMEOUT, WORLD, rank)
+    groups = {3: distributed.group.WORLD, 2: distributed.new_group([1, 2])}
+    for function, size, arguments in iter(connection.recv, None):
+        try:
+            if rank >= WORLD - size:
+                torch.manual_seed(0)
+                function(groups[size], *arguments)
+            connection.send(None)
+        except BaseException:
+            connection.send(traceback.format_exc())
+    distributed.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def on_ranks(tmp_path_factory):
+    """Calls `function(group, *arguments)` on all three ranks, or on a subgroup of the last two."""
+    context = multiprocessing.get_context("spawn")
+    store = (tmp_path_factory.mktemp("ranks") / "store").as_uri()
+    connections, theirs = zip(*(context.Pipe() for _ in range(WORLD)), strict=True)
+    processes = [
+        context.Process(target=serve, args=(rank, store, connection), daemon=True)
+        for rank, connection in enumerate(theirs)
+    ]
+    for process, connection in zip(processes, theirs, strict=True):
+        process.start()
+        connection.close()
+
+    def call(size, function, *arguments):
+        for connection in connections:
+            connection.send((function, size, arguments))
+        replies = [
+            connection.recv() if connection.poll(TIMEOUT.seconds) else "hangs"
+            for connection in connections
+        ]
+        assert not any(replies), "\n".join(filter(None, replies))
+
+    yield call
+    for process, connection in zip(processes, connections, strict=True):
+        if process.is_alive():
+            connection.send(None)
+    for process in processes:
+        process.join(10)
+        process.kill()
+
+
+def draw(length, batch=2, c=16, h=16, dtype=torch.float32, device="cpu"):
+    inputs = random_parameters(c, h, dtype, device, biases=True)
+    shape = (batch, length, length, c)
+    inputs["x"], inputs["residual"] = torch.randn(2, *shape).to(device, dtype)
+    inputs["mask"] = torch.rand(shape[:-1]).to(device, dtype)
+    inputs["drop_mask"] = torch.rand(batch, 1, length, c).to(device, dtype)
+    return inputs
+
+
+def step(inputs, d_out, **options):
+    leaves = {name: tensor.detach().requires_grad_() for name, tensor in inputs.items()}
+    out = triangle_multiplicative_update(**leaves, **options)
+    gradients = torch.autograd.grad(out, list(leaves.values()), d_out)
+    return {"out": out.detach(), **dict(zip(leaves, gradients, strict=True))}
+
+
+def bands_of(tensors, rows, group):
+    rank = distributed.get_rank(group)
+    return {
+        name: tensor.split(rows, dim=1)[rank] if name in (*BANDED, "out") else tensor
+        for name, tensor in tensors.items()
+    }
+
+
+def assert_matches(ours, want):
+    """What belongs to a position is the same to the bit. Sums over rows differ in their order."""
+    for name, tensor in want.items():
+        if name in (*BANDED, "out"):
+            assert torch.equal(ours[name], tensor), name
+        else:
+            assert (ours[name] - tensor).norm() <= 1e-5 * tensor.norm(), name
+
+
+def compare_with_one_process(group, rows, direction, sizes):
+    inputs = draw(sum(rows), **sizes)
+    d_out = torch.randn_like(inputs["x"])
+    want = bands_of(step(inputs, d_out, direction=direction), rows, group)
+    inputs = bands_of(inputs | {"out": d_out}, rows, group)
+    d_out = inputs.pop("out")
+    assert_matches(step(inputs, d_out, direction=direction, group=group), want)
+    out = triangle_multiplicative_update(**inputs, direction=direction, group=group)
+    assert torch.equal(out, want["out"])
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("rows", [(2, 2), (4, 1), (1, 3, 2), (3, 0, 2), (0, 0, 3)], ids=str)
+def test_bands_match_one_process_and_weight_gradients_are_summed(on_ranks, rows, direction):
+    on_ranks(len(rows), compare_with_one_process, rows, direction, {})
+
+
+def test_an_empty_batch(on_ranks):
+    on_ranks(3, compare_with_one_process, (1, 2, 1), "outgoing", {"batch": 0})
+
+
+def compare_under_autocast_and_compile(group):
+    inputs = draw(5)
+    with torch.autocast("cpu", torch.bfloat16):
+        want = triangle_multiplicative_update(**inputs)
+        compiled = torch.compile(triangle_multiplicative_update, backend="eager")
+        out = compiled(**bands_of(inputs, (2, 3), group), group=group)
+    assert torch.equal(out, bands_of({"out": want}, (2, 3), group)["out"])
+
+
+def test_bf16_planes_in_a_compiled_function(on_ranks):
+    on_ranks(2, compare_under_autocast_and_compile)
+
+
+def compare_dtensors(group):
+    from torch.distributed.tensor import DeviceMesh, Replicate, Shard, distribute_tensor
+
+    mesh = DeviceMesh.from_group(group, "cpu")
+    inputs = draw(4)  # The bands have 2, 2 and 0 rows.
+    d_out = torch.randn_like(inputs["x"])
+    spread = inputs | {
+        name: distribute_tensor(inputs[name], mesh, [placement])
+        for name, placement in [
+            ("x", Shard(1)),
+            ("residual", Shard(1)),
+            ("mask", Replicate()),
+            ("p_in_weight", Replicate()),
+            ("g_in_weight", Shard(0)),
+        ]
+    }
+    ours = step(spread, distribute_tensor(d_out, mesh, [Shard(1)]), direction="incoming")
+    assert ours["out"].placements == (Shard(1),)
+    whole = {name: t.full_tensor() if hasattr(t, "placements") else t for name, t in ours.items()}
+    assert_matches(whole, step(inputs, d_out, direction="incoming"))
+    with pytest.raises(ValueError, match="x must be sharded on its rows"):
+        triangle_multiplicative_update(**spread | {"x": spread["x"].redistribute(mesh, [Shard(2)])})
+
+
+def test_dtensors(on_ranks):
+    on_ranks(3, compare_dtensors)
+
+
+def disagree(group):
+    inputs = bands_of(draw(3), (1, 1, 1), group)
+    x, weight = inputs["x"], inputs["p_out_weight"]
+    for changes, message in [
+        ({"direction": "incoming"}, "disagree on direction.*rank 1 has 'incoming'"),
+        ({"direction": "sideways"}, "direction must be"),
+        ({"x": None}, "x must be a tensor"),
+        ({"mask": x}, "mask must have shape"),
+        (bands_of(draw(4), (1, 1, 2), group), "disagree on L"),
+        (bands_of(draw(3, batch=1), (1, 1, 1), group), "disagree on the batch shape"),
+        (bands_of(draw(3, h=8), (1, 1, 1), group), "disagree on h"),
+        (bands_of(draw(3, dtype=torch.float16), (1, 1, 1), group), "disagree on dtype"),
+        (bands_of(draw(3), (1, 2, 0), group), r"L = 3 rows in all, but have \[1, 2, 1\]"),
+        ({"drop_mask": None}, "disagree on which parameters are given"),
+        ({"p_out_weight": weight.clone().requires_grad_()}, "whether a gradient is needed"),
+        ({"workspace_bytes": 2**30}, "workspace_bytes cannot be used"),
+    ]:
+        arguments = inputs | changes if distributed.get_rank(group) == 1 else inputs
+        with pytest.raises((TypeError, ValueError), match=message):
+            triangle_multiplicative_update(**arguments, group=group)
+    compare_with_one_process(group, (1, 1, 1), "outgoing", {})
+
+
+def test_ranks_that_disagree_all_raise_and_can_go_on(on_ranks):
+    on_ranks(3, disagree)
+
+
+def test_a_group_must_be_one():
+    with pytest.raises(TypeError, match="group must be a process group"):
+        triangle_multiplicative_update(**draw(2), group=distributed.GroupMember.NON_GROUP_MEMBER)
+
+
+@pytest.mark.gpu
+def test_nccl_with_one_rank(monkeypatch):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    distributed.init_process_group("nccl", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        sizes = {"c": 128, "h": 128, "dtype": torch.bfloat16, "device": "cuda"}
+        for direction in DIRECTIONS:
+            compare_with_one_process(distributed.group.WORLD, (150,), direction, sizes)
+    finally:
+        distributed.destroy_process_group()
