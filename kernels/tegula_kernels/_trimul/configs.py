@@ -133,8 +133,9 @@ def emit(
     def fit(loaded_bytes: int) -> Config:
         choices = _gated_projection(
             dtype, weight, outputs=c, widths=(c, h),
-            position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=loaded_bytes,
-            stored_bytes=2 * (residual or dtype).itemsize, resident=c <= 128,
+            position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize,
+            loaded_bytes=loaded_bytes, stored_bytes=2 * (residual or dtype).itemsize,
+            resident=c <= 128,
         )  # fmt: skip
         return _first_fit(card, choices)
 

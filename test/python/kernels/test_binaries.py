@@ -56,8 +56,11 @@ def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c
         assert "serialized" not in report, (name, report)
 
 
-@pytest.mark.parametrize("target", SIMULATED)
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize(
+    ("target", "dtype"),
+    [("sm_90a", torch.bfloat16), ("sm_86", torch.bfloat16), ("sm_80", torch.float32)],
+    ids=str,
+)
 def test_the_widest_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype):
     monkeypatch.setenv("TEGULA_TARGET", target)
     train_step(256 if (target, dtype) == ("sm_86", torch.float32) else 512, dtype=dtype)

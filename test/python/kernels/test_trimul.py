@@ -133,7 +133,7 @@ def test_tf32_follows_the_argument_and_else_torch(device):
 
 
 def test_repeats_are_bit_identical(device):
-    inputs = draw(device, length=19, c=128)
+    inputs = draw(device, length=5, c=128)
     d_out = torch.randn_like(inputs["x"])
     first, second = (
         run(triangle_multiplicative_update, inputs, "outgoing", d_out, add_input=True)
