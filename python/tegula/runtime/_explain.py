@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _Line = tuple[str, int]
-_Stack = Sequence[tuple[str, int, int]]  # File, line and column; the kernel's own first.
+_Frame = tuple[str, int, int]  # File, line and column.
 
 _OWN_FILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 _WIDTH = re.compile(r"(\w+): (\d+)-byte accesses")
@@ -81,9 +81,9 @@ def _without_superseded(remarks: Iterable[str]) -> list[str]:
     return kept
 
 
-def by_line(remarks: Iterable[tuple[str, _Stack]]) -> Iterator[str]:
+def by_line(remarks: Iterable[tuple[str, Sequence[_Frame]]]) -> Iterator[str]:
     """Yields each source line that has remarks, followed by them, each once."""
-    by_op: dict[_Stack, list[str]] = {}
+    by_op: dict[tuple[_Frame, ...], list[str]] = {}
     for text, stack in remarks:
         by_op.setdefault(tuple(stack), []).append(text)
     lines: dict[tuple[_Line, ...], list[str]] = {}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from .. import _core, testing
-from ..errors import AutotunerError
+from ..errors import AutotunerError, OutOfResources
 from . import (
     _arguments,
     _devices,
@@ -31,7 +31,7 @@ from ._heuristics import Heuristics, heuristics
 from ._interface import KernelInterface, Prepared
 from ._snapshot import Snapshot
 
-__all__ = ["Autotuner", "Config", "Heuristics", "autotune", "heuristics"]
+__all__ = ["Autotuner", "Config", "Heuristics", "OutOfResources", "autotune", "heuristics"]
 
 _QUANTILES = (0.5, 0.2, 0.8)
 _WARMUP_MS, _REP_MS = 5, 25

@@ -21,7 +21,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler.errors import CompilationError
 from triton.language.core import get_int_dtype
 from triton.language.extra.libdevice import tanh
-from triton.runtime.autotuner import Autotuner
+from triton.runtime.autotuner import Autotuner, OutOfResources
 from triton.runtime.jit import JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
