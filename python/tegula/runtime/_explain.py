@@ -69,7 +69,9 @@ def _without_superseded(remarks: Iterable[str]) -> list[str]:
     """Drops the planned widths of an access that the final code does not reach."""
     kept: list[str] = []
     for text in remarks:
-        if text.endswith(_NARROWED) and (final := _WIDTH.match(text)):
+        if text.endswith(" uses TMA"):
+            kept = [each for each in kept if not _WIDTH.match(each)]
+        elif text.endswith(_NARROWED) and (final := _WIDTH.match(text)):
             kept = [
                 each
                 for each in kept

@@ -96,6 +96,12 @@ def test_dots_and_pipelines(target, rows, remark):
     ]
 
 
+def test_a_load_by_tma_has_no_width():
+    stack = [("k.py", 3, 1)]
+    notes = [("load: 16-byte accesses along axis 1", stack), ("load uses TMA", stack)]
+    assert list(_explain.by_line(notes)) == ["k.py:3:", "    load uses TMA"]
+
+
 def test_why_a_load_is_not_pipelined():
     @tegula.jit
     def total(x, out, n):
