@@ -46,6 +46,7 @@ public:
 
 private:
   Life getLife(Value memory, Operation *from);
+  void guardReuse(const Request &ring);
   void collect(Operation *op);
   int64_t place();
   int64_t placeWithOutbox(hw::OutboxOp outbox);
@@ -71,15 +72,43 @@ Allocator::Allocator(func::FuncOp kernel) : kernel(kernel) {
     producer->walk([&](Operation *op) { spans[op] = always; });
 }
 
-/// Memory that a loop uses lives through all of it, if it outlives an
-/// iteration.
-Life Allocator::getLife(Value memory, Operation *from) {
-  Life life = from ? spans[from] : Life{always.end, always.begin};
+/// The first and the last op to use `memory`, in the innermost block that holds
+/// all its users. Memory that a loop uses lives through all of it, if it
+/// outlives an iteration.
+static std::pair<Operation *, Operation *> findUses(Value memory,
+                                                    Operation *first) {
+  Operation *last = first;
   hw::forEachUser(memory, [&](Operation *user) {
-    Life span = spans[memory.getParentBlock()->findAncestorOpInBlock(*user)];
-    life = {std::min(life.begin, span.begin), std::max(life.end, span.end)};
+    if (!first)
+      first = last = user;
+    while (!first->getBlock()->findAncestorOpInBlock(*user))
+      first = last = first->getParentOp();
+    Operation *op = first->getBlock()->findAncestorOpInBlock(*user);
+    first = op->isBeforeInBlock(first) ? op : first;
+    last = last->isBeforeInBlock(op) ? op : last;
   });
-  return life;
+  return {first, last};
+}
+
+Life Allocator::getLife(Value memory, Operation *from) {
+  auto [first, last] = findUses(memory, from);
+  return {spans[first].begin, std::max(spans[first].end, spans[last].end)};
+}
+
+/// TMA may write where others have been only after a barrier and a proxy fence.
+void Allocator::guardReuse(const Request &ring) {
+  Operation *first = findUses(ring.op->getResult(0), nullptr).first;
+  bool repeats = first->getParentOfType<LoopLikeOpInterface>();
+  bool isReused = llvm::any_of(requests, [&](const Request &other) {
+    return &other != &ring && (repeats || other.life.end < ring.life.begin) &&
+           other.offset < ring.offset + ring.bytes &&
+           ring.offset < other.offset + other.bytes;
+  });
+  if (!isReused || isa_and_present<hw::ProxyFenceOp>(first->getPrevNode()))
+    return;
+  OpBuilder b(first);
+  hw::BarrierOp::create(b, first->getLoc());
+  hw::ProxyFenceOp::create(b, first->getLoc());
 }
 
 void Allocator::collect(Operation *op) {
@@ -88,10 +117,10 @@ void Allocator::collect(Operation *op) {
     requests.push_back(
         {op, storage.getBytes(), storage.getAlignment(), getLife(stage, op)});
   } else if (auto ring = dyn_cast<hw::RingOp>(op)) {
-    // A signalled ring lives from the top of the kernel, so TMA never writes
-    // where threads have written before it.
+    // A signalled ring stands at the top of the kernel for its mbarriers' sake.
     requests.push_back({op, int64_t{ring.getSlots()} * ring.getSlotBytes(),
-                        ring.getAlignment(), getLife(ring, op)});
+                        ring.getAlignment(),
+                        getLife(ring, ring.getSignalled() ? nullptr : op)});
     if (ring.getSignalled())
       requests.push_back({op, int64_t{2} * ring.getSlots() * hw::kMBarrierBytes,
                           hw::kMBarrierBytes, always, hw::kSignalOffsetAttr});
@@ -174,9 +203,12 @@ void Allocator::run() {
   kernel->setAttr(hw::kSharedBytesAttr, b.getI64IntegerAttr(total));
   for (const Request &request : requests) {
     request.op->setAttr(request.attribute, b.getI64IntegerAttr(request.offset));
-    if (request.attribute == hw::kSharedOffsetAttr)
-      request.op->setAttr(hw::kSharedBytesAttr,
-                          b.getI64IntegerAttr(request.bytes));
+    if (request.attribute != hw::kSharedOffsetAttr)
+      continue;
+    request.op->setAttr(hw::kSharedBytesAttr,
+                        b.getI64IntegerAttr(request.bytes));
+    if (auto ring = dyn_cast<hw::RingOp>(request.op); ring && ring.getBulk())
+      guardReuse(request);
   }
 }
 

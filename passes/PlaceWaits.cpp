@@ -10,6 +10,10 @@ namespace tegula {
 #define GEN_PASS_DEF_PLACEWAITS
 #include "tegula/Passes/Passes.h.inc"
 
+/// A dot in flight keeps its buffers alive. Before another buffer is
+/// filled, all but this many such dots end; those keep the tensor cores busy.
+constexpr unsigned kMaxHoldingBuffers = 2;
+
 namespace {
 /// A dot that has been started and not waited for.
 struct InFlight {
@@ -173,8 +177,15 @@ void WaitPlacer::visit(Operation *op) {
       if (llvm::is_contained(entry.newestOf, op->getOperand(0)))
         entry.olderOf.push_back(op->getOperand(0));
   } else {
+    unsigned holding = 0;
     waitFor(op, [&](const InFlight &entry) {
-      return llvm::is_contained(op->getOperands(), entry.result);
+      holding += !entry.buffers.empty() ||
+                 llvm::any_of(deferred, [&](hw::RingReleaseOp release) {
+                   return entry.blocks(release);
+                 });
+      return llvm::is_contained(op->getOperands(), entry.result) ||
+             (isa<hw::StageOp, hw::RingAcquireOp>(op) &&
+              holding > kMaxHoldingBuffers);
     });
   }
 }

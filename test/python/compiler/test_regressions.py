@@ -1,0 +1,77 @@
+"""Kernels that the compiler once got wrong. Each is checked against its NumPy twin."""
+
+import pytest
+from fuzz.check import Array, check
+
+import tegula
+import tegula.language as tl
+
+
+@tegula.jit
+def unrolled_dots(a, b, out):
+    i = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for step in tl.static_range(20):
+        total = tl.dot(tl.load(a + step * 64 + i), tl.load(b + step * 64 + i), total)
+    tl.store(out + i, total)
+
+
+@tegula.jit
+def unrolled_descriptor_loads(a, b, out):
+    lhs = tl.make_tensor_descriptor(a, [84, 64], [64, 1], [64, 64])
+    rhs = tl.make_tensor_descriptor(b, [84, 64], [64, 1], [64, 64])
+    total = tl.zeros((64, 64), tl.float32)
+    for step in tl.static_range(20):
+        total = tl.dot(lhs.load([step, 0]), rhs.load([step, 0]), total)
+    tl.store(out + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], total)
+
+
+@tegula.jit
+def descriptor_loops_in_a_loop(a, b, out):
+    lhs = tl.make_tensor_descriptor(a, [84, 64], [64, 1], [64, 64])
+    rhs = tl.make_tensor_descriptor(b, [84, 64], [64, 1], [64, 64])
+    total = tl.zeros((64, 64), tl.float32)
+    for outer in range(2):
+        for step in tl.static_range(6):
+            for k in range(4):
+                total = tl.dot(lhs.load([step + k, 0]), rhs.load([outer + k, 0]), total)
+        total = tl.flip(total, 0)
+    tl.store(out + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], total)
+
+
+@pytest.mark.parametrize(
+    "kernel", [unrolled_dots, unrolled_descriptor_loads, descriptor_loops_in_a_loop]
+)
+def test_work_in_sequence_shares_its_buffers(kernel, device):
+    operand = Array("float16", 84 * 64, -3, 3)
+    compiled = check(kernel, {"a": operand, "b": operand, "out": Array("float32", 4096)}, 1, device)
+    assert compiled.metadata.shared <= 64 * 1024
+
+
+@tegula.jit
+def mask_from_earlier_loads(x, out):
+    i = tl.arange(0, 16)
+    total = tl.zeros((16,), tl.float32)
+    for step in tl.range(4, num_stages=2):
+        total += tl.load(x + step * 16 + i, mask=tl.sum(total, 0) < 100.0, other=0.0)
+    tl.store(out + i, total)
+
+
+@tegula.jit
+def address_from_earlier_loads(x, out):
+    i = tl.arange(0, 16)
+    total = tl.zeros((16,), tl.float32)
+    for _ in tl.range(4, num_stages=2):
+        tile = tl.load(x + i)
+        total += tile
+        if tl.sum(tile, 0) > 0.0:
+            x += 16
+    tl.store(out + i, total)
+
+
+@pytest.mark.parametrize("kernel", [mask_from_earlier_loads, address_from_earlier_loads])
+def test_a_load_that_depends_on_itself_is_not_pipelined(kernel, device):
+    compiled = check(
+        kernel, {"x": Array("float32", 64, 0, 9), "out": Array("float32", 16)}, 1, device
+    )
+    assert "depends on what it loaded before" in compiled.explain()
