@@ -2,7 +2,6 @@
 
 #include "DeadOps.h"
 #include "Lowering/Lowering.h"
-#include "mlir/Transforms/Mem2Reg.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;
@@ -41,6 +40,8 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
   function->setAttr(
       NVVM::NVVMDialect::getReqntidAttrName(),
       b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
+  if (getenv("X_MINCTA"))
+    function->setAttr("nvvm.minctasm", b.getI32IntegerAttr(1)); // EXPERIMENT
   if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
   for (StringRef name :
@@ -67,17 +68,6 @@ static void describeParameters(func::FuncOp kernel, LLVM::LLVMFuncOp function,
   function.setAllArgAttrs(parameters);
 }
 
-static void promoteVariables(LLVM::LLVMFuncOp function) {
-  SmallVector<PromotableAllocationOpInterface> variables(
-      function.front().getOps<PromotableAllocationOpInterface>());
-  if (variables.empty())
-    return;
-  auto b = OpBuilder::atBlockBegin(&function.front());
-  DominanceInfo dominance(function);
-  (void)tryToPromoteMemorySlots(variables, b, DataLayout::closest(function),
-                                dominance);
-}
-
 static LogicalResult lowerKernel(func::FuncOp kernel) {
   OpBuilder outer(kernel);
   auto function = LLVM::LLVMFuncOp::create(
@@ -100,7 +90,6 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   LLVM::ReturnOp::create(b, ValueRange());
 
   describeParameters(kernel, function, b);
-  promoteVariables(function);
   eraseDeadOps(function);
   kernel.erase();
   return success();

@@ -392,6 +392,15 @@ bool HostEmitter::emitAddress(LLVM::GEPOp op) {
 bool HostEmitter::emitAccess(Operation *op, Value pointer, Value stored,
                              std::optional<uint64_t> alignment) {
   Type type = stored ? stored.getType() : op->getResult(0).getType();
+  if (auto variable = pointer.getDefiningOp<LLVM::AllocaOp>()) {
+    if (type != variable.getElemType())
+      return false;
+    if (stored)
+      storeAll(get(pointer), getAll(stored));
+    else
+      define(op, loadAll(get(pointer), type));
+    return true;
+  }
   unsigned space =
       cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace();
   bool isGlobal = space == hw::globalAddressSpace;
@@ -440,6 +449,15 @@ bool HostEmitter::emitStructuralOp(Operation *op) {
       })
       .Case([&](LLVM::AddressOfOp op) {
         return hw::isShared(op) && result(builder.getInt64(sharedBase));
+      })
+      .Case([&](LLVM::AllocaOp op) {
+        // A thread's own variable, such as the cursor of a ring.
+        auto isAccess = [&](OpOperand &use) {
+          return isa<LLVM::LoadOp, LLVM::StoreOp>(use.getOwner()) &&
+                 &use == &use.getOwner()->getOpOperands().back();
+        };
+        return op.getElemType().isInteger(32) &&
+               llvm::all_of(op->getUses(), isAccess) && result(allocate(4));
       })
       .Case([&](LLVM::GEPOp op) { return emitAddress(op); })
       .Case([&](LLVM::LoadOp op) {

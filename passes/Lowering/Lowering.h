@@ -102,7 +102,7 @@ public:
   //===--------------------------------------------------------------------===//
 
   /// Each op may keep some i32 variables, told apart by `id`. They live in
-  /// memory until the kernel is complete, and then become SSA values.
+  /// memory until LLVM's SROA: MLIR's mem2reg walks the kernel for each one.
   Value loadVariable(Operation *owner, unsigned id);
   void storeVariable(Operation *owner, unsigned id, Value value);
 
