@@ -54,6 +54,9 @@ static bool wantsProducer(Operation *load) {
   if (!tile::getTarget(load).hasWgmma || warps < kWarpsPerGroup ||
       warps > kMaxConsumerWarps)
     return false;
+  if (getenv("X_WS") && isa<tile::DescriptorLoadOp>(load) &&
+      (warps == 8 || getenv("X_WS4")))
+    return true; // EXPERIMENT
   for (Operation *op = load; op; op = op->getParentOp())
     if (op->hasAttr(tile::kWarpSpecializeAttr))
       return true;
@@ -103,6 +106,8 @@ StringRef Planner::claimSlice(Operation *load, Operation *scope) {
   if (!order.canPrefetch(load, scope))
     return "a store to its tensor, an atomic or a barrier is in the way";
   Slice slice(load, scope);
+  if (slice.needs(load->getResult(0)))
+    return "its address or mask depends on what it loaded before";
   for (Operation *op : slice.getDependencies()) {
     bool isRepeatable = isa<tile::LoadOp>(op)
                             ? order.canPrefetch(op, scope)
@@ -160,6 +165,12 @@ std::optional<PlannedLoad> Planner::plan(Operation *op) {
         loop && (wantsProducer(op)
                      ? isStaged(op)
                      : loop->hasAttr(tile::kNumStagesAttr) || feedsDot(op));
+    if (loop && !isWanted)
+      emitRemark(op->getLoc())
+          << "load is not pipelined: "
+          << (wantsProducer(op)
+                  ? "producer warps load only the operands of dots"
+                  : "it feeds no dot, and tl.range gives no num_stages");
     if (!isWanted)
       return std::nullopt;
     axis = load.getVectorAxis().value_or(axis);
