@@ -170,20 +170,33 @@ def _grid_of_config(site: _Site, grids: Sequence[Any], meta: dict[str, Any]) -> 
     )
 
 
+def _find(name: str) -> _Site:
+    if (site := _sites.get(name)) is None:
+        raise RuntimeError(f"the launch {name} was traced in another process: trace it again here")
+    return site
+
+
+def written_by(name: str) -> tuple[int, ...]:
+    return _find(name).written
+
+
+def merge(reads: Sequence[Any], writes: Sequence[Any], written: Sequence[int]) -> list[Any]:
+    """Returns all tensors in order, given the places of those in `writes`."""
+    tensors = list(reads)
+    for index, tensor in zip(written, writes, strict=True):
+        tensors.insert(index, tensor)
+    return tensors
+
+
 def run(
     name: str,
     extents: Sequence[int],
-    reads: Sequence[Any],
-    writes: Sequence[Any],
+    tensors: Sequence[Any],
     ints: Sequence[int],
     floats: Sequence[float],
 ) -> None:
-    """The operator's implementation."""
-    if (site := _sites.get(name)) is None:
-        raise RuntimeError(f"the launch {name} was traced in another process: trace it again here")
-    tensors = list(reads)
-    for index, tensor in zip(site.written, writes, strict=True):
-        tensors.insert(index, tensor)
+    """Makes the launch that the operator stands for."""
+    site = _find(name)
     filler = _Filler(
         lambda index, dtype: tensors[index],
         lambda index: ints[index] - BIAS,

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._prims_common import clone_preserve_strides
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from .. import frontend
@@ -23,15 +24,40 @@ from ._sites import Layout
 from ._tensors import TensorWrapper
 from .autotuner import Autotuner
 
-_library = torch.library.Library("tegula", "FRAGMENT")  # type: ignore[no-untyped-call]
-_library.define(  # type: ignore[no-untyped-call]
-    "launch(str site, SymInt[] grids, Tensor[] reads, Tensor(a!)[] writes, SymInt[] ints, "
-    "Scalar[] floats) -> ()",
-    tags=(torch.Tag.needs_exact_strides,),
+
+def _widen_writes(site: str, grids: Any, reads: Any, writes: Any, *numbers: Any) -> None:
+    """A view of a written tensor counts as written, or functionalization would part the two."""
+    tensors = _sites.merge(reads, writes, _sites.written_by(site))
+    bases = [tensor if tensor._base is None else tensor._base for tensor in tensors]
+    changed = {id(bases[index]) for index in _sites.written_by(site)}
+    written = [index for index, base in enumerate(bases) if id(base) in changed]
+    reads = [tensor for index, tensor in enumerate(tensors) if index not in written]
+    writes = [tensors[index] for index in written]
+    torch.ops.tegula.launch(site, grids, reads, writes, written, *numbers)
+
+
+def _run(site: str, grids: Any, reads: Any, writes: Any, written: Any, *numbers: Any) -> None:
+    # Inductor drops the copy in `kernel(x.clone(), x)` and still lets the launch write to x.
+    for index, read in enumerate(reads):
+        for write in writes:
+            if torch._C._is_alias_of(read, write):
+                reads[index] = clone_preserve_strides(read)
+                break
+    _sites.run(site, grids, _sites.merge(reads, writes, written), *numbers)
+
+
+_library: Any = torch.library.Library("tegula", "FRAGMENT")  # type: ignore[no-untyped-call]
+_HEAD = "str site, SymInt[] grids, Tensor[] reads, Tensor(a!)[] writes"
+_TAIL = "SymInt[] ints, Scalar[] floats"
+_library.define(
+    f"launch({_HEAD}, int[] written, {_TAIL}) -> ()", tags=(torch.Tag.needs_exact_strides,)
 )
-_library.impl("launch", _sites.run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-_library.impl("launch", torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
+_library.impl("launch", _run, "CompositeExplicitAutograd")
+_library.impl("launch", torch.library.fallthrough_kernel, "Autograd")
 torch.library.register_fake("tegula::launch", lambda *operands: None, lib=_library)
+# What Dynamo records. The tracers below it can tell which tensors are views of one base.
+_library.define(f"record({_HEAD}, {_TAIL}) -> ()")
+_library.impl("record", _widen_writes, "CompositeImplicitAutograd")
 
 _constant: Callable[[Any], Any] = torch.compiler.assume_constant_result
 _parameters_of = _constant(_sites.parameters_of)
@@ -123,7 +149,7 @@ def _record(kernel: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     site, written = _register(kernel._token, len(args), layout, candidates)
     reads = [tensor for index, tensor in enumerate(operands.tensors) if index not in written]
     writes = [operands.tensors[index] for index in written]
-    torch.ops.tegula.launch(site, extents, reads, writes, operands.ints, operands.floats)
+    torch.ops.tegula.record(site, extents, reads, writes, operands.ints, operands.floats)
 
 
 def _is_tracing() -> bool:

@@ -140,6 +140,44 @@ def test_inductor_with_views_and_aliases(where):
         assert torch.equal(x, eager)
 
 
+@tegula.jit
+def bump_then_add(x, other, N: tl.constexpr):
+    i = tl.arange(0, N)
+    tl.store(x + i, tl.load(x + i) + 1)
+    tl.debug_barrier()
+    total = tl.load(x + i) + tl.load(other + i)
+    tl.debug_barrier()
+    tl.store(x + i, total)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize(
+    "pick", [torch.clone, lambda x: x, lambda x: x[4:]], ids=["copy", "same", "view"]
+)
+def test_an_alias_sees_the_kernels_writes_and_a_copy_does_not(where, backend, pick):
+    def program(x):
+        bump_then_add[(1,)](x, pick(x), 8)
+
+    x, eager = torch.arange(16.0, device=where), torch.arange(16.0, device=where)
+    traced(program, backend)(x)
+    program(eager)
+    assert torch.equal(x, eager)
+
+
+def test_heuristics_of_a_dynamic_size_and_a_dtype_argument(where):
+    kernel = tegula.heuristics({"BLOCK": lambda args: tegula.next_power_of_2(args["n"])})(axpy)
+
+    def program(x, dtype):
+        out = torch.empty_like(x)
+        kernel[covering(x.numel())](x, None, out, x.numel(), TYPE=dtype)
+        return out
+
+    compiled = traced(program, dynamic=True)
+    for n, dtype in [(7, tl.int32), (33, tl.int32), (33, tl.float32)]:
+        x = torch.arange(float(n), device=where) + 0.5
+        assert torch.equal(compiled(x, dtype), x.floor() if dtype == tl.int32 else x)
+
+
 @pytest.mark.gpu
 def test_reduce_overhead():
     compiled = torch.compile(scaled_sum, fullgraph=True, mode="reduce-overhead")
