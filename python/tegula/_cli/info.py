@@ -57,5 +57,4 @@ def _run(options: argparse.Namespace) -> None:
         "simulator": _describe_simulator(),
         **_describe_gpus(),
     }
-    for name, value in rows.items():
-        print(f"{name:<10} {value}")
+    print("".join(f"{name:<10} {value}\n" for name, value in rows.items()), end="")

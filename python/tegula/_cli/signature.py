@@ -40,7 +40,7 @@ def _constant(text: str, names: dict[str, Any]) -> Any:
         lambda: frontend.unwrap(functools.reduce(getattr, attributes, names[first])),
     ):
         try:
-            return read()  # type: ignore[no-untyped-call]
+            return read()
         except (ValueError, SyntaxError, TypeError, KeyError, AttributeError):
             continue
     raise ValueError(f"{text!r} is not a Python literal, a type, or a name in the kernel's module")
