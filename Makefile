@@ -9,7 +9,7 @@ CMAKE := cmake -S . -G Ninja $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR))
 SOURCES = $(shell find include dialects lib passes python tools test docs \
                        -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test bench lint format reference sanitize wheel clean packages
+.PHONY: build demo test bench lint format reference sanitize fuzz wheel clean packages
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -30,6 +30,11 @@ test: build .venv/has-demo .venv/has-test
 bench: build/build.ninja .venv/has-demo .venv/has-bench
 	ninja -C build _core
 	$(BIN)/python test/bench/compare.py --out build/bench $(ARGS)
+
+# For example: make fuzz MINUTES=60 FUZZ="--jobs 16 --device cuda"
+MINUTES ?= 10
+fuzz: build .venv/has-demo .venv/has-test
+	cd test && ../$(BIN)/python -m fuzz --seconds $$(($(MINUTES) * 60)) $(FUZZ)
 
 lint: build .venv/has-demo .venv/has-test
 	@clang-format-22 --dry-run --Werror $(SOURCES)

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from . import search
-from .agreement import agrees
+from .agreement import FEATURES, agrees
 from .kernels import kernels
 from .mistakes import is_diagnosed, wrong_ir, wrong_kernels
 from .worker import Outcome, Worker
@@ -102,6 +102,7 @@ def main():
         if counts.total() % 100 == 0:
             print(f"{dict(counts)} after {time.monotonic() - start:.0f} s", flush=True)
     if options.coverage:
+        features.update(dict.fromkeys(FEATURES if options.generator == "kernels" else (), 0))
         for feature, count in sorted(features.items()):
             print(f"{count:7} {feature}")
     print(f"{dict(counts)} in {time.monotonic() - start:.0f} s; the last {streak} passed")

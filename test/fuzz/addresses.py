@@ -59,6 +59,11 @@ def indices(d, extent, distinct):
     if not distinct and d.chance(3):
         start = _start(d, extent)
         index = Index(f"({start} + {index})", start.count + extent - 1)
+    elif not distinct and d.chance(24):
+        # The sign of this start is known only at run time.
+        start = f"(tl.program_id(0) * {extent} - {d.number(d.pick(0, 16, 64))})"
+        modulus = d.pick(16, 48, 64)
+        index = Index(f"(({start} + {index}) % {d.number(modulus)} + {modulus})", 2 * modulus)
     while not distinct and d.chance(12 if d.is_tidy else 4):
         index = _twisted(d, index._replace(text=d.bind("r", index)), extent)
     if not distinct and d.chance(16):
@@ -146,7 +151,9 @@ def descriptor(d, block, type, bound, distinct):
     """Makes a descriptor, and returns it with the offsets of one block."""
     unit, rank = 16 // type.bytes, len(block)
     starts, counts = [[] for _ in block], list(block)
-    for counter in reversed(d.counters()):
+    # One counter may move the base, which the launch then cannot compute.
+    moving = [d.pick(*d.counters())] * d.chance(4)
+    for counter in [counter for counter in reversed(d.counters()) if counter not in moving]:
         axis = d.below(rank)
         if counter.count > 1 and (distinct or not d.chance(4)):
             step = counts[axis] if distinct else d.pick(block[axis], 1)
@@ -165,10 +172,11 @@ def descriptor(d, block, type, bound, distinct):
     for extent in shape[:0:-1]:
         strides.insert(0, round_up(strides[0] * extent, d.pick(16, unit, 64)))
     size = 1 + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
-    base = d.array(type, size + 16, bound)
-    # A base that the launch cannot compute keeps the descriptor off TMA.
-    if d.chance(12) and not distinct:
-        base += f" + tl.program_id(0) % 2 * {unit}"
+    step = round_up(size, 16)
+    base = d.array(type, size + step * sum(counter.count for counter in moving), bound)
+    for counter in moving:
+        place = d.pick(str(counter), f"({counter.count - 1} - {counter})")
+        base += f" + {place} * {d.number(step)}"
     text = (
         f"tl.make_tensor_descriptor({base}, [{', '.join(map(d.number, shape))}], "
         f"[{', '.join([*map(d.number, strides[:-1]), '1'])}], {list(block)})"

@@ -3,6 +3,7 @@
 import math
 
 from . import addresses
+from .draft import Index
 from .dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, F64, I8, I32, U32
 from .values import any_type, convert, inserted, leaf, number_type, rule, value
 
@@ -15,7 +16,7 @@ def constant(d, shape, type):
         text = f"tl.broadcast_to({addresses.along(index.text, axis, len(shape))}, {shape})"
         return d.define(text, shape, I32, index.count)
     if d.chance(2):
-        counter = d.counters()[-1]
+        counter = d.pick(d.counters()[-1], Index("tl.num_programs(0)", d.programs + 1))
         return d.define(f"tl.full({shape}, {counter}, {I32})", shape, I32, counter.count)
     return d.define(f"tl.full({shape}, {d.below(2)}, {type})", shape, type, 1)
 
@@ -37,7 +38,7 @@ def _result(d, text, shape, type, bound):
     return d.define(text, shape, type, type.exact + 1 if type.is_unsigned else bound)
 
 
-@rule(8)
+@rule(8, tuned=3)
 def binary(d, shape, type):
     if type == BOOL:
         a, b = value(d, shape, type), value(d, _partner(d, shape), type)
@@ -48,17 +49,18 @@ def binary(d, shape, type):
     a, b = d.shuffled((value(d, shape, type, bound), value(d, _partner(d, shape), type, bound)))
     if kind in ("minimum", "maximum"):
         type = F32 if type == BF16 else type
-        return d.define(f"tl.{kind}({a}, {b})", shape, type, max(a.bound, b.bound))
+        nan = ", tl.PropagateNan.ALL" * (type.is_float and d.chance(2))
+        return d.define(f"tl.{kind}({a}, {b}{nan})", shape, type, max(a.bound, b.bound))
     bound = a.bound * b.bound if kind == "*" else a.bound + b.bound
     return _result(d, f"{a} {kind} {b}", shape, type, bound if kind in "+-*" else 2 * bound)
 
 
 @rule(2)
 def integer_operation(d, shape, type):
-    type = I32 if type.is_float or type == BOOL else type
+    type = d.pick(I32, U32) if type.is_float or type == BOOL else type
     a, b = value(d, shape, type), value(d, _partner(d, shape), type)
     forms = ("{} // ({} & 7 | 1)", "{} % ({} & 7 | 1)", "{} >> ({} & 3)", "{} << ({} & 3)", "~{}")
-    forms += ("tl.umulhi({}, {})",) * (type == U32 and a.shape == b.shape)
+    forms += ("tl.umulhi({}, {})",) * (4 if type == U32 else 0)
     return _result(d, d.pick(*forms).format(a, b), shape, type, 8 * a.bound + 1)
 
 
@@ -68,6 +70,7 @@ def float_operation(d, shape, type):
     x = value(d, shape, type, 1000)
     forms = ("-{0}", "tl.abs({0})", "tl.sqrt_rn({0} * {0})", "{0} % 5.0", "tl.floor({0} * 0.5)")
     forms += ("tl.ceil(tl.div_rn({0}, tl.full((), 4, {1})))", "tl.fma({0}, {0} * 0.0, {0})")
+    forms += ("tl.extra.libdevice.trunc({0} * 0.5)",)
     return d.define(d.pick(*forms).format(x, type), shape, type, x.bound)
 
 
@@ -143,7 +146,7 @@ def product(d, shape, wide, accumulator=None):
     return f"tl.dot({a}, {b}{options})", a.bound * b.bound * depth
 
 
-@rule(12)
+@rule(12, tuned=6)
 def dot(d, shape, type):
     if not is_product(d, shape):
         return None
@@ -159,7 +162,7 @@ def _summable(d, shape, type, count):
     return value(d, shape, type, _share(type, count))
 
 
-@rule(8)
+@rule(8, tuned=1)
 def reduce(d, shape, type):
     if len(shape) > 3:
         return None

@@ -32,6 +32,7 @@ def loop(d):
     index = d.name("i")
     counter = Index(index, trips + 1)
     kind = d.pick(*["range"] * 3, *["hints"] * 4, "down", "step", "uneven", "while", "unrolled")
+    kind = "hints" if d.is_tuned and d.chance(2) else kind
     bounds = d.number(trips)
     if kind == "down":
         bounds = f"{bounds}, 0, {d.number(-1)}"
@@ -105,7 +106,7 @@ def _accumulate(d, total):
         d.emit(f"{total} += {value(d, total.shape, total.type, _INCREMENT)}")
 
 
-@rule(12)
+@rule(12, tuned=6)
 def accumulation(d, shape, type):
     """A loop that adds up dots or other values, as a matrix product or attention does."""
     if len(d.loops()) >= 2:
@@ -125,7 +126,7 @@ def accumulation(d, shape, type):
     return d.define("tl.maximum({}, {})".format(*results), shape, type, _TOTAL)
 
 
-@rule(4)
+@rule(4, tuned=1)
 def recurrence(d, shape, type):
     """A loop whose variables are computed from each other."""
     if len(d.loops()) >= 2:
@@ -147,7 +148,7 @@ def recurrence(d, shape, type):
     return [d.define(*variable) for variable in reversed(variables)][-1]
 
 
-@rule(3)
+@rule(3, tuned=1)
 def choice(d, shape, type):
     result, bound = d.name("c"), 0
     headers = [f"if {_condition(d)}:", "else:"]

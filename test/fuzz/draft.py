@@ -62,6 +62,11 @@ class Draft:
         kinds = self.pick((_POWERS,), (_POWERS, _MULTIPLES), (_POWERS, _TINY, _MULTIPLES, _RAGGED))
         self.extents = [self.pick(*self.pick(*kinds)) for _ in range(3)]
         self.is_tidy = not self.chance(2)  # Memory is aligned and dense, as in tuned kernels.
+        # Some kernels keep to what wgmma, TMA and the pipeliner take, to get deep into them.
+        self.is_tuned = self.chance(3)
+        if self.is_tuned:
+            self.num_warps, self.is_tidy = self.pick(4, 4, 8, 8, 16), True
+            self.extents = [64, self.pick(64, 128, 192), self.pick(32, 16, 64, 48, 96, 128)]
         self.fuel = 0  # The operations that may still be added.
         self.arguments = {}
         self.options = {}
@@ -87,12 +92,12 @@ class Draft:
 
     def fits(self, shape, per_thread=32):
         """Whether a tile is small enough to compile quickly."""
-        limit = min(per_thread * 32 * self.num_warps, 2**15)
+        limit = min(per_thread * 32 * self.num_warps << self.is_tuned, 2**15)
         return len(shape) <= 4 and math.prod(shape) <= limit
 
     def extent(self, *others, per_thread=32):
         """An extent that fits beside `others`."""
-        extent = self.pick(*self.extents, *self.extents, self.pick(*_TINY))
+        extent = self.pick(*self.extents, *self.extents, 16 if self.is_tuned else self.pick(*_TINY))
         while extent > 1 and not self.fits((extent, math.prod(others)), per_thread):
             extent = -(-extent // 2)
         return extent
@@ -168,6 +173,8 @@ class Draft:
             return str(value)
         name = self.name("n")
         self.arguments[name] = value
+        if value > 0 and self.chance(16):
+            self.scopes[0].lines.insert(0, f"tl.assume({name} > 0)")
         return name
 
     def body(self):

@@ -14,16 +14,16 @@ __all__ = ["arithmetic", "drafts", "kernels", "shapes"]  # Importing these regis
 def _output(d):
     d.fuel = d.pick(1, 2, 3, 4, 6, 9)
     shape = d.shape(d.pick(2, 2, 2, 2, 2, 1, 1, 3, 3, 4, 0), per_thread=d.pick(32, 32, 64))
-    if d.num_warps >= 4 and d.chance(4):
+    if d.num_warps >= 4 and (d.is_tuned or d.chance(8)):
         shape = (d.pick(64, 64, 128), d.extent(64))  # The rows that wgmma takes.
     with contextlib.ExitStack() as around:
-        if d.chance(4):
+        if d.chance(2 if d.is_tuned else 4):
             around.enter_context(control.loop(d))
         if d.chance(12):
             around.enter_context(control.branch(d))
         type = any_type(d)
         # Most kernels that need the pipeliner are a loop of dots with an epilogue.
-        result = control.accumulation(d, shape, type) if d.chance(4) else None
+        result = control.accumulation(d, shape, type) if d.chance(2 if d.is_tuned else 6) else None
         memory.store(d, convert(d, result, type) if result else value(d, shape, type))
 
 

@@ -65,6 +65,8 @@ def _carried_pointers(d, shape, type, bound):
 
 @rule(8, leaf=True)
 def load(d, shape, type):
+    if d.is_tuned and d.chance(3):
+        return descriptor_load(d, shape, type)
     type = any_type(d) if d.chance(8) else type
     bound = min(_bound(d), type.exact)
     make = _carried_pointers if d.loops() and d.chance(2) else _moving_pointers
@@ -207,9 +209,12 @@ def rearranged_pointers(d, shape, type):
         text, _ = _moving_pointers(d, shape, type, bound)
         return d.bind("q", text)
 
-    kind = d.pick("reshape", "permute", "where", "if", "slice", "flip", "broadcast")
+    kind = d.pick("reshape", "permute", "where", "if", "slice", "flip", "broadcast", "cast")
     if kind == "reshape":
         text = f"tl.reshape({make(d.pick(d.shuffled(shape), (math.prod(shape),)))}, {shape})"
+    elif kind == "cast":
+        detour = d.pick("tl.pointer_type(tl.int16)", "tl.int64")
+        text = f"{make(shape)}.to({detour}).to(tl.pointer_type({type}))"
     elif kind == "permute":
         text = f"tl.permute({make(shape[::-1])}, {tuple(reversed(range(len(shape))))})"
     elif kind == "slice":
@@ -249,7 +254,7 @@ def chased_load(d, shape, type):
     return d.define(f"tl.load({text})", shape, type, bound)
 
 
-@rule(2)
+@rule(2, tuned=1)
 def also_stored(d, shape, type):
     x = value(d, shape, type)
     store(d, x)

@@ -117,7 +117,7 @@ def _translate(kernel, arguments, options):
     while shared := {name: arguments[x] for name, x in arguments.items() if isinstance(x, str)}:
         arguments = arguments | shared
     mocked = (getattr(tl, x.dtype) if isinstance(x, Array) else x for x in arguments.values())
-    return kernel.warmup(*mocked, **options)
+    return kernel._translate(tuple(mocked), options).kernel
 
 
 def compile_kernel(kernel, arguments, **options):

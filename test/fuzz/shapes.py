@@ -82,7 +82,7 @@ def broadcast(d, shape, type):
     return _same(d, f"tl.broadcast_to({x}, {shape})", shape, x)
 
 
-@rule(4)
+@rule(4, tuned=1)
 def slice_of(d, shape, type):
     if not shape:
         return None

@@ -130,6 +130,10 @@ class Pointers:
     def __getitem__(self, index):
         return self.like(self.data[index])
 
+    def to(self, dtype):
+        """A round trip through another type, which the kernel does not use for anything else."""
+        return self
+
     def active(self, mask, *values):
         """Broadcasts the operands of an access, and picks the elements that it touches."""
         values = (_tile(value, self.dtype).to(self.dtype).data for value in values)
@@ -160,6 +164,10 @@ def full(shape, value, dtype):
 
 def zeros(shape, dtype):
     return full(shape, 0, dtype)
+
+
+def pointer_type(element):
+    return element
 
 
 def cast(x, dtype):
@@ -288,7 +296,7 @@ def where(condition, a, b):
 
 
 def _extremum(function):
-    def apply(a, b):
+    def apply(a, b, propagate_nan=None):
         result = _operator(function)(_tile(a), b)
         return result.to(F32) if result.dtype == BF16 else result
 
@@ -303,6 +311,8 @@ exp, exp2, log, log2 = map(_rearranging, (np.exp, np.exp2, np.log, np.log2))
 sin, cos, sqrt, erf = map(_rearranging, (np.sin, np.cos, np.sqrt, np.vectorize(math.erf)))
 rsqrt, sigmoid = map(_rearranging, (lambda x: x**-0.5, lambda x: 1 / (1 + np.exp(-x))))
 sqrt_rn = sqrt
+PropagateNan = types.SimpleNamespace(ALL=None)
+extra = types.SimpleNamespace(libdevice=types.SimpleNamespace(trunc=_rearranging(np.trunc)))
 
 
 def fma(a, b, c):

@@ -8,14 +8,16 @@ so that no operation rounds and the comparison with the twin is exact.
 from .dtypes import BOOL, F32, I32, TYPES
 
 _RULES = []
+_TUNED_RULES = []
 _LEAVES = []
 
 
-def rule(weight, leaf=False):
-    """Registers a rule. A leaf asks for no other value."""
+def rule(weight, leaf=False, tuned=0):
+    """Registers a rule. A leaf asks for no other value. `tuned` adds weight in tuned kernels."""
 
     def register(function):
         (_LEAVES if leaf else _RULES).extend([function] * weight)
+        _TUNED_RULES.extend([function] * tuned)
         return function
 
     return register
@@ -58,7 +60,9 @@ def _value(d, shape, type, bound):
     if d.below(5) and d.fuel > 0:
         d.fuel -= 1
         for _ in range(4):
-            if result := d.pick(*_RULES)(d, shape, type):
+            if result := d.pick(*(_TUNED_RULES if d.is_tuned and not d.chance(3) else _RULES))(
+                d, shape, type
+            ):
                 return convert(d, result, type, bound)
     return leaf(d, shape, type, bound)
 

@@ -61,7 +61,7 @@ def _serve(connection, folder):
 
 class Worker:
     def __init__(self, seconds):
-        self._seconds = seconds
+        self.seconds = seconds
         self._folder = tempfile.TemporaryDirectory(prefix="tegula-fuzz-")
         self._process = None
 
@@ -74,9 +74,9 @@ class Worker:
             self._process.start()
             theirs.close()
         self._connection.send((function, case, options))
-        if not self._connection.poll(self._seconds):
+        if not self._connection.poll(self.seconds):
             self.stop()
-            return Outcome("failed", f"no answer within {self._seconds} s")
+            return Outcome("failed", f"no answer within {self.seconds} s")
         try:
             outcome = self._connection.recv()
         except (EOFError, ConnectionError):

@@ -1,0 +1,73 @@
+"""A short seeded run of each fuzzer, and of the machinery that reports a failure."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from fuzz import search
+from fuzz.kernels import kernels
+from fuzz.worker import Outcome, Worker
+
+TESTS = Path(__file__).parents[2]
+
+
+def fuzz(*arguments, folder):
+    command = [sys.executable, "-m", "fuzz", *map(str, arguments), "--seed", "0", "--shrink", "0"]
+    command += ["--jobs", "2", "--coverage", "--failures", folder]
+    done = subprocess.run(command, cwd=TESTS, capture_output=True, text=True, check=False)
+    reports = "\n".join(path.read_text() for path in sorted(folder.glob("*.py"))[:1])
+    assert done.returncode == 0, done.stdout + done.stderr + reports
+    lines = (line.split(maxsplit=1) for line in done.stdout.splitlines())
+    return {feature: int(count) for count, feature in lines if count.isdigit()}
+
+
+def test_kernels_agree_with_their_twins(tmp_path):
+    reached = fuzz("kernels", "--count", 100, "--assemble-every", 4, folder=tmp_path)
+    for feature in ("hw.async_dot", "hw.mma", "hw.copy", "hw.bulk_load", "hw.bulk_store"):
+        assert reached[feature]
+    assert reached["a conversion within warps"]
+    assert reached["a conversion across warps"]
+
+
+@pytest.mark.gpu
+def test_kernels_agree_with_their_twins_on_the_gpu(tmp_path):
+    assert fuzz("kernels", "--count", 20, "--device", "cuda", folder=tmp_path)["tile.store"]
+
+
+@pytest.mark.parametrize("generator", ["wrong-kernels", "wrong-ir"])
+def test_mistakes_end_in_diagnostics(generator, tmp_path):
+    messages = fuzz(generator, "--count", 60, folder=tmp_path)
+    assert len(messages) > 10
+
+
+def misbehave(case, folder):
+    if case == "crash":
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(1000 if case == "hang" else 0)
+    return Outcome("passed")
+
+
+def test_a_worker_outlives_a_crash_and_a_hang():
+    worker = Worker(seconds=60)
+    try:
+        assert worker.run(misbehave, "crash").report == "the process died with status -9"
+        assert worker.run(misbehave, "well").status == "passed"
+        worker.seconds = 0.1
+        assert worker.run(misbehave, "hang").report.startswith("no answer")
+    finally:
+        worker.stop()
+
+
+def test_a_failure_shrinks():
+    def run(case):
+        return Outcome("failed" if "tl.store" in case else "passed", "a store")
+
+    seed = next(n for n in range(100) if "tl.store" in search.generate(kernels(), n))
+    shrunk, outcome = search.shrink(kernels(), seed, run, seconds=60)
+    assert outcome.status == "failed"
+    assert shrunk.count("tl.store") == 1
+    assert len(shrunk) < len(search.generate(kernels(), seed))
