@@ -51,7 +51,11 @@ def dense(tensor: Tensor) -> Tensor:
 
 
 def all_dense(tensors: Iterable[Tensor | None]) -> list[Any]:
-    return [t if t is None or is_dense(t) else dense(t) for t in tensors]
+    # This spells out `is_dense`, since calls for a dozen tensors show in a small update's time.
+    return [
+        t if t is None or (t.is_contiguous() and t.data_ptr() % 16 == 0) else dense(t)
+        for t in tensors
+    ]
 
 
 def _type_error(name: str, tensor: object, dtypes: Collection[torch.dtype]) -> TypeError:

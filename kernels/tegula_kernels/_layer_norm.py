@@ -14,6 +14,7 @@ from ._library import define, is_traced, needs_backward
 
 # The input, its weight and bias, the width, eps and the result's dtype.
 _Arguments = tuple[Tensor, Tensor | None, Tensor | None, int, float, torch.dtype]
+_SEQUENCES = (tuple, Sequence)  # The test for a tuple is the faster.
 
 
 def layer_norm(
@@ -28,14 +29,15 @@ def layer_norm(
     `input` is bf16, fp16 or fp32. `weight` and `bias` may have any of these dtypes, and all
     arithmetic is fp32. As in PyTorch, the result is fp32 under CUDA autocast.
     """
-    shape = normalized_shape if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+    shape = normalized_shape if isinstance(normalized_shape, _SEQUENCES) else (normalized_shape,)
     out: Tensor
     if is_traced(input):
         out = _operator(input, shape, weight, bias, eps)
     else:
         arguments = _checked(input, shape, weight, bias, eps)
-        run: Any = _LayerNorm.apply if needs_backward(arguments[:3]) else _forward
-        out = run(*arguments)
+        if not needs_backward(arguments[:3]):
+            return _forward(*arguments)
+        out = _LayerNorm.apply(*arguments)  # type: ignore[no-untyped-call]
     return out
 
 
@@ -60,10 +62,11 @@ def _checked(
             f"normalized_shape must be the last dimensions of input, which has shape "
             f"{list(input.shape)}, but is {list(shape)}"
         )
+    device = input.device
     if weight is not None:
-        check("weight", weight, shape, FLOATS, input.device)
+        check("weight", weight, shape, FLOATS, device)
     if bias is not None:
-        check("bias", bias, shape, FLOATS, input.device)
+        check("bias", bias, shape, FLOATS, device)
     dtype = torch.float32 if input.is_cuda and torch.is_autocast_enabled("cuda") else input.dtype
     return input, weight, bias, math.prod(shape), checked_eps(eps), dtype
 
@@ -94,7 +97,7 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Tensor | None = None) -> None
 
 @once_differentiable
 def _gradients(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-    run = _backward_operator if is_traced(d_out) else _backward
+    run: Any = _backward_operator if is_traced(d_out) else _backward
     return *run(d_out, *ctx.saved_tensors, ctx.width, ctx.eps), None, None, None
 
 
@@ -106,7 +109,7 @@ class _LayerNorm(torch.autograd.Function):
         _save(ctx, arguments)
         return _forward(*arguments)
 
-    backward = staticmethod(_gradients)
+    backward: Any = staticmethod(_gradients)
 
 
 _TENSORS = "Tensor x, Tensor? weight, Tensor? bias"

@@ -24,7 +24,11 @@ def is_traced(tensor: object) -> bool:
 
 
 def needs_backward(tensors: Iterable[Tensor | None]) -> bool:
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
 
 
 def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any] | None = None) -> Any:

@@ -1,6 +1,6 @@
 """The two entry points, which choose how a call runs."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -66,17 +66,19 @@ def triangle_multiplicative_update(
             of their ranks, and get that band of the result. The gradients of the parameters and
             of `drop_mask` come back summed over the ranks. A DTensor sharded on rows needs none.
     """
-    parameters = (
+    given = (
+        x, mask, drop_mask, residual,
         norm_in_weight, norm_in_bias, p_in_weight, p_in_bias, g_in_weight, g_in_bias,
         norm_out_weight, norm_out_bias, p_out_weight, p_out_bias, g_out_weight, g_out_bias,
     )  # fmt: skip
-    given = (x, mask, drop_mask, residual, *parameters)
     has_memory_options = out is not None or workspace_bytes is not None
     traced = is_traced(x)
     result: Tensor
     if group is not None or (traced and is_dtensor(x)):
         # Shapes depend on what the other ranks say, which no graph can hold.
-        run = torch.compiler.disable(update_in_parallel) if traced else update_in_parallel
+        run: Any = update_in_parallel
+        if traced:
+            run = torch.compiler.disable(run)  # type: ignore[no-untyped-call]
         result = run(given, group, direction, eps, precision, has_memory_options)
     elif has_memory_options:
         result = _update_into(
@@ -84,7 +86,7 @@ def triangle_multiplicative_update(
         )
     elif traced:
         result = operators.operator(
-            x, direction, mask, *parameters, eps, precision_name(precision),
+            x, direction, mask, *given[4:], eps, precision_name(precision),
             residual=residual, drop_mask=drop_mask,
         )  # fmt: skip
     else:

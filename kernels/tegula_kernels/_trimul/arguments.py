@@ -2,7 +2,6 @@
 
 import enum
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,22 +22,23 @@ def checked_call(
     given: Tensors, direction: str, eps: float, precision: Precision, is_band: bool = False
 ) -> tuple[Tensors, Plan]:
     """`given` has the caller's shapes. A band may have any number of rows."""
-    x, mask, drop_mask, residual, *parameters = given
+    x, mask, drop_mask, residual = given[:4]
+    parameters = given[4:]
     check_input("x", x)
     shape, device = x.shape, x.device
     if len(shape) < 3 or (not is_band and shape[-3] != shape[-2]):
-        rows = "rows" if is_band else "L"
-        raise ValueError(f"x must have shape [..., {rows}, L, c], but has {list(shape)}")
+        height = "rows" if is_band else "L"
+        raise ValueError(f"x must have shape [..., {height}, L, c], but has {list(shape)}")
     if direction not in ("outgoing", "incoming"):
         raise ValueError(f"direction must be 'outgoing' or 'incoming', but is {direction!r}")
-    batch, length, c = math.prod(shape[:-3]), shape[-2], shape[-1]
+    length, c = shape[-2], shape[-1]
     if not is_supported_width(c):
         raise ValueError(
             f"the last dimension of x must be a multiple of 8 up to {MAX_WIDTH}, but is {c}"
         )
 
     kind = "cuda" if x.is_cuda else "cpu"
-    autocast = torch.is_autocast_enabled(kind)
+    autocast = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(kind)
     dtype = torch.get_autocast_dtype(kind) if autocast else x.dtype
     dtypes = FLOATS if autocast else (dtype,)
     numerics = Numerics(dtype, _dot_precision(precision, dtype), checked_eps(eps))
@@ -47,8 +47,9 @@ def checked_call(
     if mask is not None:
         check("mask", mask, shape[:-1], _MASK_DTYPES, device)
     if drop_mask is not None:
+        leading = shape[:-3]
         is_flat = isinstance(drop_mask, Tensor) and drop_mask.ndim == 2
-        drop_shape = (batch * length, c) if is_flat else (*shape[:-3], 1, length, c)
+        drop_shape = (math.prod(leading) * length, c) if is_flat else (*leading, 1, length, c)
         check("drop_mask", drop_mask, drop_shape, _MASK_DTYPES, device)
 
     plan = Plan(direction == "outgoing", residual is x, numerics)
@@ -57,7 +58,8 @@ def checked_call(
     elif residual is not None:
         check("residual", residual, shape, dtypes, device)
     if len(shape) != 4:
-        x, residual = (t if t is None else t.reshape(batch, *shape[-3:]) for t in (x, residual))
+        flat = (math.prod(shape[:-3]), *shape[-3:])
+        x, residual = x.reshape(flat), None if residual is None else residual.reshape(flat)
     return (x, mask, drop_mask, residual, *parameters), plan
 
 
@@ -76,26 +78,24 @@ def precision_name(precision: Precision) -> str | None:
 
 
 def _dot_precision(precision: Precision, dtype: torch.dtype) -> str:
-    chosen = precision_name(precision)
+    chosen = None if precision is None else precision_name(precision)
     if dtype != torch.float32:
         return "ieee"
     return chosen or ("tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee")
 
 
 def _check_parameters(
-    parameters: list[Any], c: int, dtypes: tuple[torch.dtype, ...], device: torch.device
+    p: Tensors, c: int, dtypes: tuple[torch.dtype, ...], device: torch.device
 ) -> None:
-    h = _hidden_width(parameters[2])
-    shapes = ((c,), (2 * h, c), (2 * h, c), (h,), (c, h), (c, c))
-    for index, shape in zip(range(0, 12, 2), shapes, strict=True):
-        weight, bias = parameters[index], parameters[index + 1]
-        if len(shape) == 2:
-            check(PARAMETER_NAMES[index], weight, shape, dtypes, device)
-            dtypes = (weight.dtype,)  # The four projections share one.
-        elif weight is not None:
-            check(PARAMETER_NAMES[index], weight, shape, FLOATS, device)
-        if bias is not None:
-            check(PARAMETER_NAMES[index + 1], bias, shape[:1], FLOATS, device)
+    h = _hidden_width(p[2])
+    check("p_in_weight", p[2], (2 * h, c), dtypes, device)
+    dtypes = (p[2].dtype,)
+    check("g_in_weight", p[4], (2 * h, c), dtypes, device)
+    check("p_out_weight", p[8], (c, h), dtypes, device)
+    check("g_out_weight", p[10], (c, c), dtypes, device)
+    for index, width in (0, c), (1, c), (3, 2 * h), (5, 2 * h), (6, h), (7, h), (9, c), (11, c):
+        if p[index] is not None:
+            check(PARAMETER_NAMES[index], p[index], (width,), FLOATS, device)
 
 
 def _hidden_width(weight: Tensor | None) -> int:

@@ -61,7 +61,9 @@ class Bands(Mixer):
         if partial := [d for d in (d_drop_mask, *d_parameters) if d is not None]:
             total = torch.cat([d.flatten().float() for d in partial])
             distributed.all_reduce(total, group=self.group)
-            for d, summed in zip(partial, total.split([d.numel() for d in partial]), strict=True):
+            for d, summed in zip(
+                partial, total.split_with_sizes([d.numel() for d in partial]), strict=True
+            ):
                 d.copy_(summed.view_as(d))
 
     def _new_whole(self, channels: int, like: Tensor) -> Tensor:
@@ -69,8 +71,7 @@ class Bands(Mixer):
         return like.new_empty((channels, batch, sum(self.rows), pitch))
 
     def _parts(self, kept: Tensor) -> Sequence[Tensor]:
-        parts: Sequence[Tensor] = kept.split([2 * count for count in self.own])
-        return parts
+        return kept.split_with_sizes([2 * count for count in self.own])
 
     def _exchange(
         self,
@@ -120,7 +121,9 @@ class _Transfer:
         self.buffer = band.new_empty(sum(self.sizes))
         self.pieces = [
             piece.view(own, batch, height, pitch)
-            for piece, height in zip(self.buffer.split(self.sizes), bands.rows, strict=True)
+            for piece, height in zip(
+                self.buffer.split_with_sizes(self.sizes), bands.rows, strict=True
+            )
         ]
         self.work: Any = None
 
@@ -129,7 +132,9 @@ class _Transfer:
 
     def scatter(self, whole: Tensor | None) -> "_Transfer":
         if whole is not None:
-            for piece, rows in zip(self.pieces, whole.split(self.bands.rows, dim=2), strict=True):
+            for piece, rows in zip(
+                self.pieces, whole.split_with_sizes(self.bands.rows, dim=2), strict=True
+            ):
                 piece.copy_(rows)
         return self._start(self.band, self.buffer, self.band_sizes, self.sizes)
 
@@ -138,6 +143,10 @@ class _Transfer:
         self.work.wait()
         return self.pieces
 
-    def _start(self, *arguments: Any) -> "_Transfer":
-        self.work = distributed.all_to_all_single(*arguments, group=self.bands.group, async_op=True)
+    def _start(
+        self, to: Tensor, source: Tensor, received: list[int], sent: list[int]
+    ) -> "_Transfer":
+        self.work = distributed.all_to_all_single(
+            to, source, received, sent, self.bands.group, async_op=True
+        )
         return self

@@ -8,7 +8,6 @@ of each band takes another pass over the input, which a banded update therefore 
 import bisect
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from .._checks import all_dense, dense, is_dense
@@ -106,7 +105,7 @@ def _choose(tensors: Tensors, plan: Plan, in_place: bool, budget: int | None) ->
     choices = [_Chunk(1, length, group) for group in groups if peak(length, group) <= budget]
     if not choices:
         for group in groups:
-            count = bisect.bisect(bands, budget, key=lambda rows: peak(rows, group))  # noqa: B023
+            count = bisect.bisect(bands, budget, key=lambda rows: peak(rows, group))
             choices += [_Chunk(1, bands[count - 1], group)] if count else []
     if not choices:
         least = min(peak(rows, group) for rows in (length, *bands[:1]) for group in (_CHANNELS, h))
@@ -138,7 +137,7 @@ def _product(tensors: Tensors, plan: Plan, rows: slice, channels: int) -> Tensor
         """Projects a group of channels of a (half 0), of b (half 1), or of both."""
 
         def part(t: Tensor) -> Tensor:
-            return t.unflatten(0, (2, h))[halves, group].contiguous().flatten(0, 1)
+            return t.view(2, h, *t.shape[1:])[halves, group].contiguous().flatten(0, 1)
 
         value, gate = (
             Linear(part(layer.weight), None if layer.bias is None else part(layer.bias))

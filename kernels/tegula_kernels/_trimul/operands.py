@@ -62,12 +62,12 @@ def unpack(
     tensors: Tensors, plan: Plan
 ) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None, Weights]:
     """Returns the pair tensor, the mask, the drop mask, the residual and the weights."""
-    pair, mask, drop_mask, residual, *p = tensors
-    weights = Weights(
-        Norm(p[0], p[1]), Linear(p[2], p[3]), Linear(p[4], p[5]),
-        Norm(p[6], p[7]), Linear(p[8], p[9]), Linear(p[10], p[11]),
-    )  # fmt: skip
-    return pair, mask, drop_mask, pair if plan.residual_is_pair else residual, weights
+    t, new = tensors, tuple.__new__  # A named tuple's own constructor takes twice as long.
+    weights = new(Weights, (
+        new(Norm, (t[4], t[5])), new(Linear, (t[6], t[7])), new(Linear, (t[8], t[9])),
+        new(Norm, (t[10], t[11])), new(Linear, (t[12], t[13])), new(Linear, (t[14], t[15])),
+    ))  # fmt: skip
+    return t[0], t[1], t[2], t[0] if plan.residual_is_pair else t[3], weights
 
 
 def output_dtype(residual: Tensor | None, numerics: Numerics) -> torch.dtype:

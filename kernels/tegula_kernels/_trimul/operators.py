@@ -110,8 +110,8 @@ def _composite(
     drop_mask: Tensor | None = None,
 ) -> Tensor:
     # The dispatcher leaves out the trailing arguments that have their defaults.
-    defaults = (*[None] * len(PARAMETER_NAMES), 1e-5, None)
-    *parameters, eps, precision = *rest, *defaults[len(rest) :]
+    defaults: tuple[Any, ...] = (*[None] * len(PARAMETER_NAMES), 1e-5, None)
+    *parameters, eps, precision = rest + defaults[len(rest) :]
     given = (x, mask, drop_mask, residual, *parameters)
     tensors, plan = checked_call(given, direction, eps, precision)
     out: Tensor = _forward_operator(*_join(tensors, plan), needs_backward(tensors))[0]

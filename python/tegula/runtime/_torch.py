@@ -40,8 +40,8 @@ def _run(site: str, grids: Any, reads: Any, writes: Any, written: Any, *numbers:
     # Inductor drops the copy in `kernel(x.clone(), x)` and still lets the launch write to x.
     for index, read in enumerate(reads):
         for write in writes:
-            if torch._C._is_alias_of(read, write):
-                reads[index] = clone_preserve_strides(read)
+            if torch._C._is_alias_of(read, write):  # type: ignore[attr-defined]
+                reads[index] = clone_preserve_strides(read)  # type: ignore[no-untyped-call]
                 break
     _sites.run(site, grids, _sites.merge(reads, writes, written), *numbers)
 

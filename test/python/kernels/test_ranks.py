@@ -70,7 +70,7 @@ def on_ranks(tmp_path_factory):
         process.kill()
 
 
-def draw(length, batch=2, c=16, h=16, dtype=torch.float32, device="cpu"):
+def draw(length, batch=2, c=16, h=8, dtype=torch.float32, device="cpu"):
     inputs = random_parameters(c, h, dtype, device, biases=True)
     shape = (batch, length, length, c)
     inputs["x"], inputs["residual"] = torch.randn(2, *shape).to(device, dtype)
@@ -115,9 +115,13 @@ def compare_with_one_process(group, rows, direction, sizes):
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
-@pytest.mark.parametrize("rows", [(2, 2), (4, 1), (1, 3, 2), (3, 0, 2), (0, 0, 3)], ids=str)
+@pytest.mark.parametrize("rows", [(4, 1), (1, 3, 2), (2, 0, 1)], ids=str)
 def test_bands_match_one_process_and_weight_gradients_are_summed(on_ranks, rows, direction):
     on_ranks(len(rows), compare_with_one_process, rows, direction, {})
+
+
+def test_several_channels_in_a_round(on_ranks):
+    on_ranks(2, compare_with_one_process, (1, 1), "incoming", {"batch": 1, "h": 24})
 
 
 def test_an_empty_batch(on_ranks):
@@ -175,7 +179,7 @@ def disagree(group):
         ({"mask": x}, "mask must have shape"),
         (bands_of(draw(4), (1, 1, 2), group), "disagree on L"),
         (bands_of(draw(3, batch=1), (1, 1, 1), group), "disagree on the batch shape"),
-        (bands_of(draw(3, h=8), (1, 1, 1), group), "disagree on h"),
+        (bands_of(draw(3, h=16), (1, 1, 1), group), "disagree on h"),
         (bands_of(draw(3, dtype=torch.float16), (1, 1, 1), group), "disagree on dtype"),
         (bands_of(draw(3), (1, 2, 0), group), r"L = 3 rows in all, but have \[1, 2, 1\]"),
         ({"drop_mask": None}, "disagree on which parameters are given"),

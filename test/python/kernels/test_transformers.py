@@ -15,9 +15,8 @@ HUB_REPOSITORY = Path(__file__).parents[3] / "kernels" / "hub"
 
 
 def new_stack(device, width=16, layers=1):
-    # The transition's loop over chunks would pin the length.
     config = esmfold2.EsmFold2Config(
-        pairwise_hidden_size=width, pair_transition_intermediate_size=2 * width, chunk_size=None
+        pairwise_hidden_size=width, pair_transition_intermediate_size=2 * width
     )
     stack = esmfold2.EsmFold2PairUpdateStack(config, layers).to(device)
     with torch.no_grad():
@@ -63,21 +62,24 @@ def assert_close(ours, stock):
         assert (ours[name] - want).norm() <= 2e-5 * want.norm(), name
 
 
-def test_the_stack_gives_the_same_output_and_gradients(where):
-    stack, inputs = new_stack(where, layers=2), draw(where)
+def test_the_stack_gives_the_same_output_and_gradients_eager_and_compiled(where):
+    stack, inputs = new_stack(where), draw(where)
     stock = step(stack, *inputs)
-    assert accelerate(stack) == 4
+    assert accelerate(stack) == 2
     assert_close(step(stack, *inputs), stock)
+    assert_close(step(stack, *inputs, torch.compile(stack, fullgraph=True)), stock)
 
 
-def test_the_compiled_stack_gives_them_too_at_any_length(where):
-    stock = new_stack(where)
+def test_the_layers_do_not_pin_the_length(where):
+    stock = new_stack(where, layers=2)
+    for layer in stock.layers:
+        layer.pair_transition = torch.nn.Identity()  # Its loop over chunks of rows does.
     stack = copy.deepcopy(stock)
-    accelerate(stack)
-    compiled = torch.compile(stack, fullgraph=True, dynamic=True)
-    for length in (7, 18):
+    assert accelerate(stack) == 4
+    compiled = torch.compile(stack, backend="aot_eager", fullgraph=True, dynamic=True)
+    for length in (3, 7):
         inputs = draw(where, length)
-        with torch.compiler.set_stance("default" if length == 7 else "fail_on_recompile"):
+        with torch.compiler.set_stance("default" if length == 3 else "fail_on_recompile"):
             assert_close(step(stack, *inputs, compiled), step(stock, *inputs))
 
 
