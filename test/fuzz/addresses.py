@@ -128,13 +128,16 @@ def mask(d, axes):
         if d.chance(3):
             continue
         limit = d.pick(axis.count // 16 * 16 or axis.count, axis.count - 1, axis.count // 2, 16)
+        limit = round_up(limit, 16) if d.is_tuned and not d.chance(4) else limit
         counter = d.counters()[-1]
-        right = d.pick("{}", "{}", f"{{}} - {counter} * {d.pick(16, 8, 1)}").format(d.number(limit))
+        right = d.pick("{}", "{}", f"{{}} - {counter} * {d.pick(16, 16, 32, 8, 1)}").format(
+            d.number(limit)
+        )
         test = "{} < {}" if d.is_tidy else d.pick(*_TESTS)
         tests.append(f"({test.format(axis, right)})")
     if not tests or d.chance(8):
         tests.append(f"({d.pick(*reversed(d.counters()))} != {d.number(1)})")
-    return d.pick(" & ", " & ", " & ", " | ").join(tests)
+    return d.pick(*[" & "] * (9 if d.is_tidy else 3), " | ").join(tests)
 
 
 _TESTS = ("{} < {}",) * 4 + (
@@ -158,7 +161,11 @@ def descriptor(d, block, type, bound, distinct):
         if counter.count > 1 and (distinct or not d.chance(4)):
             step = counts[axis] if distinct else d.pick(block[axis], 1)
             step = round_up(step, unit if axis == rank - 1 else 1)
-            starts[axis].append(f"{counter} * {step}")
+            if not distinct and d.chance(8):
+                table = d.array(I32, counter.count, counter.count - 1, low=0)
+                starts[axis].append(f"tl.load({table} + {counter}) * {step}")
+            else:
+                starts[axis].append(f"{counter} * {step}")
             counts[axis] += (counter.count - 1) * step
     for axis in range(rank):
         if d.chance(6):

@@ -5,6 +5,7 @@ import math
 from . import addresses
 from .draft import Index
 from .dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, F64, I8, I32, U32
+from .memory import plain_load
 from .values import any_type, convert, inserted, leaf, number_type, rule, value
 
 
@@ -113,7 +114,7 @@ def accumulator_type(d, type):
 
 def _operand(d, shape, type):
     bound = 8 if type.is_fp8 else 13
-    make = value if d.chance(2) else leaf
+    make = d.pick(leaf, value, *[plain_load] * (8 if d.is_tuned else 1))
     if d.chance(3):
         order = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
         x = make(d, tuple(shape[axis] for axis in order), type, bound)
@@ -168,6 +169,24 @@ def reduce(d, shape, type):
         return None
     axis, extent = d.below(len(shape) + 1), d.extent(*shape)
     return reduced(d, _summable(d, inserted(shape, axis, extent), type, extent), axis)
+
+
+@rule(2)
+def total(d, shape, type):
+    """Reduces all axes at once."""
+    if shape:
+        return None
+    x = value(d, d.shape(d.pick(2, 3)), I32)
+    return d.define(f"tl.{d.pick('sum', 'max', 'xor_sum')}({x})", (), I32, 2**31)
+
+
+@rule(1)
+def branching_function(d, shape, type):
+    if not shape or math.prod(shape) > 2048:
+        return None
+    a, b = value(d, shape, I32), value(d, shape, I32)
+    text = f"tl.map_elementwise(lambda a, b: a // (b & 7) if (b & 7) != 0 else b, {a}, {b})"
+    return d.define(text, shape, I32, max(a.bound, b.bound))
 
 
 def reduced(d, x, axis):

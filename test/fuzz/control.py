@@ -28,7 +28,7 @@ def _hints(d):
 
 @contextlib.contextmanager
 def loop(d):
-    trips = d.pick(2, 3, 1, 0, *(() if d.loops() else (4, 5, 7)))
+    trips = d.pick(2, 3, 3, 1, 0, *(() if d.loops() else (4, 5, 7)))
     index = d.name("i")
     counter = Index(index, trips + 1)
     kind = d.pick(*["range"] * 3, *["hints"] * 4, "down", "step", "uneven", "while", "unrolled")
@@ -84,6 +84,7 @@ def _show(d, variable):
 
 def _accumulate(d, total):
     kind = d.pick("dot", "dot", "dot", "dot", "dot", "add", "scale", "loop", "if", "restart")
+    kind = "dot" if d.is_tuned and d.chance(2) else kind
     if kind == "loop" and len(d.loops()) < 2:
         with loop(d):
             _accumulate(d, total)

@@ -54,8 +54,8 @@ class Draft:
 
     def __init__(self, draw):
         self.draw = draw
-        self.target = self.pick("sm_90a", "sm_90a", "sm_80")
-        self.num_warps = self.pick(4, 4, 4, 1, 2, 8, 8, 16)
+        self.target = self.pick(*["sm_90a"] * 8, *["sm_80"] * 3, "sm_89")
+        self.num_warps = self.pick(*(4, 4, 4, 1, 2, 8, 8, 16) * 3, 32)
         self.num_stages = self.pick(3, 1, 2, 3, 4, 5)
         self.programs = self.pick(1, 1, 2, 3)
         # A kernel has few different extents, so that its values often fit together.

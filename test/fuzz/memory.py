@@ -4,7 +4,7 @@ import math
 
 from . import addresses
 from .draft import Index
-from .dtypes import BOOL, F32, I32, I64, U32
+from .dtypes import BF16, BOOL, F16, F32, F64, I32, I64, U32
 from .values import any_type, rule, value
 
 
@@ -85,11 +85,21 @@ def load(d, shape, type):
     return d.define(f"tl.load({pointers}{options})", shape, type, bound)
 
 
+def plain_load(d, shape, type, bound):
+    """A load as a matrix product would write it, which TMA may be able to make."""
+    if d.chance(4):
+        return descriptor_load(d, shape, type, bound)
+    make = _carried_pointers if d.loops() and d.chance(2) else _moving_pointers
+    pointers, axes = make(d, shape, type, bound)
+    mask = f", mask={addresses.mask(d, axes)}, other=0" if not d.chance(3) else ""
+    return d.define(f"tl.load({pointers}{mask})", shape, type, bound)
+
+
 @rule(4, leaf=True)
-def descriptor_load(d, shape, type):
+def descriptor_load(d, shape, type, bound=None):
     if not shape:
         return None
-    bound = min(_bound(d), type.exact)
+    bound = bound or min(_bound(d), type.exact)
     block = (1,) * d.pick(0, 0, 0, 1, 2) + shape
     block = block if len(block) <= 5 else shape
     descriptor, offsets = addresses.descriptor(d, block, type, bound, distinct=False)
@@ -117,6 +127,9 @@ def store(d, x):
         name = d.pick("add", "max", "min", *(() if x.type.is_float else ("and", "or", "xor")))
         pointers, axes = _moving_pointers(d, x.shape, x.type, 3)
         d.emit(f"tl.atomic_{name}({pointers}, {x}{_mask(d, x.shape, axes)}, sem='relaxed')")
+    elif kind == "atomic" and x.type in (F16, BF16, F32, F64) and x.bound < x.type.exact:
+        pointers, axes = _own_pointers(d, x.shape, x.type)
+        d.emit(f"tl.atomic_add({pointers}, {x}{_mask(d, x.shape, axes)})")
     else:
         pointers, axes = _own_pointers(d, x.shape, x.type)
         d.emit(f"tl.store({pointers}, {x}{_mask(d, x.shape, axes) if d.chance(2) else ''})")
@@ -235,6 +248,39 @@ def rearranged_pointers(d, shape, type):
         else:
             text = f"({first} if {d.counters()[-1]} == {d.number(1)} else {first} + {shift})"
     return d.define(f"tl.load({text})", shape, type, bound)
+
+
+@rule(2)
+def indexed_load(d, shape, type):
+    """Loads at computed places: single elements, or whole rows."""
+    bound = min(3, type.exact)
+    if len(shape) < 2 or d.chance(2):
+        places, terms, span = value(d, shape, I32), [], 1
+    else:
+        row = addresses.offsets(d, shape[1:])
+        places = addresses.along(str(value(d, shape[:1], I32)), 0, len(shape))
+        terms, span = row.terms, addresses.round_up(row.span, 16)
+    base = d.array(type, 8 * span, bound)
+    text = addresses.pointers(d, base, [f"({places} & 7) * {d.number(span)}", *terms])
+    return d.define(f"tl.load({text})", shape, type, bound)
+
+
+@rule(1, leaf=True)
+def carried_indices_load(d, shape, type):
+    """Loads at indices that a loop carries up or down, under a mask that tests them."""
+    if not d.loops() or not shape:
+        return None
+    bound, loop, step = min(3, type.exact), d.loops()[-1], d.pick(shape[-1], 16, 1, 4)
+    reach, sign = step * loop.counter.count, d.pick("+", "-")
+    with d.before(loop):
+        start = d.number(reach if sign == "-" else 0)
+        name = d.bind("c", f"{start} + tl.arange(0, {shape[-1]})")
+    loop.last_lines.append(f"{name} {sign}= {d.number(step)}")
+    columns = Index(name, reach + shape[-1])
+    rows, pitch = addresses.offsets(d, shape[:-1]), addresses.round_up(columns.count, 16)
+    terms = [f"({' + '.join(rows.terms)})[..., None] * {d.number(pitch)}"] if rows.terms else []
+    text = addresses.pointers(d, d.array(type, rows.span * pitch, bound), [*terms, name])
+    return d.define(f"tl.load({text}, mask={addresses.mask(d, [columns])})", shape, type, bound)
 
 
 @rule(1, leaf=True)

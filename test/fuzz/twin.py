@@ -315,6 +315,13 @@ PropagateNan = types.SimpleNamespace(ALL=None)
 extra = types.SimpleNamespace(libdevice=types.SimpleNamespace(trunc=_rearranging(np.trunc)))
 
 
+def map_elementwise(function, *tiles):
+    def apply(*numbers):
+        return function(*map(_tile, numbers)).data
+
+    return Tile(np.vectorize(apply)(*(x.data for x in tiles)), I32)
+
+
 def fma(a, b, c):
     return a * b + c
 

@@ -16,6 +16,8 @@ _ENVIRONMENT = {
     "TEGULA_CHECK": "compiler",
     "TEGULA_CACHE_MB": "0",
     "OPENBLAS_NUM_THREADS": "1",
+    # glibc overwrites what is freed, so that a dangling pointer shows.
+    "GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0",
 }
 
 
@@ -43,8 +45,6 @@ def load(source, folder):
 
 def _serve(connection, folder):
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
     warnings.simplefilter("ignore")
     while True:
         try:
@@ -68,6 +68,7 @@ class Worker:
     def run(self, function, case, **options):
         """Returns the Outcome of `function(case, folder, **options)`."""
         if self._process is None:
+            os.environ.update(_ENVIRONMENT)
             context = multiprocessing.get_context("spawn")
             self._connection, theirs = context.Pipe()
             self._process = context.Process(target=_serve, args=(theirs, self._folder.name))

@@ -51,7 +51,8 @@ def misbehave(case, folder):
     return Outcome("passed")
 
 
-def test_a_worker_outlives_a_crash_and_a_hang():
+def test_a_worker_outlives_a_crash_and_a_hang(monkeypatch):
+    monkeypatch.setattr("fuzz.worker._ENVIRONMENT", {})
     worker = Worker(seconds=60)
     try:
         assert worker.run(misbehave, "crash").report == "the process died with status -9"
