@@ -41,3 +41,22 @@ def assert_as_accurate():
             )
 
     return compare
+
+
+@pytest.fixture
+def peak_bytes():
+    """Measures the most that PyTorch's allocator hands out during a call."""
+
+    def measure(function, device):
+        if device == "cuda":
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
+            function()
+            return torch.cuda.max_memory_allocated() - before
+        with torch.autograd.profiler.profile(profile_memory=True) as profile:
+            function()
+        events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+        changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
+        return torch.tensor(changes).cumsum(0).max().item()
+
+    return measure

@@ -7,13 +7,19 @@ import datetime
 import multiprocessing
 import os
 import traceback
+import types
 
 import pytest
 import torch
 from torch import distributed
 
+import tegula
 from tegula_kernels import triangle_multiplicative_update
+from tegula_kernels._trimul.arguments import checked_call
+from tegula_kernels._trimul.bands import Bands
+from tegula_kernels._trimul.operands import TENSOR_NAMES
 from tegula_kernels._trimul.reference import random_parameters
+from tegula_kernels._trimul.update import update
 
 WORLD = 3
 BANDED = ("x", "mask", "residual")
@@ -194,6 +200,31 @@ def disagree(group):
 
 def test_ranks_that_disagree_all_raise_and_can_go_on(on_ranks):
     on_ranks(3, disagree)
+
+
+@pytest.mark.parametrize("ranks", [2, 8])
+def test_a_ranks_memory_and_traffic_are_as_documented(monkeypatch, peak_bytes, ranks):
+    """One rank runs alone, and neither launches nor sends anything."""
+    length, c, sent = 256, 64, []
+
+    def all_to_all(to, source, received_sizes, sent_sizes, group, async_op):
+        sent.append(sum(sent_sizes[1:]) * source.itemsize)
+        return types.SimpleNamespace(wait=lambda: None)
+
+    monkeypatch.setattr(distributed, "all_to_all_single", all_to_all)
+    monkeypatch.setattr(distributed, "get_rank", lambda group: 0)
+    x = torch.zeros(1, length // ranks, length, c, dtype=torch.bfloat16)
+    inputs = random_parameters(c, c, x.dtype, "cpu") | {"x": x}
+    call = checked_call([inputs.get(name) for name in TENSOR_NAMES], "outgoing", 1e-5, None, True)
+    bands = Bands(None, [length // ranks] * ranks, c)
+    with tegula.override_launches(lambda *launch: None):
+        assert peak_bytes(lambda: update(*call, bands), "cpu") == 3.75 * x.nbytes
+        assert sum(sent) == 3 * x.nbytes * (ranks - 1) / ranks
+        x.requires_grad_()
+        peak = peak_bytes(lambda: torch.autograd.grad(update(*call, bands), x, x), "cpu")
+    statistics = 4 * 4 * x.numel() // c
+    assert peak == 7.75 * x.nbytes + statistics
+    assert sum(sent) == 9 * x.nbytes * (ranks - 1) / ranks
 
 
 def test_a_group_must_be_one():

@@ -26,24 +26,10 @@ def least_budget(**arguments):
     return int(re.search(r"\d+", str(error.value))[0])
 
 
-def peak_bytes(function, device):
-    """The most that PyTorch's allocator has handed out during the call."""
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        function()
-        return torch.cuda.max_memory_allocated() - before
-    with torch.autograd.profiler.profile(profile_memory=True) as profile:
-        function()
-    events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
-    changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
-    return torch.tensor(changes).cumsum(0).max().item()
-
-
 @pytest.mark.parametrize("direction", DIRECTIONS)
 @pytest.mark.parametrize("in_place", [True, False], ids=["in_place", "apart"])
 @pytest.mark.parametrize("slack", [1, 1.5, 8])
-def test_the_budget_holds_and_the_result_is_the_same(where, direction, in_place, slack):
+def test_the_budget_holds_and_the_result_is_the_same(where, peak_bytes, direction, in_place, slack):
     inputs = draw(where) | {"direction": direction}
     want = triangle_multiplicative_update(**inputs)
     inputs["out"] = inputs["x"] if in_place else torch.empty_like(want)
@@ -63,7 +49,7 @@ def test_the_least_budget_is_the_least_and_is_lower_apart(where):
     assert least < least_budget(**inputs, out=inputs["x"])
 
 
-def test_copies_of_strided_arguments_count(where):
+def test_copies_of_strided_arguments_count(where, peak_bytes):
     inputs = draw(where, batch=1)
     inputs["x"] = inputs["residual"] = inputs["x"].transpose(1, 2)
     want = triangle_multiplicative_update(**inputs)
@@ -127,7 +113,7 @@ def test_errors_name_the_argument():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("direction", DIRECTIONS)
-def test_8192_tokens_in_place(direction):
+def test_8192_tokens_in_place(peak_bytes, direction):
     torch.cuda.empty_cache()
     if torch.cuda.mem_get_info()[0] < 45 * 10**9:
         pytest.skip("needs 45 GB")
