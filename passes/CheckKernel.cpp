@@ -66,6 +66,20 @@ static LogicalResult checkAttributes(Operation *op,
   return success();
 }
 
+/// Threads run a combiner on different values, and different numbers of times.
+static LogicalResult checkCombiner(Operation *owner) {
+  WalkResult search = owner->getRegion(0).walk([](Operation *op) -> WalkResult {
+    if (isa<tile::StoreOp, tile::AtomicRMWOp, tile::AtomicCASOp,
+            tile::BarrierOp, tile::MakeDescriptorOp>(op) ||
+        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+      return op->emitError(
+          "a combining function works on scalars, and cannot write to memory");
+    return WalkResult::advance();
+  });
+  return failure(search.wasInterrupted());
+}
+
 static LogicalResult checkForm(Operation *op) {
   if (!isInLanguage(op))
     return op->emitOpError("is not part of the tile language in this form");
@@ -76,6 +90,8 @@ static LogicalResult checkForm(Operation *op) {
   for (Region &region : op->getRegions())
     if (!region.empty() && failed(checkTypes(op, region.getArgumentTypes())))
       return failure();
+  if (isa<tile::ReduceOp, tile::ScanOp>(op) && failed(checkCombiner(op)))
+    return failure();
   if (!isa<scf::ForOp>(op))
     return checkAttributes(op, {});
   return checkAttributes(op, {tile::kNumStagesAttr, tile::kUnrollAttr,

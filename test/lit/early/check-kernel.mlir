@@ -66,3 +66,16 @@ func.func @result(%x: f32) -> f32 {
 
 // expected-error @+1 {{cannot stand in a module of tile IR}}
 llvm.func @other()
+
+// -----
+
+func.func @barrier_in_combiner(%x: i32) {
+  %t = tile.splat %x : tensor<8xi32>
+  %sum = "tile.reduce"(%t) ({
+  ^bb0(%a: i32, %b: i32):
+    // expected-error @+1 {{a combining function works on scalars}}
+    tile.barrier
+    tile.yield %a : i32
+  }) {axis = 0 : i32} : (tensor<8xi32>) -> i32
+  return
+}
