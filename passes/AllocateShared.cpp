@@ -67,9 +67,12 @@ Allocator::Allocator(func::FuncOp kernel) : kernel(kernel) {
     spans[op].end = clock;
   });
   always = spans[kernel];
-  // Producer warps run beside everything else.
-  for (auto producer : kernel.getOps<hw::ProducerOp>())
-    producer->walk([&](Operation *op) { spans[op] = always; });
+  // Producer warps run beside everything else. A ring that they fill is still
+  // done with when its consumers are.
+  for (auto producer : kernel.getOps<hw::ProducerOp>()) {
+    producer.getRegion().walk([&](Operation *op) { spans[op] = always; });
+    spans[producer].begin = always.begin;
+  }
 }
 
 /// The first and the last op to use `memory`, in the innermost block that holds
@@ -95,7 +98,7 @@ Life Allocator::getLife(Value memory, Operation *from) {
   return {spans[first].begin, std::max(spans[first].end, spans[last].end)};
 }
 
-/// TMA may write where others have been only after a barrier and a proxy fence.
+/// TMA may write where others have been only after a proxy fence and a barrier.
 void Allocator::guardReuse(const Request &ring) {
   Operation *first = findUses(ring.op->getResult(0), nullptr).first;
   bool repeats = first->getParentOfType<LoopLikeOpInterface>();
@@ -104,11 +107,11 @@ void Allocator::guardReuse(const Request &ring) {
            other.offset < ring.offset + ring.bytes &&
            ring.offset < other.offset + other.bytes;
   });
-  if (!isReused || isa_and_present<hw::ProxyFenceOp>(first->getPrevNode()))
+  if (!isReused || isa_and_present<hw::BarrierOp>(first->getPrevNode()))
     return;
   OpBuilder b(first);
-  hw::BarrierOp::create(b, first->getLoc());
   hw::ProxyFenceOp::create(b, first->getLoc());
+  hw::BarrierOp::create(b, first->getLoc());
 }
 
 void Allocator::collect(Operation *op) {
