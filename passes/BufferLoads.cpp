@@ -126,23 +126,44 @@ static void release(hw::RingWaitOp wait) {
   hw::RingReleaseOp::create(b, loc, wait.getRing(), hasRun);
 }
 
-static hw::RingWaitOp buffer(ArrayRef<PlannedLoad> run) {
-  const PlannedLoad &last = run.back();
-  Location loc = last.op->getLoc();
+/// Whether the ring's other loops all end before `load`'s begins, or begin
+/// after.
+static bool isIdleAt(hw::RingOp ring, Operation *load) {
+  return llvm::none_of(ring->getUsers(), [&](Operation *user) {
+    return user->getBlock()->findAncestorOpInBlock(*load) ||
+           load->getBlock()->findAncestorOpInBlock(*user);
+  });
+}
+
+/// A producer runs ahead into the next loop, so its rings cannot take turns
+/// with their memory. Instead, loops that follow each other share the rings.
+static hw::RingOp getRing(const PlannedLoad &last, ArrayRef<Type> types) {
   OpBuilder b(last.op->getParentOp());
+  auto kernel = last.op->getParentOfType<func::FuncOp>();
+  ArrayAttr buffers = b.getTypeArrayAttr(types);
+  for (auto ring : kernel.getOps<hw::RingOp>())
+    if (last.forProducer && ring->hasAttr(hw::kForProducerAttr) &&
+        ring.getBuffers() == buffers && ring.getSlots() == last.slots &&
+        ring.getBulk() == last.isBulk() && isIdleAt(ring, last.op))
+      return ring;
   bool signalled = last.isBulk() || last.forProducer;
   if (signalled)
-    b.setInsertionPointToStart(
-        &last.op->getParentOfType<func::FuncOp>().front());
-  SmallVector<Type> types;
-  for (const PlannedLoad &load : run)
-    types.push_back(load.buffer);
-  auto ring = hw::RingOp::create(b, loc, last.slots, b.getTypeArrayAttr(types),
+    b.setInsertionPointToStart(&kernel.front());
+  auto ring = hw::RingOp::create(b, last.op->getLoc(), last.slots, buffers,
                                  signalled, last.isBulk());
   if (last.forProducer)
     ring->setAttr(hw::kForProducerAttr, b.getUnitAttr());
+  return ring;
+}
 
-  b.setInsertionPoint(last.op);
+static hw::RingWaitOp buffer(ArrayRef<PlannedLoad> run) {
+  SmallVector<Type> types;
+  for (const PlannedLoad &load : run)
+    types.push_back(load.buffer);
+  hw::RingOp ring = getRing(run.back(), types);
+
+  OpBuilder b(run.back().op);
+  Location loc = run.back().op->getLoc();
   auto acquire = hw::RingAcquireOp::create(b, loc, types, ring);
   for (auto [load, buffer] : llvm::zip_equal(run, acquire.getBuffers()))
     startCopy(b, load, buffer);

@@ -2,6 +2,7 @@ tegula_tablegen(Passes/Passes.td Passes.h.inc -gen-pass-decls -name Tegula)
 
 tegula_add_library(TegulaPasses
   SOURCES
+    AffineTiles.cpp
     AllocateShared.cpp
     AssignLayouts.cpp
     BufferLoads.cpp
@@ -20,6 +21,7 @@ tegula_add_library(TegulaPasses
     PipelineLoads.cpp
     PlaceWaits.cpp
     PlanAccesses.cpp
+    RecognizeBlocks.cpp
     Registration.cpp
     SelectMma.cpp
     SelectTma.cpp

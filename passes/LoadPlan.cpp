@@ -15,6 +15,10 @@ namespace tegula {
 /// What optional rings leave of shared memory, for scratch and the outbox.
 constexpr unsigned kReservedBytes = 32 * 1024;
 
+/// Loads that nobody asked to pipeline may take this much, which leaves room
+/// for more warps than their registers usually do.
+constexpr unsigned kStreamBytesPerWarp = 8 * 1024;
+
 /// A block has at most 32 warps, and the producers need a warpgroup of them.
 constexpr unsigned kMaxConsumerWarps = 16;
 
@@ -54,11 +58,11 @@ static bool wantsProducer(Operation *load) {
   if (!tile::getTarget(load).hasWgmma || warps < kWarpsPerGroup ||
       warps > kMaxConsumerWarps)
     return false;
-  if (getenv("X_WS") && isa<tile::DescriptorLoadOp>(load) &&
-      (warps == 8 || getenv("X_WS4")))
-    return true; // EXPERIMENT
+  // Producers run ahead across nested loops, which is all that flattening is
+  // for.
   for (Operation *op = load; op; op = op->getParentOp())
-    if (op->hasAttr(tile::kWarpSpecializeAttr))
+    if (op->hasAttr(tile::kWarpSpecializeAttr) ||
+        op->hasAttr(tile::kFlattenAttr))
       return true;
   return false;
 }
@@ -72,6 +76,50 @@ static unsigned getStages(Operation *load) {
                       hasOwn ? loop : load->getParentOfType<func::FuncOp>()));
 }
 
+/// The shared memory of all dot operands, if loops share their like buffers.
+static int64_t countOperandBytes(func::FuncOp kernel) {
+  DenseMap<std::pair<Type, Block *>, int64_t> inBlock;
+  DenseMap<std::pair<Type, unsigned>, int64_t> most;
+  kernel.walk([&](hw::StageOp stage) {
+    bool inLoop = isa<scf::ForOp>(stage->getParentOp());
+    int64_t &bytes = inBlock[{stage.getType(), stage->getBlock()}];
+    bytes += int64_t{stage.getType().getStorage().getBytes()} *
+             (inLoop ? getStages(stage) : 1);
+    int64_t &peak = most[{stage.getType(), inLoop}];
+    peak = std::max(peak, bytes);
+  });
+  return llvm::sum_of(llvm::make_second_range(most), int64_t{0});
+}
+
+/// Whether producer warps pay unasked. They cost nothing if the block has its
+/// multiprocessor to itself anyway. They let two warpgroups drift apart, unless
+/// some operand must still be staged by all threads in the loop.
+static bool gainsFromProducer(func::FuncOp kernel, int64_t operandBytes) {
+  tile::Target target = tile::getTarget(kernel);
+  if (getenv("X_NOWS"))
+    return false; // EXPERIMENT
+  bool stagesInLoop = false;
+  kernel.walk([&](hw::StageOp stage) {
+    stagesInLoop |= stage->getParentOfType<LoopLikeOpInterface>() &&
+                    !stage.getTile().getDefiningOp<tile::DescriptorLoadOp>();
+  });
+  return target.hasWgmma && tile::getNumWarps(kernel) == 2 * kWarpsPerGroup &&
+         !stagesInLoop && 2 * operandBytes > target.sharedBytesPerBlock &&
+         operandBytes < target.sharedBytesPerBlock;
+}
+
+/// Whether `load` streams through a loop that has no other way to hide it.
+static bool isStream(tile::LoadOp load) {
+  auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
+  int64_t threads = int64_t{tile::getNumWarps(load)} * kWarpSize;
+  return loop && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
+         load.getVectorWidth().value_or(1) * getElementBytes(load.getType()) ==
+             kMaxVectorBytes &&
+         getShape(load).getNumElements() >= *load.getVectorWidth() * threads &&
+         llvm::none_of(*loop.getBody(),
+                       llvm::IsaPred<tile::DotOp, hw::AsyncDotOp, scf::ForOp>);
+}
+
 namespace {
 class Planner {
 public:
@@ -80,6 +128,7 @@ public:
 
 private:
   std::optional<PlannedLoad> plan(Operation *load);
+  StringRef findReasonToStay(tile::LoadOp load, Operation *loop);
   StringRef planPrefetch(PlannedLoad &load);
   StringRef claimSlice(Operation *load, Operation *scope);
 
@@ -87,18 +136,35 @@ private:
   MemoryOrder order;
   /// What planned addresses depend on. These loads must stay as they are.
   DenseSet<Operation *> claimed;
-  int64_t spareBytes;
+  int64_t spareBytes, streamBytes;
+  bool hasProducerUnasked;
 };
 } // namespace
 
-Planner::Planner(func::FuncOp kernel)
-    : kernel(kernel), order(kernel),
-      spareBytes(tile::getTarget(kernel).sharedBytesPerBlock - kReservedBytes) {
-  kernel.walk([&](hw::StageOp stage) {
-    bool inLoop = isa<scf::ForOp>(stage->getParentOp());
-    spareBytes -= int64_t{stage.getType().getStorage().getBytes()} *
-                  (inLoop ? getStages(stage) : 1);
-  });
+Planner::Planner(func::FuncOp kernel) : kernel(kernel), order(kernel) {
+  int64_t operandBytes = countOperandBytes(kernel);
+  spareBytes = tile::getTarget(kernel).sharedBytesPerBlock - kReservedBytes -
+               operandBytes;
+  streamBytes = int64_t{kStreamBytesPerWarp} * tile::getNumWarps(kernel);
+  hasProducerUnasked = gainsFromProducer(kernel, operandBytes);
+}
+
+/// Returns why nothing is to be gained by running `load` ahead.
+StringRef Planner::findReasonToStay(tile::LoadOp load, Operation *loop) {
+  // Other loads would only put barriers between the consumers.
+  if (wantsProducer(load))
+    return isStaged(load) ? ""
+                          : "producer warps load only the operands of dots";
+  if (loop->hasAttr(tile::kNumStagesAttr) || feedsDot(load))
+    return "";
+  int64_t bytes = getShape(load).getNumElements() *
+                  getElementBytes(load.getType()) * getStages(load);
+  if (getenv("X_NOSTREAM"))
+    bytes = 1 << 30; // EXPERIMENT
+  if (!isStream(load) || bytes > streamBytes)
+    return "it feeds no dot, and tl.range gives no num_stages";
+  streamBytes -= bytes;
+  return "";
 }
 
 /// Returns why the load and its addresses cannot run ahead within `scope`.
@@ -136,7 +202,8 @@ StringRef Planner::planPrefetch(PlannedLoad &load) {
     return "shared memory is too small";
 
   load.forProducer =
-      wantsProducer(load.op) && claimSlice(load.op, kernel).empty();
+      (wantsProducer(load.op) || (hasProducerUnasked && load.isBulk())) &&
+      claimSlice(load.op, kernel).empty();
   if (!load.forProducer) {
     auto loop = dyn_cast<scf::ForOp>(load.op->getParentOp());
     if (!loop)
@@ -159,20 +226,12 @@ std::optional<PlannedLoad> Planner::plan(Operation *op) {
   unsigned axis = type.getRank() - 1;
   Operation *loop = op->getParentOfType<LoopLikeOpInterface>();
   if (auto load = dyn_cast<tile::LoadOp>(op)) {
-    // Producer warps are for the operands of dots. The rest would only put
-    // barriers between the consumers.
-    bool isWanted =
-        loop && (wantsProducer(op)
-                     ? isStaged(op)
-                     : loop->hasAttr(tile::kNumStagesAttr) || feedsDot(op));
-    if (loop && !isWanted)
-      emitRemark(op->getLoc())
-          << "load is not pipelined: "
-          << (wantsProducer(op)
-                  ? "producer warps load only the operands of dots"
-                  : "it feeds no dot, and tl.range gives no num_stages");
-    if (!isWanted)
+    if (!loop)
       return std::nullopt;
+    if (StringRef reason = findReasonToStay(load, loop); !reason.empty()) {
+      emitRemark(op->getLoc()) << "load is not pipelined: " << reason;
+      return std::nullopt;
+    }
     axis = load.getVectorAxis().value_or(axis);
   } else if (!hw::getTensorMap(op->getOperand(0))) {
     return std::nullopt;

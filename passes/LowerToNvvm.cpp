@@ -40,8 +40,6 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
   function->setAttr(
       NVVM::NVVMDialect::getReqntidAttrName(),
       b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
-  if (getenv("X_MINCTA"))
-    function->setAttr("nvvm.minctasm", b.getI32IntegerAttr(1)); // EXPERIMENT
   if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
   for (StringRef name :

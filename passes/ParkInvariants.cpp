@@ -12,8 +12,8 @@ namespace tegula {
 #define GEN_PASS_DEF_PARKINVARIANTS
 #include "tegula/Passes/Passes.h.inc"
 
-/// A vector that takes less of each thread's registers may as well stay there.
-constexpr unsigned kMinParkedBytes = 32;
+/// A quarter of a shorter row may as well stay in each thread's registers.
+constexpr unsigned kMinParkedBytes = 128;
 
 static bool hasDot(Operation *loop) {
   return loop
@@ -25,12 +25,11 @@ static bool hasDot(Operation *loop) {
 }
 
 /// Integers are left alone: they are mostly indices, which share one base.
-static bool isWorthParking(Value vector) {
-  return isa<FloatType>(getElementTypeOrSelf(vector)) &&
-         !tile::isSplat(vector) &&
-         getLayout(vector).getNumLiveRegisters() *
-                 getElementBytes(vector.getType()) >=
-             kMinParkedBytes;
+static bool isWorthParking(TypedValue<RankedTensorType> row) {
+  RankedTensorType type = row.getType();
+  return isa<FloatType>(type.getElementType()) && !tile::isSplat(row) &&
+         type.getNumElements() == type.getShape().back() &&
+         type.getNumElements() * getElementBytes(type) >= kMinParkedBytes;
 }
 
 static void park(tile::BroadcastOp broadcast) {
@@ -47,11 +46,10 @@ static void park(tile::BroadcastOp broadcast) {
         !hasDot(outermost))
       continue;
     if (!buffer) {
-      ArrayRef<int64_t> shape = vector.getType().getShape();
-      unsigned longest = llvm::max_element(shape) - shape.begin();
+      unsigned last = vector.getType().getRank() - 1;
       b.setInsertionPoint(broadcast);
       buffer = hw::StageOp::create(
-          b, loc, hw::BufferType::get(vector.getType(), longest), vector);
+          b, loc, hw::BufferType::get(vector.getType(), last), vector);
     }
     b.setInsertionPoint(use.getOwner());
     Value fetched = hw::FetchOp::create(b, loc, vector.getType(), buffer);

@@ -27,6 +27,7 @@ static void addDataMovement(OpPassManager &pm) {
   pm.addPass(createCheckBounds());
   pm.addPass(createSelectMma());
   pm.addPass(createGuardPadding());
+  pm.addPass(createRecognizeBlocks());
   pm.addPass(createHoistInvariants());
   // With the hints gone, addresses that differed only in them are equal.
   pm.addPass(createCSEPass());
@@ -35,6 +36,7 @@ static void addDataMovement(OpPassManager &pm) {
   pm.addPass(createBufferLoads());
   pm.addPass(createSpecializeWarps());
   pm.addPass(createPipelineLoads());
+  pm.addPass(createParkInvariants());
 }
 
 void buildTileToGpuPipeline(OpPassManager &module) {
@@ -43,7 +45,6 @@ void buildTileToGpuPipeline(OpPassManager &module) {
   addSimplification(pm);
   addDataMovement(pm);
   pm.addPass(createAssignLayouts());
-  pm.addPass(createParkInvariants());
   // Waits end the lives of buffers, and offsets tell which accesses conflict.
   pm.addPass(createPlaceWaits());
   pm.addPass(createAllocateShared());

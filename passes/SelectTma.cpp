@@ -3,9 +3,7 @@
 #include "TensorMaps.h"
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/MemoryOrder.h"
-#include "tegula/Analysis/TileLayout.h"
-#include "tegula/Dialect/Hw/HwOps.h"
-#include "tegula/Layout/BulkStore.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;
@@ -13,25 +11,6 @@ using namespace mlir;
 namespace tegula {
 #define GEN_PASS_DEF_SELECTTMA
 #include "tegula/Passes/Passes.h.inc"
-
-constexpr unsigned kMaxTensorRank = 5;
-
-/// Whether TMA lays the block out as a row-major buffer has it.
-static bool isLegalBox(RankedTensorType block) {
-  ArrayRef<int64_t> shape = block.getShape();
-  auto buffer = hw::BufferType::get(block, shape.size() - 1);
-  ArrayRef<int64_t> rows =
-      shape.drop_back().drop_while([](int64_t extent) { return extent == 1; });
-  bool hasDenseRows =
-      rows.empty() ||
-      (llvm::all_of(rows.drop_front(), llvm::isPowerOf2_64) &&
-       (buffer.getSwizzle() || llvm::isPowerOf2_64(shape.back())));
-  return shape.size() <= kMaxTensorRank && hasDenseRows &&
-         shape.back() * getElementBytes(block) % kMaxVectorBytes == 0 &&
-         (buffer.getSwizzle() || shape.back() <= kMaxBoxExtent) &&
-         llvm::all_of(rows,
-                      [](int64_t extent) { return extent <= kMaxBoxExtent; });
-}
 
 /// An offset as a value, which may be null, plus a constant.
 static std::pair<Value, int64_t> splitOffset(Value offset) {
@@ -70,11 +49,7 @@ static bool commutes(tile::DescriptorStoreOp store, Operation *other) {
 static StringRef findObstacle(const GlobalAccess &access,
                               tile::MakeDescriptorOp descriptor,
                               const MemoryOrder &order) {
-  bool hasSpareRank =
-      descriptor &&
-      descriptor.getShape().size() + kRebaseRank <= kMaxTensorRank;
-  if (!descriptor ||
-      !(describeTensor(descriptor) || (hasSpareRank && canRebase(descriptor))))
+  if (!descriptor || !(describeTensor(descriptor) || canRebase(descriptor)))
     return "the launch cannot compute its descriptor from the arguments";
   if (!isLegalBox(descriptor.getType().getBlock()))
     return "its block is not a box that TMA can move";
@@ -118,18 +93,8 @@ struct SelectTma : impl::SelectTmaBase<SelectTma> {
       return !obstacle.empty();
     });
 
-    // Accesses that TMA cannot make may share a descriptor with these.
-    for (const GlobalAccess &access : accesses) {
-      Operation *op = access.op;
-      if (!describeTensor(
-              access.address.getDefiningOp<tile::MakeDescriptorOp>()))
-        op = rebase(op);
-      auto descriptor =
-          op->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
-      Operation *copy = OpBuilder(descriptor).clone(*descriptor);
-      copy->setAttr(hw::kTensorMapAttr, describeTensor(descriptor));
-      op->setOperand(0, copy->getResult(0));
-    }
+    for (const GlobalAccess &access : accesses)
+      giveToTma(access.op);
   }
 };
 } // namespace

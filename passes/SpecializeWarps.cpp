@@ -3,6 +3,7 @@
 #include "DeadOps.h"
 #include "RingFilling.h"
 #include "tegula/Analysis/Slice.h"
+#include "tegula/Layout/DotLayouts.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;
@@ -10,6 +11,22 @@ using namespace mlir;
 namespace tegula {
 #define GEN_PASS_DEF_SPECIALIZEWARPS
 #include "tegula/Passes/Passes.h.inc"
+
+/// One warpgroup has nothing to overlap with, and rarely the registers for 128
+/// rows. So where every dot has rows for two, the consumers become two.
+static void addSecondConsumer(func::FuncOp kernel) {
+  if (tile::getNumWarps(kernel) != kWarpsPerGroup)
+    return;
+  SmallVector<int64_t> rows;
+  kernel.walk(
+      [&](hw::AsyncDotOp dot) { rows.push_back(dot.getType().getDimSize(0)); });
+  auto splits = [](int64_t count) {
+    return count % (int64_t{2} * kWgmmaRows) == 0;
+  };
+  if (!rows.empty() && llvm::all_of(rows, splits))
+    kernel->setAttr(tile::kNumWarpsAttr,
+                    Builder(kernel).getI32IntegerAttr(2 * kWarpsPerGroup));
+}
 
 namespace {
 struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
@@ -37,6 +54,7 @@ struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
     IRMapping mapping;
     Slice(filling, kernel).clone(kernel.front(), b, mapping);
     eraseFillingOps(filling);
+    addSecondConsumer(kernel);
     eraseDeadOps(kernel);
   }
 };

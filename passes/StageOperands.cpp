@@ -1,5 +1,6 @@
 //===- StageOperands.cpp - Put dot operands into shared memory ------------===//
 
+#include "AffineTiles.h"
 #include "DeadOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/Dots.h"
@@ -43,23 +44,6 @@ private:
 };
 } // namespace
 
-/// The source's dimension for each of the result's, if the reshape only adds
-/// and drops dimensions of extent 1.
-static std::optional<SmallVector<int32_t>>
-matchUnitReshape(tile::ReshapeOp op) {
-  ArrayRef<int64_t> from = op.getSrc().getType().getShape();
-  SmallVector<int32_t> dims;
-  int32_t next = 0;
-  for (int64_t extent : op.getType().getShape()) {
-    while (extent != 1 && from[next] == 1)
-      ++next;
-    if (extent != 1 && from[next] != extent)
-      return std::nullopt;
-    dims.push_back(extent == 1 ? -1 : next++);
-  }
-  return dims;
-}
-
 Source::Source(Value operand)
     : tile(operand),
       dims(llvm::to_vector(llvm::seq<int32_t>(getShape(operand).getRank()))) {
@@ -67,12 +51,8 @@ Source::Source(Value operand)
   if (llvm::is_contained(tile::getShape(operand.getType()).take_back(2), 1))
     return;
   while (Operation *op = tile.getDefiningOp()) {
-    std::optional<SmallVector<int32_t>> step;
-    if (auto permute = dyn_cast<tile::PermuteOp>(op))
-      step.emplace(permute.getOrder());
-    else if (auto reshape = dyn_cast<tile::ReshapeOp>(op))
-      step = matchUnitReshape(reshape);
-    if (!step)
+    std::optional<SmallVector<int32_t>> step = getSourceDims(op);
+    if (!step || isa<tile::BroadcastOp>(op))
       return;
     for (int32_t &dim : dims)
       dim = dim < 0 ? dim : (*step)[dim];
@@ -129,9 +109,9 @@ Value Stager::stage(tile::DotOp dot, Value operand, unsigned depthDim) {
     return buffer;
 
   auto stored = cast<hw::BufferType>(buffer.getType());
-  SmallVector<int32_t> order;
-  for (int32_t storedDim :
-       llvm::concat<const int32_t>(stored.getOrder(), ArrayRef<int32_t>{-1}))
+  SmallVector<int32_t> order, storedOrder(stored.getOrder());
+  storedOrder.push_back(-1);
+  for (int32_t storedDim : storedOrder)
     for (auto [dim, sourceDim] : llvm::enumerate(source.dims))
       if (sourceDim == storedDim)
         order.push_back(dim);

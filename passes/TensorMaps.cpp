@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Layout/BulkStore.h"
 
 using namespace mlir;
 
@@ -95,6 +97,44 @@ DictionaryAttr describeTensor(tile::MakeDescriptorOp descriptor) {
   return isKnown ? fields.getDictionary(b.getContext()) : nullptr;
 }
 
+constexpr unsigned kMaxTensorRank = 5;
+
+bool isLegalBox(RankedTensorType block) {
+  ArrayRef<int64_t> shape = block.getShape();
+  auto buffer = hw::BufferType::get(block, shape.size() - 1);
+  ArrayRef<int64_t> rows =
+      shape.drop_back().drop_while([](int64_t extent) { return extent == 1; });
+  bool hasDenseRows =
+      rows.empty() ||
+      (llvm::all_of(rows.drop_front(), llvm::isPowerOf2_64) &&
+       (buffer.getSwizzle() || llvm::isPowerOf2_64(shape.back())));
+  return shape.size() <= kMaxTensorRank && hasDenseRows &&
+         shape.back() * getElementBytes(block) % kMaxVectorBytes == 0 &&
+         (buffer.getSwizzle() || shape.back() <= kMaxBoxExtent) &&
+         llvm::all_of(rows,
+                      [](int64_t extent) { return extent <= kMaxBoxExtent; });
+}
+
+bool hasProvenStrides(tile::MakeDescriptorOp descriptor) {
+  auto kernel = descriptor->getParentOfType<func::FuncOp>();
+  int64_t elementBytes = getElementBytes(descriptor.getType().getBlock());
+  auto isProven = [&](const Term &term) {
+    int64_t factor = term.front() % kMaxVectorBytes * elementBytes;
+    for (int64_t parameter : llvm::drop_begin(term)) {
+      if (!kernel.getArgAttr(parameter, tile::kNonNegativeAttr))
+        return false;
+      if (auto divisor = kernel.getArgAttrOfType<IntegerAttr>(
+              parameter, tile::kDivisibilityAttr))
+        factor = factor * divisor.getInt() % kMaxVectorBytes;
+    }
+    return term.front() > 0 && factor % kMaxVectorBytes == 0;
+  };
+  return llvm::all_of(descriptor.getStrides().drop_back(), [&](Value stride) {
+    std::optional<Polynomial> polynomial = expand(stride);
+    return polynomial && llvm::all_of(*polynomial, isProven);
+  });
+}
+
 /// The parameter that `base` is advanced from, if it is aligned as TMA needs.
 static BlockArgument findAlignedParameter(Value base) {
   while (isa_and_present<tile::AddPtrOp, tile::HintOp>(base.getDefiningOp()))
@@ -110,7 +150,8 @@ static BlockArgument findAlignedParameter(Value base) {
 }
 
 bool canRebase(tile::MakeDescriptorOp descriptor) {
-  return findAlignedParameter(descriptor.getBase()) &&
+  return descriptor.getShape().size() + 2 <= kMaxTensorRank &&
+         findAlignedParameter(descriptor.getBase()) &&
          llvm::all_of(descriptor->getOperands().drop_front(),
                       [](Value value) { return expand(value).has_value(); });
 }
@@ -121,7 +162,9 @@ bool canRebase(tile::MakeDescriptorOp descriptor) {
 constexpr int64_t kFineShift = 4, kCoarseShift = 34;
 constexpr int64_t kCoarseSteps = 64, kCoarseStepsBelow = 16;
 
-Operation *rebase(Operation *access) {
+/// Replaces a load or store by one whose descriptor starts at a parameter, and
+/// whose first two coordinates hold the distance to the old base.
+static Operation *rebase(Operation *access) {
   auto descriptor =
       access->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
   ImplicitLocOpBuilder b(access->getLoc(), access);
@@ -184,6 +227,18 @@ Operation *rebase(Operation *access) {
   }
   access->erase();
   return rebased;
+}
+
+void giveToTma(Operation *access) {
+  auto getDescriptor = [&] {
+    return access->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
+  };
+  if (!describeTensor(getDescriptor()))
+    access = rebase(access);
+  // Accesses that TMA cannot make may share the descriptor.
+  Operation *copy = OpBuilder(access).clone(*getDescriptor());
+  copy->setAttr(hw::kTensorMapAttr, describeTensor(getDescriptor()));
+  access->setOperand(0, copy->getResult(0));
 }
 
 } // namespace tegula

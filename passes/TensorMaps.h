@@ -15,12 +15,16 @@ mlir::DictionaryAttr describeTensor(tile::MakeDescriptorOp descriptor);
 /// each program has its own.
 bool canRebase(tile::MakeDescriptorOp descriptor);
 
-/// The dimensions that `rebase` adds.
-constexpr unsigned kRebaseRank = 2;
+/// Whether TMA lays the block out as a row-major buffer has it.
+bool isLegalBox(mlir::RankedTensorType block);
 
-/// Replaces a descriptor's load or store by one whose descriptor starts at a
-/// parameter, and whose first coordinates hold the distance to the old base.
-mlir::Operation *rebase(mlir::Operation *access);
+/// Whether the strides are known to be what TMA needs, with no promise from the
+/// user: multiples of 16 bytes, and not negative.
+bool hasProvenStrides(tile::MakeDescriptorOp descriptor);
+
+/// Marks a descriptor's load or store for TMA. The descriptor must be one that
+/// can be described, or rebased.
+void giveToTma(mlir::Operation *access);
 
 } // namespace tegula
 

@@ -81,8 +81,8 @@ static std::string withoutFolder(StringRef log, StringRef folder) {
   return result;
 }
 
-Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
-                  const Architecture &architecture, bool allowFusion) {
+static Assembly assemble(const std::string &ptxas, std::string_view ptx,
+                         const Architecture &architecture, bool allowFusion) {
   Assembly assembly;
   std::string &log = assembly.report.log;
 
@@ -125,6 +125,21 @@ Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
   assembly.outcome = Assembly::Outcome::Assembled;
   readFigures(assembly.report);
   return assembly;
+}
+
+Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
+                  const Architecture &architecture, bool allowFusion) {
+  Assembly assembly = assemble(ptxas, ptx, architecture, allowFusion);
+  // Left to itself, ptxas will spill in order to fit one more block on a
+  // multiprocessor. Saying that one is enough stops that.
+  size_t at = ptx.find("\n.reqntid");
+  constexpr int manyRegisters = 128;
+  if (assembly.report.spillStoreBytes <= 0 || at == std::string_view::npos ||
+      assembly.report.registers >= manyRegisters ||
+      StringRef(ptx).contains("\n.maxnreg"))
+    return assembly;
+  return assemble(ptxas, std::string(ptx).insert(at, " .minnctapersm 1"),
+                  architecture, allowFusion);
 }
 
 } // namespace tegula

@@ -78,12 +78,14 @@ private:
 /// An operand that `wgmma` reads from shared memory.
 class SharedOperand {
 public:
-  SharedOperand(Lowering &b, Value buffer, const Layout &accumulator,
-                bool isLhs);
+  SharedOperand(Lowering &b, hw::AsyncDotOp dot, bool isLhs);
 
   Value getDescriptor(uint32_t at, unsigned depth) const {
     uint32_t offset = storage.getMap().getOffset(index.get(at, depth));
-    return b.add(first, b.integer(b.getI64Type(), offset / kUnit));
+    Value low = b.resize(b.add(lowWord, b.i32(offset / kUnit)), b.getI64Type(),
+                         /*isSigned=*/false);
+    return b.bitOr(
+        low, b.integer(b.getI64Type(), static_cast<int64_t>(highWord << 32)));
   }
   bool isTransposed() const { return type.getFastestDim() != index.depthDim; }
   unsigned getPanelWidth() const { return storage.getPanelWidth(); }
@@ -97,17 +99,38 @@ private:
   SwizzledLayout storage;
   OperandIndex index;
   /// The descriptor of the warpgroup's first instruction.
-  Value first;
+  Value lowWord;
+  uint64_t highWord;
 };
 } // namespace
 
-SharedOperand::SharedOperand(Lowering &b, Value buffer,
-                             const Layout &accumulator, bool isLhs)
-    : b(b), type(cast<hw::BufferType>(buffer.getType())),
-      storage(type.getStorage()),
-      index(accumulator.getShape(), type.getTile().getShape(), isLhs) {
+/// A uniform zero that ptxas cannot see through.
+static Value getOpaqueZero(Lowering &b) {
+  return b.lshr(b.getWarpId(), kLaneBits);
+}
+
+/// The address of an operand. If it is the same throughout the dot's loop, it
+/// is made to seem otherwise: ptxas would hoist the descriptor of every
+/// instruction, and then run out of registers.
+static Value getAddress(Lowering &b, hw::AsyncDotOp dot, Value buffer) {
   Value address =
       b.convert<LLVM::PtrToIntOp>(b.readScalar(buffer), b.getI32Type());
+  auto loop = dot->getParentOfType<scf::ForOp>();
+  auto ring = dyn_cast<hw::RingOp>(hw::getOwner(buffer));
+  if (!loop || (ring && ring.getSlots() > 1))
+    return address;
+  Value index = b.resize(b.readScalar(loop.getInductionVar()), b.getI32Type(),
+                         /*isSigned=*/false);
+  return b.add(address, b.bitAnd(index, getOpaqueZero(b)));
+}
+
+SharedOperand::SharedOperand(Lowering &b, hw::AsyncDotOp dot, bool isLhs)
+    : b(b),
+      type(cast<hw::BufferType>(dot->getOperand(isLhs ? 0 : 1).getType())),
+      storage(type.getStorage()),
+      index(getShape(dot), type.getTile().getShape(), isLhs) {
+  Layout accumulator = getLayout(dot);
+  Value address = getAddress(b, dot, dot->getOperand(isLhs ? 0 : 1));
   for (auto [bit, column] : llvm::enumerate(accumulator.getWarps())) {
     uint32_t offset = storage.getMap().getOffset(index.get(column, 0));
     if (1u << bit >= kWarpsPerGroup && offset)
@@ -127,12 +150,11 @@ SharedOperand::SharedOperand(Lowering &b, Value buffer,
                   : swizzle == 64 ? 2
                   : swizzle == 32 ? 3
                                   : 0;
-  uint64_t fields = leading / kUnit << 16 | stride / kUnit << 32 | mode << 62;
+  highWord = stride / kUnit | mode << 30;
   constexpr int64_t kAddressMask = (1 << 18) - 1;
   Value start =
       b.lshr(b.bitAnd(address, b.i32(kAddressMask)), llvm::Log2_32(kUnit));
-  first = b.bitOr(b.resize(start, b.getI64Type(), /*isSigned=*/false),
-                  b.integer(b.getI64Type(), static_cast<int64_t>(fields)));
+  lowWord = b.bitOr(start, b.i32(static_cast<int64_t>(leading / kUnit << 16)));
 }
 
 /// The accumulator's registers for each instruction of `columns` columns, in
@@ -302,10 +324,10 @@ void lower(Lowering &b, hw::AsyncDotOp op) {
   Layout layout = getLayout(op);
   RankedTensorType a = op.getLhsTile();
   Type sumType = op.getType().getElementType();
-  SharedOperand rhs(b, op.getB(), layout, /*isLhs=*/false);
+  SharedOperand rhs(b, op, /*isLhs=*/false);
   std::optional<SharedOperand> sharedLhs;
   if (!isTile(op.getA()))
-    sharedLhs.emplace(b, op.getA(), layout, /*isLhs=*/true);
+    sharedLhs.emplace(b, op, /*isLhs=*/true);
 
   // The first instruction can overwrite a zero accumulator without reading it.
   SmallVector<Value> sums = b.read(op.getAcc());

@@ -8,7 +8,7 @@ namespace tegula::lowering {
 constexpr unsigned kRegistersPerMultiprocessor = 64 * 1024;
 constexpr unsigned kRegisterGranule = 8;
 constexpr unsigned kMaxRegisters = 248;
-constexpr unsigned kTmaProducerRegisters = 40;
+constexpr unsigned kTmaProducerRegisters = 24;
 constexpr unsigned kCopyProducerRegisters = 72;
 /// The driver keeps this much shared memory for each resident block.
 constexpr unsigned kReservedSharedBytes = 1024;

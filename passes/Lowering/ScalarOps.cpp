@@ -62,6 +62,9 @@ static Value shift(Emitter &b, Value value, Value amount) {
   Value inRange = b.compare(IntegerTest::ule, amount, last);
   if constexpr (std::is_same_v<ShiftOpT, LLVM::AShrOp>)
     return b.binary<ShiftOpT>(value, b.select(inRange, amount, last));
+  // LLVM makes this one clamping shift, whose amount has only 32 bits.
+  if (type.isInteger(64))
+    amount = b.bitAnd(amount, last);
   return b.select(inRange, b.binary<ShiftOpT>(value, amount), b.zero(type));
 }
 

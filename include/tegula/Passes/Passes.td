@@ -152,6 +152,16 @@ def GuardPadding : Pass<"guard-padding", "::mlir::func::FuncOp"> {
   }];
 }
 
+def RecognizeBlocks : Pass<"recognize-blocks", "::mlir::func::FuncOp"> {
+  let summary = "Gives to TMA the loads through pointers that are plain blocks";
+  let description = [{
+    Takes the operands of `wgmma` that a loop loads. The addresses must be any
+    scalar plus rows of one stride, which the launch can compute, and the mask
+    must be made of upper bounds. The load becomes a descriptor's.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
 def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
   let summary = "Puts dot operands into swizzled shared memory";
   let description = [{
@@ -175,7 +185,8 @@ def BufferLoads : Pass<"buffer-loads", "::mlir::func::FuncOp"> {
   let summary = "Makes loads into copies through rings of buffers";
   let description = [{
     Takes the loads that TMA makes, and those in loops that can run ahead and
-    either feed a dot or stand in a loop with its own `tile.num_stages`:
+    feed a dot, stand in a loop with its own `tile.num_stages`, or are wide and
+    need little shared memory:
 
     ```mlir
     %slot = hw.ring_acquire %ring
@@ -198,7 +209,7 @@ def SpecializeWarps : Pass<"specialize-warps", "::mlir::func::FuncOp"> {
     The rings marked `hw.for_producer` are filled in a `hw.producer` region,
     which repeats the kernel's loops and as much else as addresses depend on. It
     runs as far ahead as the rings allow, across the tiles of a persistent loop
-    too.
+    too. A lone consumer warpgroup whose dots have 128 rows gets a second.
   }];
 }
 

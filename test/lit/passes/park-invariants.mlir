@@ -1,7 +1,7 @@
 // RUN: tegula-opt %s --park-invariants | FileCheck %s --implicit-check-not=hw.stage --implicit-check-not=hw.fetch
 
-!bias = tensor<1x64xf32, #tile.layout<lanes = [2, 4, 0, 0, 0], warps = [0, 0]>>
-!acc = tensor<64x64xf32, #tile.layout<lanes = [2, 4, 64, 128, 256], warps = [1024, 2048]>>
+!bias = tensor<1x64xf32>
+!acc = tensor<64x64xf32>
 !buffer = !hw.buffer<tensor<64x64xf16>, order = [1, 0], swizzle = 128>
 
 // CHECK-LABEL: @beside_a_dot

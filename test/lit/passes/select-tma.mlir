@@ -45,8 +45,8 @@ module attributes {tile.target = "sm_90a"} {
 
   // The first load alone gets the marked copy of the descriptor.
   // CHECK-LABEL: @read_write_read
-  // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}}hw.tensor_map
   // CHECK: %[[PLAIN:.*]] = tile.make_descriptor
+  // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}}hw.tensor_map
   // CHECK: tile.descriptor_load %[[MARKED]]
   // CHECK: tile.descriptor_store %[[PLAIN]]
   // CHECK: tile.descriptor_load %[[PLAIN]]

@@ -89,10 +89,12 @@ def test_a_norm_costs_what_its_width_costs(c):
     assert code.compiled.metadata.shared == 0
 
 
-def test_norm_backward_keeps_its_loop_out_of_shared_memory():
+def test_norm_backward_is_pipelined_though_it_has_no_dot():
     code = build("norm_backward", BF16, BF16, BF16, BF16, tl.float32, N, 256, 8)
+    loop = code.loop("st.global")
     assert code.global_accesses == {".v4.b32"}
-    assert count(code.loop("ld.global"), "bar") == count(code.loop("ld.global"), "st.shared") == 0
+    assert (count(loop, "cp.async.cg"), count(loop, "ld.global")) == (4, 0)
+    assert (count(loop, "bar"), count(loop, "st.shared")) == (1, 0)
 
 
 def test_softmax_has_one_barrier_for_each_reduction():
@@ -110,8 +112,32 @@ def test_transpose_moves_sixteen_bytes_at_a_time_throughout(architecture):
 
 
 @pytest.mark.parametrize("stages", [2, 3, 4])
-def test_hopper_matmul(stages):
+def test_hopper_matmul_through_pointers_uses_tma(stages):
     code = matmul(num_stages=stages)
+    loop = code.loop("wgmma.mma_async")
+    assert code.compiled.metadata.shared == stages * ((128 + 256) * 64 * 2 + 16)
+    assert count(loop, "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16") == 4
+    assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
+    assert count(loop, "ld") == count(loop, "st") == count(loop, "bar.sync") == 0
+    assert count(code.ptx, "cp.async.bulk.tensor") and not count(code.ptx, "cp.async.cg")
+    # Two stages leave room for a second block, which a producer's registers would take.
+    assert count(code.ptx, "setmaxnreg.inc") == (stages > 2)
+    assert code.global_accesses == {".v4.b32"}
+
+
+@tegula.jit
+def wrapped_matmul(a, b, out, n):
+    i, j = tl.arange(0, 128)[:, None] % n, tl.arange(0, 256)[None, :] % n
+    acc = tl.zeros((128, 256), tl.float32)
+    for first in range(0, n, 64):
+        k = first + tl.arange(0, 64)
+        acc = tl.dot(tl.load(a + i * n + k[None, :]), tl.load(b + k[:, None] * n + j), acc)
+    tl.store(out + i * n + j, acc)
+
+
+@pytest.mark.parametrize("stages", [2, 3, 4])
+def test_hopper_matmul_that_tma_cannot_load(stages):
+    code = build(wrapped_matmul, BF16, BF16, BF16, N, num_warps=8, num_stages=stages)
     loop = code.loop("wgmma.mma_async")
     assert code.compiled.metadata.shared == stages * (128 + 256) * 64 * 2
     assert count(loop, "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16") == 4

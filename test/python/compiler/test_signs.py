@@ -26,4 +26,4 @@ def test_both_signs_give_the_truncated_remainder(device, divisor):
 
     columns = torch.fmod(-6 // divisor * 512 + torch.arange(512, device=device), 64)
     assert torch.equal(out, sum(x[row * 64 + columns] for row in range(1, 4)))
-    assert re.search(r"ld\.global\S*\.v4", kernel.asm["ptx"])
+    assert re.search(r"cp\.async\.cg.*, 16", kernel.asm["ptx"])

@@ -105,9 +105,9 @@ def test_a_load_by_tma_has_no_width():
 def test_why_a_load_is_not_pipelined():
     @tegula.jit
     def total(x, out, n):
-        sums = tl.zeros((512,), tl.float32)
-        for start in range(0, n, 512):
-            sums += tl.load(x + start + tl.arange(0, 512))
+        sums = tl.zeros((128,), tl.float32)
+        for start in range(0, n, 128):
+            sums += tl.load(x + start + tl.arange(0, 128))
         tl.store(out, tl.sum(sums))
 
     reason = "load is not pipelined: it feeds no dot, and tl.range gives no num_stages"

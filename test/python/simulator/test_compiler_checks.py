@@ -288,8 +288,9 @@ def _product(a, b, out, depth):
     rows, steps = tl.arange(0, 64), tl.arange(0, 32)
     total = tl.zeros((64, 64), tl.float32)
     for k in range(0, depth, 32):
-        left = tl.load(a + rows[:, None] * depth + k + steps[None, :])
-        right = tl.load(b + (k + steps[:, None]) * 64 + rows[None, :])
+        wrapped = (k + steps) % depth  # Not a block, so cp.async loads it and not TMA.
+        left = tl.load(a + rows[:, None] * depth + wrapped[None, :])
+        right = tl.load(b + wrapped[:, None] * 64 + rows[None, :])
         total = tl.dot(left, right, total)
     tl.store(out + rows[:, None] * 64 + rows[None, :], total)
 

@@ -1,0 +1,113 @@
+//===- RecognizeBlocks.cpp - Give loads through pointers to TMA -----------===//
+
+#include "AffineTiles.h"
+#include "DeadOps.h"
+#include "TensorMaps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/TileLayout.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_RECOGNIZEBLOCKS
+#include "tegula/Passes/Passes.h.inc"
+
+static bool onlyFeedsWgmma(Value tile) {
+  return llvm::all_of(tile.getUses(), [](OpOperand &use) {
+    if (auto permute = dyn_cast<tile::PermuteOp>(use.getOwner()))
+      return onlyFeedsWgmma(permute);
+    auto dot = dyn_cast<tile::DotOp>(use.getOwner());
+    return dot && getEngine(dot) == DotEngine::Wgmma &&
+           &use != &dot.getAccMutable();
+  });
+}
+
+/// A tensor map costs the launch something, which only a loop of dots repays.
+static bool isCandidate(tile::LoadOp load, const MemoryOrder &order) {
+  auto type = dyn_cast<RankedTensorType>(load.getType());
+  Value other = load.getOther();
+  return type && type.getRank() == 2 && isa<scf::ForOp>(load->getParentOp()) &&
+         tile::getNumStages(load) > 1 && onlyFeedsWgmma(load) &&
+         load.getVectorWidth().value_or(1) * getElementBytes(type) ==
+             kMaxVectorBytes &&
+         (!other || matchPattern(other, m_Zero()) ||
+          matchPattern(other, m_PosZeroFloat())) &&
+         order.canPrefetch(load, load->getParentOfType<func::FuncOp>());
+}
+
+/// The map has the extents of the block. A mask that keeps the first n rows
+/// moves the block down until the others fall off the map's edge, and the base
+/// up by as much. So the launch needs to know only the stride.
+static void recognize(tile::LoadOp load, const DenseSet<Value> &addressTerms) {
+  ImplicitLocOpBuilder b(load.getLoc(), load);
+  AffineTiles affine(b, addressTerms);
+  std::optional<AffineTile> address = affine.decompose(load.getPtr());
+  std::optional<SmallVector<Value>> kept =
+      affine.countKept(load.getMask(), load.getPtr());
+  int32_t inner = static_cast<int32_t>(*load.getVectorAxis()),
+          outer = 1 - inner;
+  if (!address || !kept || !matchPattern(address->steps[inner], m_One()))
+    return;
+
+  SmallVector<int64_t> extents;
+  SmallVector<Value> shape, strides, offsets;
+  Value start = address->origin;
+  for (int32_t dim : {outer, inner}) {
+    extents.push_back(tile::getShape(load.getType())[dim]);
+    shape.push_back(
+        arith::ConstantIntOp::create(b, extents.back(), /*width=*/32));
+    strides.push_back(address->steps[dim]);
+    Value dropped =
+        affine.subtract(affine.constant(extents.back()), (*kept)[dim]);
+    start = affine.subtract(start, affine.multiply(dropped, strides.back()));
+    offsets.push_back(b.createOrFold<arith::TruncIOp>(b.getI32Type(), dropped));
+  }
+  auto block =
+      RankedTensorType::get(extents, getElementTypeOrSelf(load.getType()));
+  auto descriptor = tile::MakeDescriptorOp::create(
+      b, tile::DescriptorType::get(block),
+      tile::AddPtrOp::create(b, address->pointer, start), shape, strides,
+      /*nan_fill=*/false);
+  if (!isLegalBox(block) || !canRebase(descriptor) ||
+      !hasProvenStrides(descriptor))
+    return;
+
+  auto copy = tile::DescriptorLoadOp::create(b, block, descriptor, offsets);
+  Value result = copy;
+  if (inner == 0)
+    result = tile::PermuteOp::create(b, result, ArrayRef<int32_t>{1, 0});
+  load.replaceAllUsesWith(result);
+  emitRemark(load.getLoc()) << "load uses TMA";
+  load.erase();
+  giveToTma(copy);
+}
+
+namespace {
+struct RecognizeBlocks : impl::RecognizeBlocksBase<RecognizeBlocks> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    if (getenv("X_NOTMA"))
+      return; // EXPERIMENT
+    if (!tile::getTarget(kernel).hasTma || tile::isDebug(kernel))
+      return;
+    MemoryOrder order(kernel);
+    SmallVector<tile::LoadOp> loads;
+    kernel.walk([&](tile::LoadOp load) {
+      if (isCandidate(load, order))
+        loads.push_back(load);
+    });
+    if (loads.empty())
+      return;
+    DenseSet<Value> addressTerms = findAddressTerms(kernel);
+    for (tile::LoadOp load : loads)
+      recognize(load, addressTerms);
+    eraseDeadOps(kernel);
+  }
+};
+} // namespace
+} // namespace tegula
