@@ -13,7 +13,7 @@ import tegula
 import tegula.language as tl
 
 from ._device import card_of, ceil_div
-from ._norm import affine, row_mean, scale_columns, standardize
+from ._norm import affine, center, row_mean, scale_columns
 from ._sum import sum_rows
 
 # The widest rows that stay in registers, and the block of columns for all wider ones.
@@ -25,11 +25,11 @@ _BLOCK = 4096
 @tegula.jit
 def _standardize(x, statistics_ptr, row, eps):
     if statistics_ptr is None:
-        normal, _, rstd = standardize(x, eps)
+        centered, _, rstd = center(x, eps)
     else:
         rstd = tl.load(statistics_ptr + 4 * row + 1)
-        normal = (x.to(tl.float32) - tl.load(statistics_ptr + 4 * row)[:, None]) * rstd[:, None]
-    return normal, rstd
+        centered = x.to(tl.float32) - tl.load(statistics_ptr + 4 * row)[:, None]
+    return centered * rstd[:, None], rstd
 
 
 @tegula.jit

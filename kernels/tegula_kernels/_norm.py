@@ -10,13 +10,12 @@ def row_mean(x):
 
 
 @tegula.jit
-def standardize(x, eps):
-    """Returns the rows with mean 0 and variance 1, their means and their inverse deviations."""
+def center(x, eps):
+    """Returns the rows with mean 0, their means and their inverse deviations."""
     x = x.to(tl.float32)
     mean = row_mean(x)
     centered = x - mean[:, None]
-    rstd = tl.rsqrt(row_mean(centered * centered) + eps)
-    return centered * rstd[:, None], mean, rstd
+    return centered, mean, tl.rsqrt(row_mean(centered * centered) + eps)
 
 
 @tegula.jit

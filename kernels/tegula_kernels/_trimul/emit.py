@@ -95,10 +95,9 @@ def emit_kernel(
 
 @tegula.jit
 def _store_statistics(mean_ptr, deviation_ptr, line, j, pitch, mean, rstd):
-    columns = j + tl.arange(0, mean.shape[0])
-    offsets = line.to(tl.int64) * pitch + columns
-    tl.store(mean_ptr + offsets, mean, columns < pitch)
-    tl.store(deviation_ptr + offsets, 1.0 / rstd, columns < pitch)
+    start, within = line.to(tl.int64) * pitch + j, tl.arange(0, mean.shape[0])
+    tl.store(mean_ptr + start + within, mean, within < pitch - j)
+    tl.store(deviation_ptr + start + within, 1.0 / rstd, within < pitch - j)
 
 
 @tegula.jit(do_not_specialize=["lines", "rows", "length"])

@@ -86,7 +86,7 @@ def _through_norm(e, x, mean, deviation):
 @tegula.jit
 def _add_pair(tile, ptr, line, j, length):
     """Adds by slices, to save registers, where each warp holds whole rows and slicing is free."""
-    SLICE: tl.constexpr = 32 if tile.shape[0] == 128 else tile.shape[1]
+    SLICE: tl.constexpr = 16 if tile.shape[0] == 128 else tile.shape[1]
     slices = ()
     for first in tl.static_range(0, tile.shape[1], SLICE):
         part = tile[:, first : first + SLICE]

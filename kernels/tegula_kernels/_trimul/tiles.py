@@ -8,7 +8,7 @@ Descriptors read zeros outside their tensor and clip what they write, so edges n
 import tegula
 import tegula.language as tl
 
-from .._norm import shift_columns, standardize
+from .._norm import center, shift_columns
 
 
 @tegula.jit
@@ -95,9 +95,10 @@ def load_vector(ptr, WIDTH: tl.constexpr):
 @tegula.jit
 def normalize(tile, weight, bias, eps, DTYPE: tl.constexpr):
     """Returns a tile's LayerNorm as a dot operand, its means and its inverse deviations."""
-    normal, mean, rstd = standardize(tile, eps)
+    normal, mean, rstd = center(tile, eps)
     if weight is not None:
         normal *= weight
+    normal *= rstd[:, None]
     if bias is not None:
         normal += bias
     return normal.to(DTYPE), mean, rstd
