@@ -158,7 +158,8 @@ bool canRebase(tile::MakeDescriptorOp descriptor) {
 
 // The fine dimension steps by 16 bytes, as far as a coordinate reaches, and the
 // coarse one by all of that. The map starts some coarse steps below the
-// parameter, since a base may lie before it and coordinates cannot.
+// parameter, since a base may lie before it and coordinates cannot. Device
+// memory can lie lower than that, and the launch then starts the map at zero.
 constexpr int64_t kFineShift = 4, kCoarseShift = 34;
 constexpr int64_t kCoarseSteps = 64, kCoarseStepsBelow = 16;
 
@@ -176,7 +177,11 @@ static Operation *rebase(Operation *access) {
   int64_t coarseStride = (int64_t{1} << kCoarseShift) / elementBytes;
   int64_t fineSteps = int64_t{1} << (kCoarseShift - kFineShift);
 
-  Value elements = constant(kCoarseStepsBelow * coarseStride);
+  Value parameter = findAlignedParameter(descriptor.getBase());
+  Value below = arith::MinUIOp::create(
+      b, tile::PtrToIntOp::create(b, b.getI64Type(), parameter),
+      constant(kCoarseStepsBelow << kCoarseShift));
+  Value elements = constant(0);
   for (Value base = descriptor.getBase(); Operation *op = base.getDefiningOp();
        base = op->getOperand(0)) {
     auto step = dyn_cast<tile::AddPtrOp>(op);
@@ -187,7 +192,8 @@ static Operation *rebase(Operation *access) {
       offset = arith::ExtSIOp::create(b, b.getI64Type(), offset);
     elements = arith::AddIOp::create(b, elements, offset);
   }
-  Value bytes = arith::MulIOp::create(b, elements, constant(elementBytes));
+  Value bytes = arith::AddIOp::create(
+      b, arith::MulIOp::create(b, elements, constant(elementBytes)), below);
   auto getField = [&](int64_t shift, int64_t count) -> Value {
     Value field = arith::AndIOp::create(
         b, arith::ShRUIOp::create(b, bytes, constant(shift)),
@@ -202,9 +208,8 @@ static Operation *rebase(Operation *access) {
 
   RankedTensorType wider =
       block.clone(prepend(int64_t{1}, int64_t{1}, block.getShape()));
-  Value start =
-      tile::AddPtrOp::create(b, findAlignedParameter(descriptor.getBase()),
-                             constant(-kCoarseStepsBelow * coarseStride));
+  Value start = tile::AddPtrOp::create(
+      b, parameter, constant(-kCoarseStepsBelow * coarseStride));
   Value map = tile::MakeDescriptorOp::create(
       b, tile::DescriptorType::get(wider), start,
       prepend(constant(kCoarseSteps, 32), constant(fineSteps, 32),

@@ -175,6 +175,8 @@ TEST(TensorMaps, AreEncodedOnceForEachValue) {
   EXPECT_TRUE(contains(again, R"("2010000000000000"])"));
   rows = 101;
   EXPECT_TRUE(contains(eventsOfLaunch(), R"("shape": [72, 101])"));
+  out = -0x1000;
+  EXPECT_TRUE(contains(eventsOfLaunch(), R"("address": 0,)"));
   columns = 70;
   EXPECT_EQ(eventsOfLaunch(), "");
   EXPECT_TRUE(failedWith(TEGULA_ERROR_INVALID_ARGUMENT, "140 bytes"));

@@ -101,9 +101,14 @@ void Launch::bind(void *const *values) {
     argument = origin::mark(argument, index);
   }
   for (const TensorMapInfo &map : info.tensorMaps) {
-    if (auto error = findTensorMapError(map, info.evaluate(map, values)))
+    TensorMapValues real = info.evaluate(map, values);
+    if (auto error = findTensorMapError(map, real))
       refuse(*error);
-    tensorMaps.push_back(info.evaluate(map, marked.data()));
+    // Only the real address shows whether the map is cut off at zero.
+    if (uint64_t address = info.evaluate(map, marked.data()).address;
+        address != real.address)
+      real.address = origin::mark(real.address, origin::getParameter(address));
+    tensorMaps.push_back(real);
   }
 }
 

@@ -101,16 +101,17 @@ $tensor_maps
 }
 """)
 
-# cuda.h aligns the type only from C11 on.
+# cuda.h aligns the type only from C11 on. A map may start far below its tensor, but not below zero.
 _TENSOR_MAP = Template("""
   CUtensorMap $map __attribute__((aligned(64)));
   {
     const cuuint64_t shape[5] = {$shape};
     const cuuint64_t strides[4] = {$strides};
     const cuuint32_t box[5] = {$box}, steps[5] = {1, 1, 1, 1, 1};
+    const int64_t start = (int64_t)($address);
     CUresult result = cuTensorMapEncodeTiled(
         &$map, CU_TENSOR_MAP_DATA_TYPE_$type, $rank,
-        (void *)(uintptr_t)($address), shape, strides, box, steps,
+        (void *)(uintptr_t)(start < 0 ? 0 : start), shape, strides, box, steps,
         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_$swizzle,
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_$fill);
     if (result != CUDA_SUCCESS)
