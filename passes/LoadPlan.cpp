@@ -182,6 +182,11 @@ StringRef Planner::claimSlice(Operation *load, Operation *scope) {
                                    !isa<tile::DotOp, scf::WhileOp>(op));
     if (!isRepeatable)
       return "its address depends on the loop's other work";
+    // Producers may also fall behind, and would then see a later store.
+    if (scope == kernel && isa<tile::LoadOp>(op) &&
+        llvm::any_of(order.getAliases(*getGlobalAccess(op)),
+                     [](const GlobalAccess &other) { return other.writes; }))
+      return "its address depends on memory that the kernel writes";
   }
   claimed.insert_range(slice.getDependencies());
   return "";

@@ -108,6 +108,43 @@ static Synchronization orderElementwise(const GlobalAccess &earlier,
                                     : Synchronization::Warp;
 }
 
+/// Whether `tile` is made of ranges and scalars by sums and products alone.
+/// Such addresses differ from each other, unless a stride makes them overlap.
+static bool isStrided(Value tile) {
+  SetVector<Value> terms;
+  terms.insert(tile);
+  for (size_t next = 0; next < terms.size(); ++next) {
+    Value term = terms[next];
+    if (!isa<RankedTensorType>(term.getType()) || tile::isSplat(term))
+      continue;
+    Operation *op = term.getDefiningOp();
+    if (!isa_and_present<tile::RangeOp, tile::AddPtrOp, tile::PtrCastOp,
+                         tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp,
+                         tile::ConvertLayoutOp, arith::AddIOp, arith::SubIOp,
+                         arith::MulIOp, arith::ExtSIOp, arith::ExtUIOp>(op))
+      return false;
+    terms.insert_range(op->getOperands());
+  }
+  return true;
+}
+
+/// Whether two accesses through one tile of addresses meet only element for
+/// element. Strided addresses are taken to differ wherever a plain store writes
+/// them all, since it would otherwise race with itself.
+static bool meetElementwise(const GlobalAccess &earlier,
+                            const GlobalAccess &later) {
+  if (getShape(earlier.address).getNumElements() == 1)
+    return true;
+  auto covers = [](const GlobalAccess &writer, const GlobalAccess &other) {
+    auto store = dyn_cast<tile::StoreOp>(writer.op);
+    auto access = dyn_cast<tile::AccessOpInterface>(other.op);
+    return store && access &&
+           (!store.getMask() || store.getMask() == access.getMask());
+  };
+  return (covers(earlier, later) || covers(later, earlier)) &&
+         isStrided(earlier.address);
+}
+
 static Synchronization getNeedsOf(const GlobalAccess &earlier,
                                   const GlobalAccess &later,
                                   const Provenance &provenance) {
@@ -121,7 +158,8 @@ static Synchronization getNeedsOf(const GlobalAccess &earlier,
                        !Value(earlier.address)
                             .getParentRegion()
                             ->getParentOfType<LoopLikeOpInterface>();
-    return earlier.address == later.address && isUnchanged
+    return earlier.address == later.address && isUnchanged &&
+                   meetElementwise(earlier, later)
                ? orderElementwise(earlier, later)
                : Synchronization::Block;
   }
