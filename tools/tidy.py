@@ -9,6 +9,7 @@ its flags and the checks. Checkouts in different folders share that memory.
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from pathlib import Path
 CLANG_TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tegula-tidy"
+PLUGIN_SOURCE = ROOT / "tools" / "TidyScope.cpp"
 
 
 def output_of(*command: str | Path) -> str:
@@ -42,13 +44,24 @@ def project_inputs(build: Path) -> dict[Path, list[Path]]:
     return inputs
 
 
-def check(build: Path, source: Path, key: str) -> bool:
+def build_plugin(key: str) -> Path:
+    plugin = PASSED / f"{key}.so"
+    if not plugin.exists():
+        program = Path(shutil.which(CLANG_TIDY) or CLANG_TIDY).resolve()
+        partial = plugin.with_suffix(f".{os.getpid()}")
+        flags = ["-std=c++17", "-DNDEBUG", "-shared", "-fPIC", f"-I{program.parents[1]}/include"]
+        subprocess.run(
+            [program.with_name("clang++"), *flags, PLUGIN_SOURCE, "-o", partial], check=True
+        )
+        partial.replace(plugin)
+    return plugin
+
+
+def check(command: list[str], source: Path, key: str) -> bool:
     marker = PASSED / key
     if marker.exists():
         return True
-    result = subprocess.run(
-        [CLANG_TIDY, "--quiet", "-p", build, source], capture_output=True, text=True
-    )
+    result = subprocess.run([*command, source], capture_output=True, text=True)
     if result.returncode:
         print(result.stdout or result.stderr, flush=True)
         return False
@@ -58,7 +71,10 @@ def check(build: Path, source: Path, key: str) -> bool:
 
 def main(build: Path, roots: list[Path]) -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
-    settings = output_of(CLANG_TIDY, "--version") + (ROOT / ".clang-tidy").read_text()
+    tool = output_of(CLANG_TIDY, "--version") + PLUGIN_SOURCE.read_text()
+    plugin = build_plugin(hashlib.sha256(tool.encode()).hexdigest())
+    command = [CLANG_TIDY, "--quiet", f"--load={plugin}", "--checks=tegula-scope", f"-p={build}"]
+    settings = tool + (ROOT / ".clang-tidy").read_text()
     inputs = project_inputs(build)
 
     keys = {}
@@ -74,7 +90,7 @@ def main(build: Path, roots: list[Path]) -> int:
         keys[source] = key.hexdigest()
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda source: check(build, source, keys[source]), keys))
+        passed = list(pool.map(lambda source: check(command, source, keys[source]), keys))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files pass")
     return 0 if all(passed) else 1
 
