@@ -58,5 +58,6 @@ tegula_add_library(TegulaPasses
     Lowering/Sources.cpp
     Lowering/Tma.cpp
     Lowering/Vectors.cpp
+    Lowering/Wgmma.cpp
   DEPENDS TegulaAnalysis TegulaHw TegulaTile
 )

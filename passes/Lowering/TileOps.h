@@ -73,6 +73,8 @@ void lower(Lowering &b, hw::OutboxFlushOp op);
 
 // Dots.cpp
 void lower(Lowering &b, tile::DotOp op);
+
+// Wgmma.cpp
 void lower(Lowering &b, hw::AsyncDotOp op);
 void lower(Lowering &b, hw::DotWaitOp op);
 /// Keeps `value` where it was just computed, if it is an operand for later.
