@@ -3,20 +3,19 @@
 #include "tegula/Dialect/Tile/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tegula/Layout/SharedLimit.h"
 
 using namespace mlir;
 using namespace tegula;
 using namespace tegula::tile;
 
-static constexpr int64_t kKiB = 1024;
-
 static constexpr Target kTargets[] = {
-    {"sm_80", 80, /*hasWgmma=*/false, /*hasTma=*/false, 163 * kKiB},
-    {"sm_86", 86, /*hasWgmma=*/false, /*hasTma=*/false, 99 * kKiB},
-    {"sm_87", 87, /*hasWgmma=*/false, /*hasTma=*/false, 163 * kKiB},
-    {"sm_89", 89, /*hasWgmma=*/false, /*hasTma=*/false, 99 * kKiB},
-    {"sm_90", 90, /*hasWgmma=*/false, /*hasTma=*/true, 227 * kKiB},
-    {"sm_90a", 90, /*hasWgmma=*/true, /*hasTma=*/true, 227 * kKiB},
+    {"sm_80", 80, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(80)},
+    {"sm_86", 86, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(86)},
+    {"sm_87", 87, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(87)},
+    {"sm_89", 89, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(89)},
+    {"sm_90", 90, /*hasWgmma=*/false, /*hasTma=*/true, getSharedLimit(90)},
+    {"sm_90a", 90, /*hasWgmma=*/true, /*hasTma=*/true, getSharedLimit(90)},
 };
 
 std::optional<Target> tile::lookUpTarget(StringRef name) {

@@ -2,6 +2,7 @@
 
 #include "Kernel.h"
 #include "Workspace.h"
+#include "tegula/Layout/SharedLimit.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Target/FatalErrors.h"
 #include "tegula/Target/Files.h"
@@ -226,8 +227,9 @@ LogicalResult Compiler::readThreadCode() {
   if (failed(check(checkThreads(result.info.threads, maxThreadsPerProgram,
                                 architecture.name))))
     return failure();
-  return check(checkSharedBytes(
-      result.info.sharedBytes, architecture.maxSharedBytes, architecture.name));
+  return check(checkSharedBytes(result.info.sharedBytes,
+                                getSharedLimit(architecture.capability),
+                                architecture.name));
 }
 
 LogicalResult Compiler::prepareSimulation() {

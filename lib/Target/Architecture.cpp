@@ -4,21 +4,14 @@
 
 namespace tegula {
 
-constexpr unsigned kibibyte = 1024;
-
 /// Ordered by preference, the best last.
 static constexpr Architecture architectures[] = {
-    {"sm_80", 80, false, 82, 163 * kibibyte},
-    {"sm_86", 86, false, 82, 99 * kibibyte},
-    {"sm_87", 87, false, 82, 163 * kibibyte},
-    {"sm_89", 89, false, 84, 99 * kibibyte},
-    {"sm_90", 90, false, 84, 227 * kibibyte},
-    {"sm_90a", 90, true, 84, 227 * kibibyte},
-    {"sm_100", 100, false, 86, 227 * kibibyte},
-    {"sm_103", 103, false, 88, 227 * kibibyte},
-    {"sm_110", 110, false, 90, 227 * kibibyte},
-    {"sm_120", 120, false, 87, 99 * kibibyte},
-    {"sm_121", 121, false, 88, 99 * kibibyte},
+    {"sm_80", 80, false, 82},   {"sm_86", 86, false, 82},
+    {"sm_87", 87, false, 82},   {"sm_89", 89, false, 84},
+    {"sm_90", 90, false, 84},   {"sm_90a", 90, true, 84},
+    {"sm_100", 100, false, 86}, {"sm_103", 103, false, 88},
+    {"sm_110", 110, false, 90}, {"sm_120", 120, false, 87},
+    {"sm_121", 121, false, 88},
 };
 
 const Architecture *findArchitecture(std::string_view name) {

@@ -19,7 +19,6 @@ struct Architecture {
   /// The oldest PTX with every instruction that we emit, so that old drivers
   /// can compile it. 10 * major + minor.
   unsigned ptxVersion;
-  unsigned maxSharedBytes;
 
   /// Whether code written for `target` can be compiled for this architecture.
   bool implements(const Architecture &target) const {
