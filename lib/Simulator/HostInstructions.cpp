@@ -314,7 +314,7 @@ bool HostEmitter::emitHwOp(Operation *op) {
       })
       .Case([&](hw::ExpectOp op) {
         call(rt::expect, {thread, addText(op, "hint", op.getMessage()),
-                          get(op.getCondition())});
+                          get(op.getCondition()), get(op.getAddress())});
       })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;

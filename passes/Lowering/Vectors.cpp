@@ -45,7 +45,7 @@ void expectVectors(Lowering &b, tile::AccessOpInterface access,
     flaws = flaws ? b.bitOr(flaws, flaw) : flaw;
   };
 
-  Value isBroken;
+  Value isBroken, culprit;
   for (unsigned first = 0; first < pointers.size(); ++first) {
     if ((first & within) || !pointers[first].base)
       continue;
@@ -62,14 +62,17 @@ void expectVectors(Lowering &b, tile::AccessOpInterface access,
       if (masks[reg] != masks[first])
         add(flaws, differs(masks[reg], masks[first]));
     }
-    if (flaws)
-      add(isBroken, b.both(b.isValid(layout, first), flaws));
+    if (!flaws)
+      continue;
+    flaws = b.both(b.isValid(layout, first), flaws);
+    add(isBroken, flaws);
+    Value address = b.materialize(pointers[first]);
+    culprit = culprit ? b.select(flaws, address, culprit) : address;
   }
   if (isBroken)
-    hw::ExpectOp::create(
-        b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)),
-        "a false hint or assumption changes what this access touches: it "
-        "promised consecutive addresses under one mask");
+    hw::ExpectOp::create(b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)),
+                         culprit,
+                         "it promised consecutive addresses under one mask");
 }
 
 } // namespace tegula::lowering

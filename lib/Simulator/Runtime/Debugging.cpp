@@ -1,6 +1,7 @@
 //===- Debugging.cpp - Prints and assertions ------------------------------===//
 
 #include "Block.h"
+#include "GlobalMemory.h"
 #include "Instructions.h"
 
 #include "llvm/ADT/StringRef.h"
@@ -46,9 +47,12 @@ void rt::failAssertion(Thread &thread, const TextSite &site) {
   thread.block->abandon();
 }
 
-void rt::expect(Thread &thread, const TextSite &site, uint32_t condition) {
+void rt::expect(Thread &thread, const TextSite &site, uint32_t condition,
+                uint64_t pointer) {
   if (condition)
     return;
-  thread.block->report(thread, site, {"false-hint", site.text});
+  reportAccess(thread, site, pointer, "false-hint",
+               "a false hint or assumption changes the access",
+               std::string(": ") + site.text);
   thread.block->abandon();
 }

@@ -108,7 +108,8 @@ void bulkWait(Thread &thread, uint32_t pending);
 /// Integers are zero-extended, and floats are doubles.
 void print(const TextSite &site, const uint64_t *values);
 void failAssertion(Thread &thread, const TextSite &site);
-void expect(Thread &thread, const TextSite &site, uint32_t condition);
+void expect(Thread &thread, const TextSite &site, uint32_t condition,
+            uint64_t pointer);
 
 } // namespace tegula::sim::rt
 

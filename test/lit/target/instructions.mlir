@@ -183,7 +183,7 @@ llvm.func @debugging(%g: !global, %p: i1, %w: i32, %f: f32) attributes {nvvm.ker
   // CHECK: cvt.f64.f32
   // CHECK: vprintf
   // CHECK: __assertfail
-  hw.expect %p, "never shown"
+  hw.expect %p at %g, "never shown"
   hw.print "\22; trap; 100%% %d %.3f %p\0A"(%w, %f, %g : i32, f32, !global) if %p
   hw.assert_fail "50% $0" if %p loc("kernel.py":12:3)
   llvm.return

@@ -129,7 +129,8 @@ def test_false_hint(swapped, count):
     if swapped:
         indices[swapped] = 0
     error, line = fault(gather_runs[(1,)], x, indices, out, count - 1)
-    assert error.kind == "false-hint"
+    assert (error.kind, error.argument) == ("false-hint", "x")
+    assert error.offset == (16 if swapped else 4080)
     assert line.startswith("values = tl.load")
 
 

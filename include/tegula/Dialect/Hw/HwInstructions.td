@@ -522,15 +522,15 @@ def Hw_AssertFailOp : Hw_Op<"assert_fail"> {
 def Hw_ExpectOp : Hw_Op<"expect"> {
   let summary = "A promise that the generated code relies on";
   let description = [{
-    The simulator reports `message` where `condition` is false. On a GPU the op,
-    and whatever only it needs, costs nothing.
+    Where `condition` is false, the simulator reports the access at `address`
+    with `message`. On a GPU the op, and whatever only it needs, costs nothing.
 
     ```mlir
-    hw.expect %consecutive, "a hint promised consecutive addresses"
+    hw.expect %consecutive at %address, "it promised consecutive addresses"
     ```
   }];
-  let arguments = (ins I1:$condition, StrAttr:$message);
-  let assemblyFormat = "$condition `,` $message attr-dict";
+  let arguments = (ins I1:$condition, Hw_GlobalPtr:$address, StrAttr:$message);
+  let assemblyFormat = "$condition `at` $address `,` $message attr-dict";
 }
 
 def Hw_UserAsmOp : Hw_Op<"user_asm", [
