@@ -78,15 +78,17 @@ TEST(Compile, RefusesAnArchitectureThatLacksTheTarget) {
   EXPECT_TRUE(failedWith(TEGULA_ERROR_COMPILATION, "sm_80, sm_86"));
 }
 
-TEST(Compile, FusesUnlessToldNotTo) {
+TEST(Compile, FusesOnlyWhatIsFlagged) {
   ThreadCode code = multiplyAdd();
   auto ptx = [&] {
     return getStage(compile(code, upTo(TEGULA_STAGE_PTX)), TEGULA_STAGE_PTX);
   };
-  EXPECT_TRUE(contains(ptx(), "fma.rn.f32"));
-  code.attributes = ", tile.no_fp_fusion";
   EXPECT_FALSE(contains(ptx(), "fma."));
   EXPECT_TRUE(contains(ptx(), "mul.rn.f32"));
+  for (std::string operands : {"fmul %x, %x", "fadd %square, %x"})
+    code.body.insert(code.body.find(operands) + operands.size(),
+                     " {fastmathFlags = #llvm.fastmath<contract>}");
+  EXPECT_TRUE(contains(ptx(), "fma.rn.f32"));
 }
 
 TEST(Compile, AddressesSharedMemoryWith32Bits) {
