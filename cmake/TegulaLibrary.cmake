@@ -3,6 +3,10 @@
 # Code that includes MLIR shares one precompiled header, so it shares these flags.
 # It spends its time inside MLIR's own optimized archives: -O2 would buy little.
 set(TEGULA_PCH_FLAGS -O1 -fno-exceptions)
+if(TEGULA_SANITIZE)
+  # Optimizing instrumented code is slow, and can remove the access that is wrong.
+  set(TEGULA_PCH_FLAGS -O0 -fno-exceptions)
+endif()
 
 file(STRINGS "${PROJECT_SOURCE_DIR}/cmake/PrecompiledHeaders.txt" headers)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/PrecompiledHeaders.txt)

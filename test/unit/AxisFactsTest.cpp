@@ -433,7 +433,8 @@ private:
 TEST(AxisFacts, HoldInRandomPrograms) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<func::FuncDialect, scf::SCFDialect, tile::TileDialect>();
-  constexpr int programs = 20000;
+  // The sanitized build is many times slower.
+  constexpr int programs = LLVM_ADDRESS_SANITIZER_BUILD ? 2000 : 20000;
   int claims = 0;
   for (unsigned seed = 0; seed < programs; ++seed) {
     Elements arguments;

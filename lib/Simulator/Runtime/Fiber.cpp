@@ -2,7 +2,6 @@
 
 #include "Fiber.h"
 
-#include "llvm/Support/Compiler.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <sys/mman.h>
@@ -56,10 +55,12 @@ void Fiber::start(StackPool &stacks, void (*function)(void *), void *argument) {
   stack = stacks.take();
   size_t bytes = stacks.getStackBytes();
   other = boost::context::detail::make_fcontext(stack + bytes, bytes, enter);
+  switches.setOther(stack, bytes);
 }
 
 void Fiber::enter(boost::context::detail::transfer_t from) {
   auto *fiber = static_cast<Fiber *>(from.data);
+  fiber->switches.arrive();
   fiber->other = from.fctx;
   fiber->function(fiber->argument);
 }

@@ -3,6 +3,8 @@
 #ifndef TEGULA_SIMULATOR_RUNTIME_FIBER_H
 #define TEGULA_SIMULATOR_RUNTIME_FIBER_H
 
+#include "llvm/Support/Compiler.h"
+
 // boost::context::fiber unwinds an unfinished fiber when it is destroyed, which
 // a kernel's frames do not allow. The layer beneath it does not.
 #include <boost/context/detail/fcontext.hpp>
@@ -36,6 +38,33 @@ private:
   std::vector<char *> free;
 };
 
+/// Tells AddressSanitizer of each switch between two stacks.
+class StackSwitches {
+public:
+#if LLVM_ADDRESS_SANITIZER_BUILD
+  void setOther(const char *stack, size_t bytes) {
+    otherStack = stack;
+    otherBytes = bytes;
+  }
+  void leave() {
+    __sanitizer_start_switch_fiber(&fakeStack, otherStack, otherBytes);
+  }
+  void arrive() {
+    __sanitizer_finish_switch_fiber(fakeStack, &otherStack, &otherBytes);
+  }
+
+private:
+  /// Handed across, since one for each fiber would take megabytes.
+  void *fakeStack = nullptr;
+  const void *otherStack = nullptr;
+  size_t otherBytes = 0;
+#else
+  void setOther(const char *, size_t) {}
+  void leave() {}
+  void arrive() {}
+#endif
+};
+
 class Fiber {
 public:
   bool isStarted() const { return stack != nullptr; }
@@ -54,10 +83,13 @@ private:
   char *stack = nullptr;
   void (*function)(void *) = nullptr;
   void *argument = nullptr;
+  [[no_unique_address]] StackSwitches switches;
 };
 
 inline void Fiber::resume() {
+  switches.leave();
   other = boost::context::detail::jump_fcontext(other, this).fctx;
+  switches.arrive();
 }
 
 inline void Fiber::suspend() { resume(); }
