@@ -138,8 +138,7 @@ bool AffineTiles::limit(Value mask, ArrayRef<int32_t> dims,
   std::optional<AffineTile> index = decompose(comparison.getLhs());
   std::optional<AffineTile> end = decompose(comparison.getRhs());
   if (!index || !end || !llvm::all_of(end->steps, isZero) ||
-      llvm::count_if(index->steps, isZero) + 1 !=
-          llvm::range_size(index->steps))
+      llvm::count_if(index->steps, std::not_fn(isZero)) != 1)
     return false;
   const Value *step = llvm::find_if_not(index->steps, isZero);
   int32_t dim = dims[step - index->steps.begin()];
