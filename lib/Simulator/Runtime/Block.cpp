@@ -65,6 +65,8 @@ bool Block::reset(Launch &launch, uint64_t number) {
 // Scheduling
 //===----------------------------------------------------------------------===//
 
+// UBSan would look for a type tag before the JIT's code, in an unmapped page.
+LLVM_NO_SANITIZE("function")
 void Block::start(void *argument) {
   Thread &thread = *static_cast<Thread *>(argument);
   const Launch &launch = *thread.block->launch;
