@@ -13,6 +13,7 @@ from .._sum import sum_rows
 from . import configs
 from .operands import Numerics, Weights, new_planes
 from .tiles import (
+    combine_with_pair,
     load_chunks,
     load_pair,
     load_planes,
@@ -21,7 +22,6 @@ from .tiles import (
     normalize,
     pair_descriptor,
     planes_descriptor,
-    read_pair,
     store_pair,
     store_planes,
     value_and_gate,
@@ -33,7 +33,7 @@ from .tiles import (
 def _drop(tile, drop_mask_ptr, batch, j, first, length, C: tl.constexpr):
     """Multiplies a tile by the drop mask, which all rows of a batch element share."""
     if drop_mask_ptr is not None:
-        tile *= read_pair(drop_mask_ptr, batch, j, first, length, C, *tile.shape)
+        tile = combine_with_pair(tl.mul, tile, drop_mask_ptr, batch, j, first, length, C)
     return tile
 
 

@@ -29,13 +29,13 @@ from .._sum import sum_rows
 from . import configs
 from .operands import Linear, Norm
 from .tiles import (
+    combine_with_pair,
     load_pair,
     load_planes,
     load_vector,
     locate,
     pair_descriptor,
     planes_descriptor,
-    read_pair,
     store_pair,
     store_planes,
     weight_descriptor,
@@ -83,17 +83,6 @@ def _through_norm(e, x, mean, deviation):
     return e - offset[:, None] - (x - mean[:, None]) * slope[:, None]
 
 
-@tegula.jit
-def _add_pair(tile, ptr, line, j, length):
-    """Adds by slices, to save registers, where each warp holds whole rows and slicing is free."""
-    SLICE: tl.constexpr = 16 if tile.shape[0] == 128 else tile.shape[1]
-    slices = ()
-    for first in tl.static_range(0, tile.shape[1], SLICE):
-        part = tile[:, first : first + SLICE]
-        slices += (part + read_pair(ptr, line, j, first, length, tile.shape[1], *part.shape),)
-    return tl.cat(slices, dim=1)
-
-
 @tegula.jit(do_not_specialize=["lines", "length"])
 def input_gradient_kernel(
     x_ptr, statistics_ptr, gamma_ptr, d_out_ptr, out_weight_ptr, d_value_ptr, value_weight_ptr,
@@ -128,7 +117,7 @@ def input_gradient_kernel(
             e *= gamma
         gradient = _through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
         if addend_ptr is not None:
-            gradient = _add_pair(gradient, addend_ptr, line, j, length)
+            gradient = combine_with_pair(tl.add, gradient, addend_ptr, line, j, 0, length, WIDTH)
         if IS_PLANES:
             store_planes(d_x, line, j, 0, gradient)
         else:

@@ -49,15 +49,23 @@ def load_pair(pair, line, j, channel):
 
 
 @tegula.jit
-def read_pair(
-    ptr, line, j, channel, length, WIDTH: tl.constexpr, TILE: tl.constexpr, CHUNK: tl.constexpr
-):
-    """Like `load_pair`, but through pointers and to fp32, so that it takes no shared memory."""
-    columns = j + tl.arange(0, TILE)[:, None]
-    channels = channel + tl.arange(0, CHUNK)[None, :]
+def combine_with_pair(combine, tile, ptr, line, j, channel, length, WIDTH: tl.constexpr):
+    """Combines a tile with part of a pair tensor, read through pointers straight into registers.
+
+    Narrow slices need no shared memory and few registers. They are free where each warp holds
+    whole rows.
+    """
+    SLICE: tl.constexpr = 16 if tile.shape[0] == 128 else tile.shape[1]
+    columns = j + tl.arange(0, tile.shape[0])[:, None]
     ptr += line.to(tl.int64) * length * WIDTH
-    inside = (columns < length) & (channels < WIDTH)
-    return tl.load(ptr + (columns * WIDTH + channels), inside, 0).to(tl.float32)
+    slices = ()
+    for first in tl.static_range(0, tile.shape[1], SLICE):
+        part = tile[:, first : first + SLICE]
+        channels = channel + first + tl.arange(0, part.shape[1])[None, :]
+        inside = (columns < length) & (channels < WIDTH)
+        other = tl.load(ptr + (columns * WIDTH + channels), inside, 0)
+        slices += (combine(part, other.to(tl.float32)),)
+    return tl.cat(slices, dim=1)
 
 
 @tegula.jit

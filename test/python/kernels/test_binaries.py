@@ -67,6 +67,16 @@ def test_the_widest_trimul_fits_in_shared_memory(binaries, monkeypatch, target, 
     assert max(binary.metadata.shared for binary in binaries) <= SIMULATED[target].shared_bytes
 
 
+@pytest.mark.parametrize("c", [64, 128, 256])
+@pytest.mark.parametrize("drop_dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_a_drop_mask_and_another_residual_fit_in_shared_memory(binaries, c, drop_dtype):
+    parameters = random_parameters(c, c, torch.bfloat16, "cpu")
+    x, residual = torch.zeros(2, 1, 5, 5, c, dtype=torch.bfloat16)
+    drop_mask = torch.ones(1, 1, 5, c, dtype=drop_dtype)
+    triangle_multiplicative_update(x, **parameters, residual=residual, drop_mask=drop_mask)
+    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED["sm_90a"].shared_bytes
+
+
 def test_one_set_of_binaries_serves_every_length_and_batch(binaries):
     def binaries_for(batch, length):
         binaries.clear()
