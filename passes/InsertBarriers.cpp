@@ -17,8 +17,6 @@ static void insertProxyFence(Operation *op) {
   auto wait = dyn_cast<hw::RingWaitOp>(op);
   if (wait ? wait.getRingOp().getBulk() : !isa<hw::StageOp>(op))
     return;
-  if (wait && getenv("X_NOFENCE"))
-    return; // EXPERIMENT
   bool isReadAsync = false;
   for (Value buffer : op->getResults())
     hw::forEachUser(buffer, [&](Operation *user) {

@@ -96,8 +96,6 @@ static int64_t countOperandBytes(func::FuncOp kernel) {
 /// some operand must still be staged by all threads in the loop.
 static bool gainsFromProducer(func::FuncOp kernel, int64_t operandBytes) {
   tile::Target target = tile::getTarget(kernel);
-  if (getenv("X_NOWS"))
-    return false; // EXPERIMENT
   bool stagesInLoop = false;
   kernel.walk([&](hw::StageOp stage) {
     stagesInLoop |= stage->getParentOfType<LoopLikeOpInterface>() &&
@@ -159,8 +157,6 @@ StringRef Planner::findReasonToStay(tile::LoadOp load, Operation *loop) {
     return "";
   int64_t bytes = getShape(load).getNumElements() *
                   getElementBytes(load.getType()) * getStages(load);
-  if (getenv("X_NOSTREAM"))
-    bytes = 1 << 30; // EXPERIMENT
   if (!isStream(load) || bytes > streamBytes)
     return "it feeds no dot, and tl.range gives no num_stages";
   streamBytes -= bytes;

@@ -91,8 +91,6 @@ namespace {
 struct RecognizeBlocks : impl::RecognizeBlocksBase<RecognizeBlocks> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (getenv("X_NOTMA"))
-      return; // EXPERIMENT
     if (!tile::getTarget(kernel).hasTma || tile::isDebug(kernel))
       return;
     MemoryOrder order(kernel);

@@ -59,6 +59,8 @@ static StringRef findObstacle(const GlobalAccess &access,
                              access.op->getParentOfType<func::FuncOp>())
                ? ""
                : "a store to its tensor, an atomic or a barrier may precede it";
+  if (!hasWholeRows(descriptor))
+    return "its tensor's last extent may not be a multiple of 16 bytes";
   if (order.precedesFence(store))
     return "an atomic or a barrier may follow it";
   for (const GlobalAccess &other : order.getAliases(access))

@@ -115,24 +115,39 @@ bool isLegalBox(RankedTensorType block) {
                       [](int64_t extent) { return extent <= kMaxBoxExtent; });
 }
 
-bool hasProvenStrides(tile::MakeDescriptorOp descriptor) {
+/// Whether `count` elements are known to be a multiple of 16 bytes.
+static bool isWholeVectors(const Polynomial &count,
+                           tile::MakeDescriptorOp descriptor) {
   auto kernel = descriptor->getParentOfType<func::FuncOp>();
   int64_t elementBytes = getElementBytes(descriptor.getType().getBlock());
-  auto isProven = [&](const Term &term) {
+  return llvm::all_of(count, [&](const Term &term) {
     int64_t factor = term.front() % kMaxVectorBytes * elementBytes;
-    for (int64_t parameter : llvm::drop_begin(term)) {
-      if (!kernel.getArgAttr(parameter, tile::kNonNegativeAttr))
-        return false;
+    for (int64_t parameter : llvm::drop_begin(term))
       if (auto divisor = kernel.getArgAttrOfType<IntegerAttr>(
               parameter, tile::kDivisibilityAttr))
         factor = factor * divisor.getInt() % kMaxVectorBytes;
-    }
-    return term.front() > 0 && factor % kMaxVectorBytes == 0;
+    return factor % kMaxVectorBytes == 0;
+  });
+}
+
+bool hasProvenStrides(tile::MakeDescriptorOp descriptor) {
+  auto kernel = descriptor->getParentOfType<func::FuncOp>();
+  auto isNonNegative = [&](const Term &term) {
+    return term.front() > 0 &&
+           llvm::all_of(llvm::drop_begin(term), [&](int64_t parameter) {
+             return kernel.getArgAttr(parameter, tile::kNonNegativeAttr);
+           });
   };
   return llvm::all_of(descriptor.getStrides().drop_back(), [&](Value stride) {
     std::optional<Polynomial> polynomial = expand(stride);
-    return polynomial && llvm::all_of(*polynomial, isProven);
+    return polynomial && llvm::all_of(*polynomial, isNonNegative) &&
+           isWholeVectors(*polynomial, descriptor);
   });
+}
+
+bool hasWholeRows(tile::MakeDescriptorOp descriptor) {
+  std::optional<Polynomial> extent = expand(descriptor.getShape().back());
+  return extent && isWholeVectors(*extent, descriptor);
 }
 
 /// The parameter that `base` is advanced from, if it is aligned as TMA needs.
@@ -157,11 +172,11 @@ bool canRebase(tile::MakeDescriptorOp descriptor) {
 }
 
 // The fine dimension steps by 16 bytes, as far as a coordinate reaches, and the
-// coarse one by all of that. The map starts some coarse steps below the
-// parameter, since a base may lie before it and coordinates cannot. Device
-// memory can lie lower than that, and the launch then starts the map at zero.
+// coarse one by all of that. TMA's addresses wrap at 64 bits, so together they
+// reach a base before the parameter too. The map must start at the parameter:
+// for a box that sticks out, TMA faults unless the map's start is mapped.
 constexpr int64_t kFineShift = 4, kCoarseShift = 34;
-constexpr int64_t kCoarseSteps = 64, kCoarseStepsBelow = 16;
+constexpr int64_t kCoarseSteps = int64_t{1} << (64 - kCoarseShift);
 
 /// Replaces a load or store by one whose descriptor starts at a parameter, and
 /// whose first two coordinates hold the distance to the old base.
@@ -177,10 +192,6 @@ static Operation *rebase(Operation *access) {
   int64_t coarseStride = (int64_t{1} << kCoarseShift) / elementBytes;
   int64_t fineSteps = int64_t{1} << (kCoarseShift - kFineShift);
 
-  Value parameter = findAlignedParameter(descriptor.getBase());
-  Value below = arith::MinUIOp::create(
-      b, tile::PtrToIntOp::create(b, b.getI64Type(), parameter),
-      constant(kCoarseStepsBelow << kCoarseShift));
   Value elements = constant(0);
   for (Value base = descriptor.getBase(); Operation *op = base.getDefiningOp();
        base = op->getOperand(0)) {
@@ -192,8 +203,7 @@ static Operation *rebase(Operation *access) {
       offset = arith::ExtSIOp::create(b, b.getI64Type(), offset);
     elements = arith::AddIOp::create(b, elements, offset);
   }
-  Value bytes = arith::AddIOp::create(
-      b, arith::MulIOp::create(b, elements, constant(elementBytes)), below);
+  Value bytes = arith::MulIOp::create(b, elements, constant(elementBytes));
   auto getField = [&](int64_t shift, int64_t count) -> Value {
     Value field = arith::AndIOp::create(
         b, arith::ShRUIOp::create(b, bytes, constant(shift)),
@@ -208,8 +218,7 @@ static Operation *rebase(Operation *access) {
 
   RankedTensorType wider =
       block.clone(prepend(int64_t{1}, int64_t{1}, block.getShape()));
-  Value start = tile::AddPtrOp::create(
-      b, parameter, constant(-kCoarseStepsBelow * coarseStride));
+  Value start = findAlignedParameter(descriptor.getBase());
   Value map = tile::MakeDescriptorOp::create(
       b, tile::DescriptorType::get(wider), start,
       prepend(constant(kCoarseSteps, 32), constant(fineSteps, 32),

@@ -22,6 +22,10 @@ bool isLegalBox(mlir::RankedTensorType block);
 /// user: multiples of 16 bytes, and not negative.
 bool hasProvenStrides(tile::MakeDescriptorOp descriptor);
 
+/// Whether the last extent is known to be a multiple of 16 bytes. TMA clips a
+/// store only to such a multiple, and would overwrite what follows the row.
+bool hasWholeRows(tile::MakeDescriptorOp descriptor);
+
 /// Marks a descriptor's load or store for TMA. The descriptor must be one that
 /// can be described, or rebased.
 void giveToTma(mlir::Operation *access);

@@ -4,6 +4,9 @@
 #include "TensorMaps.h"
 
 #include "llvm/ADT/SmallVector.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cstring>
 
 using namespace llvm;
 
@@ -157,15 +160,31 @@ Error LoadedKernel::enqueue(const uint32_t grid[3], void *stream,
   return Error::success();
 }
 
+/// TMA faults unless a map starts at memory that exists, even for a block that
+/// is masked entirely. An empty tensor has none, so its map borrows this.
+static uint64_t findAnyTensor(const KernelInfo &kernel,
+                              void *const *arguments) {
+  for (size_t index = 0; index < kernel.parameters.size(); ++index) {
+    uint64_t address = 0;
+    if (kernel.parameters[index].type == ParameterType::Pointer)
+      std::memcpy(&address, arguments[index], sizeof(address));
+    if (address)
+      return alignDown(address, 16);
+  }
+  return 0;
+}
+
 Error LoadedKernel::enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
                                           void *const *arguments) const {
   SmallVector<void *, 128> all(arguments, arguments + kernel.parameters.size());
   cuda::TensorMap encoded[maxTensorMaps];
   for (size_t index = 0; index < kernel.tensorMaps.size(); ++index) {
     const TensorMapInfo &map = kernel.tensorMaps[index];
-    if (Error error =
-            encodeTensorMap(device, firstMapId + index, map,
-                            kernel.evaluate(map, arguments), encoded[index]))
+    TensorMapValues values = kernel.evaluate(map, arguments);
+    if (LLVM_UNLIKELY(!values.address))
+      values.address = findAnyTensor(kernel, arguments);
+    if (Error error = encodeTensorMap(device, firstMapId + index, map, values,
+                                      encoded[index]))
       return error;
     all.push_back(&encoded[index]);
   }

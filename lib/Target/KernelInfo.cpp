@@ -67,9 +67,7 @@ TensorMapValues KernelInfo::evaluate(const TensorMapInfo &map,
   };
 
   TensorMapValues values;
-  // A map may start far below its parameter, but not below address zero.
-  values.address =
-      std::max<int64_t>(0, static_cast<int64_t>(valueOf(map.address)));
+  values.address = valueOf(map.address);
   for (size_t dim = 0; dim < map.shape.size(); ++dim)
     values.shape[dim] = static_cast<int64_t>(valueOf(map.shape[dim]));
   for (size_t dim = 0; dim < map.strides.size(); ++dim)

@@ -206,10 +206,17 @@ void Specialization::addDescriptor(PyObject *value, size_t slot) {
     call.keepAlive(field);
     return field.ptr();
   };
-  auto addIntegers = [&](PyObject *name, ScalarType type) {
-    Parameter plain{};
-    plain.fixedType = type;
-    addTuple(get(name, true), slot, plain);
+  auto addIntegers = [&](PyObject *name, ScalarType type,
+                         bool isLastSpecialized) {
+    PyObject *items = get(name, true);
+    Py_ssize_t count = PyTuple_GET_SIZE(items);
+    key.add(Key::Tuple, count);
+    for (Py_ssize_t i = 0; i < count; ++i) {
+      Parameter integer{};
+      integer.fixedType = type;
+      integer.specializeAlignment = isLastSpecialized && i + 1 == count;
+      addArgument(PyTuple_GET_ITEM(items, i), slot, integer);
+    }
   };
 
   key.add(Key::Descriptor);
@@ -219,8 +226,9 @@ void Specialization::addDescriptor(PyObject *value, size_t slot) {
   Parameter pointer{};
   pointer.specializeAlignment = true;
   addTensor(base, slot, pointer, classify(base).exchange);
-  addIntegers(kShape, ScalarType::I32);
-  addIntegers(kStrides, ScalarType::I64);
+  // Only whole vectors at the end of a row can be stored by TMA, or be vectors.
+  addIntegers(kShape, ScalarType::I32, /*isLastSpecialized=*/true);
+  addIntegers(kStrides, ScalarType::I64, /*isLastSpecialized=*/false);
 }
 
 Placement Specialization::place() const {

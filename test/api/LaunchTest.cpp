@@ -175,9 +175,25 @@ TEST(TensorMaps, AreEncodedOnceForEachValue) {
   EXPECT_TRUE(contains(again, R"("2010000000000000"])"));
   rows = 101;
   EXPECT_TRUE(contains(eventsOfLaunch(), R"("shape": [72, 101])"));
-  out = -0x1000;
-  EXPECT_TRUE(contains(eventsOfLaunch(), R"("address": 0,)"));
   columns = 70;
   EXPECT_EQ(eventsOfLaunch(), "");
   EXPECT_TRUE(failedWith(TEGULA_ERROR_INVALID_ARGUMENT, "140 bytes"));
+}
+
+TEST(TensorMaps, OfAnEmptyTensorBorrowAnotherAddress) {
+  ThreadCode code{"", R"(, %empty: !llvm.ptr<1>, %map: !llvm.ptr {
+    llvm.byval = !llvm.array<128 x i8>, llvm.align = 64, nvvm.grid_constant,
+    hw.tensor_map = {element = bf16, box = array<i64: 64>, swizzle = 0,
+                     address = [array<i64: 1, 1>],
+                     shape = [[array<i64: 64>]], strides = []}})"};
+  code.target = "sm_90a";
+  Function function = load(compile(code), hopper);
+  uint64_t out = 0x1008;
+  uint64_t empty = 0;
+  const unsigned sizes[] = {8, 8, 8};
+  const uint32_t grid[] = {1, 1, 1};
+  void *arguments[] = {&out, &empty};
+  mock_cuda_record(sizes, 3);
+  ASSERT_OK(tegula_launch(function.get(), grid, nullptr, arguments));
+  EXPECT_TRUE(contains(mock_cuda_events(), R"("address": 4096,)"));
 }

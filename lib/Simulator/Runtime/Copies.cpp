@@ -162,6 +162,8 @@ void Box::store(Epoch epoch) {
                          site.name, coords[dim]);
   for (uint32_t row = 0; row < rowCount; ++row) {
     Span span = getSpan(row);
+    // The hardware clips a store only to whole pieces of 16 bytes.
+    span.bytes = (span.bytes + 15) / 16 * 16;
     for (uint32_t i = 0; i < span.bytes; i += 16)
       memcpy(&buffer[i],
              accessChunk(row * rowBytes + i, AccessKind::Read, epoch), 16);

@@ -101,14 +101,9 @@ void Launch::bind(void *const *values) {
     argument = origin::mark(argument, index);
   }
   for (const TensorMapInfo &map : info.tensorMaps) {
-    TensorMapValues real = info.evaluate(map, values);
-    if (auto error = findTensorMapError(map, real))
+    if (auto error = findTensorMapError(map, info.evaluate(map, values)))
       refuse(*error);
-    // Only the real address shows whether the map is cut off at zero.
-    if (uint64_t address = info.evaluate(map, marked.data()).address;
-        address != real.address)
-      real.address = origin::mark(real.address, origin::getParameter(address));
-    tensorMaps.push_back(real);
+    tensorMaps.push_back(info.evaluate(map, marked.data()));
   }
 }
 

@@ -63,8 +63,11 @@ def _check_descriptor(
     argument: frontend.Descriptor, parameters: Iterator[Parameter]
 ) -> Iterator[Check]:
     yield _require(next(parameters), "% 16 == 0", "be aligned to 16 bytes")
-    for _ in argument.block_shape:
-        yield _require(next(parameters), "> 0", "be positive")
+    extents = [next(parameters) for _ in argument.block_shape]
+    for extent in extents:
+        yield _require(extent, "> 0", "be positive")
+    if argument.divisible:
+        yield _require(extents[-1], "% 16 == 0", "be divisible by 16")
     step = 16 // argument.element.itemsize
     for _ in argument.block_shape[:-1]:
         stride = next(parameters)

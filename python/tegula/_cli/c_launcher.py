@@ -101,17 +101,19 @@ $tensor_maps
 }
 """)
 
-# cuda.h aligns the type only from C11 on. A map may start far below its tensor, but not below zero.
+# cuda.h aligns the type only from C11 on. TMA faults unless a map starts at memory that exists,
+# even for a block that is masked entirely, so the map of an empty tensor borrows another's.
 _TENSOR_MAP = Template("""
   CUtensorMap $map __attribute__((aligned(64)));
   {
     const cuuint64_t shape[5] = {$shape};
     const cuuint64_t strides[4] = {$strides};
     const cuuint32_t box[5] = {$box}, steps[5] = {1, 1, 1, 1, 1};
-    const int64_t start = (int64_t)($address);
+    const uint64_t start = $address;
+    const uint64_t borrowed = ($any_tensor) & ~UINT64_C(15);
     CUresult result = cuTensorMapEncodeTiled(
         &$map, CU_TENSOR_MAP_DATA_TYPE_$type, $rank,
-        (void *)(uintptr_t)(start < 0 ? 0 : start), shape, strides, box, steps,
+        (void *)(uintptr_t)(start ? start : borrowed), shape, strides, box, steps,
         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_$swizzle,
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_$fill);
     if (result != CUDA_SUCCESS)
@@ -141,7 +143,9 @@ def _encode(variable: str, map: dict[str, Any], parameters: Sequence[c_checks.Pa
     def innermost_first(field: str) -> str:
         return ", ".join(c_checks.evaluate(each, parameters) for each in reversed(map[field]))
 
+    pointers = [parameter.identifier for parameter in parameters if parameter.dtype.is_ptr()]
     return _TENSOR_MAP.substitute(
+        any_tensor="".join(f"{pointer} ? {pointer} : " for pointer in pointers) + "0",
         map=variable,
         type=_FLOAT_MAP_TYPES.get(map["element"], f"UINT{8 * map['element_bytes']}"),
         rank=len(map["box"]),

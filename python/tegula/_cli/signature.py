@@ -13,7 +13,7 @@ from .. import frontend
 # A quoted string, or any other single character.
 _TOKEN = re.compile(r"""'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*"|.""", re.DOTALL)
 _KEYWORD = re.compile(r"(\w+)\s*=\s*(.*)", re.DOTALL)
-_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(:nan)?")
+_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(:16)?(:nan)?")
 _FACTS = ("16", "1", "+")
 
 
@@ -85,9 +85,9 @@ def _descriptor(text: str) -> frontend.Descriptor:
     block_shape = tuple(map(int, _split(match[2])))
     if not 1 <= len(block_shape) <= 5 or 0 in block_shape:
         raise ValueError("a descriptor's block has 1 to 5 positive extents")
-    if match[3] and not element.is_floating():
+    if match[4] and not element.is_floating():
         raise ValueError(f"padding with NaN needs a float type, not {match[1]}")
-    return frontend.Descriptor(element, block_shape, "nan" if match[3] else "zero")
+    return frontend.Descriptor(element, block_shape, "nan" if match[4] else "zero", bool(match[3]))
 
 
 def _run_time(text: str, parameter: frontend.Parameter) -> frontend.Argument:

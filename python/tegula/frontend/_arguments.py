@@ -38,6 +38,8 @@ class Descriptor(NamedTuple):
     element: _types.dtype
     block_shape: tuple[int, ...]
     padding: str = "zero"
+    divisible: bool = False
+    """Whether the last extent is a multiple of 16."""
 
 
 Argument = Constant | Scalar | Aggregate | Descriptor

@@ -71,7 +71,8 @@ class _Parameters:
         pointer = Scalar(_types.pointer_type(argument.element), divisible=True)
         base = self._scalar(name, pointer)
         extent, stride = (Scalar(type, nonnegative=True) for type in (_types.int32, _types.int64))
-        shape = [self._scalar(f"{name}.shape[{axis}]", extent) for axis in axes]
+        extents = [extent] * (len(axes) - 1) + [extent._replace(divisible=argument.divisible)]
+        shape = [self._scalar(f"{name}.shape[{axis}]", extents[axis]) for axis in axes]
         strides: list[Any] = [self._scalar(f"{name}.strides[{axis}]", stride) for axis in axes]
         return tensor_descriptor(
             base, shape, [*strides[:-1], 1], argument.block_shape, argument.padding

@@ -160,10 +160,10 @@ def _describe(value: Any, leaves: Iterator[Leaf], is_const: bool) -> frontend.Ar
     dtype = frontend.dtype_from_signature(leaf.type)
     if kind is Kind.DESCRIPTOR:
         _check_descriptor(value, leaf)
-        for _ in range(2 * len(value.shape)):
-            next(leaves)
+        integers = [next(leaves) for _ in range(2 * len(value.shape))]
+        divisible = any(integer.divisible for integer in integers)
         block_shape = tuple(map(operator.index, value.block_shape))
-        return frontend.Descriptor(dtype, block_shape, value.padding)
+        return frontend.Descriptor(dtype, block_shape, value.padding, divisible)
     if leaf.is_pointer:
         dtype = frontend.pointer_type(dtype, const=is_const)
     return frontend.Scalar(dtype, leaf.divisible, leaf.nonnegative, leaf.equals_one)

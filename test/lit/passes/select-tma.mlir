@@ -50,7 +50,7 @@ module attributes {tile.target = "sm_90a"} {
   // CHECK: tile.descriptor_load %[[MARKED]]
   // CHECK: tile.descriptor_store %[[PLAIN]]
   // CHECK: tile.descriptor_load %[[PLAIN]]
-  func.func @read_write_read(%p: !ptr, %n: i32, %one: i64) {
+  func.func @read_write_read(%p: !ptr, %n: i32 {tile.divisibility = 16 : i32}, %one: i64) {
     %d = tile.make_descriptor %p shape [%n] strides [%one] : !ptr -> !rows
     // expected-remark @+1 {{load uses TMA}}
     %x = tile.descriptor_load %d[%n] : !rows -> !row
@@ -61,7 +61,14 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
-  func.func @barrier(%p: !ptr, %q: !ptr, %n: i32, %one: i64, %x: !row) {
+  func.func @ragged_end(%p: !ptr, %n: i32, %one: i64, %x: !row) {
+    %d = tile.make_descriptor %p shape [%n] strides [%one] : !ptr -> !rows
+    // expected-remark @+1 {{its tensor's last extent may not be a multiple of 16 bytes}}
+    tile.descriptor_store %d[%n], %x : !rows, !row
+    return
+  }
+
+  func.func @barrier(%p: !ptr, %q: !ptr, %n: i32 {tile.divisibility = 16 : i32}, %one: i64, %x: !row) {
     %in = tile.make_descriptor %p shape [%n] strides [%one] : !ptr -> !rows
     %out = tile.make_descriptor %q shape [%n] strides [%one] : !ptr -> !rows
     // expected-remark @+1 {{an atomic or a barrier may follow it}}
@@ -72,7 +79,7 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
-  func.func @stores_side_by_side(%p: !ptr, %n: i32, %one: i64, %x: !row) {
+  func.func @stores_side_by_side(%p: !ptr, %n: i32 {tile.divisibility = 16 : i32}, %one: i64, %x: !row) {
     %d = tile.make_descriptor %p shape [%n] strides [%one] : !ptr -> !rows
     %width = arith.constant 64 : i32
     %next = arith.addi %n, %width : i32
@@ -83,7 +90,7 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
-  func.func @stores_that_overlap(%p: !ptr, %n: i32, %one: i64, %x: !row) {
+  func.func @stores_that_overlap(%p: !ptr, %n: i32 {tile.divisibility = 16 : i32}, %one: i64, %x: !row) {
     %d = tile.make_descriptor %p shape [%n] strides [%one] : !ptr -> !rows
     %less = arith.constant 56 : i32
     %next = arith.addi %n, %less : i32

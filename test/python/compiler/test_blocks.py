@@ -29,6 +29,14 @@ def masked_matmul(
     tl.store(out + i[:, None] * 64 + j[None, :], acc)
 
 
+def test_an_empty_tensor_is_masked_entirely(device):
+    a = torch.empty(0, 160, dtype=torch.float16, device=device)
+    b = torch.ones(160, 160, dtype=torch.float16, device=device)
+    out = torch.ones(128, 64, device=device)
+    masked_matmul[(1,)](a, b, out, 0, 48, 112, 160, 160, 1, 64, False)
+    assert not out.any()
+
+
 @pytest.mark.parametrize("specialize", [False, True])
 @pytest.mark.parametrize("b_by_columns", [False, True])
 def test_masks_zero_what_lies_beside_the_block(device, target, b_by_columns, specialize):

@@ -42,3 +42,17 @@ def test_tensors_at_low_addresses():
     out = torch.empty(40 * 24)
     double_matrices[(1,)](storage[2000:], out, torch.tensor([-2000]), 40, 24)
     assert torch.equal(out, 2 * storage[: 40 * 24])
+
+
+@tegula.jit
+def fill_rows(out_ptr, columns):
+    out = tl.make_tensor_descriptor(out_ptr, [8, columns], [64, 1], [8, 64])
+    out.store([0, 0], tl.full([8, 64], 1, tl.float16))
+
+
+@pytest.mark.parametrize("columns", [48, 59])
+def test_a_store_ends_where_its_row_does(device, target, columns):
+    out = torch.zeros(8, 64, dtype=torch.float16, device=device)
+    kernel = fill_rows[(1,)](out, columns)
+    assert torch.equal(out, (torch.arange(64, device=device) < columns).half().expand(8, 64))
+    assert ("cp.async.bulk" in kernel.asm["ptx"]) == (target == "sm_90a" and columns == 48)

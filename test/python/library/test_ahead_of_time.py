@@ -106,40 +106,43 @@ def test_a_failed_load_leaves_no_module(tmp_path):
 
 @needs_mock
 def test_descriptors_made_in_the_kernel_become_tensor_maps(tmp_path):
-    signature = "*fp16, *fp16, *fp32, i32, i32, i32, 64, 64, 64"
+    signature = "*fp16, *fp16, *fp32, i32, i32:16, i32, 64, 64, 64"
     file = ROOT / "docs/tutorials/matmul.py"
     launcher = Launcher(tmp_path, "described_matmul", signature, "QQQiii", file)
-    status, [*maps, launch] = launcher.launch(1024, 2048, 4096, 100, 24, 40)
+    status, [*maps, launch] = launcher.launch(1024, 2048, 4096, 100, 32, 40)
     assert status == 0
     assert launch["shared_bytes"] > 48 * 1024
     assert {map["address"]: (map["type"], map["shape"], map["strides"]) for map in maps} == {
         1024: (6, [40, 100], [80]),
-        2048: (6, [24, 40], [48]),
-        4096: (7, [24, 100], [96]),
+        2048: (6, [32, 40], [64]),
+        4096: (7, [32, 100], [128]),
     }
-    assert "base made from 'b' must be aligned" in launcher.objection(16, 2, 16, 100, 24, 40)
-    assert "extent made from 'm' must be from 1" in launcher.objection(16, 16, 16, 0, 24, 40)
-    assert "extent made from 'm' must be from 1" in launcher.objection(16, 16, 16, -1, 24, 40)
-    assert "stride made from 'k' must be a multiple" in launcher.objection(16, 16, 16, 100, 24, 41)
+    _, [*maps, _] = launcher.launch(0, 2048, 4096, 100, 32, 40)
+    assert sorted(map["address"] for map in maps) == [2048, 2048, 4096]
+    assert "base made from 'b' must be aligned" in launcher.objection(16, 2, 16, 100, 32, 40)
+    assert "extent made from 'm' must be from 1" in launcher.objection(16, 16, 16, 0, 32, 40)
+    assert "extent made from 'm' must be from 1" in launcher.objection(16, 16, 16, -1, 32, 40)
+    assert "stride made from 'k' must be a multiple" in launcher.objection(16, 16, 16, 100, 32, 41)
 
 
 @needs_mock
 def test_descriptors_and_tuples_as_arguments(tmp_path):
-    signature = "tensordesc<fp32[8, 32]>:nan, (tensordesc<fp32[8, 32]>, i32)"
+    signature = "tensordesc<fp32[8, 32]>:nan, (tensordesc<fp32[8, 32]>:16, i32)"
     launcher = Launcher(tmp_path, "copy", signature, "QiiqqQiiqqi")
     source = (1024, 9, 30, 32, 1)
-    status, [*maps, _] = launcher.launch(*source, 2048, 9, 30, 36, 1, 0)
+    status, [*maps, _] = launcher.launch(*source, 2048, 9, 32, 36, 1, 0)
     assert status == 0
     assert {map["address"]: (map["shape"], map["strides"], map["fill"]) for map in maps} == {
         1024: ([30, 9], [128], 1),
-        2048: ([30, 9], [144], 0),
+        2048: ([32, 9], [144], 0),
     }
     # The compiler may cut a block into boxes of fewer rows.
     assert all(map["box"][0] == 32 and 8 % map["box"][1] == 0 for map in maps)
     for target, objection in [
-        ((2048, 0, 30, 36, 1), "'pair[0].shape[0]' must be positive"),
-        ((2048, 9, 30, 30, 1), "'pair[0].strides[0]' must be divisible by 4"),
-        ((2048, 9, 30, 36, 2), "'pair[0].strides[1]' must be 1"),
+        ((2048, 9, 30, 36, 1), "'pair[0].shape[1]' must be divisible by 16"),
+        ((2048, 0, 32, 36, 1), "'pair[0].shape[0]' must be positive"),
+        ((2048, 9, 32, 30, 1), "'pair[0].strides[0]' must be divisible by 4"),
+        ((2048, 9, 32, 36, 2), "'pair[0].strides[1]' must be 1"),
     ]:
         assert launcher.objection(*source, *target, 0) == objection
 
