@@ -92,7 +92,7 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
         lambda: parameter_gradients(*of_t, "ieee")[1][0].weight,
     )  # fmt: skip
     yield Stage(
-        "d_weights of pair", "weight_products", 8, 5 * square,
+        "d_weights of pair", "weight_products", 6, 5 * square,
         lambda: parameter_gradients(*of_pair, "ieee")[1][1].weight,
     )  # fmt: skip
 

@@ -182,8 +182,5 @@ def backward(
     layer_norm_backward_kernel[(programs, blocks)](
         x, d_out, weight, statistics, d_x, *shares, rows, eps, **config
     )
-    d_weight, d_bias = (
-        None if p is None or share is None else sum_rows(share, p)
-        for p, share in zip((weight, bias), shares, strict=True)
-    )
+    d_weight, d_bias = sum_rows(shares, (weight, bias))
     return d_x, d_weight, d_bias

@@ -1,5 +1,7 @@
 """Sums in a fixed order, which make gradients repeatable where atomics would not."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
 import tegula
@@ -8,8 +10,8 @@ import tegula.language as tl
 from ._device import ceil_div
 
 
-@tegula.jit(do_not_specialize=["rows", "width"])
-def sum_rows_kernel(x_ptr, out_ptr, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+@tegula.jit
+def _sum_block(x_ptr, out_ptr, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     blocks = tl.cdiv(width, COLUMNS)
     matrix = (tl.program_id(0) // blocks).to(tl.int64)
     columns = tl.program_id(0) % blocks * COLUMNS + tl.arange(0, COLUMNS)
@@ -21,10 +23,25 @@ def sum_rows_kernel(x_ptr, out_ptr, rows, width, ROWS: tl.constexpr, COLUMNS: tl
     tl.store(out_ptr + matrix * width + columns, tl.sum(total, axis=0), columns < width)
 
 
-def sum_rows(x: Tensor, like: Tensor) -> Tensor:
-    """Sums `x`, [..., rows, width], over its rows, into a tensor of `like`'s shape and dtype."""
-    out = like.new_empty(like.shape)
-    rows, width = x.shape[-2:]
-    grid = (out.numel() // width * ceil_div(width, 32),)
-    sum_rows_kernel[grid](x, out, rows, width, ROWS=128, COLUMNS=32, num_warps=8)
-    return out
+@tegula.jit(do_not_specialize=["rows", "width"])
+def sum_rows_kernel(x_ptrs, out_ptrs, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    for n in tl.static_range(len(out_ptrs)):
+        if out_ptrs[n] is not None and tl.program_id(1) == n:
+            _sum_block(x_ptrs[n], out_ptrs[n], rows, width, ROWS, COLUMNS)
+
+
+def sum_rows(
+    xs: Sequence[Tensor | None], likes: Sequence[Tensor | None]
+) -> tuple[Tensor | None, ...]:
+    """Sums each `x` over its rows, into a tensor of its `like`'s shape and dtype, or skips it.
+
+    They share one shape, [..., rows, width], and one launch.
+    """
+    outs = tuple(None if like is None else like.new_empty(like.shape) for like in likes)
+    for x, out in zip(xs, outs, strict=True):
+        if x is not None and out is not None:
+            rows, width = x.shape[-2:]
+            grid = (out.numel() // width * ceil_div(width, 32), len(outs))
+            sum_rows_kernel[grid](tuple(xs), outs, rows, width, ROWS=128, COLUMNS=32, num_warps=8)
+            break
+    return outs

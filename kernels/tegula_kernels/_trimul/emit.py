@@ -203,6 +203,6 @@ def emit_backward(
         drop_mask, d_out, d_value, d_logit, *statistics.unbind(), d_drop,
         batch * rows, rows, length, pitch, numerics.eps, c, h, numerics.precision, **config,
     )  # fmt: skip
-    if d_drop is not None and drop_mask is not None:
-        d_drop = sum_rows(d_drop.view(batch, rows, length * c), drop_mask)
+    if d_drop is not None:
+        (d_drop,) = sum_rows([d_drop.view(batch, rows, length * c)], [drop_mask])
     return EmitGradients(d_value, d_logit, statistics[:2], statistics[2:], d_drop)

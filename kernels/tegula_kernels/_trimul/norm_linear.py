@@ -124,25 +124,19 @@ def input_gradient_kernel(
             store_pair(d_x, line, j, 0, gradient)
 
 
-@tegula.jit(do_not_specialize=["lines", "length"])
-def weight_products_kernel(
-    x_ptr, statistics_ptr, d_ptr, products_ptr, sums_ptr, lines, length, pitch,
-    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, IS_PLANES: tl.constexpr, PRECISION: tl.constexpr,
+@tegula.jit
+def _multiply_share(
+    x, statistics, d, m, n, lines, length, IS_PLANES: tl.constexpr, PRECISION: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
-    """Writes an M x N block of D.T @ x, and of s, for one share of the positions."""
-    x = _descriptor(x_ptr, lines, length, pitch, WIDTH, K, N, IS_PLANES)
-    d = planes_descriptor(d_ptr, lines, pitch, OUTPUTS, K, M)
-    statistics = planes_descriptor(statistics_ptr, lines, pitch, 2, K, 1)
-    m, n = tl.program_id(0) * M, tl.program_id(1) * N
-    share, shares = tl.program_id(2), tl.num_programs(2)
-
+    """Returns an M x N block of D.T @ x, and of s, for this program's share of the positions."""
     products = tl.zeros([M, N], tl.float32)
     sums = tl.zeros([M, K], tl.float32)
     for tile in tl.range(
-        share, lines * tl.cdiv(length, K), shares, num_stages=STAGES, warp_specialize=SPECIALIZE
-    ):
+        tl.program_id(2), lines * tl.cdiv(length, K), tl.num_programs(2),
+        num_stages=STAGES, warp_specialize=SPECIALIZE,
+    ):  # fmt: skip
         line, j = locate(tile, length, K)
         left = load_planes(d, line, j, m).T
         right = _load(x, line, j, n, IS_PLANES)
@@ -151,42 +145,65 @@ def weight_products_kernel(
             right -= load_planes(statistics, line, j, 0)
         products = tl.dot(left, right.to(left.dtype), products, input_precision=PRECISION)
         sums += left.to(tl.float32) * load_planes(statistics, line, j, 1).T
-
-    outputs, columns = m + tl.arange(0, M), n + tl.arange(0, N)
-    row = outputs * shares + share
-    inside = (outputs < OUTPUTS)[:, None] & (columns < WIDTH)[None, :]
-    tl.store(products_ptr + row[:, None] * WIDTH + columns[None, :], products, inside)
-    tl.store(sums_ptr + row, tl.sum(sums, axis=1), (outputs < OUTPUTS) & (n == 0))
+    return products, tl.sum(sums, axis=1)
 
 
-@tegula.jit(do_not_specialize=["shares", "first_term"])
+@tegula.jit(do_not_specialize=["lines", "length"])
+def weight_products_kernel(
+    x_ptr, statistics_ptr, d_ptrs, products_ptr, sums_ptr, lines, length, pitch,
+    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, IS_PLANES: tl.constexpr, PRECISION: tl.constexpr,
+    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
+    SPECIALIZE: tl.constexpr,
+):  # fmt: skip
+    """The blocks of all layers run side by side, so that they find x in L2."""
+    x = _descriptor(x_ptr, lines, length, pitch, WIDTH, K, N, IS_PLANES)
+    statistics = planes_descriptor(statistics_ptr, lines, pitch, 2, K, 1)
+    m, n = tl.program_id(0) * M, tl.program_id(1) * N
+    for layer in tl.static_range(len(OUTPUTS)):
+        d = planes_descriptor(d_ptrs[layer], lines, pitch, OUTPUTS[layer], K, M)
+        if 0 <= m < OUTPUTS[layer]:
+            products, sums = _multiply_share(
+                x, statistics, d, m, n, lines, length, IS_PLANES, PRECISION,
+                M, N, K, STAGES, SPECIALIZE,
+            )  # fmt: skip
+            outputs, columns = m + tl.arange(0, M), n + tl.arange(0, N)
+            row = (sum(OUTPUTS[:layer]) + outputs) * tl.num_programs(2) + tl.program_id(2)
+            inside = (outputs < OUTPUTS[layer])[:, None] & (columns < WIDTH)[None, :]
+            tl.store(products_ptr + row[:, None] * WIDTH + columns[None, :], products, inside)
+            tl.store(sums_ptr + row, sums, (outputs < OUTPUTS[layer]) & (n == 0))
+        m -= tl.cdiv(OUTPUTS[layer], M) * M
+
+
+@tegula.jit(do_not_specialize=["shares"])
 def weight_gradient_kernel(
-    products_ptr, sums_ptr, weight_ptr, gamma_ptr, beta_ptr, d_weight_ptr, d_bias_ptr,
-    gamma_terms_ptr, beta_terms_ptr, shares, first_term, WIDTH: tl.constexpr, SHARES: tl.constexpr,
+    products_ptr, sums_ptr, weight_ptrs, d_layers, gamma_ptr, beta_ptr, gamma_terms_ptr,
+    beta_terms_ptr, shares, WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, SHARES: tl.constexpr,
 ):  # fmt: skip
     """Adds up the shares of one output, and writes its gradients and its terms of the norm's."""
-    output = tl.program_id(0)
-    columns = tl.arange(0, WIDTH)
+    index, columns = tl.program_id(0), tl.arange(0, WIDTH)
     products = tl.zeros([SHARES, WIDTH], tl.float32)
     sums = tl.zeros([SHARES], tl.float32)
     for first in range(0, shares, SHARES):
         share = first + tl.arange(0, SHARES)
-        row, inside = output * shares + share, share < shares
+        row, inside = index * shares + share, share < shares
         products += tl.load(products_ptr + row[:, None] * WIDTH + columns, inside[:, None], 0.0)
         sums += tl.load(sums_ptr + row, inside, 0.0)
     g, s = tl.sum(products, axis=0), tl.sum(sums)
     g -= tl.sum(g) / WIDTH
-
-    weight = tl.load(weight_ptr + output * WIDTH + columns).to(tl.float32)
-    if gamma_ptr is not None:
-        tl.store(gamma_terms_ptr + (first_term + output) * WIDTH + columns, weight * g)
-        g *= tl.load(gamma_ptr + columns)
+    d_weight = g if gamma_ptr is None else g * tl.load(gamma_ptr + columns)
     if beta_ptr is not None:
-        tl.store(beta_terms_ptr + (first_term + output) * WIDTH + columns, weight * s)
-        g += tl.load(beta_ptr + columns) * s
-    tl.store(d_weight_ptr + output * WIDTH + columns, g)
-    if d_bias_ptr is not None:
-        tl.store(d_bias_ptr + output, s)
+        d_weight += tl.load(beta_ptr + columns) * s
+
+    for layer in tl.static_range(len(OUTPUTS)):
+        output = index - sum(OUTPUTS[:layer])
+        if 0 <= output < OUTPUTS[layer]:
+            d_weight_ptr, d_bias_ptr = d_layers[layer]
+            weight = tl.load(weight_ptrs[layer] + output * WIDTH + columns).to(tl.float32)
+            tl.store(gamma_terms_ptr + index * WIDTH + columns, weight * g)
+            tl.store(beta_terms_ptr + index * WIDTH + columns, weight * s)
+            tl.store(d_weight_ptr + output * WIDTH + columns, d_weight)
+            if d_bias_ptr is not None:
+                tl.store(d_bias_ptr + output, s)
 
 
 class NormInput(NamedTuple):
@@ -230,40 +247,40 @@ def input_gradient(
 
 def parameter_gradients(
     source: NormInput, norm: Norm, layers: Layers, precision: str
-) -> tuple[Norm, list[Linear]]:
+) -> tuple[Norm, Sequence[Linear]]:
     """Returns the gradients of the norm's parameters and of each layer's."""
-    width = source.sizes()[3]
-    all_outputs = sum(layer.weight.shape[0] for layer, _ in layers)
-    terms = source.statistics.new_empty((2, all_outputs, width)).unbind()
-    d_layers = []
-    first_term = 0
-    for layer, d in layers:
-        products, sums = _weight_products(source, d, precision)
-        outputs, shares = sums.shape
-        d_bias = None if layer.bias is None else torch.empty_like(layer.bias)
-        d_layers.append(Linear(torch.empty_like(layer.weight), d_bias))
-        weight_gradient_kernel[(outputs,)](
-            products, sums, layer.weight, *norm, *d_layers[-1], *terms, shares, first_term,
-            width, SHARES=32, num_warps=8,
-        )  # fmt: skip
-        first_term += outputs
-    d_norm = (None if p is None else sum_rows(t, p) for p, t in zip(norm, terms, strict=True))
-    return Norm(*d_norm), d_layers
+    linears, gradients = zip(*layers, strict=True)
+    weights = tuple(linear.weight for linear in linears)
+    outputs = tuple(weight.shape[0] for weight in weights)
+    products, sums = _weight_products(source, gradients, outputs, precision)
+    all_outputs, shares, width = products.shape
+    terms = products.new_empty((2, all_outputs, width)).unbind()
+    d_layers = tuple(
+        Linear(torch.empty_like(weight), None if bias is None else torch.empty_like(bias))
+        for weight, bias in linears
+    )
+    weight_gradient_kernel[(all_outputs,)](
+        products, sums, weights, d_layers, *norm, *terms, shares, width, outputs,
+        SHARES=32, num_warps=8,
+    )  # fmt: skip
+    return Norm(*sum_rows(terms, norm)), d_layers
 
 
-def _weight_products(source: NormInput, d: Tensor, precision: str) -> tuple[Tensor, Tensor]:
+def _weight_products(
+    source: NormInput, gradients: tuple[Tensor, ...], outputs: tuple[int, ...], precision: str
+) -> tuple[Tensor, Tensor]:
     """Splits the positions into as many shares as fill the card."""
     lines, length, pitch, width = source.sizes()
-    outputs = d.shape[0]
-    card = card_of(d)
-    config = configs.weight_products(card, width, outputs, d.dtype, source.x.dtype)
-    down, across = ceil_div(outputs, config["M"]), ceil_div(width, config["N"])
+    card = card_of(source.x)
+    config = configs.weight_products(card, width, max(outputs), gradients[0].dtype, source.x.dtype)
+    down = sum(ceil_div(count, config["M"]) for count in outputs)
+    across = ceil_div(width, config["N"])
     tiles = lines * ceil_div(length, config["K"])
     shares = min(tiles, max(1, card.multiprocessors // (down * across)))
-    products = source.statistics.new_empty((outputs, shares, width))
-    sums = source.statistics.new_empty((outputs, shares))
+    products = source.statistics.new_empty((sum(outputs), shares, width))
+    sums = source.statistics.new_empty((sum(outputs), shares))
     weight_products_kernel[(down, across, shares)](
-        source.x, source.statistics, d, products, sums, lines, length, pitch,
+        source.x, source.statistics, gradients, products, sums, lines, length, pitch,
         width, outputs, source.is_planes, precision, **config,
     )  # fmt: skip
     return products, sums

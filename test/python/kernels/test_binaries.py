@@ -48,7 +48,7 @@ def ptxas_report(ptx, folder):
 @pytest.mark.parametrize(("c", "direction"), [(128, "outgoing"), (256, "incoming")])
 def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c, direction):
     train_step(c, direction=direction)
-    assert len(binaries) == 21
+    assert len(binaries) == 15
     for ptx, name in {binary.asm["ptx"]: binary.name for binary in binaries}.items():
         assert ("wgmma.mma_async" in ptx) == (name not in WITHOUT_DOTS), name
         report = ptxas_report(ptx, tmp_path)
