@@ -10,6 +10,7 @@
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/BuryPointer.h"
@@ -89,6 +90,17 @@ private:
   Location kernel;
 };
 
+/// Leaves out a pass of NVPTX's pipeline that takes quadratic time on unrolled
+/// code, and finds next to nothing once the lowering has shared the addresses.
+class PassFilter : public llvm::OptPassGate {
+public:
+  bool isEnabled() const override { return true; }
+
+  bool shouldRunPass(StringRef name, StringRef /*unit*/) const override {
+    return name != "slsr"; // Straight-line strength reduction.
+  }
+};
+
 } // namespace
 
 /// Refuses malformed IR, on which LLVM's passes would crash.
@@ -141,7 +153,9 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
                   builder.getStringAttr(
                       machine->createDataLayout().getStringRepresentation()));
 
+  static PassFilter filter;
   auto context = std::make_unique<llvm::LLVMContext>();
+  context->setOptPassGate(filter);
   auto reporter =
       std::make_unique<ErrorReporter>(source.lookupSymbol(info.name)->getLoc());
   ErrorReporter &errors = *reporter;

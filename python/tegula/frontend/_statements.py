@@ -17,7 +17,7 @@ from ._constexpr import constexpr
 from ._debug import device_assert
 from ._expressions import OPERATORS, Expressions
 from ._ir import Site
-from ._limits import MAX_CALL_DEPTH
+from ._limits import MAX_CALL_DEPTH, STEPS_OF_A_CALL
 from ._names import admit, is_ours, record_function
 from ._source import JitCallable
 from ._tensor import describe, tensor
@@ -222,6 +222,7 @@ class Translator(Expressions):
 
 def _call_site() -> Site:
     """Returns the current place, as the site of one more call."""
+    current().spend(STEPS_OF_A_CALL)
     site = outer = current().site
     for _ in range(MAX_CALL_DEPTH):
         if outer.caller is None:

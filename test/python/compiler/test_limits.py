@@ -51,7 +51,7 @@ CASES = {
         "x = tl.load(p + tl.arange(0, 2**16)[:, None, None])\ntl.store(p, tl.sum(tl.dot(x, x)))",
         "too large",
     ),
-    "static_range": ("for i in tl.static_range(10**9): tl.store(p + i, 0)", "more than 100000"),
+    "static_range": ("for i in tl.static_range(10**9): tl.store(p + i, 0)", "more than 50000"),
     "unrolled tiles": (
         "for i in tl.static_range(1000): tl.store(p + i + tl.arange(0, 2**15), 0)",
         "too large",
@@ -63,7 +63,7 @@ CASES = {
     ),
     "call depth": ("recurse(n, 100)", "limit is 64 calls"),
     "recursion": ("recurse(n, -1)", "limit is 64 calls"),
-    "call tree": ("branch_out(n, 40)", "more than 100000"),
+    "call tree": ("branch_out(n, 40)", "more than 50000"),
     "constant": ("tl.store(p, 2**2**30)", "65,?536"),
 }
 
