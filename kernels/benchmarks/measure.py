@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,11 +15,16 @@ def device_ms(function: Callable[[], object]) -> float:
     return float(do_bench(function, warmup=10, rep=40, return_mode="median"))
 
 
-def wall_ms(function: Callable[[], object], calls: int = 40, repeats: int = 5) -> float:
-    """Calls back to back: event timing would hide the host's share behind its cache flush."""
+def wall_ms_of_each(
+    functions: Sequence[Callable[[], object]], calls: int = 40, repeats: int = 9
+) -> list[float]:
+    """Calls back to back: event timing would hide the host's share behind its cache flush.
+
+    The functions take turns, so that a busy spell of the host affects all alike.
+    """
     synchronize = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
 
-    def batch() -> float:
+    def batch(function: Callable[[], object]) -> float:
         synchronize()
         start = time.perf_counter()
         for _ in range(calls):
@@ -27,7 +32,12 @@ def wall_ms(function: Callable[[], object], calls: int = 40, repeats: int = 5) -
         synchronize()
         return (time.perf_counter() - start) / calls * 1e3
 
-    return statistics.median(batch() for _ in range(repeats))
+    rounds = [list(map(batch, functions)) for _ in range(repeats)]
+    return list(map(statistics.median, zip(*rounds, strict=True)))
+
+
+def wall_ms(function: Callable[[], object], calls: int, repeats: int = 5) -> float:
+    return wall_ms_of_each([function], calls, repeats)[0]
 
 
 class Ceilings(NamedTuple):

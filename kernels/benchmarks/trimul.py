@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from measure import device_ms, measure_ceilings, parse_shapes, wall_ms
+from measure import device_ms, measure_ceilings, parse_shapes, wall_ms_of_each
 from torch import Tensor
 
 from tegula_kernels import triangle_multiplicative_update
@@ -43,8 +43,7 @@ def measure(step: Callable[[], Tensor], pair: Tensor, update: Tensor) -> dict[st
     before = torch.cuda.memory_allocated()
     step()
     peak = (torch.cuda.max_memory_allocated() - before) / pair.nbytes
-    ms = (wall_ms if pair.shape[1] <= 384 else device_ms)(step)
-    return {"ms": ms, "peak": peak, "error": error.item(), "first_s": first_s}
+    return {"peak": peak, "error": error.item(), "first_s": first_s}
 
 
 def compare(
@@ -67,8 +66,11 @@ def compare(
 
         return step
 
+    steps = [step_of(make(weights, c)) for make in makers.values()]
     with torch.set_grad_enabled(train):
-        return {n: measure(step_of(make(weights, c)), pair, update) for n, make in makers.items()}
+        results = [measure(step, pair, update) for step in steps]
+        times = wall_ms_of_each(steps) if length <= 384 else map(device_ms, steps)
+        return {name: {"ms": ms, **r} for name, r, ms in zip(makers, results, times, strict=True)}
 
 
 def main() -> None:

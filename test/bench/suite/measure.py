@@ -175,7 +175,7 @@ def time_case(case: Case, result: Result, machine: Machine) -> Iterator[int | No
         yield index
         run = bind(case, problem, trial)
         try:
-            trial.error = relative_error(run(), expected)
+            trial.error = relative_error(problem.complete(run()), expected)
         except Exception as error:
             if machine.device == "cuda":
                 torch.cuda.synchronize()  # Raises again after a fault, which ends the process.
