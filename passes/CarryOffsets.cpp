@@ -14,22 +14,29 @@ namespace tegula {
 using namespace mlir;
 using namespace tegula;
 
-/// The splats that are added to or subtracted from `tile` to give `advanced`,
-/// last first; none if it is made in any other way.
-static SmallVector<OpOperand *> findSteps(Value tile, Value advanced) {
-  SmallVector<OpOperand *> steps;
-  while (advanced != tile) {
-    Operation *op = advanced.getDefiningOp();
-    if (!isa_and_nonnull<tile::AddPtrOp, arith::AddIOp, arith::SubIOp>(op))
-      return {};
+namespace {
+/// A tile as an earlier one, plus or minus some splats.
+struct Advance {
+  Value start;
+  SmallVector<OpOperand *> steps; ///< Last first.
+};
+} // namespace
+
+/// Follows `yielded` back through the steps that are taken inside `scope`.
+static Advance findAdvance(Value yielded, Operation *scope) {
+  Advance advance{yielded, {}};
+  while (Operation *op = advance.start.getDefiningOp()) {
+    if (!scope->isAncestor(op) ||
+        !isa<tile::AddPtrOp, arith::AddIOp, arith::SubIOp>(op))
+      break;
     bool isOnLeft = isa<arith::AddIOp>(op) && tile::isSplat(op->getOperand(0));
     OpOperand &step = op->getOpOperand(isOnLeft ? 0 : 1);
     if (!tile::isSplat(step.get()))
-      return {};
-    steps.push_back(&step);
-    advanced = op->getOperand(isOnLeft ? 1 : 0);
+      break;
+    advance.steps.push_back(&step);
+    advance.start = op->getOperand(isOnLeft ? 1 : 0);
   }
-  return steps;
+  return advance;
 }
 
 static bool holdsPointers(Value tile) {
@@ -52,29 +59,22 @@ static void replaceByOffset(ImplicitLocOpBuilder &builder, Value carried,
   carried.replaceAllUsesExcept(tile, splat);
 }
 
-static void carryOffset(scf::ForOp loop, BlockArgument carried) {
-  OpOperand &yielded = *loop.getTiedLoopYieldedValue(carried);
-  OpOperand &init = *loop.getTiedLoopInit(carried);
-  SmallVector<OpOperand *> steps = findSteps(carried, yielded.get());
-  if (steps.empty())
-    return;
-
-  // Integers wrap alike in the tile and in the offset. A pointer may move
-  // further than its i32 steps could count.
-  Value start = init.get();
-  ImplicitLocOpBuilder builder(yielded.get().getLoc(), loop);
+/// Integers wrap alike in the tile and in the offset. A pointer may move
+/// further than its i32 steps could count.
+static Value createZeroOffset(ImplicitLocOpBuilder &builder, Value tile) {
   Type type =
-      holdsPointers(start) ? builder.getI64Type() : getElementTypeOrSelf(start);
-  init.set(arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
-  replaceByOffset(builder, carried, start, type);
-  replaceByOffset(builder, loop.getTiedLoopResult(carried), start, type);
+      holdsPointers(tile) ? builder.getI64Type() : getElementTypeOrSelf(tile);
+  return arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+}
 
+/// Yields `offset` plus the steps, in place of the tile that took them.
+static void yieldOffset(ImplicitLocOpBuilder &builder, OpOperand &yielded,
+                        Value offset, ArrayRef<OpOperand *> steps) {
   builder.setInsertionPoint(yielded.getOwner());
-  Value offset = carried;
   for (OpOperand *step : llvm::reverse(steps)) {
     Value amount = tile::getSplatScalar(builder, step->get());
-    if (amount.getType() != type)
-      amount = builder.createOrFold<arith::ExtSIOp>(type, amount);
+    if (amount.getType() != offset.getType())
+      amount = builder.createOrFold<arith::ExtSIOp>(offset.getType(), amount);
     offset = isa<arith::SubIOp>(step->getOwner())
                  ? Value(arith::SubIOp::create(builder, offset, amount))
                  : arith::AddIOp::create(builder, offset, amount);
@@ -85,14 +85,53 @@ static void carryOffset(scf::ForOp loop, BlockArgument carried) {
       step->getOwner()->erase();
 }
 
+static void carryOffset(scf::ForOp loop, BlockArgument carried) {
+  OpOperand &yielded = *loop.getTiedLoopYieldedValue(carried);
+  Advance advance = findAdvance(yielded.get(), loop);
+  if (advance.start != carried || advance.steps.empty())
+    return;
+
+  OpOperand &init = *loop.getTiedLoopInit(carried);
+  Value start = init.get();
+  ImplicitLocOpBuilder builder(yielded.get().getLoc(), loop);
+  init.set(createZeroOffset(builder, start));
+  Type type = init.get().getType();
+  replaceByOffset(builder, carried, start, type);
+  replaceByOffset(builder, loop.getTiedLoopResult(carried), start, type);
+  yieldOffset(builder, yielded, carried, advance.steps);
+}
+
+/// This also keeps ptxas from predicating a 64-bit addition for each pointer,
+/// which it can get wrong when the sum is spilled (see docs/install.md).
+static void carryOffset(scf::IfOp branch, OpResult result) {
+  OpOperand &first = branch.thenYield()->getOpOperand(result.getResultNumber());
+  OpOperand &second =
+      branch.elseYield()->getOpOperand(result.getResultNumber());
+  Advance taken = findAdvance(first.get(), branch);
+  Advance other = findAdvance(second.get(), branch);
+  if (taken.start != other.start || first.get() == second.get())
+    return;
+
+  ImplicitLocOpBuilder builder(branch.getLoc(), branch);
+  Value zero = createZeroOffset(builder, result);
+  replaceByOffset(builder, result, taken.start, zero.getType());
+  yieldOffset(builder, first, zero, taken.steps);
+  yieldOffset(builder, second, zero, other.steps);
+}
+
 namespace {
 struct CarryOffsets : tegula::impl::CarryOffsetsBase<CarryOffsets> {
   void runOnOperation() override {
-    // Inner loops come first: each leaves a step that the outer one can follow.
-    getOperation().walk([](scf::ForOp loop) {
-      for (BlockArgument carried : loop.getRegionIterArgs())
-        if (isa<RankedTensorType>(carried.getType()))
-          carryOffset(loop, carried);
+    // Inner ops come first: each leaves a step that the outer one can follow.
+    getOperation().walk([](Operation *op) {
+      for (OpResult result : op->getResults()) {
+        if (!isa<RankedTensorType>(result.getType()))
+          continue;
+        if (auto loop = dyn_cast<scf::ForOp>(op))
+          carryOffset(loop, loop.getRegionIterArg(result.getResultNumber()));
+        else if (auto branch = dyn_cast<scf::IfOp>(op))
+          carryOffset(branch, result);
+      }
     });
   }
 };

@@ -45,7 +45,7 @@ def UnrollLoops : Pass<"unroll-loops", "::mlir::func::FuncOp"> {
 }
 
 def CarryOffsets : Pass<"carry-offsets", "::mlir::func::FuncOp"> {
-  let summary = "Make loops carry a scalar offset instead of a tile";
+  let summary = "Make loops and branches carry a scalar offset instead of a tile";
   let description = [{
     Applies to a tile of pointers or integers whose elements all advance by the
     same amount, which may change from trip to trip. The tile then needs no

@@ -64,3 +64,37 @@ func.func @not_a_uniform_advance(%a: tensor<8xi32>, %b: tensor<8xi32>, %n: i32)
   }
   return %r#0, %r#1, %r#2 : tensor<8xi32>, tensor<8xi32>, tensor<8xi32>
 }
+
+// CHECK-LABEL: @conditional_step
+// CHECK: scf.for {{.*}} iter_args(%[[K:.*]] = %c0_i64) -> (i64)
+// CHECK:   %[[STEP:.*]] = arith.select %{{.*}}, %c16_i64, %c0_i64
+// CHECK:   %[[NEXT:.*]] = arith.addi %[[K]], %[[STEP]]
+// CHECK:   scf.yield %[[NEXT]]
+func.func @conditional_step(%start: !pointers, %n: i32, %skip: i32) -> !pointers {
+  %c1 = arith.constant 1 : i32
+  %step = arith.constant dense<16> : tensor<8xi32>
+  %last = scf.for %i = %c1 to %n step %c1 iter_args(%p = %start) -> !pointers : i32 {
+    %moves = arith.cmpi ne, %i, %skip : i32
+    %next = scf.if %moves -> !pointers {
+      %moved = tile.addptr %p, %step : !pointers, tensor<8xi32>
+      scf.yield %moved : !pointers
+    } else {
+      scf.yield %p : !pointers
+    }
+    scf.yield %next : !pointers
+  }
+  return %last : !pointers
+}
+
+// CHECK-LABEL: @branches_from_different_tiles
+// CHECK: scf.if {{.*}} -> (tensor<8xi32>)
+func.func @branches_from_different_tiles(%a: tensor<8xi32>, %b: tensor<8xi32>, %c: i1) -> tensor<8xi32> {
+  %step = arith.constant dense<16> : tensor<8xi32>
+  %r = scf.if %c -> tensor<8xi32> {
+    %moved = arith.addi %a, %step : tensor<8xi32>
+    scf.yield %moved : tensor<8xi32>
+  } else {
+    scf.yield %b : tensor<8xi32>
+  }
+  return %r : tensor<8xi32>
+}
