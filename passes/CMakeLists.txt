@@ -14,6 +14,7 @@ tegula_add_library(TegulaPasses
     GuardPadding.cpp
     HoistInvariants.cpp
     InsertBarriers.cpp
+    KeepWaitingLoops.cpp
     LoadPlan.cpp
     LowerToNvvm.cpp
     ParkInvariants.cpp

@@ -9,6 +9,7 @@ namespace tegula {
 
 /// Target-independent work on the tiles as the kernel wrote them.
 static void addSimplification(OpPassManager &pm) {
+  pm.addPass(createKeepWaitingLoops());
   pm.addPass(createUnrollLoops());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCarryOffsets());

@@ -92,10 +92,11 @@ class OutOfResources(CompilationError):
         unit, remedy = "", "num_warps"
         if name == "shared memory":
             unit, remedy = " bytes", "num_stages or the block sizes"
-        super().__init__(
-            f"out of {name}: {kernel} needs {required}{unit} and the limit is {limit}{unit}; "
-            f"lower {remedy}"
-        )
+        need = f"{required}{unit} and the limit is {limit}{unit}"
+        if name == "registers" and required < 0:  # ptxas gives no figures.
+            need = "more than a thread may have"
+            remedy = "the block sizes, or change num_warps or maxnreg"
+        super().__init__(f"out of {name}: {kernel} needs {need}; lower {remedy}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.required, self.limit, self.name, self.kernel)

@@ -30,6 +30,20 @@ def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
   }];
 }
 
+def KeepWaitingLoops : Pass<"keep-waiting-loops", "::mlir::func::FuncOp"> {
+  let summary = "Make the loads of a loop that only waits volatile";
+  let description = [{
+    A `while` loop that only reads, and whose results go unused, can be there
+    only to wait for another program. The canonicalizer would remove it.
+
+    ```mlir
+    scf.while { %x = tile.load %flag  scf.condition(is_zero(%x)) }
+    // becomes
+    scf.while { %x = tile.load %flag {is_volatile}  scf.condition(is_zero(%x)) }
+    ```
+  }];
+}
+
 def UnrollLoops : Pass<"unroll-loops", "::mlir::func::FuncOp"> {
   let summary = "Unroll loops by their `tile.unroll` factor";
   let description = [{

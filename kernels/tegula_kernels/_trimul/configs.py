@@ -221,7 +221,8 @@ def weight_products(
     def choices() -> Iterator[tuple[int, Config]]:
         widest = 256 if dtype.itemsize == 2 else 64
         m, n = 128 if outputs > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
-        pipelines = [(64, 6), (64, 4), (64, 3), (32, 3), (16, 2)]
+        # With more stages, the blocks that share x drift apart and miss it in L2.
+        pipelines = [(64, 4)] * (n > 128) + [(64, 3), (32, 3), (16, 2)]
         for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
             ring = stages * k * (m * dtype.itemsize + _padded(n) * x.itemsize + 32)
             config = {"M": m, "N": n, "K": k, "STAGES": stages}

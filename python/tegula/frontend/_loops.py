@@ -203,11 +203,14 @@ def range_loop(
         loop.emit_for(counter.top, bounds, over)
         return loop.finish()
     loop.carried[counter.top] = counter
+    first, last, stride = bounds
+    remains = loop.carry(first < last)
     with current().inside(loop.body):
-        counter.end = counter.top + bounds[2]
-    with current().inside(Block()) as test:
-        holds = counter.top < bounds[1]
-    loop.emit_while(test, holds)
+        # The next counter may wrap, so the distance decides whether it is needed.
+        unsigned = _types.uint32 if count_type == _types.int32 else _types.uint64
+        remains.end = convert(last - counter.top, unsigned) > convert(stride, unsigned)
+        counter.end = counter.top + stride
+    loop.emit_while(Block(), remains.top)
     return loop.finish()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._arithmetic import adopts
 from ._broadcast import expand
+from ._builder import ACTIVE
 from ._constexpr import same_constant
 from ._tensor import constant, tensor, to_tensor
 
@@ -33,6 +34,8 @@ class Mismatch(Exception):
 
 def like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     """Returns a tuple of the class of `model`, which may be a named tuple."""
+    if builder := ACTIVE.get():
+        builder.spend(1)  # A tuple that holds another twice doubles the work of each visit.
     return model._make(items) if hasattr(model, "_make") else tuple(items)
 
 

@@ -64,6 +64,7 @@ CASES = {
     "call depth": ("recurse(n, 100)", "limit is 64 calls"),
     "recursion": ("recurse(n, -1)", "limit is 64 calls"),
     "call tree": ("branch_out(n, 40)", "more than 50000"),
+    "nested tuples": ("a = (n,)\nfor i in tl.static_range(40): a = (a, a)", "more than 50000"),
     "constant": ("tl.store(p, 2**2**30)", "65,?536"),
 }
 

@@ -214,6 +214,26 @@ def test_wide_unsigned_and_zero_steps(device):
     same(out, torch.tensor([3 * 2**40 + 6, 2**33 - 2, 0]))
 
 
+@pytest.mark.parametrize(
+    "bounds",
+    [(0, 2**31 - 1, 2**30), (2**31 - 5, 2**31 - 1, 3), (10, -(2**31), -(2**31)),
+     (0, 2**63 - 1, 2**62), (-(2**31), 2**31 - 1, 2**31 - 1), (5, 5, 1)],
+)  # fmt: skip
+def test_a_loop_with_a_break_ends_where_its_next_index_would_wrap(device, bounds):
+    @tegula.jit
+    def kernel(out, start, stop, step):
+        trips = 0
+        for _ in range(start, stop, step):
+            trips += 1
+            if trips == 100:
+                break
+        tl.store(out, trips)
+
+    out = blank(device, 1, dtype=torch.int32)
+    kernel[(1,)](out, *bounds)
+    assert out.item() == len(range(*bounds))
+
+
 Window = collections.namedtuple("Window", "start size")
 
 

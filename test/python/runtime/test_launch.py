@@ -205,6 +205,17 @@ def test_too_much_shared_memory_says_how_much_and_what_to_lower(device):
     assert caught.value.required > caught.value.limit > 48 * 1024
 
 
+def test_too_few_registers_names_the_remedies():
+    @tegula.jit
+    def product(a, out):
+        i, j, k = tl.arange(0, 128)[:, None], tl.arange(0, 256), tl.arange(0, 64)
+        x, y = tl.load(a + i * 64 + k), tl.load(a + k[:, None] * 256 + j)
+        tl.store(out + i * 256 + j, tl.dot(x, y))
+
+    with pytest.raises(tegula.OutOfResources, match=r"product needs more than.*maxnreg"):
+        product.warmup(tl.float16, tl.float32, target="sm_90a", num_warps=8, maxnreg=128)
+
+
 def test_threads_share_a_kernel(device):
     kernel = tegula.jit(add.fn)
     x = torch.arange(64, device=device)

@@ -171,14 +171,17 @@ def wait_for(flag, value, HOW: tl.constexpr):
     elif HOW == "volatile":
         while tl.load(flag, volatile=True) < value:
             pass
+    elif HOW == "plain":
+        while tl.load(flag) < value:
+            pass
     else:
-        tries = 0  # Without a result, the loop would have no effect and be removed.
+        tries = 0
         while tl.load(flag) < value:
             tries += 1
         tl.store(flag, tries)
 
 
-@pytest.mark.parametrize("how", ["atomic", "volatile", "plain"])
+@pytest.mark.parametrize("how", ["atomic", "volatile", "plain", "counted"])
 def test_endless_spin(monkeypatch, how):
     monkeypatch.setenv("TEGULA_SPIN_LIMIT", "0.05")
     error, line = fault(wait_for[(3,)], np.zeros(1, np.int32), 2, how)
@@ -186,7 +189,7 @@ def test_endless_spin(monkeypatch, how):
     assert line.startswith("while")
 
 
-@pytest.mark.parametrize("how", ["atomic", "volatile"])
+@pytest.mark.parametrize("how", ["atomic", "volatile", "plain"])
 def test_programs_that_wait_for_later_ones(monkeypatch, how):
     @tegula.jit
     def rotate(x, out, arrivals, HOW: tl.constexpr):
