@@ -4,6 +4,7 @@ tegula_add_library(TegulaPasses
   SOURCES
     AffineTiles.cpp
     AllocateShared.cpp
+    AlternateWarpgroups.cpp
     AssignLayouts.cpp
     BufferLoads.cpp
     BufferStores.cpp

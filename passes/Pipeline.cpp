@@ -50,6 +50,7 @@ void buildTileToGpuPipeline(OpPassManager &module) {
   pm.addPass(createPlaceWaits());
   pm.addPass(createAllocateShared());
   pm.addPass(createInsertBarriers());
+  pm.addPass(createAlternateWarpgroups());
 }
 
 void buildGpuToThreadPipeline(OpPassManager &pm) {

@@ -272,6 +272,10 @@ bool HostEmitter::emitHwOp(Operation *op) {
       .Case([&](hw::CpAsyncArriveOp op) {
         callOnBarrier(op, rt::cpAsyncArrive, "mbarrier arrival");
       })
+      .Case([&](hw::BarrierArriveOp op) {
+        call(rt::barrierArrive, {thread, addSite(op, "barrier arrival"),
+                                 get(op.getId()), get(op.getThreads())});
+      })
       .Case([&](hw::MBarrierInitOp op) {
         callOnBarrier(op, rt::mbarrierInit, "mbarrier initialization",
                       constant(op.getCount()));

@@ -39,6 +39,7 @@ private:
   Values lower(hw::AtomicCASOp op);
   Values lower(hw::CpAsyncOp op);
   Values lower(hw::CpAsyncArriveOp op);
+  Values lower(hw::BarrierArriveOp op);
   Values lower(hw::MBarrierInitOp op);
   Values lower(hw::MBarrierArriveOp op);
   Values lower(hw::MBarrierWaitOp op);
@@ -254,6 +255,14 @@ Values PtxLowering::lower(hw::CpAsyncArriveOp op) {
   std::string guard = ptx.guard(op.getPred());
   return ptx.emit(guard + "cp.async.mbarrier.arrive.noinc.shared.b64 " +
                   ptx.address(op.getBarrier()) + ";");
+}
+
+Values PtxLowering::lower(hw::BarrierArriveOp op) {
+  LLVM::CallIntrinsicOp::create(
+      builder,
+      builder.getStringAttr("llvm.nvvm.barrier.cta.arrive.aligned.count"),
+      op.getOperands());
+  return {};
 }
 
 Values PtxLowering::lower(hw::MBarrierInitOp op) {
@@ -566,11 +575,12 @@ LogicalResult PtxLowering::run() {
     auto results =
         llvm::TypeSwitch<Operation *, std::optional<Values>>(op)
             .Case<hw::LoadOp, hw::StoreOp, hw::AtomicOp, hw::AtomicCASOp,
-                  hw::CpAsyncOp, hw::CpAsyncArriveOp, hw::MBarrierInitOp,
-                  hw::MBarrierArriveOp, hw::MBarrierWaitOp, hw::TmaLoadOp,
-                  hw::TmaStoreOp, hw::MmaOp, hw::WgmmaOp, hw::WgmmaFenceOp,
-                  hw::WgmmaWaitOp, hw::ApproxOp, hw::CvtIntOp, hw::CvtFp8Op,
-                  hw::PrintOp, hw::AssertFailOp, hw::ExpectOp, hw::UserAsmOp>(
+                  hw::CpAsyncOp, hw::CpAsyncArriveOp, hw::BarrierArriveOp,
+                  hw::MBarrierInitOp, hw::MBarrierArriveOp, hw::MBarrierWaitOp,
+                  hw::TmaLoadOp, hw::TmaStoreOp, hw::MmaOp, hw::WgmmaOp,
+                  hw::WgmmaFenceOp, hw::WgmmaWaitOp, hw::ApproxOp, hw::CvtIntOp,
+                  hw::CvtFp8Op, hw::PrintOp, hw::AssertFailOp, hw::ExpectOp,
+                  hw::UserAsmOp>(
                 [&](auto instruction) { return lower(instruction); })
             .Default([](Operation *) { return std::optional<Values>(); });
     if (!results)

@@ -61,8 +61,8 @@ LogicalResult Lowering::lowerOp(Operation *op) {
       .Case<hw::CopyOp, hw::StageOp, hw::FetchOp, hw::ViewOp, hw::BarrierOp,
             hw::ProxyFenceOp, hw::RingOp, hw::RingAcquireOp, hw::RingCommitOp,
             hw::RingWaitOp, hw::RingReleaseOp, hw::BulkLoadOp, hw::OutboxOp,
-            hw::BulkStoreOp, hw::OutboxFlushOp, hw::AsyncDotOp, hw::DotWaitOp>(
-          infallible)
+            hw::BulkStoreOp, hw::OutboxFlushOp, hw::AsyncDotOp, hw::DotWaitOp,
+            hw::TakeTurnOp, hw::PassTurnOp>(infallible)
       .Default([&](Operation *) -> LogicalResult {
         if (op->hasTrait<OpTrait::Elementwise>())
           return lowerElementwise(*this, op);

@@ -87,4 +87,34 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
   return result;
 }
 
+/// Two warpgroups and their teams use the barriers below this one.
+constexpr unsigned kFirstTurnBarrier = 2 * kWarpsPerGroup;
+constexpr unsigned kTurnThreads = 2 * kWarpsPerGroup * kWarpSize;
+
+/// Calls `emit` with the thread's warpgroup, in both or in `only` one.
+static void inWarpgroups(Lowering &b, std::optional<uint32_t> only,
+                         function_ref<void(Value)> emit) {
+  Value group = b.lshr(b.getWarpId(), llvm::Log2_32(kWarpsPerGroup));
+  if (!only)
+    return emit(group);
+  b.emitIf(b.compare(LLVM::ICmpPredicate::eq, group, b.i32(*only)),
+           [&] { emit(b.i32(*only)); });
+}
+
+void lower(Lowering &b, hw::TakeTurnOp op) {
+  inWarpgroups(b, op.getOnly(), [&](Value group) {
+    NVVM::BarrierOp::create(b, Type(), b.add(b.i32(kFirstTurnBarrier), group),
+                            b.i32(kTurnThreads), NVVM::BarrierReductionAttr(),
+                            Value());
+  });
+}
+
+void lower(Lowering &b, hw::PassTurnOp op) {
+  inWarpgroups(b, op.getOnly(), [&](Value group) {
+    Value other = b.bitXor(group, b.i32(1));
+    hw::BarrierArriveOp::create(b, b.add(b.i32(kFirstTurnBarrier), other),
+                                b.i32(kTurnThreads));
+  });
+}
+
 } // namespace tegula::lowering

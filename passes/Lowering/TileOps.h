@@ -15,6 +15,8 @@ LogicalResult lower(Lowering &b, scf::WhileOp op);
 
 // Roles.cpp
 LogicalResult lower(Lowering &b, hw::ProducerOp op);
+void lower(Lowering &b, hw::TakeTurnOp op);
+void lower(Lowering &b, hw::PassTurnOp op);
 
 // Elementwise.cpp
 LogicalResult lowerElementwise(Lowering &b, Operation *op);

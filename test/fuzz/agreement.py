@@ -16,7 +16,7 @@ _OPERATIONS = {
     "math": "absf absi ceil cos erf exp exp2 floor fma log log2 rsqrt sin sqrt",
     "scf": "for if while",
     "hw": "async_dot barrier bulk_load bulk_store copy cp_async_arrive cvt_fp8 dot_wait fetch mma "
-    "producer proxy_fence ring stage view",
+    "producer proxy_fence ring stage take_turn view",
     "nvvm": "ldmatrix redux.sync setmaxregister shfl.sync stmatrix",
 }
 

@@ -286,6 +286,23 @@ def InsertBarriers : Pass<"insert-barriers", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
 
+def AlternateWarpgroups : Pass<"alternate-warpgroups", "::mlir::func::FuncOp"> {
+  let summary = "Makes two consumer warpgroups take turns at the dots";
+  let description = [{
+    In step, both would share the tensor cores and then both leave them idle.
+    With turns, one works on its results while the other's dots run. This
+    applies to loops that work on a dot's result, feed it to no other dot, and
+    hold no barrier.
+
+    ```mlir
+    hw.take_turn
+    %r = hw.async_dot ...
+    hw.pass_turn
+    ```
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
 def LowerToNvvm : Pass<"lower-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Turns tiles into the scalars that one thread holds";
   let description = [{

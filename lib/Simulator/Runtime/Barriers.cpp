@@ -35,32 +35,55 @@ void rt::syncWarp(Thread &thread, const Site &site, uint32_t mask) {
   block.releaseWarp(thread, mask);
 }
 
+/// Counts the warp of `thread`, whose lanes have gathered.
+static NamedBarrier &arriveAt(Thread &thread, const Site &site, uint32_t id,
+                              uint32_t count) {
+  Block &block = *thread.block;
+  if (id >= block.barriers.size() || count == 0 || count % warpSize != 0)
+    block.fail(thread, site, "illegal-instruction",
+               "there is no barrier %u for %u threads", id, count);
+  NamedBarrier &barrier = block.barriers[id];
+  if (barrier.arrived && barrier.expected != count)
+    block.fail(thread, site, "divergent-barrier",
+               "barrier %u is to wait for both %u and %u threads", id,
+               barrier.expected, count);
+  barrier.expected = count;
+  barrier.arrived += warpSize;
+  return barrier;
+}
+
+/// Warps that did not wait are left unordered, which is stricter than a GPU.
+static void complete(Block &block, NamedBarrier &barrier) {
+  if (block.checksCompiler)
+    synchronize(barrier.warps, ~0u);
+  for (Thread *warp : barrier.warps)
+    block.releaseWarp(*warp);
+  barrier = {};
+}
+
 void rt::barrier(Thread &thread, const Site &site, uint32_t id,
                  uint32_t count) {
   Block &block = *thread.block;
   if (!block.gatherWarp(thread, site))
     return;
-  if (id >= block.barriers.size() || count == 0 || count % warpSize != 0)
-    block.fail(thread, site, "illegal-instruction",
-               "there is no barrier %u for %u threads", id, count);
-  NamedBarrier &barrier = block.barriers[id];
-  if (!barrier.warps.empty() && barrier.expected != count)
-    block.fail(thread, site, "divergent-barrier",
-               "barrier %u is to wait for both %u and %u threads", id,
-               barrier.expected, count);
-  barrier.expected = count;
+  NamedBarrier &barrier = arriveAt(thread, site, id, count);
   barrier.warps.push_back(thread.getWarp());
+  if (barrier.arrived == count)
+    return complete(block, barrier);
+  for (Thread &lane : llvm::MutableArrayRef(thread.getWarp(), warpSize))
+    lane.waiting = Waiting::Barrier;
+  block.wait(Waiting::Barrier, site);
+}
 
-  if (barrier.warps.size() * warpSize < count) {
-    for (Thread &lane : llvm::MutableArrayRef(thread.getWarp(), warpSize))
-      lane.waiting = Waiting::Barrier;
-    return block.wait(Waiting::Barrier, site);
-  }
-  if (block.checksCompiler)
-    synchronize(barrier.warps, ~0u);
-  for (Thread *warp : barrier.warps)
-    block.releaseWarp(*warp);
-  barrier.warps.clear();
+void rt::barrierArrive(Thread &thread, const Site &site, uint32_t id,
+                       uint32_t count) {
+  Block &block = *thread.block;
+  if (!block.gatherWarp(thread, site))
+    return;
+  NamedBarrier &barrier = arriveAt(thread, site, id, count);
+  if (barrier.arrived == count)
+    complete(block, barrier);
+  block.releaseWarp(thread);
 }
 
 void rt::fenceProxy(Thread &thread) { thread.view.fence(); }

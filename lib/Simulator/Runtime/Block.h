@@ -70,7 +70,8 @@ struct Thread {
 
 struct NamedBarrier {
   unsigned expected = 0;
-  /// The first threads of the warps that have arrived.
+  unsigned arrived = 0;
+  /// The first threads of the warps that wait.
   llvm::SmallVector<Thread *, 8> warps;
 };
 

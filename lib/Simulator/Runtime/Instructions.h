@@ -55,6 +55,8 @@ void atomic(Thread &thread, const AtomicSite &site, uint64_t pointer,
 void fence();
 
 void barrier(Thread &thread, const Site &site, uint32_t id, uint32_t count);
+void barrierArrive(Thread &thread, const Site &site, uint32_t id,
+                   uint32_t count);
 void syncWarp(Thread &thread, const Site &site, uint32_t mask);
 void fenceProxy(Thread &thread);
 void mbarrierInit(Thread &thread, const Site &site, uint32_t address,

@@ -209,3 +209,10 @@ func.func @f(%x: tensor<8xf32>) {
   %0 = "hw.dot_wait"(%x) <{operandSegmentSizes = array<i32: 1, 0>, pending = 0 : i32}> : (tensor<8xf32>) -> tensor<8xi32>
   return
 }
+
+// -----
+func.func @f() {
+  // expected-error @+1 {{attribute 'only' failed to satisfy constraint}}
+  hw.take_turn only 2
+  return
+}

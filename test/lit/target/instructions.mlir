@@ -76,6 +76,8 @@ llvm.func @copies(%g: !global, %s: !shared, %map: !llvm.ptr, %p: i1, %w: i32)
   hw.cp_async %s, %g, 16 reading %w if %p {evict = "first"}
   hw.cp_async %s, %g, 4
   hw.cp_async_arrive %s
+  // CHECK: bar.arrive
+  hw.barrier_arrive %w, %w
   // CHECK: mbarrier.init.shared.b64 [{{.*}}], 3;
   // CHECK: mbarrier.arrive.shared.b64
   // CHECK: mbarrier.arrive.expect_tx.shared.b64

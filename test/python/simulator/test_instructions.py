@@ -196,6 +196,17 @@ def test_shuffle(device, target, kind, offset, control, expected):
     np.testing.assert_array_equal(out, expected)
 
 
+def test_an_arrival_completes_the_barrier_of_another_warp(device, target):
+    k = Kernel("out", threads=64, target=target)
+    warp, threads = k.op("udiv", "%tid", 32), k.constant(64)
+    k.do(f"hw.barrier_arrive {k.op('sub', 2, warp)}, {threads}")
+    k.do(f"nvvm.barrier id = {k.op('add', 1, warp)} number_of_threads = {threads}")
+    k.store_row([warp], "%out")
+    out = np.full(64, -1, np.int32)
+    k.run(out, device=device)
+    np.testing.assert_array_equal(out, np.arange(64) // 32)
+
+
 def test_votes_and_reductions(device, target):
     k = Kernel("out", target=target)
     mask, low, value = k.constant(-1), k.where("slt", "%tid", 5), k.op("sub", "%tid", 7)

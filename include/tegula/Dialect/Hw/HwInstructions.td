@@ -201,6 +201,20 @@ def Hw_CpAsyncArriveOp : Hw_Op<"cp_async_arrive"> {
   let assemblyFormat = "$barrier (`if` $pred^)? attr-dict";
 }
 
+def Hw_BarrierArriveOp : Hw_Op<"barrier_arrive"> {
+  let summary = "bar.arrive";
+  let description = [{
+    Counts a whole warp toward the named barrier `id`, which completes at
+    `threads` arrivals, and goes on without waiting.
+
+    ```mlir
+    hw.barrier_arrive %id, %threads
+    ```
+  }];
+  let arguments = (ins I32:$id, I32:$threads);
+  let assemblyFormat = "$id `,` $threads attr-dict";
+}
+
 def Hw_MBarrierInitOp : Hw_Op<"mbarrier_init"> {
   let summary = "mbarrier.init";
   let description = [{

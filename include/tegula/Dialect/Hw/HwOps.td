@@ -310,6 +310,24 @@ def Hw_DotWaitOp : Hw_Op<"dot_wait", [AttrSizedOperandSegments,
   }];
 }
 
+class Hw_TurnOp<string mnemonic> : Hw_Op<mnemonic> {
+  let arguments = (ins OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative,
+                                                  IntMaxValue<1>]>>:$only);
+  let assemblyFormat = "(`only` $only^)? attr-dict";
+}
+
+def Hw_TakeTurnOp : Hw_TurnOp<"take_turn"> {
+  let summary = "Waits until the other consumer warpgroup has passed the turn";
+  let description = [{
+    There must be exactly two consumer warpgroups. Turns set the pace, and order
+    no memory. With `only`, just that warpgroup executes the op.
+  }];
+}
+
+def Hw_PassTurnOp : Hw_TurnOp<"pass_turn"> {
+  let summary = "Lets the other consumer warpgroup through one `hw.take_turn`";
+}
+
 def Hw_ProducerOp : Hw_Op<"producer", [NoTerminator, SingleBlock,
                                        NoRegionArguments]> {
   let summary = "A region that extra warps run beside the rest of the kernel";
