@@ -229,6 +229,11 @@ static Operation *rebase(Operation *access) {
   SmallVector<Value> offsets = prepend(
       getField(kCoarseShift, kCoarseSteps), getField(kFineShift, fineSteps),
       access->getOperands().take_back(block.getRank()));
+  // A misaligned base is to fault, like a misaligned column, and not be
+  // rounded.
+  offsets.back() = arith::AddIOp::create(
+      b, offsets.back(),
+      getField(llvm::Log2_64(elementBytes), kMaxVectorBytes / elementBytes));
 
   Operation *rebased;
   if (auto store = dyn_cast<tile::DescriptorStoreOp>(access)) {
@@ -243,12 +248,30 @@ static Operation *rebase(Operation *access) {
   return rebased;
 }
 
+/// A map cannot be empty, so the launch gives an empty dimension one element.
+/// This moves the access past it.
+static void avoidEmptyDimensions(Operation *access,
+                                 tile::MakeDescriptorOp descriptor) {
+  ImplicitLocOpBuilder b(access->getLoc(), access);
+  ValueRange shape = descriptor.getShape();
+  for (auto [offset, extent] : llvm::zip_equal(
+           access->getOpOperands().take_back(shape.size()), shape)) {
+    Value isEmpty =
+        b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sle, extent,
+                                      arith::ConstantIntOp::create(b, 0, 32));
+    offset.set(b.createOrFold<arith::SelectOp>(
+        isEmpty, arith::ConstantIntOp::create(b, kMaxVectorBytes, 32),
+        offset.get()));
+  }
+}
+
 void giveToTma(Operation *access) {
   auto getDescriptor = [&] {
     return access->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
   };
   if (!describeTensor(getDescriptor()))
     access = rebase(access);
+  avoidEmptyDimensions(access, getDescriptor());
   // Accesses that TMA cannot make may share the descriptor.
   Operation *copy = OpBuilder(access).clone(*getDescriptor());
   copy->setAttr(hw::kTensorMapAttr, describeTensor(getDescriptor()));

@@ -22,7 +22,6 @@ public:
   MessageList(MessageList &&) = default;
   MessageList &operator=(MessageList &&) = default;
 
-  const std::vector<Message> &getMessages() const { return messages; }
   const std::vector<tegula_diagnostic> &getViews() const { return views; }
 
 private:

@@ -68,8 +68,11 @@ TensorMapValues KernelInfo::evaluate(const TensorMapInfo &map,
 
   TensorMapValues values;
   values.address = valueOf(map.address);
+  // A map cannot be empty. The kernel stays clear of the element that this
+  // adds.
   for (size_t dim = 0; dim < map.shape.size(); ++dim)
-    values.shape[dim] = static_cast<int64_t>(valueOf(map.shape[dim]));
+    values.shape[dim] =
+        std::max<int64_t>(1, static_cast<int64_t>(valueOf(map.shape[dim])));
   for (size_t dim = 0; dim < map.strides.size(); ++dim)
     values.strides[dim] = static_cast<int64_t>(valueOf(map.strides[dim]));
   return values;
@@ -84,8 +87,8 @@ std::optional<std::string> findTensorMapError(const TensorMapInfo &map,
   if (values.address % alignment != 0)
     return "the base of a tensor descriptor must be aligned to 16 bytes";
   for (size_t dim = 0; dim < map.shape.size(); ++dim)
-    if (int64_t extent = values.shape[dim]; extent < 1 || extent > maxExtent)
-      return "the extents of a tensor descriptor must be between 1 and 2**32, "
+    if (int64_t extent = values.shape[dim]; extent > maxExtent)
+      return "the extents of a tensor descriptor must be at most 2**32, "
              "but that of dimension " +
              std::to_string(dim) + " is " + std::to_string(extent);
   for (size_t dim = 0; dim < map.strides.size(); ++dim)

@@ -47,7 +47,6 @@ public:
 
   bool hasGlobalAccesses() const { return !global.empty(); }
   /// Whether one thread has acquired what all are about to rely on.
-  bool hasAcquired() const { return acquired; }
 
   void add(const SharedAccess &access);
   void add(const GlobalAccess &access, const Provenance &provenance);

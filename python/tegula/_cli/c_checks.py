@@ -12,6 +12,10 @@ from .. import frontend
 _C_TYPES = {"u1": "bool", "fp16": "uint16_t", "bf16": "uint16_t", "fp32": "float", "fp64": "double"}
 
 
+# A map cannot be empty. The kernel stays clear of the element that this adds.
+EXTENT = "((int64_t)({0}) < 1 ? 1 : {0})"
+
+
 class Parameter(NamedTuple):
     name: str  # As the kernel's author knows it, such as `a.shape[0]`.
     identifier: str
@@ -119,7 +123,7 @@ def check_tensor_map(map: dict[str, Any], parameters: Sequence[Parameter]) -> It
 
     yield check(map["address"], "{0} % 16 == 0", "base", "aligned to 16 bytes")
     for extent in map["shape"]:
-        yield check(extent, "{0} - 1 < UINT64_C(1) << 32", "extent", "from 1 to 2^32")
+        yield check(extent, f"{EXTENT} <= UINT64_C(1) << 32", "extent", "at most 2^32")
     for stride in map["strides"]:
         condition = "{0} % 16 == 0 && {0} < UINT64_C(1) << 40"
         yield check(stride, condition, "stride", "a multiple of 16 bytes, from 0 to below 2^40")

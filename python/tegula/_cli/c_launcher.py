@@ -140,8 +140,9 @@ def _declare(parameters: Iterable[str]) -> str:
 def _encode(variable: str, map: dict[str, Any], parameters: Sequence[c_checks.Parameter]) -> str:
     """The driver lists dimensions innermost first."""
 
-    def innermost_first(field: str) -> str:
-        return ", ".join(c_checks.evaluate(each, parameters) for each in reversed(map[field]))
+    def innermost_first(field: str, form: str = "{0}") -> str:
+        values = (c_checks.evaluate(each, parameters) for each in reversed(map[field]))
+        return ", ".join(form.format(value) for value in values)
 
     pointers = [parameter.identifier for parameter in parameters if parameter.dtype.is_ptr()]
     return _TENSOR_MAP.substitute(
@@ -150,7 +151,7 @@ def _encode(variable: str, map: dict[str, Any], parameters: Sequence[c_checks.Pa
         type=_FLOAT_MAP_TYPES.get(map["element"], f"UINT{8 * map['element_bytes']}"),
         rank=len(map["box"]),
         address=c_checks.evaluate(map["address"], parameters),
-        shape=innermost_first("shape"),
+        shape=innermost_first("shape", c_checks.EXTENT),
         strides=innermost_first("strides") or "0",
         box=", ".join(str(extent) for extent in reversed(map["box"])),
         swizzle=f"{map['swizzle_bytes']}B" if map["swizzle_bytes"] else "NONE",

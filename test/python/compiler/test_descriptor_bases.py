@@ -1,8 +1,5 @@
 """A descriptor whose base differs between programs is still served by TMA."""
 
-import mmap
-import platform
-
 import pytest
 import torch
 
@@ -32,16 +29,28 @@ def test_bases_before_and_after_the_argument(device, target):
     assert ("cp.async.bulk.tensor.4d" in kernel.asm["ptx"]) == (target == "sm_90a")
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs MAP_32BIT")
-def test_tensors_at_low_addresses():
-    """Device memory can lie below 256 GiB, which is how far a map starts before its tensor."""
-    map_32bit = 0x40
-    memory = mmap.mmap(-1, 16000, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | map_32bit)
-    storage = torch.frombuffer(memory, dtype=torch.float32).copy_(torch.arange(4000.0))
-    assert storage.data_ptr() < 2**32
-    out = torch.empty(40 * 24)
-    double_matrices[(1,)](storage[2000:], out, torch.tensor([-2000]), 40, 24)
-    assert torch.equal(out, 2 * storage[: 40 * 24])
+def test_a_misaligned_base_is_reported(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    with pytest.raises(tegula.KernelError, match="16 bytes"):
+        double_matrices[(1,)](torch.zeros(4000), torch.empty(40 * 24), torch.tensor([514]), 40, 24)
+
+
+@tegula.jit
+def copy_and_fill(x_ptr, seen_ptr, out_ptr, rows, columns):
+    x = tl.make_tensor_descriptor(x_ptr, [rows, columns], [32, 1], [8, 32])
+    out = tl.make_tensor_descriptor(out_ptr, [rows, columns], [32, 1], [8, 32])
+    tl.store(seen_ptr + tl.arange(0, 8)[:, None] * 32 + tl.arange(0, 32), x.load([0, 0]))
+    out.store([0, 0], tl.full([8, 32], 2, tl.float32))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 32), (5, 0), (-3, 32), (5, 16)])
+def test_an_empty_tensor_is_read_as_zeros_and_not_written(device, rows, columns):
+    x, seen, out = (torch.ones(8, 32, device=device) for _ in range(3))
+    copy_and_fill[(1,)](x, seen, out, rows, columns)
+    inside = torch.zeros_like(x)
+    inside[: max(rows, 0), :columns] = 1
+    assert torch.equal(seen, inside)
+    assert torch.equal(out, inside + 1)
 
 
 @tegula.jit

@@ -120,8 +120,9 @@ def test_descriptors_made_in_the_kernel_become_tensor_maps(tmp_path):
     _, [*maps, _] = launcher.launch(0, 2048, 4096, 100, 32, 40)
     assert sorted(map["address"] for map in maps) == [2048, 2048, 4096]
     assert "base made from 'b' must be aligned" in launcher.objection(16, 2, 16, 100, 32, 40)
-    assert "extent made from 'm' must be from 1" in launcher.objection(16, 16, 16, 0, 32, 40)
-    assert "extent made from 'm' must be from 1" in launcher.objection(16, 16, 16, -1, 32, 40)
+    for empty in 0, -1:
+        _, [*maps, _] = launcher.launch(1024, 2048, 4096, empty, 32, 40)
+        assert sorted(map["shape"] for map in maps) == [[32, 1], [32, 40], [40, 1]]
     assert "stride made from 'k' must be a multiple" in launcher.objection(16, 16, 16, 100, 32, 41)
 
 
