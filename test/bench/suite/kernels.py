@@ -32,12 +32,14 @@ def norm(x, w, b, out, rows, C: tl.constexpr, WIDE: tl.constexpr, ROWS: tl.const
 
 
 @triton.jit
-def norm_backward(x, w, dy, dx, sums, rows, C: tl.constexpr, ROWS: tl.constexpr):
+def norm_backward(
+    x, w, dy, dx, sums, rows, C: tl.constexpr, ROWS: tl.constexpr, STAGES: tl.constexpr
+):
     """Each program leaves its share of the weight's and the bias's gradient in `sums`."""
     c = tl.arange(0, C)
     weight = tl.load(w + c).to(tl.float32)[None, :]
     dw, db = tl.zeros((ROWS, C), tl.float32), tl.zeros((ROWS, C), tl.float32)
-    for first in range(tl.program_id(0) * ROWS, rows, tl.num_programs(0) * ROWS):
+    for first in tl.range(tl.program_id(0) * ROWS, rows, tl.num_programs(0) * ROWS, STAGES):
         r = first + tl.arange(0, ROWS)[:, None]
         at, live = r * C + c[None, :], r < rows
         unit, scale = standardize(tl.load(x + at, mask=live, other=0).to(tl.float32), live, C)

@@ -90,7 +90,7 @@ def test_a_norm_costs_what_its_width_costs(c):
 
 
 def test_norm_backward_is_pipelined_though_it_has_no_dot():
-    code = build("norm_backward", BF16, BF16, BF16, BF16, tl.float32, N, 256, 8)
+    code = build("norm_backward", BF16, BF16, BF16, BF16, tl.float32, N, 256, 8, None)
     loop = code.loop("st.global")
     assert code.global_accesses == {".v4.b32"}
     assert (count(loop, "cp.async.cg"), count(loop, "ld.global")) == (4, 0)
