@@ -1,12 +1,13 @@
 """Switches the TriMul modules of a transformers model to tegula's kernels, and back."""
 
 import functools
+import warnings
 from typing import Any
 
 from torch import nn
 
 from ._trimul.arguments import MAX_WIDTH, is_supported_width
-from .layers import ESMFold2TriangleMultiplication
+from .layers import ESMFold2TriangleMultiplication, _check_projections
 
 # Known by name, so that this package need not import transformers.
 _STOCK_CLASS = "EsmFold2TriangleMultiplicativeUpdate"
@@ -18,7 +19,7 @@ _forward = ESMFold2TriangleMultiplication.forward
 def accelerate(model: nn.Module, enabled: bool = True) -> int:
     """Makes each TriMul module of a transformers ESMFold2 model run tegula's kernels.
 
-    Only `forward` is replaced, so parameters, hooks and the state dict stay as they are.
+    Only `forward` is replaced, so parameters and the state dict stay as they are.
     `enabled=False` undoes it. Returns how many modules this call switched.
     """
     if not isinstance(model, nn.Module):
@@ -54,8 +55,7 @@ def _check(name: str, module: Any) -> None:
         raise ValueError(
             f"the width of {name} must be a multiple of 8 up to {MAX_WIDTH}, but is {module.dim}"
         )
-    for part in ("proj_bundle", "proj_emit", "proj_gate"):
-        # The kernels read the weight, and would pass over an adapter or a quantized forward.
-        layer = getattr(module, part)
-        if type(layer).forward is not nn.Linear.forward or layer.bias is not None:
-            raise ValueError(f"{name}.{part} must be a plain nn.Linear without a bias: {layer}")
+    _check_projections(module, name)
+    for part, layer in module.named_children():
+        if layer._forward_hooks or layer._forward_pre_hooks:
+            warnings.warn(f"the hooks of {name}.{part} will no longer run", stacklevel=3)

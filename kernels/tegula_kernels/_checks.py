@@ -1,5 +1,6 @@
 """Argument checks. Each error names the argument, and is raised before any launch."""
 
+import numbers
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ def check(
 
 
 def checked_eps(eps: float) -> float:
-    if not isinstance(eps, (int, float)):
+    if not isinstance(eps, (float, numbers.Real)):
         raise TypeError(f"eps must be a number, but is a {type(eps).__name__}")
     if not eps >= 0:
         raise ValueError(f"eps must not be negative, but is {eps}")

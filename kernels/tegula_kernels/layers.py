@@ -9,6 +9,14 @@ from ._trimul.api import triangle_multiplicative_update
 __all__ = ["ESMFold2TriangleMultiplication"]
 
 
+def _check_projections(module: Any, name: str) -> None:
+    """The kernels read the weights, and would pass over an adapter or a quantized forward."""
+    for part in ("proj_bundle", "proj_emit", "proj_gate"):
+        layer = getattr(module, part)
+        if type(layer).forward is not nn.Linear.forward or layer.bias is not None:
+            raise ValueError(f"{name}.{part} must be a plain nn.Linear without a bias: {layer}")
+
+
 class ESMFold2TriangleMultiplication(nn.Module):
     """The forward of transformers' `EsmFold2TriangleMultiplicativeUpdate`."""
 
@@ -16,6 +24,7 @@ class ESMFold2TriangleMultiplication(nn.Module):
     has_backward = True
 
     def forward(self: Any, pair_grid: Tensor, visibility: Tensor | None = None) -> Tensor:
+        _check_projections(self, "TriMul")
         if visibility is not None and visibility.shape != pair_grid.shape[:-1]:
             visibility = visibility.expand(pair_grid.shape[:-1])
         norm_in, norm_out = self.norm_start, self.norm_mix

@@ -1,5 +1,6 @@
 """The two entry points, which choose how a call runs."""
 
+import numbers
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -127,12 +128,11 @@ def triangle_multiplicative_update_with_residual(
 def _update_into(
     x: Tensor, tensors: Tensors, plan: Plan, out: Tensor | None, workspace_bytes: int | None
 ) -> Tensor:
-    if isinstance(workspace_bytes, float):  # Such as 1.5 * x.nbytes.
-        workspace_bytes = int(min(workspace_bytes, 2.0**62))
     if workspace_bytes is not None and not isinstance(workspace_bytes, (int, torch.SymInt)):
-        raise TypeError(
-            f"workspace_bytes must be a number, but is a {type(workspace_bytes).__name__}"
-        )
+        budget: Any = workspace_bytes
+        if not isinstance(budget, (float, numbers.Real)) or budget != budget:
+            raise TypeError(f"workspace_bytes must be a number, but is {budget!r}")
+        workspace_bytes = int(max(0, min(budget, 2.0**62)))
     dtype = output_dtype(x if plan.residual_is_pair else tensors[3], plan.numerics)
     if out is not None:
         check("out", out, x.shape, (dtype,), x.device)

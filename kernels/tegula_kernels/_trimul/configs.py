@@ -62,6 +62,7 @@ def _gated_projection(
     *,
     outputs: int,
     widths: tuple[int, int],
+    norm_width: int,
     position_bytes: int,
     loaded_bytes: int,
     stored_bytes: int,
@@ -69,10 +70,14 @@ def _gated_projection(
 ) -> Iterator[tuple[int, Config]]:
     """Yields the choices of a kernel that normalises a tile and projects it chunk by chunk.
 
-    `widths` are the inputs of the two weights. The tile takes `position_bytes` a position,
-    and each output that it yields loads `loaded_bytes` more and stores `stored_bytes`.
+    `widths` are the inputs of the two weights. The norms, `norm_width` wide in all, keep their
+    parameters in shared memory. The tile takes `position_bytes` a position, and each output that it
+    yields loads `loaded_bytes` more and stores `stored_bytes`.
     """
-    resident = resident and dtype == weight_dtype and dtype.itemsize == 2 and outputs <= 256
+    # A dot's depth is padded to a multiple of 16, which takes a copy of the weights too.
+    is_ragged = any(width % 16 for width in widths)
+    copied_bytes = dtype.itemsize if is_ragged else _converted(dtype, weight_dtype)
+    resident = resident and not copied_bytes and outputs <= 256
     inputs = sum(map(_padded, widths))
     for tile in _tiles(dtype, max(widths)):
         for chunk, tile_stages, chunk_stages in _RESIDENT * resident + _STREAMED + [(16, 1, 1)]:
@@ -85,7 +90,7 @@ def _gated_projection(
             else:
                 rings = chunk_stages * (weight_bytes + tile * side_bytes)
             rings += tile_stages * tile * position_bytes
-            copies = chunk * inputs * _converted(dtype, weight_dtype)
+            copies = chunk * inputs * copied_bytes
             # Only a 16-bit tile of up to 256 channels stays in registers as an operand.
             copies += tile * inputs * dtype.itemsize * (dtype.itemsize == 4 or max(widths) > 256)
             config = {
@@ -94,7 +99,10 @@ def _gated_projection(
                 "TILE_STAGES": tile_stages,
                 "CHUNK_STAGES": chunk_stages,
             }
-            yield rings + copies + tile * chunk * stored_bytes, config | _warps(tile, dtype)
+            # Stores like two slots. They can do with one, of at least 1 KiB for each 16 positions.
+            slots = tile * chunk * stored_bytes
+            rest = max(slots, max(slots // 2, 64 * tile) + 8 * norm_width)
+            yield rings + copies + rest, config | _warps(tile, dtype)
 
 
 @functools.cache
@@ -102,7 +110,8 @@ def project(
     card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=outputs, widths=(c, c), position_bytes=_padded(c) * pair.itemsize,
+        dtype, weight, outputs=outputs, widths=(c, c), norm_width=_padded(c),
+        position_bytes=_padded(c) * pair.itemsize,
         loaded_bytes=0, stored_bytes=2 * dtype.itemsize, resident=True,
     )  # fmt: skip
     return _first_fit(card, choices)
@@ -113,7 +122,8 @@ def project_backward(
     card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=outputs, widths=(c, c), position_bytes=_padded(c) * pair.itemsize,
+        dtype, weight, outputs=outputs, widths=(c, c), norm_width=_padded(c),
+        position_bytes=_padded(c) * pair.itemsize,
         loaded_bytes=dtype.itemsize, stored_bytes=2 * dtype.itemsize, resident=False,
     )  # fmt: skip
     return _first_fit(card, choices)
@@ -132,7 +142,7 @@ def emit(
 ) -> Config:
     def fit(loaded_bytes: int) -> Config:
         choices = _gated_projection(
-            dtype, weight, outputs=c, widths=(c, h),
+            dtype, weight, outputs=c, widths=(c, h), norm_width=_padded(c) + _padded(h),
             position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize,
             loaded_bytes=loaded_bytes, stored_bytes=2 * (residual or dtype).itemsize,
             resident=c <= 128,
@@ -159,7 +169,7 @@ def emit_backward(
     stores_d_drop: bool,
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=c, widths=(c, h),
+        dtype, weight, outputs=c, widths=(c, h), norm_width=_padded(c) + _padded(h),
         position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
         stored_bytes=2 * dtype.itemsize + stores_d_drop * d_out.itemsize, resident=False,
     )  # fmt: skip
@@ -226,6 +236,7 @@ def weight_products(
         for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
             ring = stages * k * (m * dtype.itemsize + _padded(n) * x.itemsize + 32)
             config = {"M": m, "N": n, "K": k, "STAGES": stages}
-            yield ring + k * _padded(n) * _converted(dtype, x) + 16384, config | _warps(m, dtype)
+            copy = dtype.itemsize if dtype == torch.float16 else _converted(dtype, x)
+            yield ring + k * _padded(n) * copy + 16384, config | _warps(m, dtype)
 
     return _first_fit(card, choices())

@@ -14,6 +14,7 @@ from . import configs
 from .operands import Numerics, Weights, new_planes
 from .tiles import (
     combine_with_pair,
+    gradient_scale,
     load_chunks,
     load_pair,
     load_planes,
@@ -141,8 +142,9 @@ def emit_backward_kernel(
             if d_drop is not None:
                 store_pair(d_drop, line, j, first, gated * value)
             gated = _drop(gated, drop_mask_ptr, line // rows, j, first, length, C)
-            store_planes(d_value, line, j, first, gated * t_rstd[:, None])
-            store_planes(d_logit, line, j, first, gated * z_rstd[:, None] * (value - value * gate))
+            store_planes(d_value, line, j, first, gated * gradient_scale(t_rstd, y.dtype))
+            gated *= gradient_scale(z_rstd, x.dtype)
+            store_planes(d_logit, line, j, first, gated * (value - value * gate))
 
 
 def emit(

@@ -12,6 +12,8 @@ gradient of that, and D = d / deviation the *scaled gradient*, which arrives as 
 So the matrix products read x as it is, n is never stored, and the norm's parameters need no pass
 of their own. `statistics` are two fp32 planes: the means and the deviations of x. In `x` itself,
 `IS_PLANES` tells the two forms apart.
+
+fp16 lacks the range for D. There the planes hold d, and the kernels below divide by the deviation.
 """
 
 from collections.abc import Sequence
@@ -113,6 +115,8 @@ def input_gradient_kernel(
             e = _add_layer(e, d_out_ptr, out_weight_ptr, *at, OUT, OUT_CHUNK, PRECISION)
             e = _add_layer(e, d_value_ptr, value_weight_ptr, *at, IN, IN_CHUNK, PRECISION)
             e = _add_layer(e, d_gate_ptr, gate_weight_ptr, *at, IN, IN_CHUNK, PRECISION)
+        if d_out_ptr.dtype.element_ty == tl.float16:
+            e /= deviation[:, None]
         if gamma is not None:
             e *= gamma
         gradient = _through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
@@ -140,11 +144,14 @@ def _multiply_share(
         line, j = locate(tile, length, K)
         left = load_planes(d, line, j, m).T
         right = _load(x, line, j, n, IS_PLANES)
-        if right.dtype == tl.float32:
-            # The dot may round it, and a large mean would then cost digits.
+        if right.dtype == tl.float32 or left.dtype == tl.float16:
+            # It may be rounded for the dot, and a large mean would then cost digits.
             right -= load_planes(statistics, line, j, 0)
+        if left.dtype == tl.float16:
+            deviation = load_planes(statistics, line, j, 1)
+            right *= tl.where(deviation > 0, 1 / deviation, 0)
         products = tl.dot(left, right.to(left.dtype), products, input_precision=PRECISION)
-        sums += left.to(tl.float32) * load_planes(statistics, line, j, 1).T
+        sums += left * (1.0 if left.dtype == tl.float16 else load_planes(statistics, line, j, 1).T)
     return products, tl.sum(sums, axis=1)
 
 

@@ -10,6 +10,7 @@ from . import configs
 from .operands import Linear, Norm, Numerics, new_planes
 from .tiles import (
     activate,
+    gradient_scale,
     load_chunks,
     load_pair,
     load_planes,
@@ -35,7 +36,7 @@ def _load_mask(mask_ptr, line, j, length, TILE: tl.constexpr):
     return mask.to(tl.float32)[:, None]
 
 
-@tegula.jit(do_not_specialize=["lines", "length"])
+@tegula.jit(do_not_specialize=["lines", "length"], do_not_specialize_on_alignment=["mask_ptr"])
 def project_kernel(
     pair_ptr, mask_ptr, norm_weight_ptr, norm_bias_ptr, value_weight_ptr, value_bias_ptr,
     gate_weight_ptr, gate_bias_ptr, planes_ptr, lines, length, pitch, eps,
@@ -104,7 +105,7 @@ def project_backward_kernel(
         mask = _load_mask(mask_ptr, line, j, length, TILE)
         z = load_pair(pair, line, j, 0)
         x, _, rstd = normalize(z, gamma, beta, eps, d_planes.dtype)
-        scale = mask * rstd[:, None]
+        scale = mask * gradient_scale(rstd, x.dtype)
         d_mask = tl.zeros([TILE], tl.float32)
         for first in tl.range(0, OUTPUTS, CHUNK, num_stages=CHUNK_STAGES):
             value, gate = value_and_gate(

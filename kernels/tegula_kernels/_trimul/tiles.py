@@ -113,6 +113,12 @@ def normalize(tile, weight, bias, eps, DTYPE: tl.constexpr):
 
 
 @tegula.jit
+def gradient_scale(rstd, DTYPE: tl.constexpr):
+    """What a gradient is stored times, on its way to a norm. `norm_linear` says why."""
+    return 1.0 if DTYPE == tl.float16 else rstd[:, None]
+
+
+@tegula.jit
 def start_dots(value_input, value_weight, gate_input, gate_weight, PRECISION: tl.constexpr):
     """Returns a chunk's values and logits. The dots run on until their results are used."""
     DTYPE: tl.constexpr = gate_input.dtype

@@ -51,6 +51,7 @@ def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c
     assert len(binaries) == 15
     for ptx, name in {binary.asm["ptx"]: binary.name for binary in binaries}.items():
         assert ("wgmma.mma_async" in ptx) == (name not in WITHOUT_DOTS), name
+        assert "bar.arrive" in ptx or name != "project_kernel"
         report = ptxas_report(ptx, tmp_path)
         assert re.search(r"\b0 bytes spill stores, 0 bytes spill loads", report), (name, report)
         assert "serialized" not in report, (name, report)
@@ -74,6 +75,24 @@ def test_a_drop_mask_and_another_residual_fit_in_shared_memory(binaries, c, drop
     x, residual = torch.zeros(2, 1, 5, 5, c, dtype=torch.bfloat16)
     drop_mask = torch.ones(1, 1, 5, c, dtype=drop_dtype)
     triangle_multiplicative_update(x, **parameters, residual=residual, drop_mask=drop_mask)
+    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED["sm_90a"].shared_bytes
+
+
+@pytest.mark.parametrize(
+    ("c", "h", "dtype"), [(256, 256, torch.bfloat16), (192, 224, torch.float32)], ids=str
+)
+@pytest.mark.parametrize("add_input", [False, True])
+def test_mixed_precision_fits_in_shared_memory(binaries, c, h, dtype, add_input):
+    parameters = random_parameters(c, h, torch.float32, "cpu")
+    x = torch.zeros(1, 5, 5, c, dtype=dtype)
+    with torch.autocast("cpu", torch.bfloat16):
+        triangle_multiplicative_update(x, **parameters, residual=x if add_input else None)
+    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED["sm_90a"].shared_bytes
+
+
+@pytest.mark.parametrize("c", [120, 248])
+def test_odd_multiples_of_8_fit_in_shared_memory(binaries, c):
+    train_step(c)
     assert max(binary.metadata.shared for binary in binaries) <= SIMULATED["sm_90a"].shared_bytes
 
 

@@ -143,6 +143,17 @@ def test_accelerate_changes_nothing_if_a_module_does_not_suit():
     assert accelerate(stack, False) == 0
 
 
+def test_adapters_and_hooks_are_not_passed_over_in_silence():
+    stack = new_stack("cpu")
+    module = stack.layers[0].tri_mul_in
+    module.proj_emit.register_forward_hook(lambda *_: None)
+    with pytest.warns(UserWarning, match=r"hooks of layers\.0\.tri_mul_in\.proj_emit"):
+        accelerate(stack)
+    module.proj_gate = torch.nn.Sequential(module.proj_gate, torch.nn.Tanh())
+    with pytest.raises(ValueError, match="proj_gate must be a plain"):
+        module(torch.zeros(1, 2, 2, 16))
+
+
 def test_the_hub_layer_through_the_kernels_library(where):
     pytest.importorskip("kernels.layer")  # The checkout's own folder would pass for `kernels`.
     import kernels

@@ -108,6 +108,19 @@ def test_autocast_with_fp32_input_and_weights(device, check):
     check(inputs, backward=True, add_input=True, wrap=torch.autocast(device, BF16))
 
 
+@pytest.mark.parametrize("dtype", [FP16, FP32], ids=str)
+def test_small_fp16_gradients_of_a_large_input(device, assert_as_accurate, dtype):
+    inputs = draw(device, c=32, dtype=dtype, biases=True)
+    inputs["x"] *= 300
+    d_out = torch.randn_like(inputs["x"]) * (2**-14 if dtype == FP32 else 2**-3)
+    ours, eager = (
+        run(torch.autocast(device, FP16)(f), inputs, "outgoing", d_out)
+        for f in (triangle_multiplicative_update, reference_update)
+    )
+    exact = run(reference_update, inputs, "outgoing", d_out, torch.float64)
+    assert_as_accurate(ours, eager, exact)
+
+
 def test_fp32_norm_parameters_are_not_rounded(device):
     inputs = {n: t.float() if n.startswith("norm") else t for n, t in draw(device).items()}
     nudged = inputs | {"norm_in_weight": inputs["norm_in_weight"] * (1 + 2**-10)}

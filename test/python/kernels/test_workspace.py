@@ -104,6 +104,7 @@ def test_errors_name_the_argument():
         ({"out": x.clone().transpose(1, 2)}, ValueError, "out must be contiguous"),
         ({"x": both[:2], "out": both[1:3]}, ValueError, "overlap x"),
         ({"drop_mask": x.view(-1, 16)[:8], "out": x}, ValueError, "overlap drop_mask"),
+        ({"workspace_bytes": float("nan")}, TypeError, "workspace_bytes must be a number"),
         ({"workspace_bytes": "1 GB"}, TypeError, "workspace_bytes must be a number"),
         ({"workspace_bytes": 2**20, "x": x.clone().requires_grad_()}, ValueError, "no_grad"),
     ]:
