@@ -13,11 +13,20 @@ namespace tegula {
 using namespace mlir;
 using namespace tegula;
 
+/// Whether `loop` only reads, and either repeats itself exactly or finds
+/// nothing that is used.
+static bool onlyWaits(scf::WhileOp loop) {
+  auto isUnused = [](Value value) { return value.use_empty(); };
+  return wouldOpBeTriviallyDead(loop) &&
+         (loop->use_empty() ||
+          llvm::all_of(loop.getAfterArguments(), isUnused));
+}
+
 namespace {
 struct KeepWaitingLoops : tegula::impl::KeepWaitingLoopsBase<KeepWaitingLoops> {
   void runOnOperation() override {
     getOperation().walk([](scf::WhileOp loop) {
-      if (isOpTriviallyDead(loop))
+      if (onlyWaits(loop))
         loop.walk([](tile::LoadOp load) { load.setIsVolatile(true); });
     });
   }

@@ -57,5 +57,5 @@ def _check(name: str, module: Any) -> None:
         )
     _check_projections(module, name)
     for part, layer in module.named_children():
-        if layer._forward_hooks or layer._forward_pre_hooks:
+        if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
             warnings.warn(f"the hooks of {name}.{part} will no longer run", stacklevel=3)

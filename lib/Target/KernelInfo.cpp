@@ -81,14 +81,14 @@ TensorMapValues KernelInfo::evaluate(const TensorMapInfo &map,
 std::optional<std::string> findTensorMapError(const TensorMapInfo &map,
                                               const TensorMapValues &values) {
   constexpr int64_t alignment = 16;
-  constexpr int64_t maxExtent = int64_t(1) << 32;
+  constexpr int64_t extentLimit = int64_t(1) << 31;
   constexpr int64_t strideLimit = int64_t(1) << 40;
 
   if (values.address % alignment != 0)
     return "the base of a tensor descriptor must be aligned to 16 bytes";
   for (size_t dim = 0; dim < map.shape.size(); ++dim)
-    if (int64_t extent = values.shape[dim]; extent > maxExtent)
-      return "the extents of a tensor descriptor must be at most 2**32, "
+    if (int64_t extent = values.shape[dim]; extent >= extentLimit)
+      return "the extents of a tensor descriptor must be below 2**31, "
              "but that of dimension " +
              std::to_string(dim) + " is " + std::to_string(extent);
   for (size_t dim = 0; dim < map.strides.size(); ++dim)

@@ -46,7 +46,6 @@ public:
                            const Provenance &provenance) const;
 
   bool hasGlobalAccesses() const { return !global.empty(); }
-  /// Whether one thread has acquired what all are about to rely on.
 
   void add(const SharedAccess &access);
   void add(const GlobalAccess &access, const Provenance &provenance);

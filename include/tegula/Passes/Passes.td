@@ -33,8 +33,9 @@ def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
 def KeepWaitingLoops : Pass<"keep-waiting-loops", "::mlir::func::FuncOp"> {
   let summary = "Make the loads of a loop that only waits volatile";
   let description = [{
-    A `while` loop that only reads, and whose results go unused, can be there
-    only to wait for another program. The canonicalizer would remove it.
+    A `while` loop that only reads, and whose results go unused or whose trips
+    are all alike, can be there only to wait for another program. The
+    canonicalizer would remove it, or LLVM hoist its loads.
 
     ```mlir
     scf.while { %x = tile.load %flag  scf.condition(is_zero(%x)) }

@@ -81,7 +81,12 @@ def _dot_precision(precision: Precision, dtype: torch.dtype) -> str:
     chosen = None if precision is None else precision_name(precision)
     if dtype != torch.float32:
         return "ieee"
-    return chosen or ("tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee")
+    # Dynamo cannot read the setting, so the operator does when it runs.
+    return chosen or ("" if torch.compiler.is_dynamo_compiling() else torch_precision())
+
+
+def torch_precision() -> str:
+    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
 
 
 def _check_parameters(

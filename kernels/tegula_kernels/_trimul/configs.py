@@ -233,6 +233,8 @@ def weight_products(
         m, n = 128 if outputs > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
         # With more stages, the blocks that share x drift apart and miss it in L2.
         pipelines = [(64, 4)] * (n > 128) + [(64, 3), (32, 3), (16, 2)]
+        if dtype == torch.float16 and n > 128:  # Normalising x takes registers.
+            pipelines = [(32, 4), (32, 3), (16, 2)]
         for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
             ring = stages * k * (m * dtype.itemsize + _padded(n) * x.itemsize + 32)
             config = {"M": m, "N": n, "K": k, "STAGES": stages}

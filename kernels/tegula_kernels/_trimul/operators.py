@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from .._checks import all_dense, dense
 from .._library import define, needs_backward
 from . import chunks, update
-from .arguments import checked_call
+from .arguments import checked_call, torch_precision
 from .operands import (
     PARAMETER_NAMES,
     TENSOR_NAMES,
@@ -33,7 +33,7 @@ def _join(tensors: Tensors, plan: Plan) -> tuple[Any, ...]:
 
 def _split(arguments: tuple[Any, ...]) -> tuple[Tensors, Plan, list[Any]]:
     outgoing, residual_is_pair, dtype, precision, eps, *rest = arguments[len(TENSOR_NAMES) :]
-    plan = Plan(outgoing, residual_is_pair, Numerics(dtype, precision, eps))
+    plan = Plan(outgoing, residual_is_pair, Numerics(dtype, precision or torch_precision(), eps))
     return arguments[: len(TENSOR_NAMES)], plan, rest
 
 

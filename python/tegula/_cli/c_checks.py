@@ -123,7 +123,7 @@ def check_tensor_map(map: dict[str, Any], parameters: Sequence[Parameter]) -> It
 
     yield check(map["address"], "{0} % 16 == 0", "base", "aligned to 16 bytes")
     for extent in map["shape"]:
-        yield check(extent, f"{EXTENT} <= UINT64_C(1) << 32", "extent", "at most 2^32")
+        yield check(extent, f"{EXTENT} < UINT64_C(1) << 31", "extent", "below 2^31")
     for stride in map["strides"]:
         condition = "{0} % 16 == 0 && {0} < UINT64_C(1) << 40"
         yield check(stride, condition, "stride", "a multiple of 16 bytes, from 0 to below 2^40")

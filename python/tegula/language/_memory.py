@@ -213,6 +213,7 @@ def make_tensor_descriptor(
 
     Strides count elements. The last is 1, and the others and `base` must be multiples of 16 bytes.
     Loads outside `shape` give zero, or NaN with `padding_option="nan"`; stores there are dropped.
+    Extents are 32-bit integers.
     """
     return tensor_descriptor(base, shape, strides, block_shape, padding_option)
 

@@ -434,7 +434,7 @@ def autotune(
 ) -> Callable[[Any], Autotuner]:
     """Times `configs` for each new value of the arguments in `key`, and of the tensors' dtypes.
 
-    The arguments end as after one launch: those that the kernel writes are restored, as are those in
+    Arguments end as after one launch: those that the kernel writes are restored, as are those in
     `restore_value`. Those in `reset_to_zero` are zero in each trial. `pre_hook(arguments,
     reset_only=False)` and `post_hook(arguments, exception)` surround each trial.
 

@@ -53,6 +53,12 @@ def test_an_empty_tensor_is_read_as_zeros_and_not_written(device, rows, columns)
     assert torch.equal(out, inside + 1)
 
 
+def test_tma_refuses_an_extent_beyond_32_bits(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    with pytest.raises(ValueError, match=r"below 2\*\*31"):
+        copy_and_fill[(1,)](*torch.ones(3, 8, 32), 2**31, 32)
+
+
 @tegula.jit
 def fill_rows(out_ptr, columns):
     out = tl.make_tensor_descriptor(out_ptr, [8, columns], [64, 1], [8, 64])

@@ -85,8 +85,9 @@ def test_any_batch_in_inference_mode(where, shape):
     assert torch.equal(x, want)
 
 
-def test_in_place_when_compiled(where):
-    inputs = draw(where)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_in_place_when_compiled(where, dtype):
+    inputs = {n: t.to(dtype) if t.is_floating_point() else t for n, t in draw(where).items()}
     want = triangle_multiplicative_update(**inputs)
     budget = least_budget(**inputs, out=inputs["x"])
     compiled = torch.compile(triangle_multiplicative_update, fullgraph=True)

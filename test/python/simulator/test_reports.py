@@ -174,6 +174,11 @@ def wait_for(flag, value, HOW: tl.constexpr):
     elif HOW == "plain":
         while tl.load(flag) < value:
             pass
+    elif HOW == "nested":
+        seen = 0
+        if value > 0:
+            while seen < value:
+                seen = tl.load(flag)
     else:
         tries = 0
         while tl.load(flag) < value:
@@ -189,7 +194,7 @@ def test_endless_spin(monkeypatch, how):
     assert line.startswith("while")
 
 
-@pytest.mark.parametrize("how", ["atomic", "volatile", "plain"])
+@pytest.mark.parametrize("how", ["atomic", "volatile", "plain", "nested"])
 def test_programs_that_wait_for_later_ones(monkeypatch, how):
     @tegula.jit
     def rotate(x, out, arrivals, HOW: tl.constexpr):
