@@ -19,7 +19,7 @@ def main() -> None:
     widths = sorted({record["c"] for record in records})
 
     matplotlib.rcParams["svg.fonttype"] = "none"  # Keeps the file small.
-    figure = Figure(figsize=(4.2 * len(widths), 3.4), layout="constrained")
+    figure = Figure(figsize=(4.2 * len(widths), 3.8), layout="constrained")
     figure.suptitle(args.title)
     for axes, c in zip(figure.subplots(1, len(widths), squeeze=False)[0], widths, strict=True):
         rows = sorted((r for r in records if r["c"] == c), key=lambda r: r["length"])
@@ -30,7 +30,7 @@ def main() -> None:
         floors = [row["forward_floor_ms"] for row in rows]
         axes.plot(lengths, floors, color="gray", linestyle=":", label="floor of three stages")
         axes.set(title=f"c = {c}", xlabel="L", ylabel="ms", ylim=(0, None))
-        axes.legend(frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(args.out, metadata={"Date": None, "Creator": None})
 
 
