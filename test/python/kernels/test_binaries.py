@@ -58,13 +58,18 @@ def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c
 
 
 @pytest.mark.parametrize(
-    ("target", "dtype"),
-    [("sm_90a", torch.bfloat16), ("sm_86", torch.bfloat16), ("sm_80", torch.float32)],
+    ("target", "dtype", "c"),
+    [
+        ("sm_90a", torch.bfloat16, 512),
+        ("sm_86", torch.bfloat16, 512),
+        ("sm_80", torch.float32, 512),
+        ("sm_86", torch.float32, 256),
+    ],
     ids=str,
 )
-def test_the_widest_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype):
+def test_the_widest_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype, c):
     monkeypatch.setenv("TEGULA_TARGET", target)
-    train_step(256 if (target, dtype) == ("sm_86", torch.float32) else 512, dtype=dtype)
+    train_step(c, dtype=dtype)
     assert max(binary.metadata.shared for binary in binaries) <= SIMULATED[target].shared_bytes
 
 
