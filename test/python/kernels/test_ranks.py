@@ -202,6 +202,45 @@ def test_ranks_that_disagree_all_raise_and_can_go_on(on_ranks):
     on_ranks(3, disagree)
 
 
+def disagree_on_dtensors(group, mesh_shape):
+    from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+
+    mesh = init_device_mesh("cpu", mesh_shape)
+
+    def spread(tensor, placement):
+        placements = [placement if size > 1 else Replicate() for size in mesh_shape]
+        return distribute_tensor(tensor, mesh, placements, src_data_rank=None)
+
+    whole = draw(3)
+    x, mask, weight = whole["x"], whole["mask"], whole["g_in_weight"]
+    sharded = [("x", 1), ("residual", 1), ("mask", 2), ("g_in_weight", 0)]
+    inputs = whole | {name: spread(whole[name], Shard(dim)) for name, dim in sharded}
+    cases = [
+        ({"x": spread(x, Shard(2))}, "x must be sharded on its rows"),
+        ({"x": spread(x, Replicate())}, "x must be sharded on its rows"),
+        ({"x": spread(draw(6)["x"], Shard(1))}, r"disagree on x.*\[2, 6, 6, 16\]"),
+        ({"mask": spread(mask, Shard(1))}, "disagree on mask"),
+        ({"mask": spread(mask.bool(), Shard(2))}, "disagree on mask.*bool"),
+        ({"mask": spread(mask, Shard(2)).requires_grad_()}, "disagree on mask.*gradient"),
+        ({"g_in_weight": weight}, "disagree on g_in_weight.*no DTensor"),
+        ({"group": "world"}, "group must be None"),
+        ({"direction": "incoming"}, "disagree on direction"),
+    ]
+    if mesh.ndim == 1:
+        plain = bands_of(whole, (1, 1, 1), group) | {"group": mesh.get_group()}
+        cases.append((plain, "disagree on whether x is a DTensor"))
+    for changes, message in cases:
+        with pytest.raises(ValueError, match=message):
+            triangle_multiplicative_update(**inputs | changes if mesh.get_rank() == 1 else inputs)
+    out = triangle_multiplicative_update(**inputs)
+    assert torch.equal(out.full_tensor(), triangle_multiplicative_update(**whole))
+
+
+@pytest.mark.parametrize("mesh_shape", [(3,), (1, 3), (3, 1)], ids=str)
+def test_ranks_that_disagree_on_dtensors_all_raise_and_can_go_on(on_ranks, mesh_shape):
+    on_ranks(3, disagree_on_dtensors, mesh_shape)
+
+
 @pytest.mark.parametrize("ranks", [2, 8])
 def test_a_ranks_memory_and_traffic_are_as_documented(monkeypatch, peak_bytes, ranks):
     """One rank runs alone, and neither launches nor sends anything."""
