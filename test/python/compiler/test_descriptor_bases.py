@@ -1,5 +1,8 @@
 """A descriptor whose base differs between programs is still served by TMA."""
 
+import mmap
+import platform
+
 import pytest
 import torch
 
@@ -27,6 +30,18 @@ def test_bases_before_and_after_the_argument(device, target):
     for start, got in zip(starts.tolist(), out, strict=True):
         assert torch.equal(got, 2 * storage[2000 + start :][: rows * columns])
     assert ("cp.async.bulk.tensor.4d" in kernel.asm["ptx"]) == (target == "sm_90a")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs MAP_32BIT")
+def test_tensors_at_low_addresses():
+    """Device memory can lie so low that a map has no room to start before its tensor."""
+    map_32bit = 0x40
+    memory = mmap.mmap(-1, 16000, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | map_32bit)
+    storage = torch.frombuffer(memory, dtype=torch.float32).copy_(torch.arange(4000.0))
+    assert storage.data_ptr() < 2**32
+    out = torch.empty(40 * 24)
+    double_matrices[(1,)](storage[2000:], out, torch.tensor([-2000]), 40, 24)
+    assert torch.equal(out, 2 * storage[: 40 * 24])
 
 
 def test_a_misaligned_base_is_reported(monkeypatch):
