@@ -38,6 +38,10 @@ def train_step(c, batch=1, length=5, direction="outgoing", dtype=torch.bfloat16)
     torch.autograd.grad(out, leaves, x)
 
 
+def assert_fits(binaries, target="sm_90a"):
+    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED[target].shared_bytes
+
+
 def ptxas_report(ptx, folder):
     source = folder / "kernel.ptx"
     source.write_text(ptx)
@@ -70,7 +74,7 @@ def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c
 def test_the_widest_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype, c):
     monkeypatch.setenv("TEGULA_TARGET", target)
     train_step(c, dtype=dtype)
-    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED[target].shared_bytes
+    assert_fits(binaries, target)
 
 
 @pytest.mark.parametrize("c", [64, 128, 256])
@@ -80,7 +84,7 @@ def test_a_drop_mask_and_another_residual_fit_in_shared_memory(binaries, c, drop
     x, residual = torch.zeros(2, 1, 5, 5, c, dtype=torch.bfloat16)
     drop_mask = torch.ones(1, 1, 5, c, dtype=drop_dtype)
     triangle_multiplicative_update(x, **parameters, residual=residual, drop_mask=drop_mask)
-    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED["sm_90a"].shared_bytes
+    assert_fits(binaries)
 
 
 @pytest.mark.parametrize(
@@ -92,13 +96,13 @@ def test_mixed_precision_fits_in_shared_memory(binaries, c, h, dtype, add_input)
     x = torch.zeros(1, 5, 5, c, dtype=dtype)
     with torch.autocast("cpu", torch.bfloat16):
         triangle_multiplicative_update(x, **parameters, residual=x if add_input else None)
-    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED["sm_90a"].shared_bytes
+    assert_fits(binaries)
 
 
 @pytest.mark.parametrize("c", [120, 248])
 def test_odd_multiples_of_8_fit_in_shared_memory(binaries, c):
     train_step(c)
-    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED["sm_90a"].shared_bytes
+    assert_fits(binaries)
 
 
 def test_one_set_of_binaries_serves_every_length_and_batch(binaries):
