@@ -1,5 +1,7 @@
 """Fixtures of the kernels' tests."""
 
+import gc
+
 import pytest
 import torch
 
@@ -48,6 +50,7 @@ def peak_bytes():
     """Measures the most that PyTorch's allocator hands out during a call."""
 
     def measure(function, device):
+        gc.collect()  # Garbage freed during the call would lower its peak.
         if device == "cuda":
             torch.cuda.reset_peak_memory_stats()
             before = torch.cuda.memory_allocated()
