@@ -18,7 +18,7 @@ _RESERVED_BYTES = 2048
 
 # CHUNK, TILE_STAGES and CHUNK_STAGES, best first. With CHUNK_STAGES = None the weights stay in
 # shared memory. A tile moves to registers at once, so even one stage of it is a prefetch.
-_RESIDENT = [(64, 2, None), (64, 1, None)]
+_RESIDENT = [(64, 1, None)]
 _STREAMED = [(64, 2, 3), (64, 1, 3), (64, 1, 2), (32, 1, 4), (32, 1, 3), (32, 1, 2), (16, 1, 2)]
 
 

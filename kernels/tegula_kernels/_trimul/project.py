@@ -9,7 +9,6 @@ from .._device import card_of
 from . import configs
 from .operands import Linear, Norm, Numerics, new_planes
 from .tiles import (
-    activate,
     gradient_scale,
     load_chunks,
     load_pair,
@@ -19,7 +18,6 @@ from .tiles import (
     normalize,
     pair_descriptor,
     planes_descriptor,
-    start_dots,
     store_planes,
     value_and_gate,
     weight_descriptor,
@@ -62,16 +60,12 @@ def project_kernel(
         z = load_pair(pair, line, j, 0)
         x, _, _ = normalize(z, gamma, beta, eps, planes.dtype)
         if CHUNK_STAGES is None:
-            # Each chunk's dots run while the chunk before it is gated and stored.
-            ahead = start_dots(x, value_chunks[0], x, gate_chunks[0], PRECISION)
-            for n in tl.static_range(len(value_chunks)):
-                dots = ahead
-                if n + 1 < len(value_chunks):
-                    ahead = start_dots(x, value_chunks[n + 1], x, gate_chunks[n + 1], PRECISION)
-                value, gate = activate(
-                    *dots, value_bias_ptr, gate_bias_ptr, n * CHUNK, mask, OUTPUTS, x.dtype
-                )
-                store_planes(planes, line, j, n * CHUNK, value * gate)
+            for first in tl.static_range(0, OUTPUTS, CHUNK):
+                value, gate = value_and_gate(
+                    x, value_chunks[first // CHUNK], value_bias_ptr,
+                    x, gate_chunks[first // CHUNK], gate_bias_ptr, first, OUTPUTS, PRECISION, mask,
+                )  # fmt: skip
+                store_planes(planes, line, j, first, value * gate)
         else:
             for first in tl.range(0, OUTPUTS, CHUNK, num_stages=CHUNK_STAGES):
                 value, gate = value_and_gate(

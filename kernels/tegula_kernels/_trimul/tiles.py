@@ -119,20 +119,15 @@ def gradient_scale(rstd, DTYPE: tl.constexpr):
 
 
 @tegula.jit
-def start_dots(value_input, value_weight, gate_input, gate_weight, PRECISION: tl.constexpr):
-    """Returns a chunk's values and logits. The dots run on until their results are used."""
+def value_and_gate(
+    value_input, value_weight, value_bias_ptr, gate_input, gate_weight, gate_bias_ptr, first,
+    OUTPUTS: tl.constexpr, PRECISION: tl.constexpr, scale=1.0,
+):  # fmt: skip
+    """Returns the values, and the gates times `scale`, for the chunk of outputs from `first` on."""
     DTYPE: tl.constexpr = gate_input.dtype
     # The gate comes first, so that its sigmoid overlaps the other dot.
     logit = tl.dot(gate_input, gate_weight.to(DTYPE).T, input_precision=PRECISION)
-    return tl.dot(value_input, value_weight.to(DTYPE).T, input_precision=PRECISION), logit
-
-
-@tegula.jit
-def activate(
-    value, logit, value_bias_ptr, gate_bias_ptr, first, scale,
-    OUTPUTS: tl.constexpr, DTYPE: tl.constexpr,
-):  # fmt: skip
-    """Returns the values, and the gates times `scale`, for the outputs from `first` on."""
+    value = tl.dot(value_input, value_weight.to(DTYPE).T, input_precision=PRECISION)
     outputs = first + tl.arange(0, value.shape[1])
     if OUTPUTS % value.shape[1] != 0:
         outputs = tl.minimum(outputs, OUTPUTS - 1)
@@ -143,13 +138,3 @@ def activate(
     else:
         gate = tl.sigmoid(logit) * scale
     return shift_columns(value, value_bias_ptr, outputs), gate
-
-
-@tegula.jit
-def value_and_gate(
-    value_input, value_weight, value_bias_ptr, gate_input, gate_weight, gate_bias_ptr, first,
-    OUTPUTS: tl.constexpr, PRECISION: tl.constexpr, scale=1.0,
-):  # fmt: skip
-    """Returns the two factors of a gated projection, for the chunk of outputs from `first` on."""
-    dots = start_dots(value_input, value_weight, gate_input, gate_weight, PRECISION)
-    return activate(*dots, value_bias_ptr, gate_bias_ptr, first, scale, OUTPUTS, gate_input.dtype)
