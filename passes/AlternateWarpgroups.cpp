@@ -1,6 +1,5 @@
 //===- AlternateWarpgroups.cpp - Consumers take turns at the tensor cores -===//
 
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Passes/Passes.h"
@@ -10,16 +9,6 @@ using namespace mlir;
 namespace tegula {
 #define GEN_PASS_DEF_ALTERNATEWARPGROUPS
 #include "tegula/Passes/Passes.h.inc"
-
-/// Whether the result of `dot` becomes an operand of another, as in attention.
-static bool feedsDot(hw::AsyncDotOp dot) {
-  llvm::SetVector<Operation *> reached;
-  getForwardSlice(dot.getOperation(), &reached);
-  return llvm::any_of(reached, [&](Operation *op) {
-    auto later = dyn_cast<hw::AsyncDotOp>(op);
-    return later && reached.contains(later.getA().getDefiningOp());
-  });
-}
 
 /// Whether the tensor cores would idle while `loop` works on a dot's result,
 /// and nothing in it brings the warpgroups back into step. Chains of dots drift

@@ -8,9 +8,11 @@ tegula_add_library(TegulaPasses
     AssignLayouts.cpp
     BufferLoads.cpp
     BufferStores.cpp
+    CarryLoads.cpp
     CarryOffsets.cpp
     CheckBounds.cpp
     CheckKernel.cpp
+    DelayDots.cpp
     ExpandDescriptors.cpp
     GuardPadding.cpp
     HoistInvariants.cpp

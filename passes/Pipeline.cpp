@@ -38,6 +38,7 @@ static void addDataMovement(OpPassManager &pm) {
   pm.addPass(createSpecializeWarps());
   pm.addPass(createPipelineLoads());
   pm.addPass(createParkInvariants());
+  pm.addPass(createDelayDots());
 }
 
 void buildTileToGpuPipeline(OpPassManager &module) {
@@ -46,6 +47,7 @@ void buildTileToGpuPipeline(OpPassManager &module) {
   addSimplification(pm);
   addDataMovement(pm);
   pm.addPass(createAssignLayouts());
+  pm.addPass(createCarryLoads());
   // Waits end the lives of buffers, and offsets tell which accesses conflict.
   pm.addPass(createPlaceWaits());
   pm.addPass(createAllocateShared());

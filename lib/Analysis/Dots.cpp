@@ -2,6 +2,7 @@
 
 #include "tegula/Analysis/Dots.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -19,6 +20,15 @@ void setEngine(tile::DotOp dot, DotEngine engine) {
   dot.setEngine(engine == DotEngine::Wgmma ? "wgmma"
                 : engine == DotEngine::Mma ? "mma"
                                            : "fma");
+}
+
+bool feedsDot(hw::AsyncDotOp dot) {
+  llvm::SetVector<Operation *> reached;
+  getForwardSlice(dot.getOperation(), &reached);
+  return llvm::any_of(reached, [&](Operation *op) {
+    auto later = dyn_cast<hw::AsyncDotOp>(op);
+    return later && reached.contains(later.getA().getDefiningOp());
+  });
 }
 
 /// Rule 2 of canStayInFlight.

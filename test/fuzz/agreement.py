@@ -29,6 +29,8 @@ _PATHS = {
     "a load through pointers by TMA": r"tl\.load\(.*\n(    .*\n)*?    load uses TMA",
     "a second version for negative starts": r"second, slow version",
     "a pipelined load": r"load is pipelined",
+    "a load carried in registers": r"read one iteration ahead",
+    "a delayed dot": r"dot starts one iteration late",
     "a conversion within warps": r"convert_layout.*(warps = \[[^]]*\]).*\1",
     "a conversion across warps": r"convert_layout.*(warps = \[[^]]*\]).*(?!\1)warps = ",
     "a window in registers": r"tile\.window(?!.*shared_offset)",

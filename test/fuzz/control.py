@@ -4,8 +4,9 @@ import contextlib
 
 from .arithmetic import accumulator_type, is_product, product
 from .draft import Index, Value
-from .dtypes import F32, F64, I32
-from .values import any_type, leaf, rule, value
+from .dtypes import BF16, F16, F32, F64, I32
+from .memory import plain_load
+from .values import any_type, convert, leaf, rule, value
 
 # An accumulator starts below the first. Its updates, at most six in each of 8 * 8 iterations, each
 # add less than the second.
@@ -19,20 +20,20 @@ def _condition(d):
     return f"{d.pick(*reversed(d.counters()))} {d.pick('% 2 ==', '>=', '<')} {d.number(1)}"
 
 
-def _hints(d):
+def _hints(d, is_specialized):
     hints = f", num_stages={d.pick(2, 1, 3, 4)}" * (not d.chance(3))
-    hints += ", warp_specialize=True" * d.chance(2)
+    hints += ", warp_specialize=True" * (is_specialized or d.chance(2))
     hints += f", loop_unroll_factor={d.pick(2, 3)}" * d.chance(8)
     return hints + ", flatten=True" * d.chance(8) + ", disable_licm=True" * d.chance(8)
 
 
 @contextlib.contextmanager
-def loop(d):
+def loop(d, is_specialized=False):
     trips = d.pick(2, 3, 3, 1, 0, *(() if d.loops() else (4, 5, 7)))
     index = d.name("i")
     counter = Index(index, trips + 1)
     kind = d.pick(*["range"] * 3, *["hints"] * 4, "down", "step", "uneven", "while", "unrolled")
-    kind = "hints" if d.is_tuned and d.chance(2) else kind
+    kind = "hints" if is_specialized or (d.is_tuned and d.chance(2)) else kind
     bounds = d.number(trips)
     if kind == "down":
         bounds = f"{bounds}, 0, {d.number(-1)}"
@@ -54,7 +55,7 @@ def loop(d):
     elif kind == "range":
         header = f"for {index} in range({bounds}):"
     else:
-        header = f"for {index} in tl.range({bounds}{_hints(d)}):"
+        header = f"for {index} in tl.range({bounds}{_hints(d, is_specialized)}):"
     with d.block(header, counter):
         if kind == "unrolled":
             d.emit(f"{index} = tl.cast({index}_, {I32})")
@@ -80,6 +81,18 @@ def _carried(d, start, bound):
 def _show(d, variable):
     """Lets other rules read a carried variable."""
     d.scopes[-1].values.append(variable._replace(name=d.bind("v", variable)))
+
+
+def _chain(d, total):
+    """One dot's result is the left operand of the next, as in attention."""
+    *outer, columns = total.shape
+    depth, type = d.extent(*outer, per_thread=64), d.pick(F16, BF16)
+    text, bound = product(d, (*outer, depth), F32)
+    scores = convert(d, d.define(text, (*outer, depth), F32, bound), type, 13)
+    if d.chance(2):
+        d.emit(f"{total} *= (1 - ({leaf(d, (*outer, 1), I32)} & 2)).to({F32})")
+    values = plain_load(d, (*outer[:-1], depth, columns), type, 13)
+    d.emit(f"{total} = tl.dot({scores}, {values}, {total})")
 
 
 def _accumulate(d, total):
@@ -116,10 +129,13 @@ def accumulation(d, shape, type):
     zeros = f"tl.zeros({shape}, {type})"
     start = value(d, shape, type, _START) if d.chance(4) else Value(zeros, shape, type, 0)
     totals = [_carried(d, start, _TOTAL) for _ in range(d.pick(1, 1, 1, 2))]
-    with loop(d):
+    is_chain = d.is_tuned and type == F32 and is_product(d, shape) and d.chance(3)
+    with loop(d, is_specialized=is_chain):
         if d.chance(6):
             _show(d, totals[0])
-        for total in totals + totals[: d.chance(4)]:
+        if is_chain:
+            _chain(d, totals[0])
+        for total in totals[is_chain:] + totals[: d.chance(4)]:
             _accumulate(d, total)
     results = [d.define(total.name, shape, type, _TOTAL) for total in totals]
     if len(results) == 1:

@@ -19,6 +19,9 @@ void setEngine(tile::DotOp dot, DotEngine engine);
 ///     a ring, or does not change in the loop.
 bool canStayInFlight(hw::AsyncDotOp dot);
 
+/// Whether the result of `dot` becomes an operand of another, as in attention.
+bool feedsDot(hw::AsyncDotOp dot);
+
 } // namespace tegula
 
 #endif // TEGULA_ANALYSIS_DOTS_H

@@ -257,6 +257,27 @@ def ParkInvariants : Pass<"park-invariants", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
 
+def DelayDots : Pass<"delay-dots", "::mlir::func::FuncOp"> {
+  let summary = "Starts the second dot of a chain with the next iteration's first";
+  let description = [{
+    In attention, the softmax parts the two dots of an iteration. With the
+    second delayed, both start together, and one warpgroup's dots run during the
+    other's softmax. The first iteration is peeled, and the last dot follows the
+    loop. This applies to two consumer warpgroups, where the second dot's right
+    operand has a ring of its own and registers suffice.
+  }];
+}
+
+def CarryLoads : Pass<"carry-loads", "::mlir::func::FuncOp"> {
+  let summary = "Reads a consumer's small tiles one iteration ahead";
+  let description = [{
+    A warp-specialized kernel has too few warps to hide the latency of a plain
+    load. One that gives each thread an element or two, such as a mask or a
+    scale for each row, is therefore made in the iteration before, and the loop
+    carries its result. A mask keeps it from reading beyond the last iteration.
+  }];
+}
+
 def PlaceWaits : Pass<"place-waits", "::mlir::func::FuncOp"> {
   let summary = "Waits for asynchronous dots as late as possible";
   let description = [{

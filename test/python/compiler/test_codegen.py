@@ -200,16 +200,16 @@ def test_specialized_matmul_leaves_loading_to_the_producer():
 
 
 @pytest.mark.parametrize(
-    ("kernel", "sizes", "barriers"),
-    [("attend", [N], 2), ("attend_causally", [N], 2), ("attend_specialized", [N, 64 * N], 0)],
+    ("kernel", "sizes"),
+    [("attend", [N]), ("attend_causally", [N]), ("attend_specialized", [N, 64 * N])],
 )
-def test_attention_keeps_its_probabilities_in_registers(kernel, sizes, barriers):
+def test_attention_keeps_its_probabilities_in_registers(kernel, sizes):
     code = build(kernel, BF16, BF16, BF16, BF16, *sizes, 128, 128, 128, num_warps=8, num_stages=2)
     loop = code.loop("wgmma.mma_async")
     assert count(loop, "wgmma.mma_async.sync.aligned.m64n128k16") == 16
     assert count(loop, "ex2.approx") == 64 + 2
     assert count(loop, "shfl") <= 8
-    assert count(loop, "bar.sync") <= barriers
+    assert count(loop, "bar.sync") == count(loop, "bar.arrive") == 1  # One turn for both dots.
     assert count(loop, "ld") == count(loop, "st") == count(loop, "stmatrix") == 0
 
 

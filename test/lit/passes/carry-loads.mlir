@@ -1,0 +1,55 @@
+// RUN: tegula-opt %s --carry-loads | FileCheck %s --implicit-check-not=tile.load
+
+#threads = #tile.layout<lanes = [1, 2, 4, 8, 16], warps = [32, 64]>
+!ptr = !tile.ptr<f32>
+!small = tensor<128x!ptr, #threads>
+!large = tensor<512x!ptr, #threads>
+
+// CHECK-LABEL: @carried_pointer
+// CHECK: %[[RUNS:.*]] = arith.cmpi slt
+// CHECK: %[[MASK:.*]] = tile.splat %[[RUNS]]
+// CHECK-NEXT: %[[FIRST:.*]] = tile.load %{{.*}}, %[[MASK]]
+// CHECK-NEXT: scf.for {{.*}} iter_args(%[[P:.*]] = %{{.*}}, %[[X:.*]] = %[[FIRST]])
+// CHECK: %[[NEXT_P:.*]] = tile.addptr %[[P]]
+// CHECK: %[[HAS_NEXT:.*]] = arith.cmpi ugt
+// CHECK: %[[POINTERS:.*]] = tile.splat %[[NEXT_P]]
+// CHECK: %[[NEXT_MASK:.*]] = tile.splat %[[HAS_NEXT]]
+// CHECK-NEXT: %[[NEXT:.*]] = tile.load %[[POINTERS]], %[[NEXT_MASK]]
+// CHECK: tile.store %{{.*}}, %[[X]]
+// CHECK: scf.yield %{{.*}}, %[[NEXT]]
+func.func @carried_pointer(%in: !ptr, %out: !ptr, %n: i32) {
+  hw.producer attributes {tile.num_warps = 1 : i32} {
+    hw.barrier
+  }
+  %to = tile.splat %out : !small
+  %0 = scf.for %i = %n to %n step %n iter_args(%p = %in) -> !ptr : i32 {
+    %from = tile.splat %p : !small
+    %x = tile.load %from : !small
+    tile.store %to, %x : !small
+    %next = tile.addptr %p, %n : !ptr, i32
+    scf.yield %next : !ptr
+  }
+  return
+}
+
+// Too large, written by the loop, and at an address that it read before.
+// CHECK-LABEL: @must_stay
+// CHECK: scf.for
+// CHECK-COUNT-3: tile.load
+func.func @must_stay(%in: !ptr, %out: !ptr, %table: !tile.ptr<i32>, %n: i32) {
+  hw.producer attributes {tile.num_warps = 1 : i32} {
+    hw.barrier
+  }
+  %from = tile.splat %in : !large
+  %to = tile.splat %out : !large
+  %0 = scf.for %i = %n to %n step %n iter_args(%p = %table) -> !tile.ptr<i32> : i32 {
+    %x = tile.load %from : !large
+    tile.store %to, %x : !large
+    %y = tile.load %out : !ptr
+    tile.store %out, %y : !ptr
+    %offset = tile.load %p : !tile.ptr<i32>
+    %next = tile.addptr %p, %offset : !tile.ptr<i32>, i32
+    scf.yield %next : !tile.ptr<i32>
+  }
+  return
+}

@@ -1,0 +1,74 @@
+"""Work that moves between the iterations of a warp-specialized loop, at every trip count."""
+
+import pytest
+import torch
+
+import tegula
+import tegula.language as tl
+
+INT_MAX = 2**31 - 1
+# The last ones end where the next index would wrap.
+RANGES = [(0, 0), (5, -70), (0, 1), (0, 128), (-3, 300), (INT_MAX - 9, INT_MAX)]
+RANGES += [(INT_MAX - 100, INT_MAX)]
+
+
+def whole_numbers(*shape, device):
+    return torch.randint(-1, 2, shape, device=device).half()
+
+
+@tegula.jit(do_not_specialize=["start", "end"])
+def chain(q_ptr, k_ptr, v_ptr, out_ptr, start, end, RESCALE: tl.constexpr):
+    tile = tl.arange(0, 128)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    k = tl.make_tensor_descriptor(k_ptr, [320, 64], [64, 1], [64, 64])
+    v = tl.make_tensor_descriptor(v_ptr, [320, 64], [64, 1], [64, 64])
+    q, total = tl.load(q_ptr + tile), tl.full([128, 64], 3.0, tl.float32)
+    for i in tl.range(start, end, 64, warp_specialize=True):
+        scores = tl.dot(q, k.load([i - start, 0]).T)
+        if RESCALE:
+            total *= tl.where(tl.max(scores, 1) > 12, -1.0, 1.0)[:, None]
+        total = tl.dot(scores.to(tl.float16), v.load([i - start, 0]), total)
+    tl.store(out_ptr + tile, total)
+
+
+@pytest.mark.parametrize("rescale", [False, True])
+@pytest.mark.parametrize("stages", [1, 2, 3])
+def test_a_delayed_dot(device, target, rescale, stages):
+    q, k, v = (whole_numbers(rows, 64, device=device) for rows in (128, 320, 320))
+    for start, end in RANGES:
+        want = torch.full((128, 64), 3.0, device=device, dtype=torch.float64)
+        for row in range(0, end - start, 64):
+            scores = q.double() @ k[row : row + 64].double().T
+            if rescale:
+                want *= torch.where(scores.amax(1, keepdim=True) > 12, -1, 1)
+            want += scores @ v[row : row + 64].double()
+        out = torch.empty(128, 64, device=device)
+        compiled = chain[(1,)](q, k, v, out, start, end, rescale, num_warps=8, num_stages=stages)
+        assert torch.equal(out.double(), want), (start, end)
+    assert ("one iteration late" in compiled.explain()) == (target == "sm_90a" and stages > 1)
+
+
+@tegula.jit(do_not_specialize=["start", "end"])
+def scaled(a_ptr, b_ptr, scales_ptr, out_ptr, start, end, UPDATE: tl.constexpr):
+    rows = tl.arange(0, 128)
+    tile = rows[:, None] * 64 + tl.arange(0, 64)[None, :]
+    b = tl.make_tensor_descriptor(b_ptr, [320, 64], [64, 1], [64, 64])
+    a, total = tl.load(a_ptr + tile), tl.zeros([128, 64], tl.float32)
+    for i in tl.range(start, end, 64, warp_specialize=True):
+        total += tl.dot(a * tl.load(scales_ptr + rows)[:, None], b.load([i - start, 0]))
+        scales_ptr += 128
+        if UPDATE:
+            tl.store(scales_ptr + rows, 2.0, i - start < end - start - 64)
+    tl.store(out_ptr + tile, total)
+
+
+@pytest.mark.parametrize("update", [False, True])
+def test_a_carried_load_reads_nothing_more_and_nothing_stale(device, target, update):
+    a, b = whole_numbers(128, 64, device=device), whole_numbers(320, 64, device=device)
+    for start, end in RANGES:
+        trips = len(range(start, end, 64))
+        scales, out = whole_numbers(trips, 128, device=device), torch.empty(128, 64, device=device)
+        compiled = scaled[(1,)](a, b, scales, out, start, end, update, num_warps=8)
+        blocks = b.view(5, 64, 64)[:trips].double()
+        assert torch.equal(out.double(), ((a.double() * scales[..., None]) @ blocks).sum(0))
+        assert not update or (scales[1:] == 2).all()
+    assert ("one iteration ahead" in compiled.explain()) == (target == "sm_90a" and not update)
