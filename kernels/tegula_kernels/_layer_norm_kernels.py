@@ -67,7 +67,8 @@ def layer_norm_backward_kernel(
     )
     d_weight = tl.zeros([ROWS, BLOCK], tl.float32)
     d_bias = tl.zeros([ROWS, BLOCK], tl.float32)
-    for first in tl.range(program * ROWS, rows, tl.num_programs(0) * ROWS, num_stages=3):
+    STAGES: tl.constexpr = 3 if x_ptr.dtype.element_ty == tl.float32 else 4
+    for first in tl.range(program * ROWS, rows, tl.num_programs(0) * ROWS, num_stages=STAGES):
         row = first + tl.arange(0, ROWS)
         offsets = row[:, None] * WIDTH + columns[None, :]
         inside = (row < rows)[:, None] & (columns < WIDTH)[None, :]
@@ -172,8 +173,9 @@ def backward(
     config = tiling(width, _BACKWARD_WIDTH)
     blocks = ceil_div(width, config["BLOCK"])
     statistics = _row_statistics(x.view(rows, width), d_out, weight, eps) if blocks > 1 else None
-    # Sixteen warps with this many registers fill a multiprocessor.
-    resident = card_of(x).multiprocessors * 16 // config["num_warps"]
+    # Eight warps on a multiprocessor keep memory busy, if their loads are vectors and run ahead.
+    warps = 8 if width % 8 == 0 else 16
+    resident = card_of(x).multiprocessors * max(1, warps // config["num_warps"])
     programs = min(ceil_div(rows, config["ROWS"]), max(1, resident // blocks))
     shares = [
         p if p is None else x.new_empty((programs, width), dtype=torch.float32)

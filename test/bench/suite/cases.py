@@ -229,7 +229,7 @@ def suite(hub: Path | None = None) -> list[Case]:
         Case(
             "transpose",
             transpose,
-            configs("BM BN num_warps", (64, 64, 4), (64, 128, 8), (128, 128, 8)),
+            configs("BM BN num_warps", (64, 64, 4), (128, 128, 4), (128, 128, 8)),
         ),
         Case("matmul-4096", bind(matmul, 4096, 4096), dense),
         Case("matmul-8192", bind(matmul, 8192, 8192), dense[:2]),
