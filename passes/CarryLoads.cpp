@@ -33,6 +33,17 @@ static bool hasSimpleAddress(tile::LoadOp load, scf::ForOp loop) {
          });
 }
 
+/// A loop that reads one place again and again may be updating it, through
+/// another parameter.
+static bool movesOn(tile::LoadOp load, scf::ForOp loop) {
+  if (loop.isDefinedOutsideOfLoop(load.getPtr()))
+    return false;
+  Operation *source = load.getPtr().getDefiningOp();
+  Slice slice({source ? source : load}, loop);
+  return llvm::any_of(loop.getBody()->getArguments(),
+                      [&](Value changing) { return slice.needs(changing); });
+}
+
 /// Whether a dot runs between `load` and its users, which hides its latency.
 static bool isHiddenByDot(tile::LoadOp load) {
   auto stop = [](hw::AsyncDotOp) { return WalkResult::interrupt(); };
@@ -94,7 +105,7 @@ static void carry(tile::LoadOp load) {
   Value next =
       readIf(hasNext, arith::AddIOp::create(b, loc, index, step), carried);
 
-  emitRemark(loc) << "instead, it is read one iteration ahead, into registers";
+  emitRemark(loc) << "load is read one iteration ahead, into registers";
   b.replaceOp(load, first);
   (void)loop.replaceWithAdditionalYields(
       b, first, /*replaceInitOperandUsesInLoop=*/true,
@@ -115,8 +126,8 @@ struct CarryLoads : impl::CarryLoadsBase<CarryLoads> {
       auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
       if (loop && !loop->getParentOfType<hw::ProducerOp>() &&
           getLayout(load).getNumLiveRegisters() <= kMaxCarriedElements &&
-          !isHiddenByDot(load) && order.canPrefetch(load, loop) &&
-          hasSimpleAddress(load, loop))
+          movesOn(load, loop) && !isHiddenByDot(load) &&
+          order.canPrefetch(load, loop) && hasSimpleAddress(load, loop))
         loads.push_back(load);
     });
     llvm::for_each(loads, carry);

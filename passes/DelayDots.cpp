@@ -24,6 +24,10 @@ constexpr unsigned kConsumerWarps = 2 * kWarpsPerGroup;
 /// Of a consumer's 240 registers, those that tiles may take without spills.
 constexpr unsigned kMaxTileRegisters = 184;
 
+/// Beyond this many ops on tiles of scores, as with dropout, the dots are a
+/// small part of the time, and the ops' temporaries need the registers.
+constexpr unsigned kMaxOpsOnScores = 32;
+
 namespace {
 /// A loop with two dots, of which the first feeds the second.
 struct Chain {
@@ -62,14 +66,28 @@ static bool findSlot(Chain &chain) {
                       [](Operation *op) { return op->hasOneUse(); });
 }
 
-/// Both dots are now in flight at once, beside all that the loop carries.
+/// Both dots are now in flight at once, beside what the loop carries and loads.
 static bool fitsInRegisters(Chain &chain) {
+  // Warpgroups that cannot share the rows each hold all of a left operand.
+  RankedTensorType scores = chain.first.getType();
+  if (scores.getDimSize(0) % (int64_t{2} * kWgmmaRows))
+    return false;
+
   SmallVector<Value> live(chain.loop.getRegionIterArgs());
   live.append({chain.first, chain.first.getA(), chain.second.getA()});
+  unsigned opsOnScores = 0;
+  chain.loop.getBody()->walk([&](Operation *op) {
+    if (isa<tile::LoadOp, hw::FetchOp>(op))
+      live.push_back(op->getResult(0));
+    opsOnScores +=
+        op->hasTrait<OpTrait::Elementwise>() &&
+        getShape(op->getResult(0)).getNumElements() >= scores.getNumElements();
+  });
   int64_t bytes = 0;
   for (Value tile : llvm::make_filter_range(live, isTile))
     bytes += getShape(tile).getNumElements() * getElementBytes(tile.getType());
-  return bytes <= int64_t{4} * kMaxTileRegisters * kConsumerWarps * kWarpSize;
+  return opsOnScores <= kMaxOpsOnScores &&
+         bytes <= int64_t{4} * kMaxTileRegisters * kConsumerWarps * kWarpSize;
 }
 
 static std::optional<Chain> findChain(scf::ForOp loop) {

@@ -263,8 +263,8 @@ def DelayDots : Pass<"delay-dots", "::mlir::func::FuncOp"> {
     In attention, the softmax parts the two dots of an iteration. With the
     second delayed, both start together, and one warpgroup's dots run during the
     other's softmax. The first iteration is peeled, and the last dot follows the
-    loop. This applies to two consumer warpgroups, where the second dot's right
-    operand has a ring of its own and registers suffice.
+    loop. This applies where two consumer warpgroups share the rows, the second
+    dot's right operand has a ring of its own, and registers suffice.
   }];
 }
 

@@ -32,23 +32,27 @@ func.func @carried_pointer(%in: !ptr, %out: !ptr, %n: i32) {
   return
 }
 
-// Too large, written by the loop, and at an address that it read before.
+// Too large, written by the loop, at an address that it read before, and always at one place.
 // CHECK-LABEL: @must_stay
 // CHECK: scf.for
-// CHECK-COUNT-3: tile.load
+// CHECK-COUNT-4: tile.load
 func.func @must_stay(%in: !ptr, %out: !ptr, %table: !tile.ptr<i32>, %n: i32) {
   hw.producer attributes {tile.num_warps = 1 : i32} {
     hw.barrier
   }
-  %from = tile.splat %in : !large
   %to = tile.splat %out : !large
   %0 = scf.for %i = %n to %n step %n iter_args(%p = %table) -> !tile.ptr<i32> : i32 {
+    %row = tile.addptr %in, %i : !ptr, i32
+    %from = tile.splat %row : !large
     %x = tile.load %from : !large
     tile.store %to, %x : !large
-    %y = tile.load %out : !ptr
+    %written = tile.addptr %out, %i : !ptr, i32
+    %y = tile.load %written : !ptr
     tile.store %out, %y : !ptr
     %offset = tile.load %p : !tile.ptr<i32>
     %next = tile.addptr %p, %offset : !tile.ptr<i32>, i32
+    %state = tile.load %in : !ptr
+    tile.store %out, %state : !ptr
     scf.yield %next : !tile.ptr<i32>
   }
   return

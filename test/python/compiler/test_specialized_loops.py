@@ -72,3 +72,55 @@ def test_a_carried_load_reads_nothing_more_and_nothing_stale(device, target, upd
         assert torch.equal(out.double(), ((a.double() * scales[..., None]) @ blocks).sum(0))
         assert not update or (scales[1:] == 2).all()
     assert ("one iteration ahead" in compiled.explain()) == (target == "sm_90a" and not update)
+
+
+@tegula.jit
+def counting(a_ptr, b_ptr, old_ptr, new_ptr, out_ptr, n):
+    rows = tl.arange(0, 128)
+    tile = rows[:, None] * 64 + tl.arange(0, 64)[None, :]
+    b = tl.make_tensor_descriptor(b_ptr, [320, 64], [64, 1], [64, 64])
+    a, total = tl.load(a_ptr + tile), tl.zeros([128, 64], tl.float32)
+    for i in tl.range(n, warp_specialize=True):
+        product = tl.dot(a, b.load([i * 64, 0]))
+        count = tl.load(old_ptr + rows)
+        total += product * count[:, None]
+        tl.store(new_ptr + rows, count + 1)
+    tl.store(out_ptr + tile, total)
+
+
+def test_a_state_that_is_updated_in_place_is_not_carried(device):
+    a, b = whole_numbers(128, 64, device=device), whole_numbers(320, 64, device=device)
+    counts, out = torch.zeros(128, device=device), torch.empty(128, 64, device=device)
+    compiled = counting[(1,)](a, b, counts, counts, out, 4, num_warps=8)
+    assert "one iteration ahead" not in compiled.explain()
+    assert (counts == 4).all()
+
+
+@tegula.jit
+def attend(
+    q_ptr, k_ptr, v_ptr, out_ptr, n, ROWS: tl.constexpr, D: tl.constexpr, SEED: tl.constexpr
+):
+    q = tl.make_tensor_descriptor(q_ptr, [n, D], [D, 1], [ROWS, D]).load([0, 0])
+    k = tl.make_tensor_descriptor(k_ptr, [n, D], [D, 1], [64, D])
+    v = tl.make_tensor_descriptor(v_ptr, [n, D], [D, 1], [64, D])
+    total = tl.zeros([ROWS, D], tl.float32)
+    for j in tl.range(0, n, 64, warp_specialize=True):
+        p = tl.exp2(tl.dot(q, k.load([j, 0]).T))
+        if SEED is not None:
+            places = tl.arange(0, ROWS)[:, None] * n + j + tl.arange(0, 64)[None, :]
+            p = tl.where(tl.rand(SEED, places) > 0.1, p, 0.0)
+        total = tl.dot(p.to(tl.float16), v.load([j, 0]), total)
+    tl.make_tensor_descriptor(out_ptr, [n, D], [D, 1], [ROWS, D]).store(
+        [0, 0], total.to(tl.float16)
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "head", "seed", "is_delayed"),
+    [(128, 256, None, True), (128, 256, 7, False), (192, 128, None, False)],
+)
+def test_a_dot_is_not_delayed_at_the_price_of_spills(rows, head, seed, is_delayed):
+    options = {"grid": (1,), "target": "sm_90a", "num_warps": 8, "num_stages": 2}
+    report = attend.warmup(*[tl.float16] * 4, 4096, rows, head, seed, **options).explain()
+    assert ("one iteration late" in report) == is_delayed
+    assert " 0 spills" in report
