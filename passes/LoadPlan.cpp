@@ -5,6 +5,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Registers.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Analysis/TileLayout.h"
 
@@ -52,12 +53,15 @@ static bool feedsDot(Operation *load) {
   return false;
 }
 
-/// Whether a loop around `load` asks for producer warps, and can have them.
-static bool wantsProducer(Operation *load) {
-  unsigned warps = tile::getNumWarps(load);
-  if (!tile::getTarget(load).hasWgmma || warps < kWarpsPerGroup ||
-      warps > kMaxConsumerWarps)
-    return false;
+static bool canHaveProducer(func::FuncOp kernel) {
+  unsigned warps = tile::getNumWarps(kernel);
+  return tile::getTarget(kernel).hasWgmma && warps >= kWarpsPerGroup &&
+         warps <= kMaxConsumerWarps &&
+         fitsLaunchRegisters(kernel, warps + kWarpsPerGroup);
+}
+
+/// Whether a loop around `load` asks for producer warps.
+static bool asksForProducer(Operation *load) {
   // Producers run ahead across nested loops, which is all that flattening is
   // for.
   for (Operation *op = load; op; op = op->getParentOp())
@@ -126,6 +130,9 @@ public:
 
 private:
   std::optional<PlannedLoad> plan(Operation *load);
+  bool wantsProducer(Operation *load) const {
+    return mayHaveProducer && asksForProducer(load);
+  }
   StringRef findReasonToStay(tile::LoadOp load, Operation *loop);
   StringRef planPrefetch(PlannedLoad &load);
   StringRef claimSlice(Operation *load, Operation *scope);
@@ -135,7 +142,7 @@ private:
   /// What planned addresses depend on. These loads must stay as they are.
   DenseSet<Operation *> claimed;
   int64_t spareBytes, streamBytes;
-  bool hasProducerUnasked;
+  bool mayHaveProducer, hasProducerUnasked;
 };
 } // namespace
 
@@ -144,6 +151,7 @@ Planner::Planner(func::FuncOp kernel) : kernel(kernel), order(kernel) {
   spareBytes = tile::getTarget(kernel).sharedBytesPerBlock - kReservedBytes -
                operandBytes;
   streamBytes = int64_t{kStreamBytesPerWarp} * tile::getNumWarps(kernel);
+  mayHaveProducer = canHaveProducer(kernel);
   hasProducerUnasked = gainsFromProducer(kernel, operandBytes);
 }
 

@@ -10,6 +10,7 @@ tegula_add_library(TegulaAnalysis
     Hazards.cpp
     MemoryOrder.cpp
     Provenance.cpp
+    Registers.cpp
     Scratch.cpp
     Slice.cpp
     TileLayout.cpp

@@ -67,6 +67,15 @@ Layout getAccumulatorLayout(DotEngine engine, const TileShape &shape,
   return {shape, columns};
 }
 
+unsigned getWarpColumns(const Layout &accumulator) {
+  const TileShape &shape = accumulator.getShape();
+  unsigned last = shape.getRank() - 1, run = shape.getExtent(last);
+  for (uint32_t column : accumulator.getWarps())
+    if (uint32_t step = shape.getCoordinate(column, last))
+      run = std::min(run, step);
+  return run;
+}
+
 /// `depth` is the operand's K dimension, and `other` the one it shares with the
 /// accumulator.
 static Layout getOperandLayout(DotEngine engine, const Layout &accumulator,

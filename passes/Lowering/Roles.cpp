@@ -2,12 +2,10 @@
 
 #include "TileOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tegula/Analysis/Registers.h"
 
 namespace tegula::lowering {
 
-constexpr unsigned kRegistersPerMultiprocessor = 64 * 1024;
-constexpr unsigned kRegisterGranule = 8;
-constexpr unsigned kMaxRegisters = 248;
 constexpr unsigned kTmaProducerRegisters = 24;
 constexpr unsigned kCopyProducerRegisters = 72;
 /// The driver keeps this much shared memory for each resident block.
@@ -29,19 +27,17 @@ static std::optional<RegisterBudget> planRegisters(hw::ProducerOp op) {
   auto shared = kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr);
   bool fitsTwice = consumerWarps == kWarpsPerGroup && shared &&
                    2 * shared.getInt() + kReservedSharedBytes <=
-                       tile::getTarget(op).sharedBytesPerBlock;
-  auto roundDown = [](unsigned count) {
-    return std::min(kMaxRegisters, count - count % kRegisterGranule);
-  };
-  unsigned initial = roundDown(kRegistersPerMultiprocessor /
-                               ((fitsTwice ? 2 : 1) * warps * kWarpSize));
+                       tile::getTarget(op).sharedBytesPerBlock &&
+                   fitsLaunchRegisters(kernel, 2 * warps);
+  unsigned initial = getLaunchRegisters((fitsTwice ? 2 : 1) * warps);
   if (initial == kMaxRegisters)
     return std::nullopt;
   unsigned producer = tile::getNumWarps(op) == 1 ? kTmaProducerRegisters
                                                  : kCopyProducerRegisters;
   return RegisterBudget{
       initial, producer,
-      roundDown((initial * warps - producer * kWarpsPerGroup) / consumerWarps)};
+      roundRegisters((initial * warps - producer * kWarpsPerGroup) /
+                     consumerWarps)};
 }
 
 LogicalResult lower(Lowering &b, hw::ProducerOp op) {

@@ -5,8 +5,6 @@
 
 namespace tegula::lowering {
 
-constexpr unsigned kMaxWgmmaColumns = 256;
-
 namespace {
 /// An operand that `wgmma` reads from shared memory.
 class SharedOperand {
@@ -93,11 +91,7 @@ SharedOperand::SharedOperand(Lowering &b, hw::AsyncDotOp dot, bool isLhs)
 /// The most columns that one `wgmma` can cover of those that a warpgroup holds.
 static unsigned chooseColumns(const Layout &layout, const SharedOperand &rhs,
                               bool isInteger) {
-  const TileShape &shape = layout.getShape();
-  unsigned run = shape.getExtent(1);
-  for (uint32_t column : layout.getWarps())
-    if (uint32_t step = shape.getCoordinate(column, 1))
-      run = std::min(run, step);
+  unsigned run = getWarpColumns(layout);
   if (run <= kMaxWgmmaColumns)
     return run;
   unsigned granule = std::max(isInteger ? 2 * kMmaColumns : kMmaColumns,

@@ -17,11 +17,15 @@ constexpr unsigned kMmaRows = 16;
 constexpr unsigned kMmaColumns = 8;
 constexpr unsigned kMmaDepthBytes = 32;
 constexpr unsigned kWgmmaRows = kMmaRows * kWarpsPerGroup;
+constexpr unsigned kMaxWgmmaColumns = 256;
 
 /// The layout of an accumulator of `shape`, which is [batch,] M, N and fits the
 /// engine's instruction. With `wholeRows`, warps share a row only if they must.
 Layout getAccumulatorLayout(DotEngine engine, const TileShape &shape,
                             unsigned numWarps, bool wholeRows);
+
+/// How many adjacent columns of `accumulator` a warp holds.
+unsigned getWarpColumns(const Layout &accumulator);
 
 /// The layouts of register operands that go with `accumulator`.
 Layout getLhsLayout(DotEngine engine, const Layout &accumulator,

@@ -124,3 +124,27 @@ def test_a_dot_is_not_delayed_at_the_price_of_spills(rows, head, seed, is_delaye
     report = attend.warmup(*[tl.float16] * 4, 4096, rows, head, seed, **options).explain()
     assert ("one iteration late" in report) == is_delayed
     assert " 0 spills" in report
+
+
+@tegula.jit
+def product(a_ptr, b_ptr, out_ptr, M: tl.constexpr, N: tl.constexpr):
+    a = tl.make_tensor_descriptor(a_ptr, [M, 96], [96, 1], [M, 32])
+    b = tl.make_tensor_descriptor(b_ptr, [N, 96], [96, 1], [N, 32])
+    total = tl.zeros([M, N], tl.float32)
+    for k in tl.range(0, 96, 32, num_stages=2, warp_specialize=True):
+        total = tl.dot(a.load([0, k]), b.load([0, k]).T, total)
+    tl.make_tensor_descriptor(out_ptr, [M, N], [N, 1], [M, N]).store([0, 0], total.to(tl.float16))
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "warps", "has_producer"),
+    [(64, 256, 4, True), (64, 208, 4, True), (256, 128, 16, True), (256, 144, 16, False)],
+)
+def test_producer_warps_leave_a_wide_dot_its_registers(device, target, m, n, warps, has_producer):
+    a, b = whole_numbers(m, 96, device=device), whole_numbers(n, 96, device=device)
+    out = a.new_empty(m, n)
+    compiled = product[(1,)](a, b, out, m, n, num_warps=warps)
+    assert torch.equal(out.float(), a.float() @ b.float().T)
+    if target == "sm_90a":
+        assert compiled.asm["cubin"]
+        assert ("by producer warps" in compiled.explain()) == has_producer
