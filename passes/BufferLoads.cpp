@@ -68,8 +68,7 @@ static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
   }
   auto load = cast<tile::LoadOp>(planned.op);
   hw::CopyOp::create(b, loc, load.getPtr(), buffer, load.getMask(),
-                     load.getEvictAttr(), load.getVectorAxisAttr(),
-                     load.getVectorWidthAttr());
+                     load.getVectorAxisAttr(), load.getVectorWidthAttr());
 }
 
 static void replaceLoad(const PlannedLoad &load, Value buffer) {

@@ -237,17 +237,18 @@ Values PtxLowering::lower(hw::AtomicCASOp op) {
 // Asynchronous copies
 //===----------------------------------------------------------------------===//
 
+/// There is no eviction hint: before 13.4, ptxas may encode a copy that has one
+/// as an illegal instruction.
 Values PtxLowering::lower(hw::CpAsyncOp op) {
   InlinePtx ptx(builder);
   // Only 16-byte copies can bypass L1.
   std::string text = ptx.guard(op.getPred()) + "cp.async" +
-                     (op.getBytes() == 16 ? ".cg" : ".ca") + ".shared.global" +
-                     (op.getEvict() ? ".L2::cache_hint " : " ");
+                     (op.getBytes() == 16 ? ".cg" : ".ca") + ".shared.global ";
   text += ptx.address(op.getDestination()) + ", ";
   text += ptx.address(op.getSource()) + ", " + std::to_string(op.getBytes());
   if (op.getSourceBytes())
     text += ", " + ptx.operand(op.getSourceBytes());
-  return ptx.emit(text + addEvictionPolicy(ptx, op.getEvictAttr()) + ";");
+  return ptx.emit(text + ";");
 }
 
 Values PtxLowering::lower(hw::CpAsyncArriveOp op) {

@@ -99,10 +99,9 @@ void lower(Lowering &b, hw::CopyOp op) {
     Value read = vector.isWanted
                      ? b.select(vector.isWanted, b.i32(bytes), b.i32(0))
                      : nullptr;
-    auto copy = hw::CpAsyncOp::create(
-        b, addresses.get(layout.getIndex(vector.regs[0])), vector.address, read,
-        b.both(isOwner, vector.isValid), bytes);
-    copy.setEvictAttr(op.getEvictAttr());
+    hw::CpAsyncOp::create(b, addresses.get(layout.getIndex(vector.regs[0])),
+                          vector.address, read, b.both(isOwner, vector.isValid),
+                          bytes);
   });
 }
 

@@ -31,8 +31,8 @@ func.func @ring(%p: tensor<64x32x!tile.ptr<f16>>, %mask: tensor<64x32xi1>, %c: i
   %ring = hw.ring 3 x [!rows, !rows]
   %slot:2 = hw.ring_acquire %ring -> !rows, !rows
   hw.copy %p to %slot#0 {vector_axis = 1 : i32, vector_width = 2 : i32} : tensor<64x32x!tile.ptr<f16>>, !rows
-  // CHECK: hw.copy %{{.*}}, %{{.*}} to %{{.*}}#1 {evict = "first"
-  hw.copy %p, %mask to %slot#1 {evict = "first", vector_axis = 1 : i32, vector_width = 8 : i32} : tensor<64x32x!tile.ptr<f16>>, !rows
+  // CHECK: hw.copy %{{.*}}, %{{.*}} to %{{.*}}#1 {vector_axis = 1
+  hw.copy %p, %mask to %slot#1 {vector_axis = 1 : i32, vector_width = 8 : i32} : tensor<64x32x!tile.ptr<f16>>, !rows
   hw.ring_commit %ring
   %full:2 = hw.ring_wait %ring {pending = 1 : i32} -> !rows, !rows
   // CHECK: hw.ring_release %{{.*}} if %{{.*}} {lagging}

@@ -70,10 +70,10 @@ llvm.func @atomics(%g: !global, %s: !shared, %p: i1, %n: i16, %w: i32, %l: i64,
 // CHECK-LABEL: .entry copies
 llvm.func @copies(%g: !global, %s: !shared, %map: !llvm.ptr, %p: i1, %w: i32)
     attributes {nvvm.kernel} {
-  // CHECK: cp.async.cg.shared.global.L2::cache_hint [{{.*}}], [{{.*}}], 16, %r{{[0-9]+}}, %rd
+  // CHECK: cp.async.cg.shared.global [{{.*}}], [{{.*}}], 16, %r{{[0-9]+}};
   // CHECK: cp.async.ca.shared.global [{{.*}}], [{{.*}}], 4;
   // CHECK: cp.async.mbarrier.arrive.noinc.shared.b64
-  hw.cp_async %s, %g, 16 reading %w if %p {evict = "first"}
+  hw.cp_async %s, %g, 16 reading %w if %p
   hw.cp_async %s, %g, 4
   hw.cp_async_arrive %s
   // CHECK: bar.arrive

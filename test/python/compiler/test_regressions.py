@@ -75,3 +75,24 @@ def test_a_load_that_depends_on_itself_is_not_pipelined(kernel, device):
         kernel, {"x": Array("float32", 64, 0, 9), "out": Array("float32", 16)}, 1, device
     )
     assert "depends on what it loaded before" in compiled.explain()
+
+
+@tegula.jit
+def recurrence_with_hints(x, y, out, n):
+    i = tl.arange(0, 64)
+    state = tl.zeros((64, 64), tl.float32)
+    for step in tl.range(n, num_stages=2):
+        row = tl.load(x + step * 64 + i, eviction_policy="evict_last")
+        column = tl.load(y + step * 64 + i, eviction_policy="evict_first")
+        state += row[None, :] * column[:, None]
+        tl.store(out + step * 64 + i, tl.sum(state, 1), eviction_policy="evict_first")
+
+
+def test_a_pipelined_load_has_no_eviction_hint(device):
+    """With one, ptxas made an illegal instruction."""
+    operand = Array("float32", 5 * 64, -3, 3)
+    arguments = {"x": operand, "y": operand, "out": Array("float32", 5 * 64), "n": 5}
+    ptx = check(recurrence_with_hints, arguments, 1, device).asm["ptx"]
+    copies = [line for line in ptx.splitlines() if "cp.async.cg" in line]
+    assert copies
+    assert not any("cache_hint" in line for line in copies)

@@ -176,14 +176,7 @@ def Hw_CpAsyncOp : Hw_Op<"cp_async", [AttrSizedOperandSegments]> {
   }];
   let arguments = (ins Hw_SharedPtr:$destination, Hw_GlobalPtr:$source,
                        Optional<I32>:$source_bytes, Optional<I1>:$pred,
-                       I32Attr:$bytes, OptionalAttr<Hw_Eviction>:$evict);
-  let builders = [
-    OpBuilder<(ins "::mlir::Value":$destination, "::mlir::Value":$source,
-                   "::mlir::Value":$sourceBytes, "::mlir::Value":$pred,
-                   "unsigned":$bytes), [{
-      build($_builder, $_state, destination, source, sourceBytes, pred, bytes,
-            ::mlir::StringAttr());
-    }]>];
+                       I32Attr:$bytes);
   let assemblyFormat = [{
     $destination `,` $source `,` $bytes (`reading` $source_bytes^)?
     (`if` $pred^)? attr-dict

@@ -185,8 +185,7 @@ def Hw_CopyOp : Hw_Op<"copy", [Tile_AccessOpInterface,
   }];
   let arguments = !con(
     (ins Arg<Tile_TileOf<[Tile_PointerType]>, "", [MemRead<Tile_GlobalMemory>]>:$ptr,
-         Arg<Hw_BufferType, "", [Hw_Write]>:$buffer, Optional<Tile_Mask>:$mask,
-         OptionalAttr<Tile_Keyword<["first", "last"]>>:$evict),
+         Arg<Hw_BufferType, "", [Hw_Write]>:$buffer, Optional<Tile_Mask>:$mask),
     (ins OptionalAttr<I32Attr>:$vector_axis,
          OptionalAttr<I32Attr>:$vector_width));
   let assemblyFormat = [{
