@@ -53,8 +53,7 @@ struct AlternateWarpgroups
     : impl::AlternateWarpgroupsBase<AlternateWarpgroups> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    auto producers = kernel.getOps<hw::ProducerOp>();
-    if (producers.empty() || tile::getNumWarps(kernel) != 2 * kWarpsPerGroup)
+    if (!hasTwoConsumers(kernel))
       return;
     SmallVector<scf::ForOp> loops;
     kernel.walk([&](scf::ForOp loop) {
@@ -67,7 +66,7 @@ struct AlternateWarpgroups
 
     // The first warpgroup gets the first turn, and takes up the last one's end.
     OpBuilder b(kernel);
-    b.setInsertionPointAfter(*producers.begin());
+    b.setInsertionPointAfter(*kernel.getOps<hw::ProducerOp>().begin());
     hw::PassTurnOp::create(b, kernel.getLoc(), b.getI32IntegerAttr(1));
     b.setInsertionPoint(kernel.front().getTerminator());
     hw::TakeTurnOp::create(b, kernel.getLoc(), b.getI32IntegerAttr(0));

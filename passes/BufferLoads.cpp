@@ -26,12 +26,6 @@ static Operation *findFirstUser(Block *block, ValueRange values) {
   return first;
 }
 
-/// Whether `user` would only put the load's tile into a buffer like its slot.
-static bool isRedundantStage(Operation *user, const PlannedLoad &load) {
-  auto stage = dyn_cast<hw::StageOp>(user);
-  return stage && stage.getType() == load.buffer && !load.getFill();
-}
-
 /// Whether `next` can share a slot with `run`, whose copies then wait for it.
 static bool canJoin(ArrayRef<PlannedLoad> run, const PlannedLoad &next) {
   const PlannedLoad &first = run.front();
@@ -50,7 +44,7 @@ static bool canJoin(ArrayRef<PlannedLoad> run, const PlannedLoad &next) {
   };
   for (const PlannedLoad &load : run) {
     for (Operation *user : load.op->getUsers()) {
-      if (isRedundantStage(user, load))
+      if (load.isRedundantStage(user))
         hw::forEachUser(user->getResult(0), check);
       else
         check(user);
@@ -73,7 +67,7 @@ static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
 
 static void replaceLoad(const PlannedLoad &load, Value buffer) {
   for (Operation *user : llvm::make_early_inc_range(load.op->getUsers())) {
-    if (isRedundantStage(user, load)) {
+    if (load.isRedundantStage(user)) {
       user->getResult(0).replaceAllUsesWith(buffer);
       user->erase();
     }

@@ -2,6 +2,7 @@
 
 #include "DeadOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/Slice.h"
@@ -46,12 +47,11 @@ static bool movesOn(tile::LoadOp load, scf::ForOp loop) {
 
 /// Whether a dot runs between `load` and its users, which hides its latency.
 static bool isHiddenByDot(tile::LoadOp load) {
-  auto stop = [](hw::AsyncDotOp) { return WalkResult::interrupt(); };
   for (Operation *op = load->getNextNode(); op; op = op->getNextNode()) {
     if (llvm::any_of(load->getUsers(),
                      [&](Operation *user) { return op->isAncestor(user); }))
       return false;
-    if (op->walk(stop).wasInterrupted())
+    if (hasDot(op))
       break;
   }
   return true;

@@ -202,7 +202,8 @@ namespace {
 struct CheckKernel : impl::CheckKernelBase<CheckKernel> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(checkAttributes(module, {tile::kTargetAttr, kSimulatedAttr})) ||
+    if (failed(checkAttributes(
+            module, {tile::kTargetAttr, tile::kFrugalAttr, kSimulatedAttr})) ||
         !llvm::all_of(module.getOps(),
                       [](Operation &op) { return succeeded(checkKernel(op)); }))
       return signalPassFailure();

@@ -69,10 +69,10 @@ static bool findSlot(Chain &chain) {
 /// Both dots are now in flight at once, beside what the loop carries and loads.
 static bool fitsInRegisters(Chain &chain) {
   // Warpgroups that cannot share the rows each hold all of a left operand.
-  RankedTensorType scores = chain.first.getType();
-  if (scores.getDimSize(0) % (int64_t{2} * kWgmmaRows))
+  if (!splitsInTwo(chain.first))
     return false;
 
+  RankedTensorType scores = chain.first.getType();
   SmallVector<Value> live(chain.loop.getRegionIterArgs());
   live.append({chain.first, chain.first.getA(), chain.second.getA()});
   unsigned opsOnScores = 0;
@@ -206,8 +206,7 @@ namespace {
 struct DelayDots : impl::DelayDotsBase<DelayDots> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (kernel.getOps<hw::ProducerOp>().empty() ||
-        tile::getNumWarps(kernel) != kConsumerWarps)
+    if (!hasTwoConsumers(kernel))
       return;
     kernel.walk([](scf::ForOp loop) {
       if (std::optional<Chain> chain = findChain(loop))

@@ -32,6 +32,11 @@ Value PlannedLoad::getFill() const {
   return other;
 }
 
+bool PlannedLoad::isRedundantStage(Operation *user) const {
+  auto stage = dyn_cast<hw::StageOp>(user);
+  return stage && stage.getType() == buffer && !getFill();
+}
+
 static bool isStaged(Operation *load) {
   return llvm::any_of(load->getUsers(), llvm::IsaPred<hw::StageOp>);
 }
@@ -78,6 +83,21 @@ static unsigned getStages(Operation *load) {
   return std::max(1u,
                   tile::getNumStages(
                       hasOwn ? loop : load->getParentOfType<func::FuncOp>()));
+}
+
+/// The slots for `load` when shared memory is short. Only wgmma, which reads a
+/// slot while others are filled, keeps them all.
+static unsigned getFrugalSlots(const PlannedLoad &load) {
+  if (!load.op->getBlock()->getOps<scf::ForOp>().empty())
+    return 1;
+  bool isReadByWgmma = false;
+  for (Operation *user : load.op->getUsers())
+    if (load.isRedundantStage(user))
+      hw::forEachUser(user->getResult(0), [&](Operation *reader) {
+        isReadByWgmma |= isa<hw::AsyncDotOp>(reader);
+      });
+  unsigned stages = getStages(load.op);
+  return isReadByWgmma ? stages : std::max(1u, stages - 1);
 }
 
 /// The shared memory of all dot operands, if loops share their like buffers.
@@ -148,8 +168,10 @@ private:
 
 Planner::Planner(func::FuncOp kernel) : kernel(kernel), order(kernel) {
   int64_t operandBytes = countOperandBytes(kernel);
-  spareBytes = tile::getTarget(kernel).sharedBytesPerBlock - kReservedBytes -
-               operandBytes;
+  spareBytes = tile::isFrugal(kernel)
+                   ? 0
+                   : tile::getTarget(kernel).sharedBytesPerBlock -
+                         kReservedBytes - operandBytes;
   streamBytes = int64_t{kStreamBytesPerWarp} * tile::getNumWarps(kernel);
   mayHaveProducer = canHaveProducer(kernel);
   hasProducerUnasked = gainsFromProducer(kernel, operandBytes);
@@ -198,7 +220,8 @@ StringRef Planner::claimSlice(Operation *load, Operation *scope) {
 
 /// Gives `load` its slots, or returns why it has only one.
 StringRef Planner::planPrefetch(PlannedLoad &load) {
-  unsigned stages = getStages(load.op);
+  unsigned slots =
+      tile::isFrugal(kernel) ? getFrugalSlots(load) : getStages(load.op);
   if (auto plain = dyn_cast<tile::LoadOp>(load.op)) {
     if (plain.getVectorWidth().value_or(1) * getElementBytes(plain.getType()) <
         4)
@@ -206,7 +229,7 @@ StringRef Planner::planPrefetch(PlannedLoad &load) {
     if (claimed.contains(plain))
       return "another load's address depends on it";
   }
-  int64_t bytes = int64_t{load.buffer.getStorage().getBytes()} * stages;
+  int64_t bytes = int64_t{load.buffer.getStorage().getBytes()} * slots;
   if (!isStaged(load.op) && !load.isBulk() && bytes > spareBytes)
     return "shared memory is too small";
 
@@ -217,12 +240,13 @@ StringRef Planner::planPrefetch(PlannedLoad &load) {
     auto loop = dyn_cast<scf::ForOp>(load.op->getParentOp());
     if (!loop)
       return "it does not stand directly in a for loop";
-    if (stages == 1)
-      return "num_stages is 1";
+    if (slots == 1)
+      return getStages(load.op) == 1 ? "num_stages is 1"
+                                     : "shared memory is too small";
     if (StringRef obstacle = claimSlice(load.op, loop); !obstacle.empty())
       return obstacle;
   }
-  load.slots = stages;
+  load.slots = slots;
   if (!isStaged(load.op))
     spareBytes -= bytes;
   return "";

@@ -19,6 +19,8 @@ struct PlannedLoad {
   bool isBulk() const { return mlir::isa<tile::DescriptorLoadOp>(op); }
   /// The value of masked elements, unless it is the zero that a copy writes.
   mlir::Value getFill() const;
+  /// Whether `user` would only put the load's tile into a buffer like its slot.
+  bool isRedundantStage(mlir::Operation *user) const;
 };
 
 /// The loads that are to go through rings, in program order. Emits a remark for

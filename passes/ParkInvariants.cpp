@@ -2,6 +2,7 @@
 
 #include "DeadOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/Passes.h"
@@ -14,15 +15,6 @@ namespace tegula {
 
 /// A quarter of a shorter row may as well stay in each thread's registers.
 constexpr unsigned kMinParkedBytes = 128;
-
-static bool hasDot(Operation *loop) {
-  return loop
-      ->walk([](Operation *op) {
-        return isa<tile::DotOp, hw::AsyncDotOp>(op) ? WalkResult::interrupt()
-                                                    : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
 
 /// Integers are left alone: they are mostly indices, which share one base.
 static bool isWorthParking(TypedValue<RankedTensorType> row) {

@@ -2,8 +2,8 @@
 
 #include "DeadOps.h"
 #include "RingFilling.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Slice.h"
-#include "tegula/Layout/DotLayouts.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;
@@ -17,13 +17,9 @@ namespace tegula {
 static void addSecondConsumer(func::FuncOp kernel) {
   if (tile::getNumWarps(kernel) != kWarpsPerGroup)
     return;
-  SmallVector<int64_t> rows;
-  kernel.walk(
-      [&](hw::AsyncDotOp dot) { rows.push_back(dot.getType().getDimSize(0)); });
-  auto splits = [](int64_t count) {
-    return count % (int64_t{2} * kWgmmaRows) == 0;
-  };
-  if (!rows.empty() && llvm::all_of(rows, splits))
+  SmallVector<hw::AsyncDotOp> dots;
+  kernel.walk([&](hw::AsyncDotOp dot) { dots.push_back(dot); });
+  if (!dots.empty() && llvm::all_of(dots, splitsInTwo))
     kernel->setAttr(tile::kNumWarpsAttr,
                     Builder(kernel).getI32IntegerAttr(2 * kWarpsPerGroup));
 }

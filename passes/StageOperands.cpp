@@ -38,6 +38,7 @@ public:
   void run(tile::DotOp dot);
 
 private:
+  Value getBuffer(tile::DotOp dot, const Source &source, unsigned fastest);
   Value stage(tile::DotOp dot, Value operand, unsigned depthDim);
 
   DenseMap<std::pair<Value, unsigned>, Value> buffers;
@@ -88,6 +89,23 @@ static bool staysInRegisters(tile::DotOp dot, Value operand, bool isLhs) {
                       kMaxResidentBytes * kWarpSize * warps;
 }
 
+Value Stager::getBuffer(tile::DotOp dot, const Source &source,
+                        unsigned fastest) {
+  OpBuilder b(dot);
+  auto type = hw::BufferType::get(cast<RankedTensorType>(source.tile.getType()),
+                                  fastest);
+  // The operands of different dots can then take turns with their memory.
+  if (tile::isFrugal(dot) && !source.isLoad())
+    return hw::StageOp::create(b, dot.getLoc(), type, source.tile);
+
+  Value &buffer = buffers[{source.tile, fastest}];
+  if (!buffer) {
+    b.setInsertionPointAfterValue(source.tile);
+    buffer = hw::StageOp::create(b, dot.getLoc(), type, source.tile);
+  }
+  return buffer;
+}
+
 Value Stager::stage(tile::DotOp dot, Value operand, unsigned depthDim) {
   Source source(operand);
   // Only 16-bit elements can be transposed on their way to the tensor cores.
@@ -97,14 +115,7 @@ Value Stager::stage(tile::DotOp dot, Value operand, unsigned depthDim) {
       source.dims[needsDepthFastest ? depthDim : source.getNaturalDim()];
 
   OpBuilder b(dot);
-  Value &buffer = buffers[{source.tile, fastest}];
-  if (!buffer) {
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointAfterValue(source.tile);
-    auto type = hw::BufferType::get(
-        cast<RankedTensorType>(source.tile.getType()), fastest);
-    buffer = hw::StageOp::create(b, dot.getLoc(), type, source.tile);
-  }
+  Value buffer = getBuffer(dot, source, fastest);
   if (source.tile == operand)
     return buffer;
 

@@ -57,6 +57,10 @@ bool tile::isDebug(Operation *op) {
   return static_cast<bool>(findNearest<UnitAttr>(op, kDebugAttr));
 }
 
+bool tile::isFrugal(Operation *op) {
+  return static_cast<bool>(findNearest<UnitAttr>(op, kFrugalAttr));
+}
+
 //===----------------------------------------------------------------------===//
 // Verification
 //===----------------------------------------------------------------------===//
@@ -118,8 +122,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyInteger(op, attr, 0, 1024);
   if (name == kMaxNRegAttr)
     return verifyInteger(op, attr, 1, 256);
-  if (llvm::is_contained({kNoFpFusionAttr, kDebugAttr, kWarpSpecializeAttr,
-                          kFlattenAttr, kNoLicmAttr},
+  if (llvm::is_contained({kFrugalAttr, kNoFpFusionAttr, kDebugAttr,
+                          kWarpSpecializeAttr, kFlattenAttr, kNoLicmAttr},
                          name))
     return verifyUnit(op, attr);
   return op->emitError("unknown attribute ") << name;

@@ -31,6 +31,25 @@ bool feedsDot(hw::AsyncDotOp dot) {
   });
 }
 
+bool hasDot(Operation *op) {
+  return op
+      ->walk([](Operation *nested) {
+        return isa<tile::DotOp, hw::AsyncDotOp>(nested)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+bool splitsInTwo(hw::AsyncDotOp dot) {
+  return dot.getType().getDimSize(0) % (int64_t{2} * kWgmmaRows) == 0;
+}
+
+bool hasTwoConsumers(func::FuncOp kernel) {
+  return !kernel.getOps<hw::ProducerOp>().empty() &&
+         tile::getNumWarps(kernel) == 2 * kWarpsPerGroup;
+}
+
 /// Rule 2 of canStayInFlight.
 static bool readsStableOperands(hw::AsyncDotOp dot, scf::ForOp loop) {
   return llvm::all_of(ValueRange{dot.getA(), dot.getB()}, [&](Value operand) {

@@ -2,6 +2,7 @@
 
 #include "Kernel.h"
 #include "Workspace.h"
+#include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/SharedLimit.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Target/FatalErrors.h"
@@ -90,8 +91,10 @@ public:
 
 private:
   LogicalResult runStages(StringRef text);
+  LogicalResult parse(const std::string &source);
   LogicalResult readKernelName();
   LogicalResult readArchitecture();
+  LogicalResult planKernel(const std::string &source);
   LogicalResult runPasses(PassManager &passes, tegula_stage stage);
   LogicalResult readThreadCode();
   LogicalResult prepareSimulation();
@@ -142,15 +145,12 @@ LogicalResult Compiler::runStages(StringRef text) {
            << maxBracketDepth << " deep";
   // The lexer stops at a zero byte, which the caller need not provide.
   std::string source = text.str();
-  module = parseSourceString<ModuleOp>(source, ParserConfig(&workspace.context),
-                                       "<input>");
-  if (!module || failed(readKernelName()) || failed(readArchitecture()))
+  if (failed(parse(source)) || failed(readKernelName()) ||
+      failed(readArchitecture()))
     return failure();
-  record(options.first_stage, std::move(source));
-  if (options.simulate)
-    (*module)->setAttr(kSimulatedAttr, UnitAttr::get(&workspace.context));
+  record(options.first_stage, source);
 
-  if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)) ||
+  if (failed(planKernel(source)) ||
       failed(runPasses(workspace.gpuToThread, TEGULA_STAGE_THREAD)))
     return failure();
   if (options.last_stage < TEGULA_STAGE_THREAD)
@@ -159,6 +159,14 @@ LogicalResult Compiler::runStages(StringRef text) {
       (options.simulate && failed(prepareSimulation())))
     return failure();
   return options.last_stage < TEGULA_STAGE_LLVM ? success() : generatePtx();
+}
+
+LogicalResult Compiler::parse(const std::string &source) {
+  module = parseSourceString<ModuleOp>(source, ParserConfig(&workspace.context),
+                                       "<input>");
+  if (module && options.simulate)
+    (*module)->setAttr(kSimulatedAttr, UnitAttr::get(&workspace.context));
+  return success(static_cast<bool>(module));
 }
 
 LogicalResult Compiler::readKernelName() {
@@ -195,6 +203,30 @@ LogicalResult Compiler::readArchitecture() {
                                  " cannot run on " +
                                  result.architecture->name));
   return success();
+}
+
+/// Plans for speed, and once more, frugally, if shared memory is too small.
+LogicalResult Compiler::planKernel(const std::string &source) {
+  if (options.first_stage > TEGULA_STAGE_TILE ||
+      options.last_stage < TEGULA_STAGE_GPU)
+    return success();
+  size_t numEarlierMessages = result.messages.size();
+  if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)))
+    return failure();
+  func::FuncOp kernel = *module->getOps<func::FuncOp>().begin();
+  int64_t bytes =
+      kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr).getInt();
+  if (bytes <= getSharedLimit(result.architecture->capability))
+    return success();
+
+  result.messages.resize(numEarlierMessages);
+  if (failed(parse(source)))
+    return failure();
+  (*module)->setAttr(tile::kFrugalAttr, UnitAttr::get(&workspace.context));
+  emitRemark(kernelLocation) << "buffers are saved at some cost in speed: the "
+                                "kernel would otherwise need "
+                             << bytes << " bytes of shared memory";
+  return runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU);
 }
 
 LogicalResult Compiler::runPasses(PassManager &passes, tegula_stage stage) {

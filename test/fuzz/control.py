@@ -83,6 +83,11 @@ def _show(d, variable):
     d.scopes[-1].values.append(variable._replace(name=d.bind("v", variable)))
 
 
+def _scale_rows(d, total):
+    signs = leaf(d, (*total.shape[:-1], 1) if total.shape else (), I32)
+    d.emit(f"{total} *= (1 - ({signs} & 2)).to({total.type})")
+
+
 def _chain(d, total):
     """One dot's result is the left operand of the next, as in attention."""
     *outer, columns = total.shape
@@ -90,7 +95,7 @@ def _chain(d, total):
     text, bound = product(d, (*outer, depth), F32)
     scores = convert(d, d.define(text, (*outer, depth), F32, bound), type, 13)
     if d.chance(2):
-        d.emit(f"{total} *= (1 - ({leaf(d, (*outer, 1), I32)} & 2)).to({F32})")
+        _scale_rows(d, total)
     values = plain_load(d, (*outer[:-1], depth, columns), type, 13)
     d.emit(f"{total} = tl.dot({scores}, {values}, {total})")
 
@@ -105,8 +110,7 @@ def _accumulate(d, total):
         with branch(d):
             _accumulate(d, total)
     elif kind == "scale":
-        signs = leaf(d, (*total.shape[:-1], 1) if total.shape else (), I32)
-        d.emit(f"{total} *= (1 - ({signs} & 2)).to({total.type})")
+        _scale_rows(d, total)
         _accumulate(d, total)
     elif kind == "restart":
         with branch(d):

@@ -3,6 +3,7 @@
 #ifndef TEGULA_ANALYSIS_DOTS_H
 #define TEGULA_ANALYSIS_DOTS_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/DotLayouts.h"
 
@@ -21,6 +22,15 @@ bool canStayInFlight(hw::AsyncDotOp dot);
 
 /// Whether the result of `dot` becomes an operand of another, as in attention.
 bool feedsDot(hw::AsyncDotOp dot);
+
+/// Whether `op` is a dot or holds one.
+bool hasDot(mlir::Operation *op);
+
+/// Whether two warpgroups can each take half of the rows of `dot`.
+bool splitsInTwo(hw::AsyncDotOp dot);
+
+/// Whether producer warps serve exactly two warpgroups in `kernel`.
+bool hasTwoConsumers(mlir::func::FuncOp kernel);
 
 } // namespace tegula
 

@@ -184,6 +184,9 @@ def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
     loop stays resident, and a transposition becomes a `hw.view`. A left operand
     that the kernel computes stays in registers. `wgmma` dots become
     `hw.async_dot`; the others fetch their operands just before use.
+
+    Under `tile.frugal`, a computed operand is staged just before each of its
+    dots instead.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
@@ -214,6 +217,10 @@ def BufferLoads : Pass<"buffer-loads", "::mlir::func::FuncOp"> {
 
     That is correct as it stands. The next two passes move the first three ops
     ahead of the others.
+
+    A ring has `tile.num_stages` slots. Under `tile.frugal` it has one fewer
+    unless `wgmma` reads it, and only the operands of dots and TMA's loads, in
+    innermost loops, run ahead.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }

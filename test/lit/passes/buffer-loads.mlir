@@ -136,4 +136,32 @@ module attributes {tile.target = "sm_90a"} {
     } {tile.num_stages = 2 : i32}
     return
   }
+
+  // CHECK-LABEL: @frugal
+  func.func @frugal(%p: !ptrs, %c: !acc, %n: i32) attributes {tile.frugal, tile.num_stages = 4 : i32} {
+    scf.for %outer = %n to %n step %n : i32 {
+      // expected-remark @+1 {{load is not pipelined: shared memory is too small}}
+      %w = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
+      %a = hw.stage %w : !half -> !buffer
+      %0 = scf.for %i = %n to %n step %n iter_args(%sum = %c) -> !acc : i32 {
+        // expected-remark @+1 {{load is pipelined through 4 buffers}}
+        %x = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
+        %b = hw.stage %x : !half -> !buffer
+        %next = hw.async_dot %a, %b, %sum : !buffer, !buffer -> !acc
+        scf.yield %next : !acc
+      }
+      %1 = scf.for %i = %n to %n step %n iter_args(%sum = %0) -> !acc : i32 {
+        // expected-remark @+1 {{load is pipelined through 3 buffers}}
+        %x = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
+        %b = hw.stage %x : !half -> !buffer
+        %rhs = hw.fetch %b : !buffer -> !half
+        // expected-remark @+1 {{load is not pipelined: shared memory is too small}}
+        %y = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
+        %lhs = arith.negf %y : !half
+        %next = tile.dot %lhs, %rhs, %sum {engine = "mma"} : !half, !half -> !acc
+        scf.yield %next : !acc
+      }
+    }
+    return
+  }
 }

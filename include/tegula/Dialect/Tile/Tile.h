@@ -29,6 +29,7 @@ namespace tegula::tile {
 //===----------------------------------------------------------------------===//
 
 inline constexpr llvm::StringLiteral kTargetAttr = "tile.target";
+inline constexpr llvm::StringLiteral kFrugalAttr = "tile.frugal";
 inline constexpr llvm::StringLiteral kNumWarpsAttr = "tile.num_warps";
 inline constexpr llvm::StringLiteral kNumStagesAttr = "tile.num_stages";
 inline constexpr llvm::StringLiteral kMaxNRegAttr = "tile.maxnreg";
@@ -67,6 +68,8 @@ unsigned getNumWarps(mlir::Operation *op);
 unsigned getNumStages(mlir::Operation *op);
 bool allowsFpFusion(mlir::Operation *op);
 bool isDebug(mlir::Operation *op);
+/// Whether shared memory is to be saved, at some cost in speed.
+bool isFrugal(mlir::Operation *op);
 
 //===----------------------------------------------------------------------===//
 // Types and values

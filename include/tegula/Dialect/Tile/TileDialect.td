@@ -26,6 +26,7 @@ def Tile_Dialect : Dialect {
     | Attribute | On | Meaning |
     |---|---|---|
     | `tile.target` | module | `sm_80`, `sm_86`, `sm_87`, `sm_89`, `sm_90` or `sm_90a` |
+    | `tile.frugal` | module | shared memory is saved at some cost in speed; set for a second try, if a kernel does not fit |
     | `tile.num_warps` | kernel, or any op with a region | the warps that run the region: a power of two, 1 to 32 |
     | `tile.num_stages` | kernel, loop | the depth of the load pipeline |
     | `tile.maxnreg` | kernel | the most registers that a thread may use |

@@ -1,0 +1,71 @@
+"""Kernels whose fastest form does not fit into shared memory."""
+
+import pytest
+from fuzz.check import Array, check
+
+import tegula
+import tegula.language as tl
+
+SAVED = "buffers are saved at some cost in speed"
+
+
+@tegula.jit
+def product(a, b, out, n):
+    """Each stage takes 64 KiB. With 32 rows, neither target uses wgmma."""
+    i, k = tl.arange(0, 32), tl.arange(0, 512)
+    total = tl.zeros((32, 32), tl.float32)
+    for step in range(n):
+        lhs = tl.load(a + step * 16 + i[:, None] * 512 + k[None, :])
+        rhs = tl.load(b + step * 16 + k[:, None] * 32 + i[None, :])
+        total = tl.dot(lhs, rhs, total)
+    tl.store(out + i[:, None] * 32 + i[None, :], total)
+
+
+def run_product(device, stages):
+    operand = Array("float16", 33 * 512, -3, 3)
+    arguments = {"a": operand, "b": operand, "out": Array("float32", 1024), "n": 5}
+    return check(product, arguments, 1, device, num_stages=stages)
+
+
+def test_a_pipeline_gives_up_one_buffer_and_no_more(device):
+    with pytest.raises(tegula.OutOfResources) as caught:
+        run_product(device, 9)
+    fitting = caught.value.limit // (64 * 1024)
+    assert SAVED not in run_product(device, fitting).explain()
+
+    text = run_product(device, fitting + 1).explain()
+    assert SAVED in text
+    assert f"pipelined through {fitting} buffers" in text
+    assert f"pipelined through {fitting + 1} buffers" not in text
+
+    with pytest.raises(tegula.OutOfResources, match="shared memory"):
+        run_product(device, fitting + 2)
+
+
+@tegula.jit
+def many_states(x, y, out, n):
+    """Each state takes 64 KiB as the operand of a dot."""
+    i, j = tl.arange(0, 16), tl.arange(0, 128)
+    first = tl.load(y + j[:, None] * 128 + j[None, :])
+    second, third, fourth = first + 1, first - 1, first + 2
+    total = tl.zeros((16, 128), tl.float32)
+    for step in range(n):
+        rows = tl.load(x + step * 16 + i[:, None] * 128 + j[None, :])
+        total = tl.dot(rows, first, total, input_precision="ieee")
+        total = tl.dot(rows, second, total, input_precision="ieee")
+        total = tl.dot(rows, third, total, input_precision="ieee")
+        total = tl.dot(rows, fourth, total, input_precision="ieee")
+        first, second, third, fourth = second, third, fourth, 1 - first
+    tl.store(out + i[:, None] * 128 + j[None, :], total)
+
+
+def test_computed_operands_take_turns_with_one_buffer(device):
+    arguments = {
+        "x": Array("float32", 17 * 128, -3, 3),
+        "y": Array("float32", 128 * 128, -3, 3),
+        "out": Array("float32", 16 * 128),
+        "n": 3,
+    }
+    compiled = check(many_states, arguments, 1, device, num_warps=16)
+    assert SAVED in compiled.explain()
+    assert compiled.metadata.shared < 128 * 1024
