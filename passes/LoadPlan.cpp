@@ -88,7 +88,9 @@ static unsigned getStages(Operation *load) {
 /// The slots for `load` when shared memory is short. Only wgmma, which reads a
 /// slot while others are filled, keeps them all.
 static unsigned getFrugalSlots(const PlannedLoad &load) {
-  if (!load.op->getBlock()->getOps<scf::ForOp>().empty())
+  WalkResult innerLoop = load.op->getBlock()->walk(
+      [](LoopLikeOpInterface) { return WalkResult::interrupt(); });
+  if (innerLoop.wasInterrupted())
     return 1;
   bool isReadByWgmma = false;
   for (Operation *user : load.op->getUsers())
@@ -276,7 +278,8 @@ std::optional<PlannedLoad> Planner::plan(Operation *op) {
   StringRef obstacle = planPrefetch(load);
   InFlightDiagnostic remark = emitRemark(op->getLoc());
   if (obstacle.empty())
-    remark << "load is pipelined through " << load.slots << " buffers"
+    remark << "load is pipelined through " << load.slots
+           << (load.slots == 1 ? " buffer" : " buffers")
            << (load.forProducer ? " by producer warps" : "");
   else
     remark << "load is not pipelined: " << obstacle;

@@ -223,9 +223,9 @@ LogicalResult Compiler::planKernel(const std::string &source) {
   if (failed(parse(source)))
     return failure();
   (*module)->setAttr(tile::kFrugalAttr, UnitAttr::get(&workspace.context));
-  emitRemark(kernelLocation) << "buffers are saved at some cost in speed: the "
-                                "kernel would otherwise need "
-                             << bytes << " bytes of shared memory";
+  emitRemark(kernelLocation)
+      << "the kernel is compiled frugally: its fastest form needs " << bytes
+      << " bytes of shared memory";
   return runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU);
 }
 

@@ -219,8 +219,8 @@ def BufferLoads : Pass<"buffer-loads", "::mlir::func::FuncOp"> {
     ahead of the others.
 
     A ring has `tile.num_stages` slots. Under `tile.frugal` it has one fewer
-    unless `wgmma` reads it, and only the operands of dots and TMA's loads, in
-    innermost loops, run ahead.
+    unless `wgmma` reads it, and only one in a loop that holds another. Only the
+    operands of dots and TMA's loads then get rings.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }

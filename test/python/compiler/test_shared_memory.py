@@ -6,7 +6,7 @@ from fuzz.check import Array, check
 import tegula
 import tegula.language as tl
 
-SAVED = "buffers are saved at some cost in speed"
+FRUGAL = "compiled frugally"
 
 
 @tegula.jit
@@ -31,10 +31,10 @@ def test_a_pipeline_gives_up_one_buffer_and_no_more(device):
     with pytest.raises(tegula.OutOfResources) as caught:
         run_product(device, 9)
     fitting = caught.value.limit // (64 * 1024)
-    assert SAVED not in run_product(device, fitting).explain()
+    assert FRUGAL not in run_product(device, fitting).explain()
 
     text = run_product(device, fitting + 1).explain()
-    assert SAVED in text
+    assert FRUGAL in text
     assert f"pipelined through {fitting} buffers" in text
     assert f"pipelined through {fitting + 1} buffers" not in text
 
@@ -67,5 +67,26 @@ def test_computed_operands_take_turns_with_one_buffer(device):
         "n": 3,
     }
     compiled = check(many_states, arguments, 1, device, num_warps=16)
-    assert SAVED in compiled.explain()
+    assert FRUGAL in compiled.explain()
     assert compiled.metadata.shared < 128 * 1024
+
+
+@tegula.jit
+def inner_loop_in_a_branch(a, b, out, n):
+    """Each operand takes 32 KiB."""
+    i, k = tl.arange(0, 64), tl.arange(0, 256)
+    total = tl.zeros((64, 64), tl.float32)
+    for outer in range(n):
+        lhs = tl.load(a + outer * 16 + i[:, None] * 256 + k[None, :])
+        if outer % 2 == 0:
+            for step in range(n):
+                total = tl.dot(lhs, tl.load(b + step * 16 + k[:, None] * 64 + i[None, :]), total)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+def test_an_outer_loop_gives_up_its_pipeline(device):
+    operand = Array("float16", 65 * 256, -3, 3)
+    arguments = {"a": operand, "b": operand, "out": Array("float32", 4096), "n": 5}
+    compiled = check(inner_loop_in_a_branch, arguments, 1, device, num_stages=4)
+    assert FRUGAL in compiled.explain()
+    assert compiled.metadata.shared < 6 * 32 * 1024
