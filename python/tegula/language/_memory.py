@@ -74,8 +74,8 @@ def load(
     Where `mask` is false nothing is read, and the result is `other`, converted to the element
     type; without `other` it is unspecified. A block pointer takes `boundary_check`, the axes to
     check, and `padding_option` ("zero" or "nan") instead. `cache_modifier` is ".ca", ".cg" or
-    ".cv", and `eviction_policy` is "evict_first" or "evict_last"; a pipelined load ignores both.
-    A `volatile` load is never removed, merged or moved.
+    ".cv", and `eviction_policy` is "evict_first" or "evict_last". A load that is pipelined or goes
+    by TMA ignores both. A `volatile` load is never removed, merged or moved.
     """
     if isinstance(pointer, block_pointer):
         if mask is not None or other is not None:

@@ -247,7 +247,7 @@ def test_calls_defaults_recursion_and_named_tuples(device):
     @tegula.jit
     def halvings(n):
         count = 0
-        while n > 1:
+        while tl.condition(n > 1, disable_licm=True):
             n, count = n // 2, count + 1
         return count
 

@@ -151,3 +151,16 @@ def test_random_numbers_follow_from_seed_and_offset(device):
     check(device, exact, [index], [torch.from_numpy(x.copy()) for x in wanted])
     wanted = [torch.from_numpy(x) for x in (gaussian[0], *gaussian)]
     check(device, lambda n: (tl.randn(seed, n), *tl.randn4x(seed, n)), [index], wanted, atol=1e-5)
+
+
+def test_random_words_become_uniform_and_normal_values(device):
+    words = torch.tensor([0, -1, 2**30, -(2**30) - 1, 2**31 - 1, -(2**31)], dtype=torch.int32)
+    uniform = torch.tensor([0, 0, 0.5, 0.5, 1, 1])
+    (got,) = run(device, lambda x: [tl.uint_to_uniform_float(x)], [words], [uniform])
+    same(got, uniform, rtol=2e-7)
+    assert got.max() < 1
+
+    u, v = torch.linspace(0.01, 0.99, 45), torch.linspace(0.99, 0.01, 45)
+    radius, angle = (-2 * u.log()).sqrt(), 2 * math.pi * v
+    wanted = [radius * angle.cos(), radius * angle.sin()]
+    check(device, lambda u, v: tl.pair_uniform_to_normal(u, v), [u, v], wanted, atol=1e-5)
