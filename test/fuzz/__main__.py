@@ -40,8 +40,27 @@ def _parse():
     return parser.parse_args()
 
 
+def _save(options, seed, case, outcome):
+    options.failures.mkdir(parents=True, exist_ok=True)
+    path = options.failures / f"{options.generator}_{seed}.py"
+    comment = "".join(f"# {line}\n" for line in outcome.report.splitlines()[:30])
+    path.write_text(comment + case)
+    return path
+
+
+def _report(options, seed, case, outcome, run):
+    """Saves a failure before it is shrunk too, so that a run which is cut short still shows it."""
+    path = _save(options, seed, case, outcome)
+    print(f"seed {seed} failed, see {path}: {outcome.report.splitlines()[0]}", flush=True)
+    if options.shrink:
+        strategy, _ = _GENERATORS[options.generator]
+        smaller, again = search.shrink(strategy, seed, run, options.shrink)
+        if again.status == "failed":
+            _save(options, seed, smaller, again)
+
+
 def _explore(options, job, connection):
-    """Sends the seed, the case and the outcome for one job's share of the seeds."""
+    """Sends the outcomes of one job's share of the seeds."""
     strategy, function = _GENERATORS[options.generator]
     worker, deadline = Worker(options.timeout), time.monotonic() + options.seconds
     seeds = range(options.seed + job, options.seed + options.count, options.jobs)
@@ -56,11 +75,9 @@ def _explore(options, job, connection):
 
             case = search.generate(strategy, seed)
             outcome = run(case) if case else Outcome("skipped")
-            if outcome.status == "failed" and options.shrink:
-                smaller, again = search.shrink(strategy, seed, run, options.shrink)
-                if again.status == "failed":
-                    case, outcome = smaller, again
-            connection.send((seed, case, outcome))
+            connection.send(outcome)
+            if outcome.status == "failed":
+                _report(options, seed, case, outcome, run)
     except KeyboardInterrupt:
         pass
     finally:
@@ -89,16 +106,10 @@ def main():
     options, start = _parse(), time.monotonic()
     counts, features, streak = collections.Counter(), collections.Counter(), 0
     print(f"{options.generator} from seed {options.seed}", flush=True)
-    for seed, case, outcome in _results(options):
+    for outcome in _results(options):
         counts[outcome.status] += 1
         features.update(outcome.features)
         streak = 0 if outcome.status == "failed" else streak + (outcome.status == "passed")
-        if outcome.status == "failed":
-            options.failures.mkdir(parents=True, exist_ok=True)
-            path = options.failures / f"{options.generator}_{seed}.py"
-            comment = "".join(f"# {line}\n" for line in outcome.report.splitlines()[:30])
-            path.write_text(comment + case)
-            print(f"seed {seed} failed, see {path}: {outcome.report.splitlines()[0]}", flush=True)
         if counts.total() % 100 == 0:
             print(f"{dict(counts)} after {time.monotonic() - start:.0f} s", flush=True)
     if options.coverage:

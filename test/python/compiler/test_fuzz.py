@@ -1,5 +1,6 @@
 """A short seeded run of each fuzzer, and of the machinery that reports a failure."""
 
+import argparse
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from fuzz import search
+from fuzz.__main__ import _report
 from fuzz.kernels import kernels
 from fuzz.worker import Outcome, Worker
 
@@ -72,3 +74,17 @@ def test_a_failure_shrinks():
     assert outcome.status == "failed"
     assert shrunk.count("tl.store") == 1
     assert len(shrunk) < len(search.generate(kernels(), seed))
+
+
+def test_a_failure_is_reported_before_it_shrinks(tmp_path, monkeypatch, capsys):
+    path = tmp_path / "kernels_7.py"
+
+    def shrink(*arguments):
+        assert path.read_text() == "# wrong\nlarge"
+        assert "seed 7 failed" in capsys.readouterr().out
+        return "small", Outcome("failed", "still wrong")
+
+    monkeypatch.setattr(search, "shrink", shrink)
+    options = argparse.Namespace(generator="kernels", failures=tmp_path, shrink=60)
+    _report(options, 7, "large", Outcome("failed", "wrong"), run=None)
+    assert path.read_text() == "# still wrong\nsmall"
