@@ -174,7 +174,9 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
   Ptx ptx{"", *complete};
   std::optional<std::string> fatal = catchFatalError([&] {
     optimize(*module, *machine, info);
-    module->getFunction(info.name)->setName(getPtxSymbol(info.name));
+    llvm::Function *kernel = module->getFunction(info.name);
+    avoidPtxasFaults(*kernel);
+    kernel->setName(getPtxSymbol(info.name));
     if (options.receiveLLVM) {
       std::string text;
       llvm::raw_string_ostream(text) << *module;

@@ -15,6 +15,7 @@ tegula_add_library(TegulaTarget
     Libdevice.cpp
     Optimizer.cpp
     Ptxas.cpp
+    PtxasFaults.cpp
     Toolkit.cpp
     Translation.cpp
   DEPENDS TegulaHw TegulaKernelInfo

@@ -22,10 +22,20 @@ class Inexact(Exception):
     """A float left the range in which every order of operations gives the same result."""
 
 
+def _mirror(function):
+    """The twin of a kernel's Python function, which calls the twins of other jit functions."""
+    scope = {"tl": sys.modules[__name__], "range": range}
+    for name in function.__code__.co_names:
+        if callee := getattr(function.__globals__.get(name), "fn", None):
+            scope[name] = _mirror(callee)
+    return types.FunctionType(
+        function.__code__, scope, argdefs=function.__defaults__, closure=function.__closure__
+    )
+
+
 def run(function, programs, arguments):
     """Runs the twin of a kernel's Python function, one program after another."""
-    scope = {"tl": sys.modules[__name__], "range": range}
-    twin = types.FunctionType(function.__code__, scope, closure=function.__closure__)
+    twin = _mirror(function)
     for program in builtins.range(programs):
         _program.update(id=program, count=programs)
         with np.errstate(over="ignore"):

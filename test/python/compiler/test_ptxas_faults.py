@@ -1,0 +1,152 @@
+"""Kernels whose plain PTX some version of ptxas assembles wrongly.
+
+Only a GPU would show the wrong result, so these tests also read the machine code.
+"""
+
+import re
+import subprocess
+
+import pytest
+from fuzz.check import Array, check
+
+import tegula
+import tegula.language as tl
+from tegula._cli.compile import _disassemble
+from tegula.runtime import _toolchain
+
+OPERAND = Array("float16", 4 * 64 * 64, -3, 3)
+
+
+def ptxas_version():
+    text = subprocess.check_output([_toolchain.find().ptxas, "--version"], text=True)
+    return tuple(map(int, re.search(r"release (\d+)\.(\d+)", text).groups()))
+
+
+def find_wgmmas(compiled):
+    """The machine code of each wgmma, without the opcode, as a list of operands."""
+    sass = _disassemble(bytes(compiled.asm["cubin"])).decode()
+    return [operands.split(", ") for operands in re.findall(r"GMMA\.\S+ (.*) ;", sass)]
+
+
+@tegula.jit
+def tile(pointer, rows: tl.constexpr = 64):
+    return pointer + tl.arange(0, rows)[:, None] * 64 + tl.arange(0, 64)[None, :]
+
+
+@tegula.jit
+def small(x):
+    return (x.to(tl.int32) % 7).to(tl.float16)
+
+
+@tegula.jit
+def wait_between_dots(a, b, c, out, n):
+    held = small(tl.load(tile(a)))
+    total = tl.zeros((64, 64), tl.float32)
+    for step in tl.range(n, warp_specialize=True):
+        scores = small(tl.dot(held, tl.load(tile(b + step * 4096))))
+        total = tl.dot(scores, tl.load(tile(c + step * 4096)), total)
+    tl.store(tile(out), total)
+
+
+@tegula.jit
+def branch_between_dots(a, b, c, out, n):
+    held = small(tl.load(tile(a)))
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(n):
+        scores = tl.dot(held, tl.load(tile(b + step * 4096)))
+        if step != 1:
+            total = tl.dot(small(scores), tl.load(tile(c + step * 4096)), total)
+    tl.store(tile(out), total)
+
+
+@tegula.jit
+def loop_between_dots(a, b, c, out, n):
+    held = small(tl.load(tile(a)))
+    total = tl.zeros((64, 64), tl.float32)
+    for _ in range(n):
+        scores = tl.zeros((64, 64), tl.float32)
+        for step in range(n):
+            scores = tl.dot(held, tl.load(tile(b + step * 4096)), scores)
+        total = tl.dot(small(scores), tl.load(tile(c)), total)
+    tl.store(tile(out), total)
+
+
+@tegula.jit
+def break_between_dots(a, b, c, out, n):
+    held = small(tl.load(tile(a)))
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(4):
+        scores = tl.dot(held, tl.load(tile(b + step * 4096)))
+        if step == n:
+            break
+        total = tl.dot(small(scores), tl.load(tile(c + step * 4096)), total)
+    tl.store(tile(out), total)
+
+
+@tegula.jit
+def half_of_the_operand_held(a, b, c, out, n):
+    half = a + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 32)[None, :]
+    held = small(tl.load(half))
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(n):
+        lhs = tl.cat(held, small(tl.load(half + 32 + step * 4096)), dim=1)
+        scores = tl.dot(lhs, tl.load(tile(b + step * 4096)))
+        if step != 1:
+            total = tl.dot(small(scores), tl.load(tile(c + step * 4096)), total)
+    tl.store(tile(out), total)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "held_fragments"),
+    [
+        (wait_between_dots, 4),
+        (branch_between_dots, 4),
+        (loop_between_dots, 4),
+        (break_between_dots, 4),
+        (half_of_the_operand_held, 2),
+    ],
+)
+def test_an_operand_from_before_a_loop_keeps_its_registers(kernel, held_fragments, device, target):
+    arguments = dict.fromkeys("abc", OPERAND) | {"out": Array("float32", 4096), "n": 3}
+    compiled = check(kernel, arguments, 1, device)
+    # A later ptxas may share the registers, and refill them in each iteration.
+    if target == "sm_90a" and ptxas_version() < (13, 1):
+        lhs = [operands[1] for operands in find_wgmmas(compiled)]
+        assert len(lhs) == 8
+        assert all(re.fullmatch(r"R\d+", register) for register in lhs)
+        assert not set(lhs[:held_fragments]) & set(lhs[held_fragments:])
+
+
+@tegula.jit
+def rows_of_ones(a, b, out):
+    tl.store(tile(out, 128), tl.dot(tl.full((128, 64), 1.0, tl.float16), tl.load(tile(b))))
+
+
+@tegula.jit
+def one_row_repeated(a, b, out):
+    rows = tl.broadcast_to(small(tl.load(a + tl.arange(0, 64)))[None, :], (128, 64))
+    tl.store(tile(out, 128), tl.dot(rows, tl.load(tile(b))))
+
+
+@tegula.jit
+def rows_of_ones_in_a_loop(a, b, out):
+    peak = tl.zeros((256, 64), tl.float32)
+    for step in tl.range(4, warp_specialize=True):
+        sums = tl.dot(tl.full((256, 64), 1.0, tl.float16), tl.load(tile(b + step * 4096)))
+        peak = tl.maximum(peak, sums)
+    tl.store(tile(out, 256), peak)
+
+
+@tegula.jit
+def four_blocks_of_ones(a, b, out):
+    tl.store(tile(out, 256), tl.dot(tl.full((256, 64), 1.0, tl.float16), tl.load(tile(b))))
+
+
+@pytest.mark.parametrize(
+    "kernel", [rows_of_ones, one_row_repeated, rows_of_ones_in_a_loop, four_blocks_of_ones]
+)
+def test_equal_blocks_of_rows_each_keep_their_wgmma(kernel, device, target):
+    arguments = {"a": OPERAND, "b": OPERAND, "out": Array("float32", 256 * 64)}
+    compiled = check(kernel, arguments, 1, device)
+    if target == "sm_90a":
+        assert len(find_wgmmas(compiled)) == compiled.asm["ptx"].count("wgmma.mma_async") >= 8
