@@ -1,6 +1,7 @@
 //===- Backend.cpp - From per-thread code to PTX --------------------------===//
 
 #include "BackendSteps.h"
+#include "PtxasFaults.h"
 #include "tegula/Target/FatalErrors.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -175,7 +176,8 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
   std::optional<std::string> fatal = catchFatalError([&] {
     optimize(*module, *machine, info);
     llvm::Function *kernel = module->getFunction(info.name);
-    avoidPtxasFaults(*kernel);
+    avoidWgmmaFaults(*kernel);
+    avoidFp8Faults(*kernel);
     kernel->setName(getPtxSymbol(info.name));
     if (options.receiveLLVM) {
       std::string text;

@@ -23,10 +23,6 @@ mlir::FailureOr<bool> linkLibdevice(llvm::Module &module, mlir::ModuleOp source,
 void optimize(llvm::Module &module, llvm::TargetMachine &machine,
               const KernelInfo &info);
 
-/// Rewrites the forms of wgmma that older versions of ptxas assemble wrongly.
-/// Must follow `optimize`.
-void avoidPtxasFaults(llvm::Function &kernel);
-
 } // namespace tegula
 
 #endif // TEGULA_LIB_TARGET_BACKENDSTEPS_H

@@ -15,7 +15,8 @@ tegula_add_library(TegulaTarget
     Libdevice.cpp
     Optimizer.cpp
     Ptxas.cpp
-    PtxasFaults.cpp
+    PtxasFaultsFp8.cpp
+    PtxasFaultsWgmma.cpp
     Toolkit.cpp
     Translation.cpp
   DEPENDS TegulaHw TegulaKernelInfo

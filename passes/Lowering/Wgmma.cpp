@@ -190,10 +190,17 @@ void lower(Lowering &b, hw::AsyncDotOp op) {
       llvm::all_of(sums, [&](Value sum) { return !sum || sum == zero; });
   if (startsAtZero)
     llvm::fill(sums, Value());
+  SmallVector<Value> unpinned;
+  if (!sharedLhs)
+    unpinned = b.read(op.getA());
   fence(b, op, sums);
   std::optional<RegisterOperand> heldLhs;
-  if (!sharedLhs)
+  if (!sharedLhs) {
     heldLhs.emplace(b, op.getA(), op, /*isLhs=*/true);
+    // The pin would hide from LLVM what a loop carries unchanged.
+    if (!llvm::all_of(op.getA().getUsers(), llvm::IsaPred<hw::AsyncDotOp>))
+      b.bind(op.getA(), unpinned);
+  }
 
   auto blocks = getAccumulatorBlocks(
       layout, chooseColumns(layout, rhs, sumType.isInteger()));

@@ -6,6 +6,7 @@ Only a GPU would show the wrong result, so these tests also read the machine cod
 import re
 import subprocess
 
+import numpy as np
 import pytest
 from fuzz.check import Array, check
 
@@ -22,10 +23,10 @@ def ptxas_version():
     return tuple(map(int, re.search(r"release (\d+)\.(\d+)", text).groups()))
 
 
-def find_wgmmas(compiled):
-    """The machine code of each wgmma, without the opcode, as a list of operands."""
+def find_operands(compiled, opcode):
+    """The operands of each machine instruction whose opcode contains `opcode`."""
     sass = _disassemble(bytes(compiled.asm["cubin"])).decode()
-    return [operands.split(", ") for operands in re.findall(r"GMMA\.\S+ (.*) ;", sass)]
+    return [found.split(", ") for found in re.findall(rf"{opcode}\S* +(.*?) *;", sass)]
 
 
 @tegula.jit
@@ -96,23 +97,40 @@ def half_of_the_operand_held(a, b, c, out, n):
     tl.store(tile(out), total)
 
 
+@tegula.jit
+def half_of_the_operand_carried(a, b, c, out, n):
+    lhs = -tl.load(tile(a))
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(n):
+        scores = tl.dot(lhs, tl.load(tile(b + step * 4096)))
+        lhs = tl.where(tl.arange(0, 64)[None, :] < 32, lhs, -lhs)
+        if step != 1:
+            total = tl.dot(small(scores), tl.load(tile(c + step * 4096)), total)
+    tl.store(tile(out), total)
+
+
 @pytest.mark.parametrize(
-    ("kernel", "held_fragments"),
+    ("kernel", "dtype", "held_fragments"),
     [
-        (wait_between_dots, 4),
-        (branch_between_dots, 4),
-        (loop_between_dots, 4),
-        (break_between_dots, 4),
-        (half_of_the_operand_held, 2),
+        (wait_between_dots, "float16", 4),
+        (branch_between_dots, "float16", 4),
+        (loop_between_dots, "float16", 4),
+        (break_between_dots, "float16", 4),
+        (half_of_the_operand_held, "float16", 2),
+        (half_of_the_operand_carried, "bfloat16", 2),
+        (half_of_the_operand_carried, "float32", 4),
     ],
 )
-def test_an_operand_from_before_a_loop_keeps_its_registers(kernel, held_fragments, device, target):
-    arguments = dict.fromkeys("abc", OPERAND) | {"out": Array("float32", 4096), "n": 3}
+def test_an_operand_from_before_a_loop_keeps_its_registers(
+    kernel, dtype, held_fragments, device, target
+):
+    first = OPERAND._replace(dtype=dtype)
+    arguments = {"a": first, "b": first, "c": OPERAND, "out": Array("float32", 4096), "n": 3}
     compiled = check(kernel, arguments, 1, device)
     # A later ptxas may share the registers, and refill them in each iteration.
     if target == "sm_90a" and ptxas_version() < (13, 1):
-        lhs = [operands[1] for operands in find_wgmmas(compiled)]
-        assert len(lhs) == 8
+        lhs = [operands[1] for operands in find_operands(compiled, "GMMA")]
+        assert len(lhs) >= 8
         assert all(re.fullmatch(r"R\d+", register) for register in lhs)
         assert not set(lhs[:held_fragments]) & set(lhs[held_fragments:])
 
@@ -149,4 +167,70 @@ def test_equal_blocks_of_rows_each_keep_their_wgmma(kernel, device, target):
     arguments = {"a": OPERAND, "b": OPERAND, "out": Array("float32", 256 * 64)}
     compiled = check(kernel, arguments, 1, device)
     if target == "sm_90a":
-        assert len(find_wgmmas(compiled)) == compiled.asm["ptx"].count("wgmma.mma_async") >= 8
+        assert (
+            len(find_operands(compiled, "GMMA"))
+            == compiled.asm["ptx"].count("wgmma.mma_async")
+            >= 8
+        )
+
+
+@tegula.jit
+def loop_without_iterations(a, b, out, n):
+    total = tl.zeros((64, 64), tl.float32)
+    for step in tl.range(0):
+        total = tl.dot(tl.load(tile(a)), tl.load(tile(b + step * 4096)), total)
+        if step == n:
+            break
+    tl.store(tile(out), total)
+
+
+def test_an_unreachable_wgmma_leaves_its_accumulator_zero(device, target):
+    arguments = {"a": OPERAND, "b": OPERAND, "out": Array("float32", 4096), "n": 3}
+    compiled = check(loop_without_iterations, arguments, 1, device)
+    if target == "sm_90a":
+        assert len(find_operands(compiled, "GMMA")) == compiled.asm["ptx"].count("wgmma.mma_async")
+
+
+@tegula.jit
+def masked_off_fp8(x, out):
+    i = tl.arange(0, 1024)
+    tl.store(out + i, tl.load(x + i, mask=i >= 4096, other=1.0).to(tl.float32))
+
+
+@pytest.mark.parametrize(("dtype", "ones"), [("float8e4nv", 0x3838), ("float8e5", 0x3C3C)])
+def test_fp8_that_only_ptxas_finds_constant_is_widened_right(dtype, ones, device, target):
+    arguments = {"x": Array(dtype, 1024), "out": Array("float32", 1024)}
+    compiled = check(masked_off_fp8, arguments, 1, device)
+    if target == "sm_90a":
+        # The disassembler prints an immediate as a float.
+        pairs = np.float32([source for _, source in find_operands(compiled, "UNPACK_B")])
+        assert set(pairs.view(np.uint32) & 0xFFFF) == {ones}
+
+
+@tegula.jit
+def padded_fp8_dot(a, b, out):
+    i = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + i, tl.dot(tl.load(a + i), tl.load(b + i)))
+
+
+@pytest.mark.parametrize("dtype", ["float8e4nv", "float8e5"])
+def test_the_padding_of_a_small_fp8_dot_stays_zero(dtype, device, target):
+    operand = Array(dtype, 256, -3, 3)
+    arguments = {"a": operand, "b": operand, "out": Array("float32", 256)}
+    compiled = check(padded_fp8_dot, arguments, 1, device)
+    if target == "sm_90a":
+        sources = [source for _, source in find_operands(compiled, "UNPACK_B")]
+        assert sources
+        assert all(re.match(r"U?R\d", source) for source in sources)
+
+
+@tegula.jit
+def widen(x, out):
+    i = tl.arange(0, 1024)
+    tl.store(out + i, tl.load(x + i).to(tl.float16))
+
+
+def test_fp8_from_memory_is_widened_in_place():
+    compiled = widen.warmup(tl.float8e4nv, tl.float16, grid=(1,), target="sm_90a")
+    sources = [source for _, source in find_operands(compiled, "UNPACK_B")]
+    assert sum(source.endswith(".H1") for source in sources) == len(sources) // 2 == 2

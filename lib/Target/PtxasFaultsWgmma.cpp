@@ -1,20 +1,13 @@
-//===- PtxasFaults.cpp - Avoids wgmma code that ptxas gets wrong ----------===//
-//
-// This works on optimized LLVM IR, because only there is it settled which
-// values are hoisted and which are equal. It disguises code with the size of
-// shared memory, which ptxas does not know: for wgmma it is never zero.
-//
-//===----------------------------------------------------------------------===//
+//===- PtxasFaultsWgmma.cpp - Avoids wgmma that ptxas gets wrong ----------===//
 
-#include "BackendSteps.h"
+#include "PtxasFaults.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Analysis/DomTreeUpdater.h"
+#include "llvm/Analysis/IteratedDominanceFrontier.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/PostDominators.h"
 #include "llvm/IR/Dominators.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InlineAsm.h"
-#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/LoopUtils.h"
@@ -25,30 +18,24 @@ namespace tegula {
 
 constexpr unsigned kFragmentWords = 4;
 
-/// Returns `value` if it is inline assembly that starts with `opcode`.
-static CallInst *matchAssembly(Value *value, StringRef opcode) {
-  auto *call = dyn_cast<CallInst>(value);
-  if (!call || !call->isInlineAsm())
-    return nullptr;
-  StringRef text = cast<InlineAsm>(call->getCalledOperand())->getAsmString();
-  return text.starts_with(opcode) ? call : nullptr;
+static bool isWgmma(Instruction &instruction) {
+  return matchAssembly(&instruction, "wgmma.mma_async");
 }
 
 /// The left operand of `instruction`, if it is a wgmma that reads registers.
 static SmallVector<Value *> getFragment(Instruction &instruction) {
-  CallInst *wgmma = matchAssembly(&instruction, "wgmma.mma_async");
-  if (!wgmma || wgmma->arg_size() <= kFragmentWords)
+  if (!isWgmma(instruction))
     return {};
   // The descriptor of the right operand comes last.
-  auto *end = std::prev(wgmma->arg_end());
+  auto &wgmma = cast<CallInst>(instruction);
+  if (wgmma.arg_size() <= kFragmentWords)
+    return {};
+  Use *end = std::prev(wgmma.arg_end());
+  if (!end->get()->getType()->isIntegerTy(64))
+    return {};
   SmallVector<Value *> words(end - kFragmentWords, end);
   auto isWord = [](Value *word) { return word->getType()->isIntegerTy(32); };
   return all_of(words, isWord) ? words : SmallVector<Value *>();
-}
-
-static Value *readSharedBytes(IRBuilder<> &builder) {
-  return builder.CreateIntrinsic(
-      Intrinsic::nvvm_read_ptx_sreg_dynamic_smem_size, {});
 }
 
 //===----------------------------------------------------------------------===//
@@ -56,7 +43,7 @@ static Value *readSharedBytes(IRBuilder<> &builder) {
 //===----------------------------------------------------------------------===//
 
 /// The value from before `loop` that `word` holds in every iteration, or null.
-/// ptxas sees through phis and through the registers that a fence pins.
+/// ptxas sees through phis, bit casts and the registers that a fence pins.
 static Value *findHeldValue(Value *word, const Loop &loop) {
   SmallSetVector<Value *, 4> aliases;
   aliases.insert(word);
@@ -68,6 +55,8 @@ static Value *findHeldValue(Value *word, const Loop &loop) {
         return nullptr;
     } else if (auto *phi = dyn_cast<PHINode>(value)) {
       aliases.insert_range(phi->incoming_values());
+    } else if (auto *bitCast = dyn_cast<BitCastInst>(value)) {
+      aliases.insert(bitCast->getOperand(0));
     } else if (auto *result = dyn_cast<ExtractValueInst>(value)) {
       CallInst *fence = matchAssembly(result->getOperand(0), "wgmma.fence");
       if (!fence || result->getIndices().front() >= fence->arg_size())
@@ -86,7 +75,7 @@ static Value *findHeldValue(Value *word, const Loop &loop) {
 static void emitUses(BasicBlock &block, ArrayRef<Value *> words,
                      DomTreeUpdater &dominators, LoopInfo &loops) {
   IRBuilder<> builder(&block, block.getFirstInsertionPt());
-  Value *never = builder.CreateIsNull(readSharedBytes(builder));
+  Value *never = builder.CreateIsNotNull(emitHiddenZero(builder));
   builder.SetInsertPoint(SplitBlockAndInsertIfThen(
       never, builder.GetInsertPoint(), /*Unreachable=*/false,
       /*BranchWeights=*/nullptr, &dominators, &loops));
@@ -97,7 +86,8 @@ static void emitUses(BasicBlock &block, ArrayRef<Value *> words,
         FixedVectorType::get(builder.getInt32Ty(), kFragmentWords));
     for (auto [index, word] :
          enumerate(words.drop_front(first).take_front(kFragmentWords)))
-      fragment = builder.CreateInsertElement(fragment, word, index);
+      fragment = builder.CreateInsertElement(
+          fragment, builder.CreateBitCast(word, builder.getInt32Ty()), index);
     builder.CreateStore(fragment, address, /*isVolatile=*/true);
   }
 }
@@ -119,9 +109,7 @@ static SmallSetVector<Value *, 16> findHeldOperands(const Loop &loop) {
 /// set before the loop and read only by wgmma. It may give that register to a
 /// wgmma in a later block, and the second iteration reads garbage. A use after
 /// the loop prevents this.
-static void keepHeldOperands(Function &kernel) {
-  DominatorTree dominators(kernel);
-  LoopInfo loops(dominators);
+static void keepHeldOperands(DominatorTree &dominators, LoopInfo &loops) {
   DomTreeUpdater updater(dominators, DomTreeUpdater::UpdateStrategy::Eager);
   for (Loop *loop : loops.getLoopsInPreorder()) {
     SmallSetVector<Value *, 16> operands = findHeldOperands(*loop);
@@ -145,30 +133,71 @@ static void keepHeldOperands(Function &kernel) {
 /// repeat gives such a pair. Which registers ptxas finds equal is unknown, so
 /// the descriptors of the right operand are made to seem different.
 static void separateTwins(BasicBlock &block) {
-  constexpr unsigned kSharedAddressBits = 24;
-  unsigned inGroup = 0;
+  unsigned overwriting = 0;
   for (Instruction &instruction : block) {
     if (matchAssembly(&instruction, "wgmma.fence"))
-      inGroup = 0;
+      overwriting = 0;
     if (getFragment(instruction).empty())
       continue;
     auto &wgmma = cast<CallInst>(instruction);
     bool hasAccumulator = wgmma.arg_size() > kFragmentWords + 1;
-    if (hasAccumulator || ++inGroup == 1)
+    if (hasAccumulator || ++overwriting == 1)
       continue;
     IRBuilder<> builder(&wgmma);
-    Value *zero =
-        builder.CreateLShr(readSharedBytes(builder), kSharedAddressBits);
-    Value *disguise = builder.CreateMul(zero, builder.getInt32(inGroup - 1));
+    Value *disguise = builder.CreateMul(emitHiddenZero(builder),
+                                        builder.getInt32(overwriting - 1));
     Use &descriptor = wgmma.getArgOperandUse(kFragmentWords);
     descriptor = builder.CreateXor(
         descriptor, builder.CreateZExt(disguise, descriptor->getType()));
   }
 }
 
-void avoidPtxasFaults(Function &kernel) {
-  keepHeldOperands(kernel);
-  for_each(kernel, separateTwins);
+//===----------------------------------------------------------------------===//
+// Instructions that cannot be reached
+//===----------------------------------------------------------------------===//
+
+/// Before 13.2, when ptxas deletes a wgmma that it finds unreachable, it also
+/// deletes the constants that the accumulators start from. So each branch that
+/// decides whether one of `blocks` runs gets a condition that it cannot fold.
+static void keepReachable(Function &kernel,
+                          const SmallPtrSetImpl<BasicBlock *> &blocks,
+                          const LoopInfo &loops) {
+  PostDominatorTree postDominators(kernel);
+  ReverseIDFCalculator controlDependence(postDominators);
+  controlDependence.setDefiningBlocks(blocks);
+  SmallVector<BasicBlock *> deciders;
+  controlDependence.calculate(deciders);
+
+  for (BasicBlock *decider : deciders) {
+    // The end of a loop decides only whether its body runs again.
+    Loop *loop = loops.getLoopFor(decider);
+    Instruction *branch = decider->getTerminator();
+    if (branch->getNumSuccessors() < 2 ||
+        (loop && loop->getLoopLatch() == decider))
+      continue;
+    IRBuilder<> builder(branch);
+    Use &condition = branch->getOperandUse(0);
+    condition = builder.CreateXor(
+        condition,
+        builder.CreateZExt(builder.CreateIsNotNull(emitHiddenZero(builder)),
+                           condition->getType()));
+  }
+}
+
+void avoidWgmmaFaults(Function &kernel) {
+  SmallPtrSet<BasicBlock *, 8> blocks;
+  for (BasicBlock &block : kernel) {
+    if (any_of(block, isWgmma)) {
+      blocks.insert(&block);
+      separateTwins(block);
+    }
+  }
+  if (blocks.empty())
+    return;
+  DominatorTree dominators(kernel);
+  LoopInfo loops(dominators);
+  keepReachable(kernel, blocks, loops);
+  keepHeldOperands(dominators, loops);
 }
 
 } // namespace tegula

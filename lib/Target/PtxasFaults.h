@@ -1,0 +1,40 @@
+//===- PtxasFaults.h - Avoids code that ptxas gets wrong --------*- C++ -*-===//
+//
+// These steps work on optimized LLVM IR. Only there is it settled which values
+// are hoisted, equal or constant, and no later pass sees through a disguise.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TEGULA_LIB_TARGET_PTXASFAULTS_H
+#define TEGULA_LIB_TARGET_PTXASFAULTS_H
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
+
+namespace tegula {
+
+void avoidWgmmaFaults(llvm::Function &kernel);
+void avoidFp8Faults(llvm::Function &kernel);
+
+/// Returns `value` if it is inline assembly that starts with `opcode`.
+inline llvm::CallInst *matchAssembly(llvm::Value *value,
+                                     llvm::StringRef opcode) {
+  auto *call = llvm::dyn_cast<llvm::CallInst>(value);
+  if (!call || !call->isInlineAsm())
+    return nullptr;
+  auto *assembly = llvm::cast<llvm::InlineAsm>(call->getCalledOperand());
+  return assembly->getAsmString().starts_with(opcode) ? call : nullptr;
+}
+
+/// A zero that ptxas cannot know, and that takes no register until it is used:
+/// the size of the launch's shared memory, in whole units of 16 MiB.
+inline llvm::Value *emitHiddenZero(llvm::IRBuilder<> &builder) {
+  llvm::Value *bytes = builder.CreateIntrinsic(
+      llvm::Intrinsic::nvvm_read_ptx_sreg_dynamic_smem_size, {});
+  return builder.CreateLShr(bytes, 24);
+}
+
+} // namespace tegula
+
+#endif // TEGULA_LIB_TARGET_PTXASFAULTS_H
