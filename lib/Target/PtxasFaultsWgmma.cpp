@@ -184,6 +184,18 @@ static void keepReachable(Function &kernel,
   }
 }
 
+//===----------------------------------------------------------------------===//
+// Unrolled loops
+//===----------------------------------------------------------------------===//
+
+/// When ptxas unrolls a loop, it misses that a wgmma without an accumulator
+/// writes its registers anew, and reuses one iteration's conversion or `exp2`
+/// of them in the others. The pragma is for the whole module, because code
+/// generation can drop one that is on a loop.
+static void forbidUnrolling(Module &module) {
+  module.appendModuleInlineAsm(".pragma \"nounroll\";");
+}
+
 void avoidWgmmaFaults(Function &kernel) {
   SmallPtrSet<BasicBlock *, 8> blocks;
   for (BasicBlock &block : kernel) {
@@ -198,6 +210,7 @@ void avoidWgmmaFaults(Function &kernel) {
   LoopInfo loops(dominators);
   keepReachable(kernel, blocks, loops);
   keepHeldOperands(dominators, loops);
+  forbidUnrolling(*kernel.getParent());
 }
 
 } // namespace tegula

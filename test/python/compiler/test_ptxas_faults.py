@@ -192,6 +192,21 @@ def test_an_unreachable_wgmma_leaves_its_accumulator_zero(device, target):
 
 
 @tegula.jit
+def short_loop(a, b, out):
+    total = tl.zeros((64, 64), tl.int32)
+    for step in tl.range(3, num_stages=1):
+        total += tl.dot(tl.load(tile(a)), tl.load(tile(b + step * 4096))).to(tl.int32)
+    tl.store(tile(out), total)
+
+
+def test_each_iteration_of_a_short_loop_reads_its_own_product(device, target):
+    arguments = {"a": OPERAND, "b": OPERAND, "out": Array("int32", 4096)}
+    compiled = check(short_loop, arguments, 1, device)
+    if target == "sm_90a":
+        assert len(find_operands(compiled, "GMMA")) == compiled.asm["ptx"].count("wgmma.mma_async")
+
+
+@tegula.jit
 def masked_off_fp8(x, out):
     i = tl.arange(0, 1024)
     tl.store(out + i, tl.load(x + i, mask=i >= 4096, other=1.0).to(tl.float32))
