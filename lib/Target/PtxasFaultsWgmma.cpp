@@ -156,6 +156,18 @@ static void separateTwins(BasicBlock &block) {
 // Instructions that cannot be reached
 //===----------------------------------------------------------------------===//
 
+/// A hidden zero of which ptxas knows no bit, so that any case of a switch
+/// seems possible.
+static Value *emitDisguise(IRBuilder<> &builder, Type *conditionType) {
+  Value *zero = emitHiddenZero(builder);
+  if (conditionType->isIntegerTy(1))
+    return builder.CreateIsNotNull(zero);
+  Value *inEveryByte =
+      builder.CreateMul(builder.CreateZExt(zero, builder.getInt64Ty()),
+                        builder.getInt64(0x0101010101010101));
+  return builder.CreateZExtOrTrunc(inEveryByte, conditionType);
+}
+
 /// Before 13.2, when ptxas deletes a wgmma that it finds unreachable, it also
 /// deletes the constants that the accumulators start from. So each branch that
 /// decides whether one of `blocks` runs gets a condition that it cannot fold.
@@ -177,10 +189,8 @@ static void keepReachable(Function &kernel,
       continue;
     IRBuilder<> builder(branch);
     Use &condition = branch->getOperandUse(0);
-    condition = builder.CreateXor(
-        condition,
-        builder.CreateZExt(builder.CreateIsNotNull(emitHiddenZero(builder)),
-                           condition->getType()));
+    condition = builder.CreateXor(condition,
+                                  emitDisguise(builder, condition->getType()));
   }
 }
 

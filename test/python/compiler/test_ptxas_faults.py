@@ -29,6 +29,11 @@ def find_operands(compiled, opcode):
     return [found.split(", ") for found in re.findall(rf"{opcode}\S* +(.*?) *;", sass)]
 
 
+def keeps_each_wgmma(compiled):
+    """Whether the PTX has wgmma, and ptxas neither dropped nor repeated one."""
+    return len(find_operands(compiled, "GMMA")) == compiled.asm["ptx"].count("wgmma.mma_async") > 0
+
+
 @tegula.jit
 def tile(pointer, rows: tl.constexpr = 64):
     return pointer + tl.arange(0, rows)[:, None] * 64 + tl.arange(0, 64)[None, :]
@@ -167,11 +172,8 @@ def test_equal_blocks_of_rows_each_keep_their_wgmma(kernel, device, target):
     arguments = {"a": OPERAND, "b": OPERAND, "out": Array("float32", 256 * 64)}
     compiled = check(kernel, arguments, 1, device)
     if target == "sm_90a":
-        assert (
-            len(find_operands(compiled, "GMMA"))
-            == compiled.asm["ptx"].count("wgmma.mma_async")
-            >= 8
-        )
+        assert compiled.asm["ptx"].count("wgmma.mma_async") >= 8
+        assert keeps_each_wgmma(compiled)
 
 
 @tegula.jit
@@ -188,7 +190,32 @@ def test_an_unreachable_wgmma_leaves_its_accumulator_zero(device, target):
     arguments = {"a": OPERAND, "b": OPERAND, "out": Array("float32", 4096), "n": 3}
     compiled = check(loop_without_iterations, arguments, 1, device)
     if target == "sm_90a":
-        assert len(find_operands(compiled, "GMMA")) == compiled.asm["ptx"].count("wgmma.mma_async")
+        assert keeps_each_wgmma(compiled)
+
+
+@tegula.jit
+def dead_cases(a, b, out, n, first: tl.constexpr, second: tl.constexpr):
+    # LLVM does not find that `steps` stays zero, but ptxas does.
+    steps = n * 0
+    for step in tl.range(0):
+        steps += 1
+        if step == n:
+            break
+    total = tl.zeros((64, 64), tl.float32)
+    if steps == first:
+        total = tl.dot(tl.load(tile(a)), tl.load(tile(b)), total)
+    elif steps == second:
+        total = tl.dot(tl.load(tile(a)), tl.load(tile(b + 4096)), total)
+    tl.store(tile(out), total)
+
+
+@pytest.mark.parametrize(("first", "second"), [(2, 4), (256, -7), (2**24, 2**30)])
+def test_dead_cases_of_a_switch_leave_their_accumulator_zero(first, second, device, target):
+    arguments = {"a": OPERAND, "b": OPERAND, "out": Array("float32", 4096), "n": 3}
+    compiled = check(dead_cases, {**arguments, "first": first, "second": second}, 1, device)
+    if target == "sm_90a":
+        assert "switch " in compiled.asm["llir"]
+        assert keeps_each_wgmma(compiled)
 
 
 @tegula.jit
@@ -203,7 +230,7 @@ def test_each_iteration_of_a_short_loop_reads_its_own_product(device, target):
     arguments = {"a": OPERAND, "b": OPERAND, "out": Array("int32", 4096)}
     compiled = check(short_loop, arguments, 1, device)
     if target == "sm_90a":
-        assert len(find_operands(compiled, "GMMA")) == compiled.asm["ptx"].count("wgmma.mma_async")
+        assert keeps_each_wgmma(compiled)
 
 
 @tegula.jit
