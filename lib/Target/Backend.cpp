@@ -177,6 +177,7 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
     optimize(*module, *machine, info);
     llvm::Function *kernel = module->getFunction(info.name);
     avoidWgmmaFaults(*kernel);
+    avoidAccumulatorFaults(*kernel);
     avoidFp8Faults(*kernel);
     kernel->setName(getPtxSymbol(info.name));
     if (options.receiveLLVM) {

@@ -15,6 +15,7 @@ tegula_add_library(TegulaTarget
     Libdevice.cpp
     Optimizer.cpp
     Ptxas.cpp
+    PtxasFaultsAccumulators.cpp
     PtxasFaultsFp8.cpp
     PtxasFaultsWgmma.cpp
     Toolkit.cpp

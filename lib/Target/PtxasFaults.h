@@ -15,6 +15,7 @@
 namespace tegula {
 
 void avoidWgmmaFaults(llvm::Function &kernel);
+void avoidAccumulatorFaults(llvm::Function &kernel);
 void avoidFp8Faults(llvm::Function &kernel);
 
 /// Returns `value` if it is inline assembly that starts with `opcode`.
@@ -27,12 +28,28 @@ inline llvm::CallInst *matchAssembly(llvm::Value *value,
   return assembly->getAsmString().starts_with(opcode) ? call : nullptr;
 }
 
-/// A zero that ptxas cannot know, and that takes no register until it is used:
-/// the size of the launch's shared memory, in whole units of 16 MiB.
-inline llvm::Value *emitHiddenZero(llvm::IRBuilder<> &builder) {
-  llvm::Value *bytes = builder.CreateIntrinsic(
+/// The registers of a wgmma's left operand, if it is not in shared memory.
+constexpr unsigned kFragmentWords = 4;
+
+inline bool isWgmma(llvm::Instruction &instruction) {
+  return matchAssembly(&instruction, "wgmma.mma_async");
+}
+
+inline bool hasAccumulator(llvm::CallInst &wgmma) {
+  return wgmma.arg_size() > kFragmentWords + 1;
+}
+
+/// The size of a launch's shared memory fits in these. ptxas does not know so.
+constexpr unsigned kSharedBytesBits = 24;
+
+inline llvm::Value *emitSharedBytes(llvm::IRBuilder<> &builder) {
+  return builder.CreateIntrinsic(
       llvm::Intrinsic::nvvm_read_ptx_sreg_dynamic_smem_size, {});
-  return builder.CreateLShr(bytes, 24);
+}
+
+/// A zero that ptxas cannot know, and that takes no register until it is used.
+inline llvm::Value *emitHiddenZero(llvm::IRBuilder<> &builder) {
+  return builder.CreateLShr(emitSharedBytes(builder), kSharedBytesBits);
 }
 
 } // namespace tegula

@@ -16,12 +16,6 @@ using namespace llvm;
 
 namespace tegula {
 
-constexpr unsigned kFragmentWords = 4;
-
-static bool isWgmma(Instruction &instruction) {
-  return matchAssembly(&instruction, "wgmma.mma_async");
-}
-
 /// The left operand of `instruction`, if it is a wgmma that reads registers.
 static SmallVector<Value *> getFragment(Instruction &instruction) {
   if (!isWgmma(instruction))
@@ -140,8 +134,7 @@ static void separateTwins(BasicBlock &block) {
     if (getFragment(instruction).empty())
       continue;
     auto &wgmma = cast<CallInst>(instruction);
-    bool hasAccumulator = wgmma.arg_size() > kFragmentWords + 1;
-    if (hasAccumulator || ++overwriting == 1)
+    if (hasAccumulator(wgmma) || ++overwriting == 1)
       continue;
     IRBuilder<> builder(&wgmma);
     Value *disguise = builder.CreateMul(emitHiddenZero(builder),
@@ -194,18 +187,6 @@ static void keepReachable(Function &kernel,
   }
 }
 
-//===----------------------------------------------------------------------===//
-// Unrolled loops
-//===----------------------------------------------------------------------===//
-
-/// When ptxas unrolls a loop, it misses that a wgmma without an accumulator
-/// writes its registers anew, and reuses one iteration's conversion or `exp2`
-/// of them in the others. The pragma is for the whole module, because code
-/// generation can drop one that is on a loop.
-static void forbidUnrolling(Module &module) {
-  module.appendModuleInlineAsm(".pragma \"nounroll\";");
-}
-
 void avoidWgmmaFaults(Function &kernel) {
   SmallPtrSet<BasicBlock *, 8> blocks;
   for (BasicBlock &block : kernel) {
@@ -220,7 +201,6 @@ void avoidWgmmaFaults(Function &kernel) {
   LoopInfo loops(dominators);
   keepReachable(kernel, blocks, loops);
   keepHeldOperands(dominators, loops);
-  forbidUnrolling(*kernel.getParent());
 }
 
 } // namespace tegula

@@ -234,6 +234,79 @@ def test_each_iteration_of_a_short_loop_reads_its_own_product(device, target):
 
 
 @tegula.jit
+def before_and_after_a_dot(a, b, out, n):
+    lhs, rhs = tl.load(tile(a)), tl.load(tile(b))
+    first = tl.dot(lhs, rhs)
+    before = first.to(tl.int32)
+    tl.store(tile(out), tl.dot(-lhs, rhs * 3, first).to(tl.int32) ^ before)
+
+
+@tegula.jit
+def before_and_after_in_a_loop(a, b, out, n):
+    lhs, rhs = tl.load(tile(a)), tl.load(tile(b))
+    total, changes = tl.zeros((64, 64), tl.float32), tl.zeros((64, 64), tl.int32)
+    for _ in range(n):
+        before = total.to(tl.int32)
+        total = tl.dot(lhs, rhs, total)
+        changes += total.to(tl.int32) ^ before
+    tl.store(tile(out), changes)
+
+
+@tegula.jit
+def after_each_unrolled_dot(a, b, out, n):
+    lhs, rhs = tl.load(tile(a)), tl.load(tile(b))
+    total, bits = tl.zeros((64, 64), tl.float32), tl.zeros((64, 64), tl.int32)
+    for _ in tl.static_range(4):
+        total = tl.dot(lhs, rhs, total)
+        bits = bits * 3 + total.to(tl.int32)
+    tl.store(tile(out), bits)
+
+
+@tegula.jit
+def carried_product_made_anew(a, b, out, n):
+    lhs, rhs = tl.load(tile(a)), tl.load(tile(b))
+    last, changes = tl.zeros((64, 64), tl.float32), tl.zeros((64, 64), tl.int32)
+    for _ in range(n):
+        before = last.to(tl.int32)
+        last = tl.dot(lhs, rhs)
+        changes += last.to(tl.int32) ^ before
+        lhs = -lhs
+    tl.store(tile(out), changes)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        before_and_after_a_dot,
+        before_and_after_in_a_loop,
+        after_each_unrolled_dot,
+        carried_product_made_anew,
+    ],
+)
+def test_a_sum_is_read_anew_after_a_dot_changes_it(kernel, device, target):
+    arguments = {"a": OPERAND, "b": OPERAND, "out": Array("int32", 4096), "n": 3}
+    compiled = check(kernel, arguments, 1, device)
+    if target == "sm_90a":
+        conversions = compiled.asm["ptx"].count("cvt.rzi.s32.f32")
+        assert len(find_operands(compiled, "F2I")) == conversions >= 64
+
+
+@tegula.jit
+def rescaled_sum(a, b, out, n):
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(n):
+        total = tl.dot(tl.load(tile(a)), tl.load(tile(b + step * 4096)), total * 2)
+        total = tl.dot(tl.load(tile(a)), tl.load(tile(a + step * 4096)), total * 2)
+    tl.store(tile(out), total)
+
+
+def test_reads_with_a_wait_between_them_need_no_trap(device, target):
+    arguments = {"a": OPERAND, "b": OPERAND, "out": Array("float32", 4096), "n": 3}
+    ptx = check(rescaled_sum, arguments, 1, device).asm["ptx"]
+    assert "trap" not in ptx
+
+
+@tegula.jit
 def masked_off_fp8(x, out):
     i = tl.arange(0, 1024)
     tl.store(out + i, tl.load(x + i, mask=i >= 4096, other=1.0).to(tl.float32))
