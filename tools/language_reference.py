@@ -125,7 +125,7 @@ def _quoted(names: Any) -> str:
 
 
 def _parts() -> Iterator[str]:
-    from tegula.frontend import _builtins, _limits
+    from tegula._frontend import _builtins, _limits
 
     types = [name for name, value in vars(tl).items() if type(value) is tl.dtype]
     yield INTRODUCTION.rstrip().format(

@@ -2,8 +2,8 @@
 
 from . import compat, language, runtime, testing, tools
 from ._core import VERSION as __version__
+from ._frontend import constexpr_function
 from .errors import CompilationError, KernelError, OutOfResources, TegulaError
-from .frontend import constexpr_function
 from .runtime import (
     Config,
     JITFunction,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .. import frontend
+from .. import _frontend
 
 # 16-bit floats travel as their bits.
 _C_TYPES = {"u1": "bool", "fp16": "uint16_t", "bf16": "uint16_t", "fp32": "float", "fp64": "double"}
@@ -19,7 +19,7 @@ EXTENT = "((int64_t)({0}) < 1 ? 1 : {0})"
 class Parameter(NamedTuple):
     name: str  # As the kernel's author knows it, such as `a.shape[0]`.
     identifier: str
-    dtype: frontend.dtype
+    dtype: _frontend.dtype
 
     @property
     def c_type(self) -> str:
@@ -34,7 +34,7 @@ class Check(NamedTuple):
     requirement: str  # In words.
 
 
-def name_parameters(listed: Sequence[tuple[str, frontend.dtype]]) -> list[Parameter]:
+def name_parameters(listed: Sequence[tuple[str, _frontend.dtype]]) -> list[Parameter]:
     """The prefix keeps the names apart from C's keywords and macros, and from the launcher's."""
     parameters: list[Parameter] = []
     for name, dtype in listed:
@@ -49,8 +49,8 @@ def _require(parameter: Parameter, condition: str, requirement: str) -> Check:
     return Check(f"{parameter.identifier} {condition}", f"'{parameter.name}' must {requirement}")
 
 
-def _check_scalar(argument: frontend.Scalar, parameter: Parameter) -> Iterator[Check]:
-    if isinstance(dtype := argument.dtype, frontend.pointer_type):
+def _check_scalar(argument: _frontend.Scalar, parameter: Parameter) -> Iterator[Check]:
+    if isinstance(dtype := argument.dtype, _frontend.pointer_type):
         alignment = 16 if argument.divisible else dtype.element_ty.itemsize
         if alignment > 1:
             yield _require(parameter, f"% {alignment} == 0", f"be aligned to {alignment} bytes")
@@ -64,7 +64,7 @@ def _check_scalar(argument: frontend.Scalar, parameter: Parameter) -> Iterator[C
 
 
 def _check_descriptor(
-    argument: frontend.Descriptor, parameters: Iterator[Parameter]
+    argument: _frontend.Descriptor, parameters: Iterator[Parameter]
 ) -> Iterator[Check]:
     yield _require(next(parameters), "% 16 == 0", "be aligned to 16 bytes")
     extents = [next(parameters) for _ in argument.block_shape]
@@ -81,15 +81,15 @@ def _check_descriptor(
 
 
 def check_arguments(
-    arguments: Sequence[frontend.Argument], parameters: Iterator[Parameter]
+    arguments: Sequence[_frontend.Argument], parameters: Iterator[Parameter]
 ) -> Iterator[Check]:
     """Yields what the kernel was specialized on. Takes the parameters as the front end did."""
     for argument in arguments:
-        if isinstance(argument, frontend.Scalar):
+        if isinstance(argument, _frontend.Scalar):
             yield from _check_scalar(argument, next(parameters))
-        elif isinstance(argument, frontend.Descriptor):
+        elif isinstance(argument, _frontend.Descriptor):
             yield from _check_descriptor(argument, parameters)
-        elif isinstance(argument, frontend.Aggregate):
+        elif isinstance(argument, _frontend.Aggregate):
             yield from check_arguments(argument.items, parameters)
 
 

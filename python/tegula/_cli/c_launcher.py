@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from string import Template
 from typing import Any
 
-from .. import _core, frontend
+from .. import _core, _frontend
 from ..runtime import CompiledKernel
 from . import c_checks
 
@@ -160,7 +160,7 @@ def _encode(variable: str, map: dict[str, Any], parameters: Sequence[c_checks.Pa
 
 
 def generate(
-    name: str, compiled: CompiledKernel, arguments: Sequence[frontend.Argument], cubin: bytes
+    name: str, compiled: CompiledKernel, arguments: Sequence[_frontend.Argument], cubin: bytes
 ) -> dict[str, str]:
     """Returns the text of each file, by its name. `name` is a C identifier."""
     launch = json.loads(compiled._build().launch_json())

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import frontend
+from .. import _frontend
 from ..errors import TegulaError
 from ..runtime import CompiledKernel, JITFunction, KernelInterface, _devices, _settings, _toolchain
 from . import c_launcher, signature
@@ -116,7 +116,7 @@ def _stage(compiled: CompiledKernel, name: str) -> bytes:
 
 
 def _write_c(
-    compiled: CompiledKernel, arguments: list[frontend.Argument], name: str, folder: Path
+    compiled: CompiledKernel, arguments: list[_frontend.Argument], name: str, folder: Path
 ) -> None:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise TegulaError(f"--name must be a C identifier, not {name!r}")
@@ -144,7 +144,7 @@ def _run(options: argparse.Namespace) -> None:
         target = options.target or _settings.target() or _settings.DEFAULT_TARGET
         destination = _devices.destination_for(_settings.check_target(target, "--target"))
         settings = kernel._signature.read_options(launch_options, destination.target)
-        translation = frontend.translate(kernel, arguments, settings)
+        translation = _frontend.translate(kernel, arguments, settings)
         compiled = CompiledKernel(kernel, translation, settings, destination)
         if options.emit == "c":
             _write_c(compiled, arguments, options.name or compiled.name, options.output or Path())

@@ -8,7 +8,7 @@ import inspect
 import re
 from typing import Any
 
-from .. import frontend
+from .. import _frontend
 
 # A quoted string, or any other single character.
 _TOKEN = re.compile(r"""'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*"|.""", re.DOTALL)
@@ -36,8 +36,8 @@ def _constant(text: str, names: dict[str, Any]) -> Any:
     first, *attributes = text.split(".")
     for read in (
         lambda: ast.literal_eval(text),
-        lambda: frontend.dtype_from_signature(text),
-        lambda: frontend.unwrap(functools.reduce(getattr, attributes, names[first])),
+        lambda: _frontend.dtype_from_signature(text),
+        lambda: _frontend.unwrap(functools.reduce(getattr, attributes, names[first])),
     ):
         try:
             return read()
@@ -46,16 +46,16 @@ def _constant(text: str, names: dict[str, Any]) -> Any:
     raise ValueError(f"{text!r} is not a Python literal, a type, or a name in the kernel's module")
 
 
-def _scalar(text: str, parameter: frontend.Parameter) -> frontend.Scalar:
+def _scalar(text: str, parameter: _frontend.Parameter) -> _frontend.Scalar:
     name, *facts = (part.strip() for part in text.split(":"))
     try:
-        dtype = frontend.dtype_from_signature(name)
+        dtype = _frontend.dtype_from_signature(name)
     except ValueError:
         raise ValueError(
             f"it is not a constexpr, so it takes a type such as *fp16 or i32, not {name!r}"
         ) from None
-    if isinstance(dtype, frontend.pointer_type):
-        dtype = frontend.pointer_type(dtype.element_ty, const=dtype.const or parameter.is_const)
+    if isinstance(dtype, _frontend.pointer_type):
+        dtype = _frontend.pointer_type(dtype.element_ty, const=dtype.const or parameter.is_const)
     elif dtype.is_void() or dtype.is_fp8():
         raise ValueError(f"an argument cannot be a scalar of {name}")
     fixed = parameter.dtype
@@ -70,7 +70,7 @@ def _scalar(text: str, parameter: frontend.Parameter) -> frontend.Scalar:
             raise ValueError(f"{name} takes {choices}, not :{fact}")
     if "16" in facts and "1" in facts:
         raise ValueError("1 is not divisible by 16")
-    return frontend.Scalar(
+    return _frontend.Scalar(
         dtype,
         divisible="16" in facts,
         nonnegative="+" in facts or "1" in facts,
@@ -78,39 +78,39 @@ def _scalar(text: str, parameter: frontend.Parameter) -> frontend.Scalar:
     )
 
 
-def _descriptor(text: str) -> frontend.Descriptor:
+def _descriptor(text: str) -> _frontend.Descriptor:
     if not (match := _DESCRIPTOR.fullmatch(text)):
         raise ValueError(f"a descriptor is written like tensordesc<fp16[128, 64]>, not {text!r}")
-    element = frontend.dtype_from_signature(match[1])
+    element = _frontend.dtype_from_signature(match[1])
     block_shape = tuple(map(int, _split(match[2])))
     if not 1 <= len(block_shape) <= 5 or 0 in block_shape:
         raise ValueError("a descriptor's block has 1 to 5 positive extents")
     if match[4] and not element.is_floating():
         raise ValueError(f"padding with NaN needs a float type, not {match[1]}")
-    return frontend.Descriptor(element, block_shape, "nan" if match[4] else "zero", bool(match[3]))
+    return _frontend.Descriptor(element, block_shape, "nan" if match[4] else "zero", bool(match[3]))
 
 
-def _run_time(text: str, parameter: frontend.Parameter) -> frontend.Argument:
+def _run_time(text: str, parameter: _frontend.Parameter) -> _frontend.Argument:
     if text == "None":
-        return frontend.Constant(None)
+        return _frontend.Constant(None)
     if text.startswith("(") and text.endswith(")"):
-        return frontend.Aggregate(tuple(_run_time(item, parameter) for item in _split(text[1:-1])))
+        return _frontend.Aggregate(tuple(_run_time(item, parameter) for item in _split(text[1:-1])))
     return _descriptor(text) if text.startswith("tensordesc") else _scalar(text, parameter)
 
 
 def _argument(
-    text: str | None, parameter: frontend.Parameter, names: dict[str, Any]
-) -> frontend.Argument:
+    text: str | None, parameter: _frontend.Parameter, names: dict[str, Any]
+) -> _frontend.Argument:
     if text is not None:
         if parameter.is_constexpr:
-            return frontend.Constant(_constant(text, names))
+            return _frontend.Constant(_constant(text, names))
         return _run_time(text, parameter)
     if parameter.is_constexpr or parameter.default is None:
-        return frontend.Constant(frontend.unwrap(parameter.default))
+        return _frontend.Constant(_frontend.unwrap(parameter.default))
     raise ValueError("it is not a constexpr, so it needs a type in spite of its default")
 
 
-def read(text: str, source: frontend.KernelSource) -> list[frontend.Argument]:
+def read(text: str, source: _frontend.KernelSource) -> list[_frontend.Argument]:
     """Returns an argument for each of the kernel's parameters, or raises ValueError."""
     variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     if any(parameter.kind in variadic for parameter in source.parameters):

@@ -3,13 +3,13 @@
 import sys as _sys
 from builtins import slice, tuple
 
-from ..frontend._constexpr import constexpr
-from ..frontend._debug import device_assert, device_print, static_assert, static_print
-from ..frontend._descriptor import tensor_descriptor
-from ..frontend._limits import MAX_TILE_ELEMENTS as TRITON_MAX_TENSOR_NUMEL
-from ..frontend._ranges import condition, range, static_range
-from ..frontend._tensor import tensor, to_tensor
-from ..frontend._types import (
+from .._frontend._constexpr import constexpr
+from .._frontend._debug import device_assert, device_print, static_assert, static_print
+from .._frontend._descriptor import tensor_descriptor
+from .._frontend._limits import MAX_TILE_ELEMENTS as TRITON_MAX_TENSOR_NUMEL
+from .._frontend._ranges import condition, range, static_range
+from .._frontend._tensor import tensor, to_tensor
+from .._frontend._types import (
     bfloat16,
     block_type,
     const,

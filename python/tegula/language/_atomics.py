@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frontend._convert import convert
-from ..frontend._tensor import emit, method, tensor
+from .._frontend._convert import convert
+from .._frontend._tensor import emit, method, tensor
 from ._memory import keyword, pointer_argument, written
 
 _ORDERINGS = {name: name for name in ("relaxed", "acquire", "release", "acq_rel")}

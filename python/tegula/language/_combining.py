@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..frontend import _ir, _types
-from ..frontend._arithmetic import adopts, truth
-from ..frontend._broadcast import expand, expand_together, reshape_tile
-from ..frontend._builder import current
-from ..frontend._convert import convert
-from ..frontend._descriptor import extents
-from ..frontend._tensor import (
+from .._frontend import _ir, _types
+from .._frontend._arithmetic import adopts, truth
+from .._frontend._broadcast import expand, expand_together, reshape_tile
+from .._frontend._builder import current
+from .._frontend._convert import convert
+from .._frontend._descriptor import extents
+from .._frontend._tensor import (
     Shape,
     constant_int,
     describe,

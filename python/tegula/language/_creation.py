@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frontend import _ir, _types
-from ..frontend._arithmetic import index_range
-from ..frontend._broadcast import expand
-from ..frontend._convert import convert, reinterpret
-from ..frontend._descriptor import extents
-from ..frontend._tensor import (
+from .._frontend import _ir, _types
+from .._frontend._arithmetic import index_range
+from .._frontend._broadcast import expand
+from .._frontend._convert import convert, reinterpret
+from .._frontend._descriptor import extents
+from .._frontend._tensor import (
     METHODS,
     Sign,
     constant_int,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..frontend._builder import current
-from ..frontend._convert import convert, filled
-from ..frontend._tensor import METHODS, emit, tensor
-from ..frontend._types import bfloat16, dtype, float16, float32, float64, int8, int32
+from .._frontend._builder import current
+from .._frontend._convert import convert, filled
+from .._frontend._tensor import METHODS, emit, tensor
+from .._frontend._types import bfloat16, dtype, float16, float32, float64, int8, int32
 from ._combining import tile_argument
 from ._elementwise import where
 

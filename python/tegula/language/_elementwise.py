@@ -6,11 +6,11 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-from ..frontend import _arithmetic, _ir
-from ..frontend._broadcast import expand_together
-from ..frontend._builder import current
-from ..frontend._descriptor import extents
-from ..frontend._tensor import describe, method, mlir_type, tensor, to_tensor
+from .._frontend import _arithmetic, _ir
+from .._frontend._broadcast import expand_together
+from .._frontend._builder import current
+from .._frontend._descriptor import extents
+from .._frontend._tensor import describe, method, mlir_type, tensor, to_tensor
 from ._creation import element_type
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frontend import _ir
-from ..frontend._arithmetic import truth
-from ..frontend._builder import current
-from ..frontend._tensor import constant_int, emit, tensor
+from .._frontend import _ir
+from .._frontend._arithmetic import truth
+from .._frontend._builder import current
+from .._frontend._tensor import constant_int, emit, tensor
 
 
 def _hint(fact: str, input: Any, values: Any) -> Any:

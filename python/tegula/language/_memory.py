@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..frontend import _ir, _types
-from ..frontend._arithmetic import index_range, truth
-from ..frontend._broadcast import expand_together
-from ..frontend._builder import current
-from ..frontend._convert import convert
-from ..frontend._descriptor import coordinates, extents, fill_for, scalar_pointer, tensor_descriptor
-from ..frontend._tensor import describe, dtype_of, emit, method, tensor
-from ..frontend._values import Bundle
+from .._frontend import _ir, _types
+from .._frontend._arithmetic import index_range, truth
+from .._frontend._broadcast import expand_together
+from .._frontend._builder import current
+from .._frontend._convert import convert
+from .._frontend._descriptor import (
+    coordinates,
+    extents,
+    fill_for,
+    scalar_pointer,
+    tensor_descriptor,
+)
+from .._frontend._tensor import describe, dtype_of, emit, method, tensor
+from .._frontend._values import Bundle
 from ._combining import axis_index
 
 _LOAD_CACHES = {".ca": "ca", ".cg": "cg", ".cv": "cv"}

@@ -6,9 +6,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..frontend._arithmetic import positions, widen_bfloat16
-from ..frontend._tensor import method, tensor, to_tensor
-from ..frontend._types import float32, int32, integer_type
+from .._frontend._arithmetic import positions, widen_bfloat16
+from .._frontend._tensor import method, tensor, to_tensor
+from .._frontend._types import float32, int32, integer_type
 from . import math
 from ._combining import associative_scan, axis_index, reduce, tile_argument
 from ._elementwise import maximum, minimum, where

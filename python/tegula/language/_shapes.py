@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..frontend import _ir
-from ..frontend._arithmetic import index_range, positions, promote, select
-from ..frontend._broadcast import expand, expand_together, reshape_tile
-from ..frontend._convert import convert
-from ..frontend._descriptor import extents
-from ..frontend._tensor import (
+from .._frontend import _ir
+from .._frontend._arithmetic import index_range, positions, promote, select
+from .._frontend._broadcast import expand, expand_together, reshape_tile
+from .._frontend._convert import convert
+from .._frontend._descriptor import extents
+from .._frontend._tensor import (
     METHODS,
     Shape,
     constant_int,
@@ -21,7 +21,7 @@ from ..frontend._tensor import (
     tensor,
     to_tensor,
 )
-from ..frontend._types import int32
+from .._frontend._types import int32
 from ._combining import axis_index, reduce, tile_argument
 
 

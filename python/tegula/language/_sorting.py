@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frontend._arithmetic import index_range, positions
-from ..frontend._tensor import constant_int, method, tensor
-from ..frontend._types import dtype, integer_type
+from .._frontend._arithmetic import index_range, positions
+from .._frontend._tensor import constant_int, method, tensor
+from .._frontend._types import dtype, integer_type
 from ._combining import axis_index, tile_argument
 from ._elementwise import maximum, minimum, where
 from ._reductions import xor_sum

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..frontend._types import (
+from .._frontend._types import (
     block_type,
     dtype,
     dtype_from_signature,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frontend import _types
-from ..frontend._arithmetic import APPROXIMATE, divide, elementwise, promote
-from ..frontend._broadcast import expand_together
-from ..frontend._builder import current
-from ..frontend._convert import convert, reinterpret
-from ..frontend._tensor import dtype_of, method, tensor, to_tensor
+from .._frontend import _types
+from .._frontend._arithmetic import APPROXIMATE, divide, elementwise, promote
+from .._frontend._broadcast import expand_together
+from .._frontend._builder import current
+from .._frontend._convert import convert, reinterpret
+from .._frontend._tensor import dtype_of, method, tensor, to_tensor
 
 __all__ = [
     "abs",

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frontend._tensor import constant_int, to_tensor
-from ..frontend._types import integer_type, uint32, uint64
+from .._frontend._tensor import constant_int, to_tensor
+from .._frontend._types import integer_type, uint32, uint64
 from ._elementwise import maximum, where
 from .math import cos, log, sin, sqrt, umulhi
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..frontend._builder import ACTIVE
+from .._frontend._builder import ACTIVE
 
 __all__ = [
     "cuda_capability_geq",

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core
-from ..frontend import MISSING, JitCallable, constexpr
+from .._frontend import MISSING, JitCallable, constexpr
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import _devices, _tensors
 from ._tensors import read_tensor

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import _core, frontend
+from .. import _core, _frontend
 from ..errors import KernelError, OutOfResources
 from . import _diagnostics, _disk_cache, _explain, _settings, _tensors, _toolchain
 from ._arguments import Leaf
@@ -77,8 +77,8 @@ class CompiledKernel:
     def __init__(
         self,
         fn: Any,
-        translation: frontend.Translation,
-        options: frontend.Options,
+        translation: _frontend.Translation,
+        options: _frontend.Options,
         destination: Destination,
     ) -> None:
         self._fn = fn

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..frontend import MISSING, Reads, same_constant
+from .._frontend import MISSING, Reads, same_constant
 from . import _settings
 
 # Reading `os.environ` takes half a microsecond, and reading the dict behind it nearly nothing.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..frontend import constexpr_function
+from .._frontend import constexpr_function
 
 
 @constexpr_function

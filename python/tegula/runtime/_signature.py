@@ -13,7 +13,7 @@ import types
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import frontend
+from .. import _frontend
 from . import _settings
 from ._arguments import Kind, Leaf, is_numpy_scalar, kind_of, read_number
 
@@ -29,7 +29,7 @@ _UNSUPPORTED_OPTIONS = {
 _OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug")
 _IMMUTABLE = (
     *(type(None), int, float, str, bytes, enum.Enum, type, types.FunctionType),
-    *(frontend.dtype, frontend.JitCallable),
+    *(_frontend.dtype, _frontend.JitCallable),
 )
 _WARP_COUNTS = [2**power for power in range(11)]
 _NUMBERS = itertools.count()
@@ -43,13 +43,13 @@ class KernelParam(NamedTuple):
     default: Any
     is_constexpr: bool
     is_const: bool
-    dtype: frontend.dtype | None  # The type that an annotation fixes.
+    dtype: _frontend.dtype | None  # The type that an annotation fixes.
     do_not_specialize: bool
     do_not_specialize_on_alignment: bool
 
     @property
     def has_default(self) -> bool:
-        return self.default is not frontend.NO_DEFAULT
+        return self.default is not _frontend.NO_DEFAULT
 
 
 def constant_key(value: Any) -> Hashable:
@@ -59,7 +59,7 @@ def constant_key(value: Any) -> Hashable:
         return cls, struct.pack("d", value)
     if is_numpy_scalar(cls):
         return constant_key(read_number(value))
-    if isinstance(value, frontend.constexpr):
+    if isinstance(value, _frontend.constexpr):
         return constant_key(value.value)
     if isinstance(value, tuple | list):
         return cls, *map(constant_key, value)
@@ -73,7 +73,7 @@ def constant_key(value: Any) -> Hashable:
 
 
 def _is_immutable(value: Any) -> bool:
-    value = frontend.unwrap(value)
+    value = _frontend.unwrap(value)
     if isinstance(value, tuple):
         return all(map(_is_immutable, value))
     torch = sys.modules.get("torch")
@@ -82,7 +82,7 @@ def _is_immutable(value: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     """Returns a constant as the front end wants it: unwrapped, and with Python's numbers."""
-    value = frontend.unwrap(value)
+    value = _frontend.unwrap(value)
     if type(value) in (tuple, list):
         return type(value)(map(_plain, value))
     return read_number(value) if is_numpy_scalar(type(value)) else value
@@ -91,7 +91,7 @@ def _plain(value: Any) -> Any:
 class Signature:
     """What the native launcher needs to bind a kernel's arguments."""
 
-    def __init__(self, source: frontend.KernelSource, parameters: Sequence[KernelParam]) -> None:
+    def __init__(self, source: _frontend.KernelSource, parameters: Sequence[KernelParam]) -> None:
         kinds = [parameter.kind for parameter in source.parameters]
         if {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD} & set(kinds):
             raise TypeError(f"{source.name}() has *args or **kwargs, so it cannot be launched")
@@ -116,17 +116,17 @@ class Signature:
 
     def describe(
         self, values: Mapping[str, Any], leaves: Sequence[Leaf]
-    ) -> list[frontend.Argument]:
+    ) -> list[_frontend.Argument]:
         """Returns what the front end may know of each argument."""
         remaining = iter(leaves)
         return [
-            frontend.Constant(_plain(values[parameter.name]))
+            _frontend.Constant(_plain(values[parameter.name]))
             if parameter.is_constexpr
             else _describe(values[parameter.name], remaining, parameter.is_const)
             for parameter in self.parameters
         ]
 
-    def read_options(self, given: Mapping[str, Any], target: str) -> frontend.Options:
+    def read_options(self, given: Mapping[str, Any], target: str) -> _frontend.Options:
         def integer(name: str, default: Any, allowed: Collection[int], wanted: str) -> Any:
             if (value := given.get(name)) is None:
                 return default
@@ -138,7 +138,7 @@ class Signature:
         for name, off in _UNSUPPORTED_OPTIONS.items():
             if name not in own and given.get(name) not in (None, off):
                 raise ValueError(f"{self.kernel_name}(): {name}={given[name]!r} is not supported")
-        return frontend.Options(
+        return _frontend.Options(
             target=target,
             num_warps=integer("num_warps", 4, _WARP_COUNTS, "a power of two"),
             num_stages=max(1, integer("num_stages", 3, range(2**16), "0 or more")),
@@ -148,25 +148,25 @@ class Signature:
         )
 
 
-def _describe(value: Any, leaves: Iterator[Leaf], is_const: bool) -> frontend.Argument:
+def _describe(value: Any, leaves: Iterator[Leaf], is_const: bool) -> _frontend.Argument:
     """Walks an argument as the native launcher did, taking the leaves that it made."""
     kind = kind_of(type(value))
     if kind is Kind.CONSTANT:
-        return frontend.Constant(_plain(value))
+        return _frontend.Constant(_plain(value))
     if kind is Kind.TUPLE:
         items = tuple(_describe(item, leaves, is_const) for item in value)
-        return frontend.Aggregate(items, getattr(value, "_fields", None))
+        return _frontend.Aggregate(items, getattr(value, "_fields", None))
     leaf = next(leaves)
-    dtype = frontend.dtype_from_signature(leaf.type)
+    dtype = _frontend.dtype_from_signature(leaf.type)
     if kind is Kind.DESCRIPTOR:
         _check_descriptor(value, leaf)
         integers = [next(leaves) for _ in range(2 * len(value.shape))]
         divisible = any(integer.divisible for integer in integers)
         block_shape = tuple(map(operator.index, value.block_shape))
-        return frontend.Descriptor(dtype, block_shape, value.padding, divisible)
+        return _frontend.Descriptor(dtype, block_shape, value.padding, divisible)
     if leaf.is_pointer:
-        dtype = frontend.pointer_type(dtype, const=is_const)
-    return frontend.Scalar(dtype, leaf.divisible, leaf.nonnegative, leaf.equals_one)
+        dtype = _frontend.pointer_type(dtype, const=is_const)
+    return _frontend.Scalar(dtype, leaf.divisible, leaf.nonnegative, leaf.equals_one)
 
 
 def _check_descriptor(descriptor: Any, base: Leaf) -> None:

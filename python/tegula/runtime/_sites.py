@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import frontend
+from .. import _frontend
 from ..errors import AutotunerError, CompilationError, OutOfResources
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import _interface, _settings, _toolchain
@@ -55,9 +55,9 @@ class _Filler(NamedTuple):
             case "tuple", items, fields:
                 return _tuple_type(fields)(map(self.fill, items))
             case "constexpr", value:
-                return frontend.constexpr(self.fill(value))
+                return _frontend.constexpr(self.fill(value))
             case "dtype", signature:
-                return frontend.dtype_from_signature(signature)
+                return _frontend.dtype_from_signature(signature)
             case "kernel", token:
                 return _interface.kernels[token]
             case "wrapper", base, dtype:

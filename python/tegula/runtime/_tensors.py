@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import _core
-from ..frontend import dtype
+from .._frontend import dtype
 
 _SIGNATURES = {
     "bool": "u1",

@@ -16,7 +16,7 @@ import torch
 from torch._prims_common import clone_preserve_strides
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from .. import frontend
+from .. import _frontend
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import _interface, _sites
 from ._heuristics import Heuristics
@@ -100,9 +100,9 @@ class _Operands:
         if isinstance(value, (tuple, list)):
             items = tuple(self.add(item, name, pinned) for item in value)
             return "tuple", items, getattr(type(value), "_fields", None)
-        if isinstance(value, frontend.constexpr):
+        if isinstance(value, _frontend.constexpr):
             return "constexpr", self.add(value.value, name, True)
-        if isinstance(value, frontend.dtype):
+        if isinstance(value, _frontend.dtype):
             return "dtype", value.signature
         if isinstance(value, _interface.KernelInterface):
             return "kernel", value._token
@@ -117,7 +117,7 @@ class _Operands:
 def _additions(kernel: Any, named: dict[str, Any]) -> list[dict[str, Any]]:
     """Returns what the decorators add to the arguments, for each config in turn."""
     results: list[dict[str, Any]] = [{}]
-    while not isinstance(kernel, frontend.JitCallable):
+    while not isinstance(kernel, _frontend.JitCallable):
         if isinstance(kernel, Autotuner):
             configs = _configs_of(kernel._token)
             results = [{**added, **dict(config)} for added in results for config in configs]

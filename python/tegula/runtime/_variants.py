@@ -7,7 +7,7 @@ import threading
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from .. import frontend
+from .. import _frontend
 from . import _diagnostics, _settings
 from ._compiled import CompiledKernel
 from ._devices import Destination
@@ -25,11 +25,11 @@ class _Variant(NamedTuple):
 
 
 def _show(value: Any) -> str:
-    if isinstance(value, frontend.Constant):
+    if isinstance(value, _frontend.Constant):
         return repr(value.value)
-    if isinstance(value, frontend.Aggregate):
+    if isinstance(value, _frontend.Aggregate):
         return f"({', '.join(map(_show, value.items))})"
-    if isinstance(value, frontend.Scalar):
+    if isinstance(value, _frontend.Scalar):
         facts = {
             "equal to 1": value.equals_one,
             "divisible by 16": value.divisible,
@@ -50,9 +50,9 @@ class Variants:
 
     def find(
         self,
-        fn: frontend.JitCallable,
-        arguments: Sequence[frontend.Argument],
-        options: frontend.Options,
+        fn: _frontend.JitCallable,
+        arguments: Sequence[_frontend.Argument],
+        options: _frontend.Options,
         destination: Destination,
         tuning: bool = False,
     ) -> CompiledKernel:
@@ -71,7 +71,7 @@ class Variants:
             if _settings.logs("compiles"):
                 reason = reason or self._difference(key, inputs)
                 _diagnostics.log(f"compiling {fn.source.name} for {options.target}: {reason}")
-            translation = frontend.translate(fn, arguments, options)
+            translation = _frontend.translate(fn, arguments, options)
             kernel = CompiledKernel(fn, translation, options, destination)
             self._variants[key] = _Variant(kernel, inputs)
             if not tuning:
@@ -97,7 +97,7 @@ class Variants:
         self, kernel: str, key: Sequence[Hashable], inputs: Sequence[tuple[str, Any]]
     ) -> None:
         for (name, value), identity in zip(inputs, key, strict=True):
-            if isinstance(value, frontend.Constant) and not self._has_warned:
+            if isinstance(value, _frontend.Constant) and not self._has_warned:
                 self._values_seen[name].add(identity)
                 if len(self._values_seen[name]) >= _TOO_MANY_VALUES:
                     self._has_warned = True

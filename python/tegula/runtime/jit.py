@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar, overload
 
-from .. import _core, frontend
+from .. import _core, _frontend
 from . import _arguments, _devices, _diagnostics, _guards, _interface, _settings, _toolchain
 from ._compiled import CompiledKernel
 from ._interface import KernelInterface, Prepared
@@ -50,7 +50,7 @@ def _warn_of_simulation() -> None:
         )
 
 
-class JITFunction(frontend.JitCallable, KernelInterface[_T]):
+class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
     """A kernel, or a function that kernels call. `tegula.jit` documents the arguments."""
 
     def __init__(
@@ -120,7 +120,7 @@ class JITFunction(frontend.JitCallable, KernelInterface[_T]):
 
     def _unsafe_update_src(self, text: str) -> None:
         """Replaces the function's text. Its parameters must stay the same."""
-        self.source = frontend.KernelSource(self.fn, text)
+        self.source = _frontend.KernelSource(self.fn, text)
 
     @property
     def cache_key(self) -> str:
@@ -221,7 +221,7 @@ class JITFunction(frontend.JitCallable, KernelInterface[_T]):
         return kernel, 0, guards
 
 
-def _named_values(source: frontend.KernelSource) -> Iterator[tuple[str, Any]]:
+def _named_values(source: _frontend.KernelSource) -> Iterator[tuple[str, Any]]:
     """Yields the globals, closure variables and module attributes that a function mentions."""
 
     def resolve(node: ast.AST) -> Any:
@@ -239,19 +239,19 @@ def _named_values(source: frontend.KernelSource) -> Iterator[tuple[str, Any]]:
 
     for statement in source.tree.body:
         for node in ast.walk(statement):
-            if (value := frontend.unwrap(resolve(node))) is not None:
+            if (value := _frontend.unwrap(resolve(node))) is not None:
                 yield ast.unparse(node), value
 
 
-def _contents(fn: frontend.JitCallable, seen: set[int]) -> Iterator[str]:
+def _contents(fn: _frontend.JitCallable, seen: set[int]) -> Iterator[str]:
     seen.add(id(fn))
     yield fn.source.text
     for name, value in _named_values(fn.source):
-        while isinstance(value, KernelInterface) and not isinstance(value, frontend.JitCallable):
+        while isinstance(value, KernelInterface) and not isinstance(value, _frontend.JitCallable):
             value = getattr(value, "fn", None)
-        if isinstance(value, frontend.JitCallable):
+        if isinstance(value, _frontend.JitCallable):
             yield from () if id(value) in seen else _contents(value, seen)
-        elif isinstance(value, int | float | str | tuple | frontend.dtype):
+        elif isinstance(value, int | float | str | tuple | _frontend.dtype):
             yield f"{name}={value!r}"
 
 

@@ -8,7 +8,7 @@ from translating import INTEGER, translated
 
 import tegula
 import tegula.language as tl
-from tegula.frontend import Scalar, dtype_from_signature
+from tegula._frontend import Scalar, dtype_from_signature
 
 NUMBERS = [value for value in vars(tl).values() if type(value) is tl.dtype]
 TYPES = [

@@ -2,7 +2,7 @@
 
 import tegula
 import tegula.language as tl
-from tegula.frontend import Constant, Options, Scalar, translate
+from tegula._frontend import Constant, Options, Scalar, translate
 
 POINTER = Scalar(tl.pointer_type(tl.float32), divisible=True)
 INTEGER = Scalar(tl.int32)

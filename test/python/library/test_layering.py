@@ -63,9 +63,9 @@ def test_importing_tegula_loads_no_framework():
 
 
 def test_the_front_end_knows_nothing_of_launches():
-    names = imports(PACKAGES["tegula"] / "frontend")
+    names = imports(PACKAGES["tegula"] / "_frontend")
     parts = {name.split(".")[1] for name in names if name.startswith("tegula.")}
-    assert parts == {"errors", "frontend"}
+    assert parts == {"errors", "_frontend"}
 
 
 def test_the_kernels_use_only_torch_and_public_names():
@@ -74,7 +74,7 @@ def test_the_kernels_use_only_torch_and_public_names():
     for file in PACKAGES["tegula_kernels"].rglob("*.py"):
         used |= set(re.findall(r"\b(?:tegula|tl)(?:\.\w+)+", file.read_text()))
     assert "tegula.jit" in used
-    assert not [name for name in used if re.search(r"\._(?!_)|\.frontend", name)]
+    assert not [name for name in used if re.search(r"\._(?!_)", name)]
 
 
 @pytest.mark.parametrize("part", MAY_INCLUDE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from ...frontend import _types
+from ..._frontend import _types
 
 _LETTERS = {
     "b": _types.int1,

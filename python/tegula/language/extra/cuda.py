@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from ...frontend._builder import current
-from ...frontend._tensor import emit, tensor
-from ...frontend._types import int32, int64
+from ..._frontend._builder import current
+from ..._frontend._tensor import emit, tensor
+from ..._frontend._types import int32, int64
 from .._elementwise import inline_asm_elementwise
 from . import libdevice
 

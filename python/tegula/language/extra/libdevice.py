@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...frontend import _ir, _types
-from ...frontend._arithmetic import APPROXIMATE, elementwise
-from ...frontend._broadcast import expand_together
-from ...frontend._convert import convert
-from ...frontend._tensor import dtype_of, emit, tensor
+from ..._frontend import _ir, _types
+from ..._frontend._arithmetic import APPROXIMATE, elementwise
+from ..._frontend._broadcast import expand_together
+from ..._frontend._convert import convert
+from ..._frontend._tensor import dtype_of, emit, tensor
 from ._overloads import Overload, table
 
 # These are single instructions in libdevice too. As ops they spare the compiler linking it.

@@ -1,7 +1,6 @@
 """The front end: translates a jit function to tile IR, as MLIR text.
 
-This package is internal. `tegula.language` builds the public language on it, and `tegula.runtime`
-uses the names below.
+`tegula.language` builds the public language on it, and `tegula.runtime` uses the names below.
 """
 
 from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
