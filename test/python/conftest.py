@@ -56,7 +56,7 @@ def _isolated_environment(tmp_path_factory):
         patch.setenv("TEGULA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TEGULA_VERIFY", os.environ.get("TEGULA_VERIFY", "1"))
         patch.setenv("TEGULA_CHECK", os.environ.get("TEGULA_CHECK", "compiler"))
-        for name in ("TEGULA_TARGET", "TEGULA_DEBUG", "TEGULA_LOG"):
+        for name in ("TEGULA_TARGET", "TEGULA_DEBUG", "TRITON_DEBUG", "TEGULA_LOG"):
             patch.delenv(name, raising=False)
         yield
 

@@ -9,7 +9,7 @@ from . import _types
 from ._broadcast import expand, expand_together
 from ._convert import convert, filled
 from ._ir import Attributes
-from ._tensor import METHODS, Sign, describe, dtype_of, emit, tensor, to_tensor
+from ._tensor import METHODS, Sign, describe, dtype_of, emit, method, tensor, to_tensor
 from ._types import dtype
 
 APPROXIMATE: Attributes = {"fastmath": "#arith.fastmath<afn>"}
@@ -261,6 +261,6 @@ METHODS.update(
     __neg__=negate,
     __pos__=to_tensor,
     __invert__=_invert,
-    logical_and=lambda a, b: truth(a) & truth(b),
-    logical_or=lambda a, b: truth(a) | truth(b),
 )
+method(lambda a, b: truth(a) & truth(b), "logical_and")
+method(lambda a, b: truth(a) | truth(b), "logical_or")

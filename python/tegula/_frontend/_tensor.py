@@ -6,7 +6,6 @@ import enum
 import functools
 import math
 import operator
-import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -23,9 +22,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 METHODS: dict[str, Callable[..., Any]] = {}
 
 
-def method(function: _Function) -> _Function:
+def method(function: _Function, name: str | None = None) -> _Function:
     """Lets `function(x, ...)` also be written `x.function(...)`."""
-    METHODS[function.__name__] = function
+    name = name or function.__name__
+    METHODS[name] = function
+    setattr(tensor, name, function)
     return function
 
 
@@ -56,9 +57,11 @@ class tensor:
 
     __slots__ = ("_literal", "_sign", "dtype", "handle", "shape")
 
-    def __init__(self, handle: Value, dtype: _types.dtype, shape: Shape = ()) -> None:
+    def __init__(self, handle: Value, type: _types.dtype, shape: Shape = ()) -> None:
+        if isinstance(type, _types.block_type):
+            shape, type = type.shape, type.element_ty
         self.handle = handle
-        self.dtype: Any = dtype
+        self.dtype: Any = type
         self.shape = shape
         self._literal: Number | None = None  # Set for a scalar made from a constant.
         self._sign = Sign.UNKNOWN
@@ -76,9 +79,7 @@ class tensor:
         return self.trans()  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Any:
-        if name not in METHODS:
-            raise AttributeError(f"a run-time value ({self}) has no attribute {name!r}")
-        return types.MethodType(METHODS[name], self)
+        raise AttributeError(f"a run-time value ({self}) has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape) if self.shape else ''}"
@@ -187,7 +188,10 @@ def describe(value: Any) -> str:
         return f"({', '.join(map(describe, value))})"
     if value is None or isinstance(value, (tensor, str, int, float, _types.dtype)):
         return repr(value)
-    return f"a {type(value).__name__}"
+    kind = type(value)
+    if kind.__name__ == "dtype":
+        return f"a dtype of {kind.__module__.partition('.')[0]}"
+    return f"a {kind.__name__}"
 
 
 _LARGEST_FP8 = {"fp8e4nv": 448.0, "fp8e5": 57344.0}

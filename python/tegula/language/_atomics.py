@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._frontend._convert import convert
+from .._frontend._convert import convert, reinterpret
 from .._frontend._tensor import emit, method, tensor
+from .._frontend._types import integer_type, pointer_type
 from ._memory import keyword, pointer_argument, written
 
 _ORDERINGS = {name: name for name in ("relaxed", "acquire", "release", "acq_rel")}
 _SCOPES = {name: name for name in ("cta", "gpu", "sys")}
-_INTEGERS = ("int32", "uint32", "int64", "uint64")
 _HALVES = ("fp16", "bf16")
-_WORDS = (*_INTEGERS, "fp32", "fp64")
+_WORDS = ("int32", "uint32", "int64", "uint64", "fp32", "fp64")
 _ELEMENTS = {
     "add": _WORDS + _HALVES,
     "max": _WORDS,
     "min": _WORDS,
-    "and": _INTEGERS,
-    "or": _INTEGERS,
-    "xor": _INTEGERS,
+    "and": _WORDS,
+    "or": _WORDS,
+    "xor": _WORDS,
     "xchg": _WORDS,
     "cas": (*_WORDS, *_HALVES, "int16", "uint16"),
 }
@@ -29,6 +29,11 @@ def _atomic(name: str, pointer: Any, values: list[Any], mask: Any, sem: Any, sco
     element = pointer_argument(pointer, writing=True).dtype.element_ty
     if element.name not in _ELEMENTS[name]:
         raise TypeError(f"atomic_{name} works on {', '.join(_ELEMENTS[name])}, not on {element}")
+    if element.is_floating() and name in ("and", "or", "xor"):
+        bits = integer_type(element.primitive_bitwidth, signed=True)
+        words = [reinterpret(convert(value, element), bits) for value in values]
+        old = _atomic(name, convert(pointer, pointer_type(bits)), words, mask, sem, scope)
+        return reinterpret(old, element)
     operands = written(pointer, [convert(value, element) for value in values], mask)
     attributes = {
         "sem": keyword(sem or "acq_rel", _ORDERINGS, "sem"),
@@ -77,7 +82,7 @@ def atomic_min(
 def atomic_and(
     pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
 ) -> tensor:
-    """Like `atomic_add`, but with bitwise and. It takes 32-bit and 64-bit integers."""
+    """Like `atomic_add`, but with bitwise and. It takes 32-bit and 64-bit types."""
     return _atomic("and", pointer, [val], mask, sem, scope)
 
 
@@ -85,7 +90,7 @@ def atomic_and(
 def atomic_or(
     pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
 ) -> tensor:
-    """Like `atomic_add`, but with bitwise or. It takes 32-bit and 64-bit integers."""
+    """Like `atomic_add`, but with bitwise or. It takes 32-bit and 64-bit types."""
     return _atomic("or", pointer, [val], mask, sem, scope)
 
 
@@ -93,7 +98,7 @@ def atomic_or(
 def atomic_xor(
     pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
 ) -> tensor:
-    """Like `atomic_add`, but with exclusive or. It takes 32-bit and 64-bit integers."""
+    """Like `atomic_add`, but with exclusive or. It takes 32-bit and 64-bit types."""
     return _atomic("xor", pointer, [val], mask, sem, scope)
 
 

@@ -10,7 +10,6 @@ from .._frontend._broadcast import expand
 from .._frontend._convert import convert, reinterpret
 from .._frontend._descriptor import extents
 from .._frontend._tensor import (
-    METHODS,
     Sign,
     constant_int,
     describe,
@@ -96,4 +95,4 @@ def cast(
     return convert(input, to, toward_zero)
 
 
-METHODS["to"] = cast
+method(cast, "to")

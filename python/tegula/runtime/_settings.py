@@ -7,8 +7,10 @@ import re
 
 DEFAULT_TARGET = "sm_90a"
 
+_DEBUG_SWITCHES = ("TEGULA_DEBUG", "TRITON_DEBUG")
+
 # Those that select a binary. The launcher watches them, as it does a kernel's globals.
-WATCHED = ("TEGULA_TARGET", "TEGULA_DEBUG")
+WATCHED = ("TEGULA_TARGET", *_DEBUG_SWITCHES)
 
 
 def check_target(name: str, origin: str) -> str:
@@ -24,7 +26,8 @@ def target() -> str | None:
 
 
 def debug() -> bool:
-    return os.environ.get("TEGULA_DEBUG", "").lower() not in ("", "0", "false", "off", "no")
+    values = (os.environ.get(name, "").lower() for name in _DEBUG_SWITCHES)
+    return any(value not in ("", "0", "false", "off", "no") for value in values)
 
 
 def dump_dir() -> str | None:

@@ -50,7 +50,7 @@ MISTAKES = {
     "tl.load(p, cache_modifier='.wb')": "cache_modifier must be",
     "tl.store(p, x)": "one pointer takes scalars",
     "tl.store(p.to(tl.pointer_type(tl.float32, const=True)), 1)": "const pointer",
-    "tl.atomic_and(p, 1)": "not on fp32",
+    "tl.atomic_and(p.to(tl.pointer_type(tl.float16)), 1)": "not on fp16",
     "tl.make_tensor_descriptor(p, [n, n], [n, 2], [8, 8])": "last stride",
     "tl.make_block_ptr(p, [n], [1], [0, 0], [8], [0])": "offsets needs 1",
     "tl.multiple_of(x, 4)": "needs 2 positive numbers",

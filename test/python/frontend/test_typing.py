@@ -3,7 +3,9 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
+import torch
 from translating import INTEGER, translated
 
 import tegula
@@ -26,6 +28,26 @@ def test_types_survive_repr_pickle_and_copy():
             assert twin == type
             assert hash(twin) == hash(type)
     assert len(set(TYPES)) == len(TYPES)
+
+
+def test_a_tile_can_be_remade_from_its_handle_and_methods_come_from_its_class():
+    @tegula.jit
+    def kernel(out):
+        x = tl.arange(0, 6)
+        twin = tl.tensor(x.handle, x.type)
+        tl.store(out + twin, tl.tensor.to(twin, tl.float32) / 2 + tl.tensor.sum(x))
+
+    kernel[(1,)](out := np.zeros(6, np.float32))
+    assert out.tolist() == [15, 15.5, 16, 16.5, 17, 17.5]
+
+
+def test_the_dtype_of_another_library_is_named_as_such():
+    @tegula.jit
+    def kernel(out):
+        tl.store(out, tl.load(out).to(torch.float16))
+
+    with pytest.raises(tegula.CompilationError, match="not a dtype of torch"):
+        kernel[(1,)](np.zeros(1, np.float32))
 
 
 def test_names_of_types():

@@ -172,6 +172,23 @@ def test_atomics_update_memory_and_return_the_old_value(device, dtype, kinds):
     same(old, start)
 
 
+@pytest.mark.parametrize("kind", ["and", "or", "xor"])
+@pytest.mark.parametrize(
+    ("dtype", "bits"), [(torch.float32, torch.int32), (torch.float64, torch.int64)], ids=name
+)
+def test_bitwise_atomics_take_the_bits_of_floats(device, kind, dtype, bits):
+    @tegula.jit
+    def kernel(memory, values):
+        i = tl.arange(0, 40)
+        tl.store(values + i, getattr(tl, "atomic_" + kind)(memory + i, tl.load(values + i)))
+
+    start, new = whole(40, dtype=dtype), whole(40, dtype=dtype, seed=1)
+    memory, values = start.to(device, copy=True), new.to(device, copy=True)
+    kernel[(1,)](memory, values)
+    same(memory.view(bits), ATOMICS[kind](start.view(bits), new.view(bits)))
+    same(values, start)
+
+
 def test_a_lock_serializes_programs_under_every_ordering(device):
     @tegula.jit
     def kernel(lock, total, counts):

@@ -269,8 +269,11 @@ def test_the_environment_selects_a_binary(monkeypatch):
         put[(1,)](out, 3)
     monkeypatch.delenv("TEGULA_TARGET")
     assert put[(1,)](out, 3) is hopper
-    monkeypatch.setenv("TEGULA_DEBUG", "1")
-    assert "tile.debug" in put[(1,)](out, 3).asm["tile"]
+    for switch in ("TEGULA_DEBUG", "TRITON_DEBUG"):
+        monkeypatch.setenv(switch, "1")
+        assert "tile.debug" in put[(1,)](out, 3).asm["tile"]
+        monkeypatch.delenv(switch)
+        assert put[(1,)](out, 3) is hopper
 
 
 def test_a_recompile_is_explained(monkeypatch, capsys):
