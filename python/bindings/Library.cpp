@@ -85,7 +85,7 @@ void tegula::python::throwLastError() {
   py::tuple parts = py::make_tuple(
       static_cast<int>(error.status), decode(error.message),
       convert(error.diagnostics, error.diagnostic_count), details);
-  py::object exception = py::module_::import("tegula.runtime._diagnostics")
+  py::object exception = py::module_::import("tegula.compiler._diagnostics")
                              .attr("exception_for")(*parts);
   py::set_error(py::type::handle_of(exception), exception);
   throw py::error_already_set();

@@ -1,23 +1,21 @@
 """A compiler for GPU kernels written in Triton's tile language."""
 
-from . import compat, language, runtime, testing, tools
+from . import _pickles, _torch, compat, language, runtime, testing, tools
+from ._autotune import Config, autotune, heuristics
 from ._core import VERSION as __version__
 from ._frontend import constexpr_function
+from .compiler._toolchain import compiler_key
 from .errors import CompilationError, KernelError, OutOfResources, TegulaError
 from .runtime import (
-    Config,
     JITFunction,
     KernelInterface,
     MockTensor,
     TensorWrapper,
-    autotune,
-    heuristics,
     override_launches,
     reinterpret,
 )
 from .runtime._devices import is_available
 from .runtime._helpers import cdiv, next_power_of_2, set_allocator
-from .runtime._toolchain import compiler_key
 from .runtime.jit import jit
 
 __all__ = [
@@ -48,3 +46,7 @@ __all__ = [
     "testing",
     "tools",
 ]
+
+_torch.install()
+compat._runtime.install()
+_pickles.install()

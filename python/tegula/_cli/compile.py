@@ -18,8 +18,9 @@ from types import ModuleType
 from typing import Any
 
 from .. import _frontend
+from ..compiler import _settings, _toolchain
 from ..errors import TegulaError
-from ..runtime import CompiledKernel, JITFunction, KernelInterface, _devices, _settings, _toolchain
+from ..runtime import CompiledKernel, JITFunction, KernelInterface, _devices
 from . import c_launcher, signature
 
 _STAGES = ("tile", "gpu", "thread", "llvm", "ptx", "cubin", "sass", "c")

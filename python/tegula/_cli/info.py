@@ -8,8 +8,9 @@ from collections.abc import Callable
 from importlib import metadata
 
 from .. import _core
+from ..compiler import _disk_cache, _settings, _toolchain
 from ..errors import DriverError
-from ..runtime import _devices, _disk_cache, _settings, _toolchain
+from ..runtime import _devices
 
 
 def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from .._frontend._builder import ACTIVE
+from ..compat._driver import driver
 
 __all__ = [
     "cuda_capability_geq",
@@ -27,8 +28,6 @@ def current_target() -> Any:
     builder = ACTIVE.get()
     if builder is not None:
         return _Target("cuda", int(builder.options.target[3:].rstrip("af")), 32)
-    from ..runtime import driver
-
     return driver.active.get_current_target()
 
 

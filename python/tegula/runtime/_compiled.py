@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _core, _frontend
+from ..compiler import _diagnostics, _disk_cache, _explain, _settings, _toolchain
 from ..errors import KernelError, OutOfResources
-from . import _diagnostics, _disk_cache, _explain, _settings, _tensors, _toolchain
+from . import _tensors
 from ._arguments import Leaf
 from ._devices import Destination
 

@@ -7,8 +7,8 @@ import sys
 from typing import Any, NamedTuple
 
 from .. import _core
+from ..compiler import _settings
 from ..errors import DriverError
-from . import _settings
 
 
 class Destination(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._frontend import MISSING, Reads, same_constant
-from . import _settings
+from ..compiler import _settings
 
 # Reading `os.environ` takes half a microsecond, and reading the dict behind it nearly nothing.
 _ENVIRONMENT: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]

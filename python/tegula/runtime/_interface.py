@@ -12,7 +12,7 @@ from sys import modules
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .. import _core
-from . import _settings
+from ..compiler import _settings
 from ._arguments import Leaf
 from ._compiled import CompiledKernel
 
@@ -26,6 +26,11 @@ active_overrides: list[Override] = []
 # Every kernel by its `_token`, a string, which Dynamo can treat as a constant.
 kernels: weakref.WeakValueDictionary[str, KernelInterface[Any]] = weakref.WeakValueDictionary()
 _tokens = itertools.count()
+
+
+def bind_traced(kernel: KernelInterface[Any], grid: Any) -> Callable[..., Any]:
+    """Returns `kernel[grid]` while torch traces. `tegula._torch` installs its own version."""
+    return kernel._bind(grid)
 
 
 class _ThreadState(threading.local):
@@ -98,9 +103,7 @@ class KernelInterface(Generic[_T]):
             modules["torch.compiler"].is_dynamo_compiling()
             or modules["torch._C"]._len_torch_dispatch_stack()
         ):
-            from . import _torch
-
-            return _torch.bind(self, grid)
+            return bind_traced(self, grid)
         launcher = self._launcher
         return self._bind(grid) if launcher is None else launcher[grid]
 

@@ -14,7 +14,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
-from . import _settings
+from ..compiler import _settings
 from ._arguments import Kind, Leaf, is_numpy_scalar, kind_of, read_number
 
 # Options that choose between equally correct codes, in ways that tegula does not have.

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
-from . import _diagnostics, _settings
+from ..compiler import _diagnostics, _settings
 from ._compiled import CompiledKernel
 from ._devices import Destination
 from ._signature import constant_key

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar, overload
 
 from .. import _core, _frontend
-from . import _arguments, _devices, _diagnostics, _guards, _interface, _settings, _toolchain
+from ..compiler import _diagnostics, _settings, _toolchain
+from . import _arguments, _devices, _guards, _interface
 from ._compiled import CompiledKernel
 from ._interface import KernelInterface, Prepared
 from ._signature import KernelParam, Signature

@@ -84,7 +84,7 @@ def record(compiler: str, function: Callable[[], object]) -> list[Launch]:
 def cold(compiler: str, capability: int) -> Iterator[Callable[[Launch], Any]]:
     """Gives a function that compiles to a cubin. It writes the disk cache, but never reads it."""
     if compiler == "tegula":
-        with mock.patch("tegula.runtime._disk_cache.read", lambda *key: None):
+        with mock.patch("tegula.compiler._disk_cache.read", lambda *key: None):
             yield lambda launch: launch.on_host().compile(target=f"sm_{capability}")
         return
 

@@ -13,7 +13,7 @@ from fuzz.check import Array, check
 import tegula
 import tegula.language as tl
 from tegula._cli.compile import _disassemble
-from tegula.runtime import _toolchain
+from tegula.compiler import _toolchain
 
 OPERAND = Array("float16", 4 * 64 * 64, -3, 3)
 

@@ -6,12 +6,12 @@ import threading
 import numpy as np
 import pytest
 import torch
+from tegula.runtime.errors import AutotunerError
 
 import tegula
 import tegula.language as tl
 from tegula import _core
 from tegula.runtime import Autotuner
-from tegula.runtime.errors import AutotunerError
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
 pytestmark = pytest.mark.usefixtures("compilations")

@@ -10,7 +10,7 @@ import pytest
 
 import tegula
 import tegula.language as tl
-from tegula.runtime import _disk_cache
+from tegula.compiler import _disk_cache
 
 SHIFT = 0
 

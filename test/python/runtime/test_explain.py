@@ -6,7 +6,7 @@ import pytest
 
 import tegula
 import tegula.language as tl
-from tegula.runtime import _explain
+from tegula.compiler import _explain
 
 
 def remarks(compiled):

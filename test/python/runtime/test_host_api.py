@@ -10,7 +10,8 @@ import torch
 import tegula
 import tegula.language as tl
 from tegula import errors, testing
-from tegula.runtime import _toolchain, cache, driver
+from tegula.compiler import _toolchain
+from tegula.runtime import cache, driver
 
 needs_ptxas = pytest.mark.skipif(not _toolchain.find().ptxas, reason="needs ptxas")
 

@@ -11,24 +11,15 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from .. import _core, testing
+from ..compiler import _diagnostics, _settings, _toolchain
 from ..errors import AutotunerError, OutOfResources
-from . import (
-    _arguments,
-    _devices,
-    _diagnostics,
-    _guards,
-    _interface,
-    _settings,
-    _tensors,
-    _timing,
-    _toolchain,
-    _tuning,
-)
-from ._arguments import Kind
-from ._compiled import CompiledKernel
+from ..runtime import _arguments, _devices, _guards, _interface, _tensors, _timing
+from ..runtime._arguments import Kind
+from ..runtime._compiled import CompiledKernel
+from ..runtime._interface import KernelInterface, Prepared
+from . import _tuning
 from ._config import Config
 from ._heuristics import Heuristics, heuristics
-from ._interface import KernelInterface, Prepared
 from ._snapshot import Snapshot
 
 __all__ = ["Autotuner", "Config", "Heuristics", "OutOfResources", "autotune", "heuristics"]

@@ -8,7 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import _devices, _settings, _timing
+from ..compiler import _settings
+from ..runtime import _devices, _timing
+from ..testing import do_bench
 
 __all__ = ["GPUTarget", "driver"]
 
@@ -84,8 +86,6 @@ class _Driver:
         return torch.cuda if _devices.is_available() else torch.cpu
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        from ..testing import do_bench
-
         return do_bench
 
     def get_empty_cache_for_benchmark(self) -> Any:

@@ -17,12 +17,13 @@ from torch._prims_common import clone_preserve_strides
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from .. import _frontend
+from .._autotune._autotuner import Autotuner
+from .._autotune._heuristics import Heuristics
+from ..runtime import _interface
+from ..runtime._tensors import TensorWrapper
 from ..tools.tensor_descriptor import TensorDescriptor
-from . import _interface, _sites
-from ._heuristics import Heuristics
+from . import _sites
 from ._sites import Layout
-from ._tensors import TensorWrapper
-from .autotuner import Autotuner
 
 
 def _widen_writes(site: str, grids: Any, reads: Any, writes: Any, *numbers: Any) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from . import _disk_cache
+from ..compiler import _disk_cache
 
 __all__ = ["FileCacheManager", "default_cache_dir", "get_cache_manager"]
 

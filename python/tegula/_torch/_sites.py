@@ -13,11 +13,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
+from ..compiler import _settings, _toolchain
 from ..errors import AutotunerError, CompilationError, OutOfResources
+from ..runtime import _interface
+from ..runtime._tensors import MockTensor, TensorWrapper
+from ..runtime.jit import JITFunction
 from ..tools.tensor_descriptor import TensorDescriptor
-from . import _interface, _settings, _toolchain
-from ._tensors import MockTensor, TensorWrapper
-from .jit import JITFunction
 
 Layout = tuple[Any, ...]
 

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import _core
-from . import _arguments, _diagnostics, _tensors
-from ._arguments import Leaf
+from ..compiler import _diagnostics
+from ..runtime import _arguments, _tensors
+from ..runtime._arguments import Leaf
 
 # A kernel may write outside its view, so the whole storage is saved, unless that is this much more.
 _MAX_EXTRA_BYTES = 64 << 20

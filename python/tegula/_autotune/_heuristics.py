@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _core
-from . import _interface
-from ._interface import KernelInterface, Prepared
+from ..runtime import _interface
+from ..runtime._interface import KernelInterface, Prepared
 
 _Values = dict[str, Callable[[dict[str, Any]], Any]]
 

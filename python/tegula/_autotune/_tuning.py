@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from ..compiler import _disk_cache
 from ..errors import CompileTimeAssertionFailure, OutOfResources
-from . import _disk_cache
-from ._compiled import CompiledKernel
+from ..runtime._compiled import CompiledKernel
 
 # The errors that rule out one config, and not the kernel.
 UNUSABLE = (OutOfResources, CompileTimeAssertionFailure)

@@ -1,0 +1,27 @@
+"""The names that Triton has in `triton.runtime`, and that tegula defines in other packages."""
+
+from __future__ import annotations
+
+import sys
+
+from .. import errors, runtime
+from .._autotune import Autotuner, Config, Heuristics, _autotuner, autotune, heuristics
+from . import _cache, _driver
+
+_MODULES = {"autotuner": _autotuner, "cache": _cache, "driver": _driver, "errors": errors}
+_MEMBERS = {
+    "Autotuner": Autotuner,
+    "Config": Config,
+    "Heuristics": Heuristics,
+    "OutOfResources": errors.OutOfResources,
+    "autotune": autotune,
+    "driver": _driver.driver,  # As in Triton, the object hides its module.
+    "heuristics": heuristics,
+}
+
+
+def install() -> None:
+    """Adds the names to `tegula.runtime`, so that code can move by changing only its imports."""
+    sys.modules.update({f"{runtime.__name__}.{name}": each for name, each in _MODULES.items()})
+    vars(runtime).update(_MODULES | _MEMBERS)
+    runtime.__all__.extend(_MODULES | _MEMBERS)

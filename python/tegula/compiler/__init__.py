@@ -1,0 +1,1 @@
+"""Compiling kernels, and keeping the results on disk."""
