@@ -2,41 +2,39 @@ tegula_tablegen(Passes/Passes.td Passes.h.inc -gen-pass-decls -name Tegula)
 
 tegula_add_library(TegulaPasses
   SOURCES
-    AffineTiles.cpp
-    AllocateShared.cpp
-    AlternateWarpgroups.cpp
-    AssignLayouts.cpp
-    BufferLoads.cpp
-    BufferStores.cpp
-    CarryLoads.cpp
-    CarryOffsets.cpp
-    CheckBounds.cpp
-    CheckKernel.cpp
-    DelayDots.cpp
-    ExpandDescriptors.cpp
-    GuardPadding.cpp
-    HoistInvariants.cpp
-    InsertBarriers.cpp
-    KeepWaitingLoops.cpp
-    LoadPlan.cpp
-    LowerToNvvm.cpp
-    ParkInvariants.cpp
     Pipeline.cpp
-    PipelineLoads.cpp
-    PlaceWaits.cpp
-    PlanAccesses.cpp
-    RecognizeBlocks.cpp
     Registration.cpp
-    SelectMma.cpp
-    SelectTma.cpp
-    SpecializeWarps.cpp
-    StageOperands.cpp
-    TensorMaps.cpp
-    UnrollLoops.cpp
-    VersionSigns.cpp
+    Simplify/CarryOffsets.cpp
+    Simplify/CheckKernel.cpp
+    Simplify/HoistInvariants.cpp
+    Simplify/KeepWaitingLoops.cpp
+    Simplify/UnrollLoops.cpp
+    Access/CheckBounds.cpp
+    Access/ExpandDescriptors.cpp
+    Access/PlanAccesses.cpp
+    Access/RecognizeBlocks.cpp
+    Access/SelectTma.cpp
+    Access/TensorMaps.cpp
+    Access/VersionSigns.cpp
+    Dots/GuardPadding.cpp
+    Dots/SelectMma.cpp
+    Dots/StageOperands.cpp
+    Schedule/AlternateWarpgroups.cpp
+    Schedule/BufferLoads.cpp
+    Schedule/BufferStores.cpp
+    Schedule/CarryLoads.cpp
+    Schedule/DelayDots.cpp
+    Schedule/LoadPlan.cpp
+    Schedule/ParkInvariants.cpp
+    Schedule/PipelineLoads.cpp
+    Schedule/SpecializeWarps.cpp
+    Layouts/AssignLayouts.cpp
     Layouts/LayoutCosts.cpp
     Layouts/LayoutRules.cpp
     Layouts/LayoutSolver.cpp
+    Resources/AllocateShared.cpp
+    Sync/InsertBarriers.cpp
+    Sync/PlaceWaits.cpp
     Lowering/Atomic.cpp
     Lowering/Cast.cpp
     Lowering/Combiner.cpp
@@ -49,6 +47,7 @@ tegula_add_library(TegulaPasses
     Lowering/Gather.cpp
     Lowering/GlobalMemory.cpp
     Lowering/InlineAsm.cpp
+    Lowering/LowerToNvvm.cpp
     Lowering/Lowering.cpp
     Lowering/Reduce.cpp
     Lowering/Rings.cpp

@@ -1,5 +1,6 @@
 tegula_add_library(TegulaAnalysis
   SOURCES
+    AffineTiles.cpp
     AxisFacts.cpp
     AxisFactsAnalysis.cpp
     AxisFactsElementwise.cpp

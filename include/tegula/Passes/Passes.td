@@ -5,28 +5,16 @@
 
 include "mlir/Pass/PassBase.td"
 
+//===----------------------------------------------------------------------===//
+// Simplify: target-independent work on the tiles as the kernel wrote them
+//===----------------------------------------------------------------------===//
+
 def CheckKernel : Pass<"check-kernel", "::mlir::ModuleOp"> {
   let summary = "Refuse IR that no front end emits, and kernels that are too large";
   let description = [{
     Layouts, `hw` ops and what the passes plan cannot be part of the input. The
     limits are on each thread's share of a tile, and on an estimate of each
     thread's code after unrolling. The pass changes nothing.
-  }];
-}
-
-def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
-  let summary = "Rewrite descriptor accesses as masked loads and stores";
-  let description = [{
-    The descriptor's promise of an aligned base and strides becomes hints, so
-    the access moves 16 bytes at a time if the last offset and the last extent
-    are known to be multiples of that. Descriptors that carry `hw.tensor_map`
-    go to TMA, and are left alone.
-
-    ```mlir
-    %x = tile.descriptor_load %d[%i, %j]
-    // becomes
-    %x = tile.load %pointers, %inside_shape, %fill
-    ```
   }];
 }
 
@@ -74,6 +62,56 @@ def CarryOffsets : Pass<"carry-offsets", "::mlir::func::FuncOp"> {
   }];
 }
 
+def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
+  let summary = "Moves invariant code out of loops";
+  let description = [{
+    Upstream's loop-invariant code motion, for every loop without `tile.no_licm`.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Access: how each load and store reaches global memory
+//===----------------------------------------------------------------------===//
+
+def VersionSigns : Pass<"version-signs", "::mlir::func::FuncOp"> {
+  let summary = "Checks at run time a sign that a loop's vector loads need";
+  let description = [{
+    `(start + arange) % n` has runs only if `start` is not negative. In a grouped
+    matmul that is true, but cannot be proved. Where a load in a loop hinges on
+    it, the kernel tests the sign first, and has a version for each answer.
+  }];
+  let dependentDialects = ["::mlir::scf::SCFDialect"];
+}
+
+def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
+  let summary = "Finds the descriptor accesses that TMA can make";
+  let description = [{
+    The launch encodes tensor maps, so a descriptor's shape and strides must be
+    sums of products of the kernel's parameters. A base that is not becomes two
+    more coordinates, from its parameter. The block must be a
+    legal box, and the access must not need ordering against the kernel's other
+    accesses. Such an access gets a descriptor marked `hw.tensor_map`. A remark
+    says why any other does not.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
+  let summary = "Rewrite descriptor accesses as masked loads and stores";
+  let description = [{
+    The descriptor's promise of an aligned base and strides becomes hints, so
+    the access moves 16 bytes at a time if the last offset and the last extent
+    are known to be multiples of that. Descriptors that carry `hw.tensor_map`
+    go to TMA, and are left alone.
+
+    ```mlir
+    %x = tile.descriptor_load %d[%i, %j]
+    // becomes
+    %x = tile.load %pointers, %inside_shape, %fill
+    ```
+  }];
+}
+
 def PlanAccesses : Pass<"plan-accesses", "::mlir::func::FuncOp"> {
   let summary = "Choose the axis and the vector width of each access";
   let description = [{
@@ -114,35 +152,19 @@ def CheckBounds : Pass<"check-bounds", "::mlir::func::FuncOp"> {
   }];
 }
 
-def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
-  let summary = "Moves invariant code out of loops";
+def RecognizeBlocks : Pass<"recognize-blocks", "::mlir::func::FuncOp"> {
+  let summary = "Gives to TMA the loads through pointers that are plain blocks";
   let description = [{
-    Upstream's loop-invariant code motion, for every loop without `tile.no_licm`.
-  }];
-}
-
-def VersionSigns : Pass<"version-signs", "::mlir::func::FuncOp"> {
-  let summary = "Checks at run time a sign that a loop's vector loads need";
-  let description = [{
-    `(start + arange) % n` has runs only if `start` is not negative. In a grouped
-    matmul that is true, but cannot be proved. Where a load in a loop hinges on
-    it, the kernel tests the sign first, and has a version for each answer.
-  }];
-  let dependentDialects = ["::mlir::scf::SCFDialect"];
-}
-
-def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
-  let summary = "Finds the descriptor accesses that TMA can make";
-  let description = [{
-    The launch encodes tensor maps, so a descriptor's shape and strides must be
-    sums of products of the kernel's parameters. A base that is not becomes two
-    more coordinates, from its parameter. The block must be a
-    legal box, and the access must not need ordering against the kernel's other
-    accesses. Such an access gets a descriptor marked `hw.tensor_map`. A remark
-    says why any other does not.
+    Takes the operands of `wgmma` that a loop loads. The addresses must be any
+    scalar plus rows of one stride, which the launch can compute, and the mask
+    must be made of upper bounds. The load becomes a descriptor's.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
+
+//===----------------------------------------------------------------------===//
+// Dots: which instruction multiplies, and where its operands lie
+//===----------------------------------------------------------------------===//
 
 def SelectMma : Pass<"select-mma", "::mlir::func::FuncOp"> {
   let summary = "Chooses `wgmma`, `mma.sync` or FMA for each dot";
@@ -167,16 +189,6 @@ def GuardPadding : Pass<"guard-padding", "::mlir::func::FuncOp"> {
   }];
 }
 
-def RecognizeBlocks : Pass<"recognize-blocks", "::mlir::func::FuncOp"> {
-  let summary = "Gives to TMA the loads through pointers that are plain blocks";
-  let description = [{
-    Takes the operands of `wgmma` that a loop loads. The addresses must be any
-    scalar plus rows of one stride, which the launch can compute, and the mask
-    must be made of upper bounds. The load becomes a descriptor's.
-  }];
-  let dependentDialects = ["::tegula::hw::HwDialect"];
-}
-
 def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
   let summary = "Puts dot operands into swizzled shared memory";
   let description = [{
@@ -190,6 +202,10 @@ def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
+
+//===----------------------------------------------------------------------===//
+// Schedule: when each op of a loop runs, and on which warps
+//===----------------------------------------------------------------------===//
 
 def BufferStores : Pass<"buffer-stores", "::mlir::func::FuncOp"> {
   let summary = "Sends the stores that TMA makes through the kernel's outbox";
@@ -243,17 +259,6 @@ def PipelineLoads : Pass<"pipeline-loads", "::mlir::func::FuncOp"> {
   }];
 }
 
-def AssignLayouts : Pass<"assign-layouts", "::mlir::func::FuncOp"> {
-  let summary = "Gives every tile a layout, once";
-  let description = [{
-    Tiles joined by elementwise ops and loops form groups. Each group takes the
-    cheapest of the layouts that its dots, its memory accesses and its
-    neighbours ask for. Index, pointer and mask expressions belong to no group,
-    and are rebuilt in each layout that needs them. Where two layouts still
-    meet, a `tile.convert_layout` is inserted, so this pass cannot fail.
-  }];
-}
-
 def ParkInvariants : Pass<"park-invariants", "::mlir::func::FuncOp"> {
   let summary = "Keeps the vectors that a loop of dots broadcasts in shared memory";
   let description = [{
@@ -285,36 +290,6 @@ def CarryLoads : Pass<"carry-loads", "::mlir::func::FuncOp"> {
   }];
 }
 
-def PlaceWaits : Pass<"place-waits", "::mlir::func::FuncOp"> {
-  let summary = "Waits for asynchronous dots as late as possible";
-  let description = [{
-    A `hw.dot_wait` goes before the first use of a dot's result, and lets younger
-    dots run on. The release of a slot that a dot is reading moves down to the
-    wait. A dot that only accumulates stays in flight around its loop.
-  }];
-  let dependentDialects = ["::tegula::hw::HwDialect"];
-}
-
-def AllocateShared : Pass<"allocate-shared", "::mlir::func::FuncOp"> {
-  let summary = "Gives buffers and scratch their places in shared memory";
-  let description = [{
-    Sets `hw.shared_offset` and `hw.shared_bytes` on each op that needs memory,
-    and the total on the kernel. Memory is shared between ops whose lives do not
-    overlap.
-  }];
-  let dependentDialects = ["::tegula::hw::HwDialect"];
-}
-
-def InsertBarriers : Pass<"insert-barriers", "::mlir::func::FuncOp"> {
-  let summary = "Orders the accesses of different threads";
-  let description = [{
-    Tracks the reads and writes since the last barrier, of shared and of global
-    memory, and inserts a barrier before an access that conflicts with one. What
-    threads write for `wgmma` to read is followed by a proxy fence.
-  }];
-  let dependentDialects = ["::tegula::hw::HwDialect"];
-}
-
 def AlternateWarpgroups : Pass<"alternate-warpgroups", "::mlir::func::FuncOp"> {
   let summary = "Makes two consumer warpgroups take turns at the dots";
   let description = [{
@@ -331,6 +306,63 @@ def AlternateWarpgroups : Pass<"alternate-warpgroups", "::mlir::func::FuncOp"> {
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
+
+//===----------------------------------------------------------------------===//
+// Layouts: which thread holds which element
+//===----------------------------------------------------------------------===//
+
+def AssignLayouts : Pass<"assign-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Gives every tile a layout, once";
+  let description = [{
+    Tiles joined by elementwise ops and loops form groups. Each group takes the
+    cheapest of the layouts that its dots, its memory accesses and its
+    neighbours ask for. Index, pointer and mask expressions belong to no group,
+    and are rebuilt in each layout that needs them. Where two layouts still
+    meet, a `tile.convert_layout` is inserted, so this pass cannot fail.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Resources: shared memory and barrier ids
+//===----------------------------------------------------------------------===//
+
+def AllocateShared : Pass<"allocate-shared", "::mlir::func::FuncOp"> {
+  let summary = "Gives buffers and scratch their places in shared memory";
+  let description = [{
+    Sets `hw.shared_offset` and `hw.shared_bytes` on each op that needs memory,
+    and the total on the kernel. Memory is shared between ops whose lives do not
+    overlap.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+//===----------------------------------------------------------------------===//
+// Sync: waits, barriers and fences
+//===----------------------------------------------------------------------===//
+
+def PlaceWaits : Pass<"place-waits", "::mlir::func::FuncOp"> {
+  let summary = "Waits for asynchronous dots as late as possible";
+  let description = [{
+    A `hw.dot_wait` goes before the first use of a dot's result, and lets younger
+    dots run on. The release of a slot that a dot is reading moves down to the
+    wait. A dot that only accumulates stays in flight around its loop.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def InsertBarriers : Pass<"insert-barriers", "::mlir::func::FuncOp"> {
+  let summary = "Orders the accesses of different threads";
+  let description = [{
+    Tracks the reads and writes since the last barrier, of shared and of global
+    memory, and inserts a barrier before an access that conflicts with one. What
+    threads write for `wgmma` to read is followed by a proxy fence.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+//===----------------------------------------------------------------------===//
+// Lowering: from tiles to one thread's code
+//===----------------------------------------------------------------------===//
 
 def LowerToNvvm : Pass<"lower-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Turns tiles into the scalars that one thread holds";

@@ -1,10 +1,10 @@
 //===- ParkInvariants.cpp - Keep broadcast vectors out of registers -------===//
 
-#include "DeadOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

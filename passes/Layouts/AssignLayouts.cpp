@@ -1,7 +1,7 @@
 //===- AssignLayouts.cpp - Give every tile a layout -----------------------===//
 
-#include "Layouts/LayoutRules.h"
-#include "Layouts/LayoutSolver.h"
+#include "LayoutRules.h"
+#include "LayoutSolver.h"
 #include "mlir/IR/IRMapping.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Dialect/Tile/Tile.h"

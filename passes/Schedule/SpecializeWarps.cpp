@@ -1,9 +1,9 @@
 //===- SpecializeWarps.cpp - Fill rings from warps of their own -----------===//
 
-#include "DeadOps.h"
 #include "RingFilling.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Slice.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 //===- BufferStores.cpp - Send TMA's stores through the outbox ------------===//
 
-#include "DeadOps.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

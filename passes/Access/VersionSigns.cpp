@@ -1,10 +1,10 @@
 //===- VersionSigns.cpp - Check at run time a sign that vectors need ------===//
 
-#include "DeadOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

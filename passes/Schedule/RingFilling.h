@@ -1,7 +1,7 @@
 //===- RingFilling.h - The producer's side of a ring ------------*- C++ -*-===//
 
-#ifndef TEGULA_PASSES_RINGFILLING_H
-#define TEGULA_PASSES_RINGFILLING_H
+#ifndef TEGULA_PASSES_SCHEDULE_RINGFILLING_H
+#define TEGULA_PASSES_SCHEDULE_RINGFILLING_H
 
 #include "tegula/Dialect/Hw/HwOps.h"
 
@@ -25,4 +25,4 @@ inline void eraseFillingOps(llvm::ArrayRef<mlir::Operation *> ops) {
 
 } // namespace tegula
 
-#endif // TEGULA_PASSES_RINGFILLING_H
+#endif // TEGULA_PASSES_SCHEDULE_RINGFILLING_H

@@ -1,6 +1,5 @@
 //===- CarryLoads.cpp - Read small tiles an iteration ahead ---------------===//
 
-#include "DeadOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
@@ -8,6 +7,7 @@
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

@@ -1,14 +1,14 @@
 //===- RecognizeBlocks.cpp - Give loads through pointers to TMA -----------===//
 
-#include "AffineTiles.h"
-#include "DeadOps.h"
 #include "TensorMaps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "tegula/Analysis/AffineTiles.h"
 #include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 //===- AffineTiles.h - Tiles as an origin and steps -------------*- C++ -*-===//
 
-#ifndef TEGULA_PASSES_AFFINETILES_H
-#define TEGULA_PASSES_AFFINETILES_H
+#ifndef TEGULA_ANALYSIS_AFFINETILES_H
+#define TEGULA_ANALYSIS_AFFINETILES_H
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
@@ -51,4 +51,4 @@ std::optional<llvm::SmallVector<int32_t>> getSourceDims(mlir::Operation *op);
 
 } // namespace tegula
 
-#endif // TEGULA_PASSES_AFFINETILES_H
+#endif // TEGULA_ANALYSIS_AFFINETILES_H

@@ -1,10 +1,10 @@
 //===- BufferLoads.cpp - Make loads into copies through rings -------------===//
 
-#include "DeadOps.h"
 #include "LoadPlan.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 //===- LoadPlan.h - Which loads go through rings ----------------*- C++ -*-===//
 
-#ifndef TEGULA_PASSES_LOADPLAN_H
-#define TEGULA_PASSES_LOADPLAN_H
+#ifndef TEGULA_PASSES_SCHEDULE_LOADPLAN_H
+#define TEGULA_PASSES_SCHEDULE_LOADPLAN_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tegula/Dialect/Hw/HwOps.h"
@@ -29,4 +29,4 @@ llvm::SmallVector<PlannedLoad> planLoads(mlir::func::FuncOp kernel);
 
 } // namespace tegula
 
-#endif // TEGULA_PASSES_LOADPLAN_H
+#endif // TEGULA_PASSES_SCHEDULE_LOADPLAN_H

@@ -1,6 +1,6 @@
 //===- AffineTiles.cpp - Tiles as an origin and steps ---------------------===//
 
-#include "AffineTiles.h"
+#include "tegula/Analysis/AffineTiles.h"
 
 #include "mlir/IR/Matchers.h"
 #include "tegula/Dialect/Tile/Tile.h"

@@ -6,10 +6,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "DeadOps.h"
 #include "RingFilling.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Slice.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

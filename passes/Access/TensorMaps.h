@@ -1,7 +1,7 @@
 //===- TensorMaps.h - Descriptors that the launch can encode ----*- C++ -*-===//
 
-#ifndef TEGULA_PASSES_TENSORMAPS_H
-#define TEGULA_PASSES_TENSORMAPS_H
+#ifndef TEGULA_PASSES_ACCESS_TENSORMAPS_H
+#define TEGULA_PASSES_ACCESS_TENSORMAPS_H
 
 #include "tegula/Dialect/Tile/Tile.h"
 
@@ -32,4 +32,4 @@ void giveToTma(mlir::Operation *access);
 
 } // namespace tegula
 
-#endif // TEGULA_PASSES_TENSORMAPS_H
+#endif // TEGULA_PASSES_ACCESS_TENSORMAPS_H

@@ -1,10 +1,10 @@
 //===- StageOperands.cpp - Put dot operands into shared memory ------------===//
 
-#include "AffineTiles.h"
-#include "DeadOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Analysis/AffineTiles.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 //===- LowerToNvvm.cpp - Turn a kernel into per-thread code ---------------===//
 
-#include "DeadOps.h"
-#include "Lowering/Lowering.h"
+#include "Lowering.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;
