@@ -1,6 +1,6 @@
-tegula_add_library(TegulaCompiler
-  SOURCES Compiler.cpp Serialization.cpp Workspace.cpp
-  DEPENDS TegulaPasses TegulaSimulator TegulaTarget
+tegula_add_library(TegulaSerialization
+  SOURCES Serialization.cpp
+  DEPENDS TegulaDriver
 )
 
 add_library(tegula SHARED
@@ -10,7 +10,7 @@ target_compile_options(tegula PRIVATE -O2 -fno-exceptions)
 set_source_files_properties(Version.cpp PROPERTIES
   COMPILE_DEFINITIONS TEGULA_VERSION="${PROJECT_VERSION}")
 target_include_directories(tegula INTERFACE $<INSTALL_INTERFACE:include>)
-target_link_libraries(tegula PRIVATE TegulaCompiler TegulaRuntime TegulaUpstream)
+target_link_libraries(tegula PRIVATE TegulaSerialization TegulaRuntime TegulaUpstream)
 
 # The build id is tegula_build_hash(). Thread-local state and LLVM's globals have
 # destructors in the library, so it is never unloaded.

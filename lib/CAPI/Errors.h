@@ -4,7 +4,7 @@
 #define TEGULA_LIB_CAPI_ERRORS_H
 
 #include "tegula/Runtime/Failure.h"
-#include "tegula/Target/Diagnostics.h"
+#include "tegula/Support/Diagnostics.h"
 
 namespace tegula {
 

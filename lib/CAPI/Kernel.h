@@ -4,8 +4,8 @@
 #define TEGULA_LIB_CAPI_KERNEL_H
 
 #include "Errors.h"
+#include "tegula/Backend/Ptxas.h"
 #include "tegula/Simulator/Simulator.h"
-#include "tegula/Target/Ptxas.h"
 
 #include <mutex>
 

@@ -3,8 +3,8 @@
 #ifndef TEGULA_LIB_RUNTIME_TENSORMAPS_H
 #define TEGULA_LIB_RUNTIME_TENSORMAPS_H
 
+#include "tegula/Abi/KernelInfo.h"
 #include "tegula/Runtime/Device.h"
-#include "tegula/Target/KernelInfo.h"
 
 namespace tegula {
 

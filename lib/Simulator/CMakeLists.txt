@@ -27,5 +27,5 @@ tegula_add_library(TegulaSimulator
     HostEmitter.cpp
     HostInstructions.cpp
     InFlight.cpp
-  DEPENDS TegulaSimulatorRuntime TegulaTarget
+  DEPENDS TegulaSimulatorRuntime TegulaBackend
 )

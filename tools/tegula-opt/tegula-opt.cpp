@@ -1,7 +1,7 @@
 //===- tegula-opt.cpp - Runs tegula's passes on IR text -------------------===//
 
+#include "tegula/Backend/Instructions.h"
 #include "tegula/Passes/Passes.h"
-#include "tegula/Target/Instructions.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 

@@ -3,9 +3,9 @@
 #ifndef TEGULA_RUNTIME_LOADEDKERNEL_H
 #define TEGULA_RUNTIME_LOADEDKERNEL_H
 
+#include "tegula/Abi/KernelInfo.h"
 #include "tegula/Runtime/Device.h"
 #include "tegula/Target/Architecture.h"
-#include "tegula/Target/KernelInfo.h"
 
 #include <memory>
 

@@ -9,8 +9,8 @@
 #ifndef TEGULA_SIMULATOR_SIMULATOR_H
 #define TEGULA_SIMULATOR_SIMULATOR_H
 
-#include "tegula/Target/Diagnostics.h"
-#include "tegula/Target/KernelInfo.h"
+#include "tegula/Abi/KernelInfo.h"
+#include "tegula/Support/Diagnostics.h"
 
 #include <array>
 #include <functional>

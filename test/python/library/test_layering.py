@@ -14,13 +14,16 @@ PACKAGES = {"tegula": ROOT / "python/tegula", "tegula_kernels": ROOT / "kernels/
 
 # What each folder may include from include/tegula, beside its own headers.
 MAY_INCLUDE = {
+    "Support": set(),
+    "Target": set(),
     "Layout": set(),
-    "Dialect": {"Layout"},
-    "Analysis": {"Dialect", "Layout"},
-    "Passes": {"Analysis", "Dialect", "Layout"},
-    "Target": {"Dialect"},
-    "Runtime": {"Target", "tegula.h"},
-    "Simulator": {"Dialect", "Target"},
+    "Dialect": {"Layout", "Target"},
+    "Analysis": {"Dialect", "Layout", "Target"},
+    "Passes": {"Analysis", "Dialect", "Layout", "Target"},
+    "Abi": {"Dialect", "Target"},
+    "Backend": {"Abi", "Dialect", "Support", "Target"},
+    "Runtime": {"Abi", "Support", "Target", "tegula.h"},
+    "Simulator": {"Abi", "Dialect", "Support", "Target"},
 }
 SOURCES = {"Dialect": "dialects", "Passes": "passes"}
 

@@ -1,10 +1,10 @@
 //===- Translation.cpp - From per-thread code to LLVM IR ------------------===//
 
 #include "BackendSteps.h"
+#include "tegula/Backend/Instructions.h"
 #include "tegula/Dialect/Hw/Hw.h"
 #include "tegula/Dialect/Tile/Tile.h"
-#include "tegula/Target/Diagnostics.h"
-#include "tegula/Target/Instructions.h"
+#include "tegula/Support/Diagnostics.h"
 
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

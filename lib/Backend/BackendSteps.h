@@ -1,9 +1,9 @@
 //===- BackendSteps.h - The steps of Backend::compile -----------*- C++ -*-===//
 
-#ifndef TEGULA_LIB_TARGET_BACKENDSTEPS_H
-#define TEGULA_LIB_TARGET_BACKENDSTEPS_H
+#ifndef TEGULA_LIB_BACKEND_BACKENDSTEPS_H
+#define TEGULA_LIB_BACKEND_BACKENDSTEPS_H
 
-#include "tegula/Target/Backend.h"
+#include "tegula/Backend/Backend.h"
 
 #include "llvm/IR/Module.h"
 
@@ -25,4 +25,4 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine,
 
 } // namespace tegula
 
-#endif // TEGULA_LIB_TARGET_BACKENDSTEPS_H
+#endif // TEGULA_LIB_BACKEND_BACKENDSTEPS_H

@@ -1,10 +1,10 @@
 //===- Ptxas.h - From PTX to a cubin, with NVIDIA's tools -------*- C++ -*-===//
 
-#ifndef TEGULA_TARGET_PTXAS_H
-#define TEGULA_TARGET_PTXAS_H
+#ifndef TEGULA_BACKEND_PTXAS_H
+#define TEGULA_BACKEND_PTXAS_H
 
+#include "tegula/Support/Diagnostics.h"
 #include "tegula/Target/Architecture.h"
-#include "tegula/Target/Diagnostics.h"
 
 #include <optional>
 #include <string>
@@ -46,4 +46,4 @@ Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
 
 } // namespace tegula
 
-#endif // TEGULA_TARGET_PTXAS_H
+#endif // TEGULA_BACKEND_PTXAS_H

@@ -1,6 +1,6 @@
 //===- KernelInfoJson.cpp - KernelInfo to and from JSON -------------------===//
 
-#include "tegula/Target/KernelInfo.h"
+#include "tegula/Abi/KernelInfo.h"
 
 #include "llvm/Support/JSON.h"
 

@@ -1,4 +1,4 @@
-//===- PtxasFaultsFp8.cpp - Hides constant fp8 from ptxas -----------------===//
+//===- FaultsFp8.cpp - Hides constant fp8 from ptxas ----------------------===//
 //
 // ptxas widens a pair of fp8 straight from the upper half of a register. If it
 // then finds that the register is constant, as padding is, it encodes some
@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "PtxasFaults.h"
+#include "Faults.h"
 
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"

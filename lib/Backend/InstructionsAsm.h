@@ -1,7 +1,7 @@
 //===- InstructionsAsm.h - Builds one inline PTX statement ------*- C++ -*-===//
 
-#ifndef TEGULA_LIB_TARGET_INSTRUCTIONSASM_H
-#define TEGULA_LIB_TARGET_INSTRUCTIONSASM_H
+#ifndef TEGULA_LIB_BACKEND_INSTRUCTIONSASM_H
+#define TEGULA_LIB_BACKEND_INSTRUCTIONSASM_H
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
@@ -53,4 +53,4 @@ private:
 
 } // namespace tegula
 
-#endif // TEGULA_LIB_TARGET_INSTRUCTIONSASM_H
+#endif // TEGULA_LIB_BACKEND_INSTRUCTIONSASM_H

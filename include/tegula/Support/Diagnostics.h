@@ -1,7 +1,7 @@
 //===- Diagnostics.h - Messages that outlive their MLIR context -*- C++ -*-===//
 
-#ifndef TEGULA_TARGET_DIAGNOSTICS_H
-#define TEGULA_TARGET_DIAGNOSTICS_H
+#ifndef TEGULA_SUPPORT_DIAGNOSTICS_H
+#define TEGULA_SUPPORT_DIAGNOSTICS_H
 
 #include <string>
 #include <vector>
@@ -23,4 +23,4 @@ std::vector<SourceLocation> getCallStack(mlir::Location location);
 
 } // namespace tegula
 
-#endif // TEGULA_TARGET_DIAGNOSTICS_H
+#endif // TEGULA_SUPPORT_DIAGNOSTICS_H

@@ -1,9 +1,9 @@
 //===- Workspace.h - What compilations reuse --------------------*- C++ -*-===//
 
-#ifndef TEGULA_LIB_CAPI_WORKSPACE_H
-#define TEGULA_LIB_CAPI_WORKSPACE_H
+#ifndef TEGULA_LIB_DRIVER_WORKSPACE_H
+#define TEGULA_LIB_DRIVER_WORKSPACE_H
 
-#include "tegula/Target/Backend.h"
+#include "tegula/Backend/Backend.h"
 
 #include "mlir/IR/MLIRContext.h"
 #include "mlir/Pass/PassManager.h"
@@ -28,4 +28,4 @@ struct Workspace {
 
 } // namespace tegula
 
-#endif // TEGULA_LIB_CAPI_WORKSPACE_H
+#endif // TEGULA_LIB_DRIVER_WORKSPACE_H

@@ -1,7 +1,7 @@
 //===- Files.h - Writes a whole file ----------------------------*- C++ -*-===//
 
-#ifndef TEGULA_TARGET_FILES_H
-#define TEGULA_TARGET_FILES_H
+#ifndef TEGULA_SUPPORT_FILES_H
+#define TEGULA_SUPPORT_FILES_H
 
 #include "llvm/Support/raw_ostream.h"
 
@@ -23,4 +23,4 @@ inline std::error_code writeFile(llvm::StringRef path,
 
 } // namespace tegula
 
-#endif // TEGULA_TARGET_FILES_H
+#endif // TEGULA_SUPPORT_FILES_H

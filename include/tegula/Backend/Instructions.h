@@ -1,7 +1,7 @@
 //===- Instructions.h - The PTX of the hw instructions ----------*- C++ -*-===//
 
-#ifndef TEGULA_TARGET_INSTRUCTIONS_H
-#define TEGULA_TARGET_INSTRUCTIONS_H
+#ifndef TEGULA_BACKEND_INSTRUCTIONS_H
+#define TEGULA_BACKEND_INSTRUCTIONS_H
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -16,4 +16,4 @@ void registerLowerInstructionsPass();
 
 } // namespace tegula
 
-#endif // TEGULA_TARGET_INSTRUCTIONS_H
+#endif // TEGULA_BACKEND_INSTRUCTIONS_H

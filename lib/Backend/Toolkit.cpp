@@ -1,6 +1,6 @@
 //===- Toolkit.cpp - Finds ptxas and libdevice ----------------------------===//
 
-#include "tegula/Target/Ptxas.h"
+#include "tegula/Backend/Ptxas.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"

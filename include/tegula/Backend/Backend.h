@@ -1,10 +1,10 @@
 //===- Backend.h - From per-thread code to PTX ------------------*- C++ -*-===//
 
-#ifndef TEGULA_TARGET_BACKEND_H
-#define TEGULA_TARGET_BACKEND_H
+#ifndef TEGULA_BACKEND_BACKEND_H
+#define TEGULA_BACKEND_BACKEND_H
 
+#include "tegula/Abi/KernelInfo.h"
 #include "tegula/Target/Architecture.h"
-#include "tegula/Target/KernelInfo.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/DenseMap.h"
@@ -59,4 +59,4 @@ private:
 
 } // namespace tegula
 
-#endif // TEGULA_TARGET_BACKEND_H
+#endif // TEGULA_BACKEND_BACKEND_H

@@ -1,12 +1,12 @@
-//===- PtxasFaults.h - Avoids code that ptxas gets wrong --------*- C++ -*-===//
+//===- Faults.h - Avoids code that ptxas gets wrong --------*- C++ -*------===//
 //
 // These steps work on optimized LLVM IR. Only there is it settled which values
 // are hoisted, equal or constant, and no later pass sees through a disguise.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TEGULA_LIB_TARGET_PTXASFAULTS_H
-#define TEGULA_LIB_TARGET_PTXASFAULTS_H
+#ifndef TEGULA_LIB_BACKEND_PTXAS_FAULTS_H
+#define TEGULA_LIB_BACKEND_PTXAS_FAULTS_H
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
@@ -54,4 +54,4 @@ inline llvm::Value *emitHiddenZero(llvm::IRBuilder<> &builder) {
 
 } // namespace tegula
 
-#endif // TEGULA_LIB_TARGET_PTXASFAULTS_H
+#endif // TEGULA_LIB_BACKEND_PTXAS_FAULTS_H

@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "tegula/Target/Instructions.h"
+#include "tegula/Backend/Instructions.h"
 
 #include "InstructionsAsm.h"
 #include "tegula/Dialect/Hw/HwInstructions.h"
-#include "tegula/Target/Diagnostics.h"
+#include "tegula/Support/Diagnostics.h"
 
 #include "mlir/Pass/Pass.h"
 #include "llvm/ADT/StringMap.h"

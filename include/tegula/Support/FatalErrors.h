@@ -1,7 +1,7 @@
 //===- FatalErrors.h - Survives LLVM's fatal errors -------------*- C++ -*-===//
 
-#ifndef TEGULA_TARGET_FATALERRORS_H
-#define TEGULA_TARGET_FATALERRORS_H
+#ifndef TEGULA_SUPPORT_FATALERRORS_H
+#define TEGULA_SUPPORT_FATALERRORS_H
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 
@@ -19,4 +19,4 @@ std::optional<std::string> catchFatalError(llvm::function_ref<void()> body);
 
 } // namespace tegula
 
-#endif // TEGULA_TARGET_FATALERRORS_H
+#endif // TEGULA_SUPPORT_FATALERRORS_H

@@ -1,6 +1,6 @@
 //===- KernelInfo.cpp - Parameter types and tensor maps -------------------===//
 
-#include "tegula/Target/KernelInfo.h"
+#include "tegula/Abi/KernelInfo.h"
 
 #include <cstring>
 

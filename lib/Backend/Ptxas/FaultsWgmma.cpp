@@ -1,6 +1,6 @@
-//===- PtxasFaultsWgmma.cpp - Avoids wgmma that ptxas gets wrong ----------===//
+//===- FaultsWgmma.cpp - Avoids wgmma that ptxas gets wrong ---------------===//
 
-#include "PtxasFaults.h"
+#include "Faults.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Analysis/DomTreeUpdater.h"

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TEGULA_TARGET_KERNELINFO_H
-#define TEGULA_TARGET_KERNELINFO_H
+#ifndef TEGULA_ABI_KERNELINFO_H
+#define TEGULA_ABI_KERNELINFO_H
 
 #include <array>
 #include <cstdint>
@@ -118,4 +118,4 @@ bool fromJSON(const llvm::json::Value &value, KernelInfo &info,
 
 } // namespace tegula
 
-#endif // TEGULA_TARGET_KERNELINFO_H
+#endif // TEGULA_ABI_KERNELINFO_H

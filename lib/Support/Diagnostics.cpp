@@ -1,6 +1,6 @@
 //===- Diagnostics.cpp - Messages that outlive their MLIR context ---------===//
 
-#include "tegula/Target/Diagnostics.h"
+#include "tegula/Support/Diagnostics.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Location.h"

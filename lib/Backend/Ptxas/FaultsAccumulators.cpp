@@ -1,4 +1,4 @@
-//===- PtxasFaultsAccumulators.cpp - Keeps old and new sums apart ---------===//
+//===- FaultsAccumulators.cpp - Keeps old and new sums apart --------------===//
 //
 // Within a basic block, ptxas misses that a wgmma changes its accumulators. If
 // the same operation reads one of them before and after, it computes that
@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "PtxasFaults.h"
+#include "Faults.h"
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/EquivalenceClasses.h"

@@ -1,12 +1,12 @@
 //===- Compiler.cpp - Takes IR text through the stages --------------------===//
 
-#include "Kernel.h"
+#include "../CAPI/Kernel.h"
 #include "Workspace.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/SharedLimit.h"
 #include "tegula/Passes/Passes.h"
-#include "tegula/Target/FatalErrors.h"
-#include "tegula/Target/Files.h"
+#include "tegula/Support/FatalErrors.h"
+#include "tegula/Support/Files.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"

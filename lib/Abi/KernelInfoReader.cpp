@@ -1,6 +1,6 @@
 //===- KernelInfoReader.cpp - KernelInfo from per-thread code -------------===//
 
-#include "tegula/Target/KernelInfo.h"
+#include "tegula/Abi/KernelInfo.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"

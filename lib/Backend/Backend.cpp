@@ -1,8 +1,8 @@
 //===- Backend.cpp - From per-thread code to PTX --------------------------===//
 
 #include "BackendSteps.h"
-#include "PtxasFaults.h"
-#include "tegula/Target/FatalErrors.h"
+#include "Ptxas/Faults.h"
+#include "tegula/Support/FatalErrors.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/IR/DebugInfoMetadata.h"

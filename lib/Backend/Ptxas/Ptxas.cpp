@@ -1,7 +1,7 @@
 //===- Ptxas.cpp - From PTX to a cubin, with NVIDIA's ptxas ---------------===//
 
-#include "tegula/Target/Ptxas.h"
-#include "tegula/Target/Files.h"
+#include "tegula/Backend/Ptxas.h"
+#include "tegula/Support/Files.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"

@@ -1,0 +1,4 @@
+tegula_add_library(TegulaDriver
+  SOURCES Compiler.cpp Workspace.cpp
+  DEPENDS TegulaBackend TegulaPasses TegulaSimulator
+)

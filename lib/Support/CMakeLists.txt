@@ -1,0 +1,3 @@
+tegula_add_library(TegulaSupport
+  SOURCES Diagnostics.cpp FatalErrors.cpp
+)
