@@ -1,1 +1,1 @@
-"""tegula's fuzzers. docs/fuzzing.md describes them."""
+"""tegula's fuzzers. docs/internals/fuzzing.md describes them."""

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-BENCH = Path(__file__).parents[2] / "bench"
+BENCH = Path(__file__).parents[3] / "benchmarks"
 
 # In a process of its own, because the runner forks.
 SCRIPT = """

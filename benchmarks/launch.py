@@ -1,6 +1,6 @@
 """Times the host's share of a launch, and the first call in a new process, on a GPU.
 
-usage: python test/bench/launch.py [FILE.json]
+usage: python benchmarks/launch.py [FILE.json]
 
 tegula runs beside Triton, if that is installed, and beside a bare cuLaunchKernel of the same
 kernel, called from Python with its arguments already packed.
