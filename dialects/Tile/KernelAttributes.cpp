@@ -123,7 +123,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   if (name == kMaxNRegAttr)
     return verifyInteger(op, attr, 1, 256);
   if (llvm::is_contained({kFrugalAttr, kNoFpFusionAttr, kDebugAttr,
-                          kWarpSpecializeAttr, kFlattenAttr, kNoLicmAttr},
+                          kWarpSpecializeAttr, kFlattenAttr, kNoLicmAttr,
+                          kIndependentAttr},
                          name))
     return verifyUnit(op, attr);
   return op->emitError("unknown attribute ") << name;
@@ -154,6 +155,8 @@ LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     return verifyNamedParameter(op, argIndex, attr.getValue());
   if (name == kDivisibilityAttr)
     return verifyPowerOfTwo(op, attr, 1 << 30);
+  if (name == kStorageAttr)
+    return verifyInteger(op, attr, 0, INT32_MAX);
   if (name == kNonNegativeAttr || name == kWrittenAttr)
     return verifyUnit(op, attr);
   return op->emitError("unknown parameter attribute ") << name;

@@ -96,7 +96,7 @@ static LogicalResult checkForm(Operation *op) {
     return checkAttributes(op, {});
   return checkAttributes(op, {tile::kNumStagesAttr, tile::kUnrollAttr,
                               tile::kWarpSpecializeAttr, tile::kFlattenAttr,
-                              tile::kNoLicmAttr});
+                              tile::kNoLicmAttr, tile::kIndependentAttr});
 }
 
 static LogicalResult checkSignature(func::FuncOp kernel) {

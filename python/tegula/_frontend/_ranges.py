@@ -38,6 +38,10 @@ class range(static_range):
     `num_stages` is the depth to which this loop's loads are pipelined, in place of the kernel's.
     `loop_unroll_factor`, `flatten`, `warp_specialize`, `disable_licm` and
     `disallow_acc_multi_buffer` are hints, which never change a result.
+
+    `independent=True` promises that no iteration reads or writes memory that another iteration of
+    the same program writes. Loads may then run ahead of earlier iterations' stores, even in a
+    tensor that is updated in place, and stores need no barrier between iterations.
     """
 
     def __init__(
@@ -51,6 +55,8 @@ class range(static_range):
         flatten: bool = False,
         warp_specialize: bool = False,
         disable_licm: bool = False,
+        *,
+        independent: bool = False,
     ) -> None:
         super().__init__(arg1, arg2, step)
         self._attributes: _ir.Attributes = {
@@ -59,6 +65,7 @@ class range(static_range):
             "tile.flatten": bool(flatten),
             "tile.warp_specialize": bool(warp_specialize),
             "tile.no_licm": bool(disable_licm),
+            "tile.independent": bool(independent),
         }
 
 

@@ -40,9 +40,11 @@ inline constexpr llvm::StringLiteral kWarpSpecializeAttr =
     "tile.warp_specialize";
 inline constexpr llvm::StringLiteral kFlattenAttr = "tile.flatten";
 inline constexpr llvm::StringLiteral kNoLicmAttr = "tile.no_licm";
+inline constexpr llvm::StringLiteral kIndependentAttr = "tile.independent";
 inline constexpr llvm::StringLiteral kNameAttr = "tile.name";
 inline constexpr llvm::StringLiteral kDivisibilityAttr = "tile.divisibility";
 inline constexpr llvm::StringLiteral kNonNegativeAttr = "tile.nonnegative";
+inline constexpr llvm::StringLiteral kStorageAttr = "tile.storage";
 inline constexpr llvm::StringLiteral kWrittenAttr = "tile.written";
 
 /// What code generation needs to know about an architecture.

@@ -34,9 +34,11 @@ def Tile_Dialect : Dialect {
     | `tile.debug` | kernel | run-time checks are on |
     | `tile.unroll` | loop | the unroll factor |
     | `tile.warp_specialize`, `tile.flatten`, `tile.no_licm` | loop | the options of `tl.range` |
+    | `tile.independent` | loop | no iteration accesses global memory that another iteration writes |
     | `tile.name` | parameter | its name in the source |
     | `tile.divisibility` | parameter | a power of two that divides it; in bytes for a pointer |
     | `tile.nonnegative` | parameter | it is not negative |
+    | `tile.storage` | parameter | pointers with different numbers never reach the same memory; one without a number may overlap any other |
     | `tile.written` | parameter | the kernel may write through it |
   }];
 
