@@ -191,6 +191,9 @@ typedef struct tegula_kernel_info {
   /** Warnings, and remarks on what the compiler decided. */
   const tegula_diagnostic *diagnostics;
   size_t diagnostic_count;
+  /** Whether the kernel may write through an address that no parameter gave,
+   * such as one from a table of pointers. */
+  bool writes_untraced;
 } tegula_kernel_info;
 
 TEGULA_API const tegula_kernel_info *

@@ -74,10 +74,13 @@ static bool fromJSON(const Value &value, TensorMapInfo &map, Path path) {
 }
 
 Value toJSON(const KernelInfo &info) {
-  return Object{
-      {"name", fixUTF8(info.name)},    {"target", info.target},
-      {"parameters", info.parameters}, {"tensor_maps", info.tensorMaps},
-      {"threads", info.threads},       {"shared_bytes", info.sharedBytes}};
+  return Object{{"name", fixUTF8(info.name)},
+                {"target", info.target},
+                {"parameters", info.parameters},
+                {"tensor_maps", info.tensorMaps},
+                {"threads", info.threads},
+                {"shared_bytes", info.sharedBytes},
+                {"writes_untraced", info.writesUntraced}};
 }
 
 bool fromJSON(const Value &value, KernelInfo &info, Path path) {
@@ -87,7 +90,8 @@ bool fromJSON(const Value &value, KernelInfo &info, Path path) {
          object.map("parameters", info.parameters) &&
          object.map("tensor_maps", info.tensorMaps) &&
          object.map("threads", info.threads) &&
-         object.map("shared_bytes", info.sharedBytes);
+         object.map("shared_bytes", info.sharedBytes) &&
+         object.map("writes_untraced", info.writesUntraced);
 }
 
 } // namespace tegula

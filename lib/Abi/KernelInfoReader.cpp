@@ -121,6 +121,7 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
   if (auto target = module->getAttrOfType<StringAttr>("tile.target"))
     info.target = target.str();
   info.threads = threads[0];
+  info.writesUntraced = kernel->hasAttr("tile.writes_untraced");
   if (auto bytes = kernel->getAttrOfType<IntegerAttr>("hw.shared_bytes"))
     info.sharedBytes = bytes.getValue().getLimitedValue(~0u);
   for (unsigned index : llvm::seq(kernel.getNumArguments()))

@@ -129,6 +129,9 @@ void Provenance::recordWrites(Operation *op) {
       if (!assembly.getPure() && isWide && mayHoldAddress(arg))
         written |= getParameters(arg);
     }
+    // It may also load an address first. PTX puts every address in brackets.
+    writesUntraced |=
+        !assembly.getPure() && assembly.getAsmText().contains('[');
     return;
   }
   auto effectful = dyn_cast<MemoryEffectOpInterface>(op);
@@ -138,8 +141,10 @@ void Provenance::recordWrites(Operation *op) {
   effectful.getEffects(effects);
   for (const MemoryEffects::EffectInstance &effect : effects)
     if (isa<MemoryEffects::Write>(effect.getEffect()) && effect.getValue() &&
-        isAddress(effect.getValue()))
+        isAddress(effect.getValue())) {
       written |= getParameters(effect.getValue());
+      writesUntraced |= !isTraced(effect.getValue());
+    }
 }
 
 llvm::SmallBitVector Provenance::getParameters(Value address) const {

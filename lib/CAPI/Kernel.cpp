@@ -18,6 +18,7 @@ tegula_kernel::tegula_kernel(Compilation result)
   view.architecture = compilation.architecture->name;
   view.parameters = parameters.data();
   view.parameter_count = parameters.size();
+  view.writes_untraced = info.writesUntraced;
   view.threads = info.threads;
   view.shared_bytes = info.sharedBytes;
   view.tensor_map_count = info.tensorMaps.size();

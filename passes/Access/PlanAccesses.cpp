@@ -157,6 +157,9 @@ static void markWrittenParameters(func::FuncOp kernel) {
     if (provenance.mayBeWritten(index))
       kernel.setArgAttr(index, tile::kWrittenAttr,
                         UnitAttr::get(kernel.getContext()));
+  if (provenance.mayWriteUntraced())
+    kernel->setAttr(tile::kWritesUntracedAttr,
+                    UnitAttr::get(kernel.getContext()));
 }
 
 namespace {

@@ -42,8 +42,8 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
       b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
   if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
-  for (StringRef name :
-       {hw::kSharedBytesAttr, tile::kNoFpFusionAttr, tile::kDebugAttr})
+  for (StringRef name : {hw::kSharedBytesAttr, tile::kNoFpFusionAttr,
+                         tile::kDebugAttr, tile::kWritesUntracedAttr})
     if (Attribute attr = kernel->getAttr(name))
       function->setAttr(name, attr);
 }

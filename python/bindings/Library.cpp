@@ -147,6 +147,7 @@ static py::dict getInfo(const Kernel &kernel) {
       "shared_bytes"_a = info.shared_bytes, "registers"_a = info.registers,
       "stack_bytes"_a = info.stack_bytes,
       "spill_store_bytes"_a = info.spill_store_bytes,
+      "writes_untraced"_a = info.writes_untraced,
       "wgmma_serialized"_a = info.wgmma_serialized,
       "ptxas_log"_a = decode(info.ptxas_log),
       "diagnostics"_a = convert(info.diagnostics, info.diagnostic_count));

@@ -99,6 +99,8 @@ struct KernelInfo {
   std::vector<TensorMapInfo> tensorMaps;
   unsigned threads = 0;
   unsigned sharedBytes = 0;
+  /// Whether it may write through an address that no parameter gave.
+  bool writesUntraced = false;
 
   /// `arguments[i]` points to the value of parameter i. Integers are signed.
   TensorMapValues evaluate(const TensorMapInfo &map,

@@ -33,6 +33,10 @@ public:
   /// Whether some op may write through the parameter with this index.
   bool mayBeWritten(unsigned parameter) const { return written[parameter]; }
 
+  /// Whether some op may write memory that is not derived from a parameter, as
+  /// through a table of pointers or in inline assembly.
+  bool mayWriteUntraced() const { return writesUntraced; }
+
 private:
   struct Origin {
     llvm::SmallBitVector parameters;
@@ -49,6 +53,7 @@ private:
   Origin foreign;
   llvm::SmallBitVector pointerParameters;
   llvm::SmallBitVector written;
+  bool writesUntraced = false;
 };
 
 } // namespace tegula

@@ -46,6 +46,8 @@ inline constexpr llvm::StringLiteral kDivisibilityAttr = "tile.divisibility";
 inline constexpr llvm::StringLiteral kNonNegativeAttr = "tile.nonnegative";
 inline constexpr llvm::StringLiteral kStorageAttr = "tile.storage";
 inline constexpr llvm::StringLiteral kWrittenAttr = "tile.written";
+inline constexpr llvm::StringLiteral kWritesUntracedAttr =
+    "tile.writes_untraced";
 
 /// What code generation needs to know about an architecture.
 struct Target {

@@ -32,6 +32,7 @@ def Tile_Dialect : Dialect {
     | `tile.maxnreg` | kernel | the most registers that a thread may use |
     | `tile.no_fp_fusion` | kernel | multiplies and adds round separately |
     | `tile.debug` | kernel | run-time checks are on |
+    | `tile.writes_untraced` | kernel | it may write through an address that no parameter gave |
     | `tile.unroll` | loop | the unroll factor |
     | `tile.warp_specialize`, `tile.flatten`, `tile.no_licm` | loop | the options of `tl.range` |
     | `tile.independent` | loop | no iteration accesses global memory that another iteration writes |
