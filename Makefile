@@ -29,7 +29,7 @@ test: build .venv/has-demo .venv/has-test
 # Needs a GPU. `make bench ARGS=--help` lists the options.
 bench: build/build.ninja .venv/has-demo .venv/has-bench
 	ninja -C build _core
-	$(BIN)/python benchmarks/compare.py --out build/bench $(ARGS)
+	$(BIN)/python -m benchmarks run --out build/bench $(ARGS)
 
 # For example: make fuzz MINUTES=60 FUZZ="--jobs 16 --device cuda"
 MINUTES ?= 10

@@ -8,6 +8,7 @@ import gc
 import os
 import pathlib
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,13 +21,13 @@ def scale(x, factor: tl.constexpr):
     tl.store(x + i, tl.load(x + i) * factor)
 
 
-def resident_mebibytes():
+def resident_mebibytes() -> float:
     gc.collect()
     pages = int(pathlib.Path("/proc/self/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
-def watch(what, count, step):
+def watch(what: str, count: int, step: Callable[[int], object]) -> None:
     readings = []
     for index in range(count):
         step(index)
@@ -35,8 +36,7 @@ def watch(what, count, step):
     print(f"| {count:,} {what} | {' | '.join(readings)} |", flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launches", type=int, default=100_000)
     parser.add_argument("--compilations", type=int, default=1000)
     options = parser.parse_args()
@@ -55,7 +55,3 @@ def main():
     count = options.compilations
     watch("compilations", count, lambda n: tegula.jit(scale).warmup(tl.float32, n, target="sm_90a"))
     watch("compiled and launched", count, lambda n: tegula.jit(scale)[(1,)](x, n + 0.5))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,58 +1,47 @@
-"""Times the simulator: TriMul at L = 64, c = 128, and the cost and memory of small launches."""
+"""Times the simulator: TriMul under each of its checks, and the cost and memory of a launch."""
 
+import argparse
+import functools
 import os
 import resource
-import time
 
-import numpy as np
 import torch
 
-import tegula
-import tegula.language as tl
-from tegula_kernels import triangle_multiplicative_update
-from tegula_kernels._trimul.reference import random_parameters
+import tegula_kernels
+
+from .cases.trimul import draw_weights
+from .harness import compilers
+from .harness.case import KERNELS, SIMULATOR
+from .harness.timing import wall_us
 
 
-def seconds(function, calls=1):
-    start = time.perf_counter()
-    for _ in range(calls):
-        function()
-    return (time.perf_counter() - start) / calls
-
-
-def peak_mebibytes():
+def peak_mebibytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-@tegula.jit
-def add(x, amount: tl.constexpr):
-    pointers = x + tl.arange(0, 128)
-    tl.store(pointers, tl.load(pointers) + amount)
+def time_launches(count: int) -> None:
+    kernel = compilers.load("tegula", KERNELS / "small.py").warm_up
+    launch = functools.partial(kernel[(1,)], torch.zeros(128))
+    wall_us(launch, 1 + count // 100)
+    before, each = peak_mebibytes(), wall_us(launch, count)
+    print(f"{count:,} launches: {each:.0f} µs each, {peak_mebibytes() - before:+.1f} MiB")
 
 
-def time_small_kernels():
-    x = np.zeros(128, np.float32)
-    seconds(lambda: add[(1,)](x, 0), 1000)
-    before = peak_mebibytes()
-    each = seconds(lambda: add[(1,)](x, 0), 100_000)
-    print(f"100,000 launches: {each * 1e6:.0f} us each, {peak_mebibytes() - before:+.1f} MiB")
-
-
-def time_trimul():
-    parameters = random_parameters(128, 128, torch.bfloat16, "cpu")
-    pair = torch.randn(1, 64, 64, 128).bfloat16()
-
-    def run():
-        triangle_multiplicative_update(pair, "outgoing", **parameters)
-
+def time_trimul(length: int, c: int) -> None:
+    pair, weights = SIMULATOR.draw(1, length, length, c), draw_weights(SIMULATOR.draw, c)
+    run = functools.partial(tegula_kernels.triangle_multiplicative_update, pair, **weights)
     for target in ["sm_90a", "sm_80"]:
         os.environ.update(TEGULA_TARGET=target, TEGULA_CHECK="")
-        print(f"TriMul, {target}: first call {seconds(run):.2f} s")
+        print(f"TriMul, L = {length}, c = {c}, {target}: first call {wall_us(run) / 1e6:.2f} s")
         for checks in ["", "compiler", "compiler,races"]:
             os.environ["TEGULA_CHECK"] = checks
-            print(f"  TEGULA_CHECK={checks:15} {seconds(run):.2f} s")
+            print(f"  TEGULA_CHECK={checks:15} {wall_us(run) / 1e6:.2f} s")
 
 
-if __name__ == "__main__":
-    time_small_kernels()
-    time_trimul()
+def main(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--launches", type=int, default=100_000)
+    parser.add_argument("--length", type=int, default=64)
+    parser.add_argument("--channels", type=int, default=128)
+    arguments = parser.parse_args()
+    time_launches(arguments.launches)
+    time_trimul(arguments.length, arguments.channels)

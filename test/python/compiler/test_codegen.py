@@ -14,7 +14,7 @@ import tegula.compat
 import tegula.language as tl
 
 tegula.compat.redirect("benchmark_kernels")
-SOURCE = Path(__file__).parents[3] / "benchmarks" / "suite" / "kernels.py"
+SOURCE = Path(__file__).parents[3] / "benchmarks" / "kernels" / "tuned.py"
 KERNELS = runpy.run_path(str(SOURCE), run_name="benchmark_kernels")
 
 BF16, N = tl.bfloat16, 4096

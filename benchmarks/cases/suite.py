@@ -1,54 +1,15 @@
-"""What the suite measures: inputs, launches, PyTorch's equivalent, and the configs to try."""
+"""The suite: one source under each compiler, beside PyTorch's own kernel for the same work."""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tegula_kernels._trimul.reference import random_parameters, reference_update
-
-from .compilers import KERNELS
-
-Config = dict[str, int]
-
-
-class Machine(NamedTuple):
-    device: str
-    multiprocessors: int
-    tiny: bool  # Whether to use sizes that suit the simulator.
-
-    def size(self, full: int, tiny: int) -> int:
-        return tiny if self.tiny else full
-
-    def draw(self, *shape: int) -> Tensor:
-        # Random numbers on the meta device would import half of torch's compiler.
-        make = torch.empty if self.device == "meta" else torch.randn
-        return make(shape, device=self.device, dtype=torch.bfloat16)
-
-
-class Problem(NamedTuple):
-    run: Callable[..., Sequence[Tensor]]  # Takes the module of kernels, and a config's items.
-    library: Callable[[], Sequence[Tensor]]
-    moved_bytes: int = 0  # For a kernel that memory bounds.
-    exact: Callable[[], Sequence[Tensor]] | None = None  # If `library` is no good as a reference.
-    complete: Callable[[Sequence[Tensor]], Sequence[Tensor]] = list  # Untimed, before the check.
-
-
-class Case(NamedTuple):
-    name: str
-    make: Callable[[Machine], Problem]
-    configs: list[Config]
-    source: Path = KERNELS
-    tolerance: float = 1e-2
-
-
-def empty(like: Tensor, *shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
-    return torch.empty(shape or like.shape, device=like.device, dtype=dtype)
+from ..harness.case import KERNELS, Case, Machine, Problem, configs, empty
 
 
 def add(machine: Machine) -> Problem:
@@ -175,40 +136,13 @@ def attention(kernel: str, machine: Machine) -> Problem:
     )
 
 
-def hub_trimul(train: bool, machine: Machine) -> Problem:
-    """With gradients enabled, the package uses its own kernel for the contraction too."""
-    n, c = machine.size(512, 16), 128
-    pair, d_out = machine.draw(1, n, n, c).requires_grad_(train), machine.draw(1, n, n, c)
-    residual = torch.zeros(pair.shape, device=pair.device, dtype=pair.dtype)
-    mask = (torch.rand(1, n, n) > 0.1).to(pair.device, pair.dtype)
-    weights = random_parameters(c, c, pair.dtype, machine.device)
-
-    def finish(out: Tensor) -> Sequence[Tensor]:
-        return [out, *torch.autograd.grad(out, pair, d_out.to(out.dtype))] if train else [out]
-
-    def run(package: Any) -> Sequence[Tensor]:
-        update = package.triangle_multiplicative_update_with_residual
-        return finish(update(pair, "outgoing", residual, None, mask=mask, **weights))
-
-    def library(dtype: torch.dtype = torch.bfloat16) -> Sequence[Tensor]:
-        cast = {name: weight.to(dtype) for name, weight in weights.items()}
-        return finish(reference_update(pair.to(dtype), "outgoing", mask.to(dtype), **cast))
-
-    return Problem(run, library, exact=lambda: library(torch.float32))
-
-
-def configs(names: str, *rows: tuple[int, ...]) -> list[Config]:
-    return [dict(zip(names.split(), row, strict=True)) for row in rows]
-
-
-def suite(hub: Path | None = None) -> list[Case]:
-    """`hub` is the folder of the package `esmfold2_trimul`."""
+def cases() -> list[Case]:
     bind = functools.partial
     tiles, steps = "BM BN BK num_warps num_stages", "BM BN num_warps num_stages"
     rows = configs("elements num_warps", (2048, 4), (4096, 4), (8192, 8))
     dense = configs(tiles, (128, 256, 64, 8, 3), (128, 256, 64, 8, 4), (128, 128, 64, 4, 4))
     attending = configs(steps, (128, 128, 8, 3), (128, 128, 8, 2), (128, 64, 8, 3), (64, 64, 4, 3))
-    cases = [
+    listed = [
         Case("add", add, configs("BLOCK num_warps", (1024, 4), (2048, 4), (4096, 8))),
         Case("norm-128", bind(norm, 1 << 20, 128), rows),
         Case("norm-256", bind(norm, 1 << 19, 256), rows),
@@ -263,7 +197,4 @@ def suite(hub: Path | None = None) -> list[Case]:
             [*attending[:3], *configs(steps, (128, 128, 4, 2))],
         ),
     ]
-    if hub:
-        cases.append(Case("hub-forward", bind(hub_trimul, False), [{}], hub, 2e-2))
-        cases.append(Case("hub-training", bind(hub_trimul, True), [{}], hub, 2e-2))
-    return cases
+    return [case._replace(source=KERNELS / "tuned.py") for case in listed]

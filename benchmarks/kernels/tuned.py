@@ -1,4 +1,4 @@
-"""The suite's kernels. `compilers.load` imports this file once for each compiler."""
+"""Kernels as an expert writes them, with descriptors and warp specialization where those help."""
 
 import triton
 import triton.language as tl

@@ -1,0 +1,1 @@
+"""tegula's benchmarks. `python -m benchmarks` lists them; docs/performance.md explains them."""

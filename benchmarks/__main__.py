@@ -1,0 +1,39 @@
+"""The one entry point: `python -m benchmarks COMMAND`, from the root of a checkout."""
+
+import argparse
+import importlib
+import sys
+
+COMMANDS = {
+    "run": "time kernels, TriMul, LayerNorm and launches beside Triton, PyTorch and other installs",
+    "corpus": "time other projects' kernels under tegula and Triton",
+    "stages": "time each stage of TriMul against its floor, and try other configs",
+    "first-call": "time the import and the first launch in a new process",
+    "plot": "plot TriMul's times from the JSON of `run`",
+    "ptx": "record the kernels' PTX without a GPU, and compare it with an earlier record",
+    "compile-time": "see how compile time grows with a kernel, and how soon Ctrl-C stops it",
+    "simulator": "time the simulator",
+    "leaks": "watch the memory of many launches and compilations",
+}
+
+
+def main() -> int:
+    command = sys.argv.pop(1) if sys.argv[1:] else "--help"
+    if command not in COMMANDS:
+        print("usage: python -m benchmarks COMMAND [--help]\n")
+        print(*(f"  {name:14}{text}" for name, text in COMMANDS.items()), sep="\n")
+        return 0 if command in ("-h", "--help") else 2
+    module = importlib.import_module(f"benchmarks.{command.replace('-', '_')}")
+    parser = argparse.ArgumentParser(
+        f"python -m benchmarks {command}",
+        description=module.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    try:
+        return module.main(parser) or 0
+    except ValueError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,1 +1,0 @@
-"""One suite of kernels, timed under tegula, Triton and PyTorch."""

@@ -1,0 +1,86 @@
+"""The benchmarks without a GPU: they check results, and outlive what they measure."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from programs import ROOT
+
+import tegula
+
+# In a process of its own, because the runner forks.
+EVERY_CASE = """
+import os, pathlib, sys
+from benchmarks import cases
+from benchmarks.cases import suite
+from benchmarks.harness import case, measure, report, workers
+
+def make(machine):
+    problem = suite.add(machine)
+
+    def run(kernels, mode):
+        if mode == 1:
+            os._exit(1)
+        [out] = problem.run(kernels, BLOCK=1024 if mode != 2 else -1024)
+        return [out + 1 if mode == 3 else out]
+
+    return problem._replace(run=run)
+
+modes = [{"mode": mode} for mode in range(5)]
+chosen = [case.Case("test/faulty", make, modes, case.KERNELS / "tuned.py")]
+chosen += [each._replace(configs=each.configs[:1]) for each in cases.select(sys.argv[2:])]
+results = measure.plan(chosen, [workers.TEGULA], pathlib.Path(sys.argv[1]))
+for result in measure.time_all(results, case.SIMULATOR):
+    assert "tegula µs" in report.summarize(result), [*report.failures(result)]
+    for line in report.failures(result):
+        print(line)
+"""
+
+
+def python(*arguments, status=0):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_every_kind_of_case_is_right_and_faults_cost_one_config(tmp_path):
+    # At tiny sizes, the cases of one kind are all the same.
+    kinds = ["suite", "launch", "plain/matmul-4104", "plain/*-384", "plain/*705x128"]
+    kinds += ["layer-norm/*x128", "trimul/training-384*", "trimul/in-place-incoming*budget"]
+    died, refused, wrong = python("-c", EVERY_CASE, tmp_path, *kinds).splitlines()
+    assert died == "test/faulty [mode=1] under tegula: the process died"
+    assert refused.startswith("test/faulty [mode=2] under tegula: ValueError")
+    assert wrong.startswith("test/faulty [mode=3] under tegula: wrong result")
+
+
+def test_a_dry_run_compares_two_installs(tmp_path):
+    (tmp_path / "tegula").symlink_to(Path(tegula.__file__).parent)
+    options = ["--dry", "--no-triton", "--baseline", f"old={tmp_path}", "--out", tmp_path]
+    assert "simulator: tegula" in python("-m", "benchmarks", "run", "launch/plain", *options)
+    summary = json.loads((tmp_path / "bench.json").read_text())["cases"]["launch/plain"]["summary"]
+    assert summary["vs old"] == summary["old µs"] / summary["tegula µs"]
+    assert {"vs PyTorch", "compile vs old"} < summary.keys()
+
+
+def test_ptx_records_differ_in_code_and_not_in_names(tmp_path):
+    from benchmarks import ptx
+
+    assert "Recorded 3 kernels" in python("-m", "benchmarks", "ptx", "suite/add", "--out", tmp_path)
+    old, new = tmp_path / "suite/add", tmp_path / "edited"
+    new.mkdir()
+    for file in old.iterdir():
+        text = file.read_text().replace("%rd", "%rd7").replace(".loc\t1 ", ".loc\t1 5")
+        text = text.replace("add_param", "sum_param").replace("entry add", "entry sum")
+        (new / file.name.replace(".add.", ".sum.")).write_text(text)
+    assert not [*ptx.differences(old, new)]
+
+    first, second, _ = sorted(new.iterdir())
+    first.write_text(
+        (old / first.name.replace("sum", "add")).read_text().replace("ret;", "bar.sync 0;\nret;")
+    )
+    second.unlink()
+    changed, gone = ptx.differences(old, new)
+    assert "barriers 0 -> 1" in changed and "+1 bar.sync" in changed
+    assert gone.endswith("gone")
