@@ -217,6 +217,18 @@ static Result query(Function function, Arguments... arguments) {
 }
 
 static void bindDevices(py::module_ &module) {
+  module.def("allocate", [](int device, size_t size) {
+    return reinterpret_cast<uintptr_t>(
+        query<void *>(tegula_memory_allocate, device, size));
+  });
+  module.def("free", [](int device, uintptr_t address) {
+    callWithoutGil(tegula_memory_free, device, toPointer(address));
+  });
+  module.def("fill", [](int device, uintptr_t stream, uintptr_t destination,
+                        uint8_t value, size_t size) {
+    callWithoutGil(tegula_memory_fill, device, toPointer(stream),
+                   toPointer(destination), value, size);
+  });
   module.def("driver_version",
              [] { return query<int32_t>(tegula_driver_version); });
   module.def("device_count",
