@@ -1,9 +1,15 @@
 tegula_add_python_module(_core
-  Cache.cpp
-  Call.cpp
-  Launcher.cpp
-  Layers.cpp
+  Interpreter.cpp
+  Launching.cpp
   Library.cpp
   Module.cpp
-  Specialization.cpp
-  Tensors.cpp)
+  launcher/Cache.cpp
+  launcher/Call.cpp
+  launcher/DLPack.cpp
+  launcher/Grid.cpp
+  launcher/Launcher.cpp
+  launcher/Layers.cpp
+  launcher/Specialization.cpp
+  launcher/Tensors.cpp
+  launcher/Torch.cpp)
+target_link_libraries(_core PRIVATE ${CMAKE_DL_LIBS})

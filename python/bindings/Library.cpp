@@ -37,7 +37,7 @@ template <typename Function, typename... Arguments>
 static void callWithoutGil(Function function, Arguments... arguments) {
   tegula_status status;
   {
-    py::gil_scoped_release release;
+    WithoutGil released;
     status = function(arguments...);
   }
   check(status);
@@ -68,6 +68,9 @@ static py::list convert(const tegula_diagnostic *diagnostics, size_t count) {
   return result;
 }
 
+/// Makes an exception from the parts of a failure. It is never released.
+static py::handle makeException;
+
 void tegula::python::throwLastError() {
   const tegula_error &error = *tegula_last_error();
   if (error.status == TEGULA_ERROR_INTERRUPTED && PyErr_Occurred())
@@ -85,8 +88,7 @@ void tegula::python::throwLastError() {
   py::tuple parts = py::make_tuple(
       static_cast<int>(error.status), decode(error.message),
       convert(error.diagnostics, error.diagnostic_count), details);
-  py::object exception = py::module_::import("tegula.compiler._diagnostics")
-                             .attr("exception_for")(*parts);
+  py::object exception = makeException(*parts);
   py::set_error(py::type::handle_of(exception), exception);
   throw py::error_already_set();
 }
@@ -167,14 +169,10 @@ static void simulate(const Kernel &kernel, std::array<uint32_t, 3> grid,
   }
   tegula_simulate_options options{};
   options.storages = storages.data();
-  // A signal handler's exception stays set until throwLastError finds it.
-  options.should_stop = [](void *) {
-    py::gil_scoped_acquire acquire;
-    return PyErr_Occurred() || PyErr_CheckSignals() < 0;
-  };
+  options.should_stop = shouldStop;
   tegula_status status;
   {
-    py::gil_scoped_release release;
+    WithoutGil released;
     status = tegula_simulate(kernel.handle.get(), grid.data(), arguments.data(),
                              &options);
   }
@@ -254,6 +252,8 @@ static void bindDevices(py::module_ &module) {
 
 void tegula::python::bindLibrary(py::module_ &module) {
   module.attr("VERSION") = tegula_version();
+  module.def("set_exception_factory",
+             [](py::function factory) { makeException = factory.release(); });
   module.def("build_hash", tegula_build_hash);
   module.def("find_ptxas", [] { return decode(tegula_find_ptxas()); });
   module.def("find_libdevice", [] { return decode(tegula_find_libdevice()); });

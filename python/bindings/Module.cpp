@@ -4,16 +4,9 @@
 
 using namespace tegula::python;
 
-py::object tegula::python::getHelper(const char *name) {
-  static PyObject *helpers = nullptr;
-  if (!helpers)
-    helpers = py::module_::import("tegula.runtime._arguments").release().ptr();
-  return steal(PyObject_GetAttrString(helpers, name));
-}
-
 PYBIND11_MODULE(_core, module) {
   module.doc() = "libtegula's C interface, and the native launch path.";
+  watchInterpreter();
   bindLibrary(module);
-  bindTensors(module);
   bindLauncher(module);
 }

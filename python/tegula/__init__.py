@@ -1,9 +1,10 @@
 """A compiler for GPU kernels written in Triton's tile language."""
 
-from . import _pickles, _torch, compat, language, runtime, testing, tools
+from . import _pickles, _torch, compat, compiler, language, runtime, testing, tools
 from ._autotune import Config, autotune, heuristics
 from ._core import VERSION as __version__
 from ._frontend import constexpr_function
+from .compat._runtime import set_allocator
 from .compiler._toolchain import compiler_key
 from .errors import CompilationError, KernelError, OutOfResources, TegulaError
 from .runtime import (
@@ -15,7 +16,7 @@ from .runtime import (
     reinterpret,
 )
 from .runtime._devices import is_available
-from .runtime._helpers import cdiv, next_power_of_2, set_allocator
+from .runtime._helpers import cdiv, next_power_of_2
 from .runtime.jit import jit
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "autotune",
     "cdiv",
     "compat",
+    "compiler",
     "compiler_key",
     "constexpr_function",
     "heuristics",

@@ -1,5 +1,10 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
+
+from .runtime._arguments import Arguments, Leaf, Node
+from .runtime._execution import Code
+from .runtime._guards import Guards
+from .runtime._interchange import View
 
 VERSION: str
 HOST: int
@@ -25,7 +30,9 @@ class Launch:
 class Launcher:
     def __getitem__(self, grid: Any, /) -> Launch: ...
     def direct(self, grid: Any, /) -> Launch: ...
+    def on_stream(self, grid: Any, stream: int, /) -> Launch: ...
 
+def set_exception_factory(factory: Callable[[int, str, Any, Any], Exception], /) -> None: ...
 def build_hash() -> str: ...
 def find_ptxas() -> str | None: ...
 def find_libdevice() -> str | None: ...
@@ -52,14 +59,62 @@ def pointer_device(address: int, /) -> int: ...
 def copy(device: int, stream: int, destination: int, source: int, size: int, /) -> None: ...
 def synchronize(device: int, stream: int, /) -> None: ...
 def is_capturing(device: int, stream: int, /) -> bool: ...
-def read_dlpack(capsule: object, /) -> tuple[int, int, str] | None: ...
+
+# The launcher. These are all the Python functions that it calls, besides the user's own.
+
+# The name, is_constexpr, whether to specialize on the value and on alignment, the signature of the
+# type (or of the elements) that an annotation fixes, and whether that is a pointer's.
+Parameter: TypeAlias = tuple[str, bool, bool, bool, str | None, bool]
+# A config, the keyword arguments that it adds, its hook, and how long the choice holds.
+Choice: TypeAlias = tuple[
+    object, dict[str, Any], Callable[[dict[str, Any]], object] | None, Guards | None
+]
+Resolve: TypeAlias = Callable[[Arguments, int], Code]  # The integer is the device.
+Divert: TypeAlias = Callable[[Any], Callable[..., Any]]  # From a grid to a launch in Python.
+
+def set_services(
+    *,
+    classify: Callable[[Any], tuple[int, object, int]],
+    read_tensor: Callable[[Any, str], View],
+    read_number: Callable[[Any], int | float],
+    narrow_float: Callable[[float, str, str], int],
+    refuse_keyword: Callable[[str, str, Sequence[str]], NoReturn],
+    place: Callable[[str, Sequence[Leaf]], tuple[int, int]],
+    join_streams: Callable[[Sequence[Leaf], int, int], Callable[[], None] | None],
+    leaf: type[Leaf],
+    node: type[Node],
+    arguments: type[Arguments],
+    missing: object,
+) -> None: ...
 def jit_launcher(
-    owner: object, signature: object, hooks: list[Any], overrides: list[Any], /
+    name: str,
+    parameters: Sequence[Parameter],
+    *,
+    options: tuple[str, ...],
+    positional_limit: int,
+    defaults: dict[str, Any],
+    identify: Callable[[Any, str], tuple[int, bool]],
+    resolve: Resolve,
+    divert: Divert | None = None,
+    diversions: Sequence[list[Any]] = (),
 ) -> Launcher: ...
 def heuristics_launcher(
-    owner: object, inner: Launcher, values: dict[str, Callable[..., Any]], /
+    inner: Launcher, values: dict[str, Callable[..., Any]], divert: Divert, /
 ) -> Launcher: ...
-def tuner_launcher(owner: object, inner: Launcher, keys: list[str], /) -> Launcher: ...
+def tuner_launcher(
+    inner: Launcher,
+    tuner: object,
+    keys: list[str],
+    select: Callable[[Any, tuple[Any, ...], dict[str, Any]], Choice],
+    divert: Divert,
+    /,
+) -> Launcher: ...
 def specialize(
     launcher: Launcher, args: tuple[Any, ...], kwargs: dict[str, Any], /
-) -> tuple[dict[str, Any], dict[str, Any], list[Any]]: ...
+) -> Arguments: ...
+def find_tensors(arguments: dict[str, Any], /) -> list[Leaf]: ...
+
+# The address, device, element, shape, strides, itemsize, is_pinned, is_read_only and is_copy.
+def read_dlpack(
+    capsule: object, /
+) -> tuple[int, int, str, list[int], list[int], int, bool, bool, bool] | None: ...

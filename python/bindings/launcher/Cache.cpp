@@ -1,9 +1,7 @@
 //===- Cache.cpp - The launch path's look-up tables -----------------------===//
 
 #include "Cache.h"
-
-#include <algorithm>
-#include <memory>
+#include "Services.h"
 
 using namespace tegula::python;
 
@@ -30,103 +28,74 @@ void Key::addConstant(PyObject *value, size_t slot) {
   add(Object, call.signature.identify(value, slot));
 }
 
-namespace {
-
-/// Checks that a dict still maps `key` to `value`, or lacks it if that is null.
-struct ItemGuard {
-  PyObject *dict, *key, *value;
-  /// Where iteration met the item. Looking there first needs no hashing.
-  Py_ssize_t position;
-
-  bool holds() const {
-    PyObject *foundKey = nullptr, *foundValue = nullptr;
-    Py_ssize_t at = position;
-    if (value && PyDict_Next(dict, &at, &foundKey, &foundValue) &&
-        foundKey == key)
-      return foundValue == value;
-    PyObject *found = PyDict_GetItemWithError(dict, key);
-    if (!found && PyErr_Occurred())
-      throw py::error_already_set();
-    return found == value;
-  }
-};
-
-struct CellGuard {
-  PyObject *cell, *value;
-};
-
-/// Borrows its objects from the entry that owns it.
-struct Guards {
-  std::vector<ItemGuard> items;
-  std::vector<CellGuard> cells;
-  /// Returns true when something else has changed. May be null.
-  PyObject *changed = nullptr;
-
-  bool hold() const {
-    for (const ItemGuard &item : items)
-      if (!item.holds())
-        return false;
-    for (const CellGuard &guard : cells)
-      if (PyCell_GET(guard.cell) != guard.value)
-        return false;
-    return !changed || !py::bool_(steal(PyObject_CallNoArgs(changed)));
-  }
-};
-
-enum EntryField : uint8_t { EntryValue, EntryGuards, EntryOwned };
-
-} // namespace
-
-static ItemGuard locate(PyObject *dict, PyObject *key, PyObject *value) {
+void Guards::Item::locate() {
   PyObject *foundKey = nullptr, *foundValue = nullptr;
-  for (Py_ssize_t at = 0, next = 0;
-       value && PyDict_Next(dict, &next, &foundKey, &foundValue); at = next)
-    if (foundValue == value && py::handle(foundKey).equal(py::handle(key)))
-      return {dict, foundKey, value, at};
-  return {dict, key, value, 0};
+  for (Py_ssize_t next = 0;
+       value && PyDict_Next(dict.ptr(), &next, &foundKey, &foundValue);
+       position = next) {
+    if (foundValue != value.ptr())
+      continue;
+    auto found = py::reinterpret_borrow<py::object>(foundKey);
+    if (found.equal(key)) {
+      key = found;
+      return;
+    }
+  }
 }
 
-py::object Cache::find(py::handle key) const {
-  auto entry = py::reinterpret_borrow<py::object>(
-      PyDict_GetItemWithError(entries.ptr(), key.ptr()));
-  if (!entry)
-    return {};
-  const auto *guards = static_cast<const Guards *>(PyCapsule_GetPointer(
-      PyTuple_GET_ITEM(entry.ptr(), EntryGuards), nullptr));
-  if (!guards->hold())
-    return {};
-  return py::reinterpret_borrow<py::object>(
-      PyTuple_GET_ITEM(entry.ptr(), EntryValue));
+bool Guards::Item::holds() const {
+  PyObject *foundKey = nullptr, *foundValue = nullptr;
+  Py_ssize_t at = position;
+  if (value && PyDict_Next(dict.ptr(), &at, &foundKey, &foundValue) &&
+      foundKey == key.ptr())
+    return foundValue == value.ptr();
+  PyObject *found = PyDict_GetItemWithError(dict.ptr(), key.ptr());
+  if (!found && PyErr_Occurred())
+    throw py::error_already_set();
+  return found == value.ptr();
 }
 
-void Cache::insert(py::handle key, const py::tuple &value, py::handle guards) {
-  py::list owned;
-  auto own = [&](py::handle object) {
-    owned.append(object);
-    return object.ptr();
-  };
-  py::object missing = getHelper("MISSING");
-  auto ownUnlessMissing = [&](py::handle object) {
-    return object.is(missing) ? nullptr : own(object);
-  };
+static py::object nullIfMissing(const py::object &value) {
+  return value.is(services.missing) ? py::object() : value;
+}
 
-  auto native = std::make_unique<Guards>();
-  for (py::handle each : guards.attr("items")) {
-    auto item = each.cast<py::tuple>();
-    native->items.push_back(locate(own(item[0].cast<py::dict>()), own(item[1]),
-                                   ownUnlessMissing(item[2])));
-    own(native->items.back().key);
+Guards::Guards(const py::tuple &description) {
+  auto [itemList, cellList, function] =
+      description.cast<std::tuple<py::list, py::list, py::object>>();
+  for (py::handle each : itemList) {
+    auto [dict, key, value] =
+        each.cast<std::tuple<py::dict, py::object, py::object>>();
+    items.push_back({dict, key, nullIfMissing(value)});
+    items.back().locate();
   }
-  for (py::handle each : guards.attr("cells")) {
-    auto cell = each.cast<py::tuple>();
-    native->cells.push_back({own(cell[0]), ownUnlessMissing(cell[1])});
+  for (py::handle each : cellList) {
+    auto [cell, value] = each.cast<std::pair<py::object, py::object>>();
+    cells.push_back({cell, nullIfMissing(value)});
   }
-  if (py::object changed = guards.attr("changed"); !changed.is_none())
-    native->changed = own(changed);
+  if (!function.is_none())
+    changed = function;
+}
 
-  py::object capsule =
-      steal(PyCapsule_New(native.release(), nullptr, [](PyObject *self) {
-        delete static_cast<Guards *>(PyCapsule_GetPointer(self, nullptr));
-      }));
-  entries[key] = py::make_tuple(value, capsule, owned);
+bool Guards::hold() const {
+  for (const Item &item : items)
+    if (!item.holds())
+      return false;
+  for (const Cell &guard : cells)
+    if (PyCell_GET(guard.cell.ptr()) != guard.value.ptr())
+      return false;
+  return !changed || !py::bool_(callPython(changed));
+}
+
+int Guards::traverse(visitproc visit, void *arg) const {
+  for (const Item &item : items) {
+    Py_VISIT(item.dict.ptr());
+    Py_VISIT(item.key.ptr());
+    Py_VISIT(item.value.ptr());
+  }
+  for (const Cell &guard : cells) {
+    Py_VISIT(guard.cell.ptr());
+    Py_VISIT(guard.value.ptr());
+  }
+  Py_VISIT(changed.ptr());
+  return 0;
 }

@@ -1,33 +1,20 @@
 //===- Call.cpp - Binding a launch's arguments ----------------------------===//
 
 #include "Call.h"
+#include "Services.h"
 
 using namespace tegula::python;
 
-Signature::Signature(py::handle description)
-    : kernelName(description.attr("kernel_name").cast<std::string>()),
-      positionalLimit(description.attr("positional_limit").cast<size_t>()),
-      defaults(description.attr("defaults")), names(description.attr("names")),
-      identifyInPython(description.attr("identify")) {
-  for (py::handle each : description.attr("parameters")) {
-    Parameter parameter{};
-    parameter.isConstexpr = each.attr("is_constexpr").cast<bool>();
-    parameter.specializeValue = !each.attr("do_not_specialize").cast<bool>();
-    parameter.specializeAlignment =
-        parameter.specializeValue &&
-        !each.attr("do_not_specialize_on_alignment").cast<bool>();
-    if (py::object type = each.attr("dtype"); !type.is_none()) {
-      parameter.fixedPointer = type.attr("is_ptr")().cast<bool>();
-      if (parameter.fixedPointer)
-        type = type.attr("element_ty");
-      parameter.fixedType = parseSignature(type.attr("signature"));
-    }
-    parameters.push_back(parameter);
-  }
-  for (size_t slot = 0; slot < names.size(); ++slot) {
+Signature::Signature(std::string kernelName, std::vector<Parameter> parameters,
+                     py::tuple names, size_t positionalLimit, py::dict defaults,
+                     py::object identify)
+    : kernelName(std::move(kernelName)), parameters(std::move(parameters)),
+      positionalLimit(positionalLimit), defaults(std::move(defaults)),
+      names(std::move(names)), identifyInPython(std::move(identify)) {
+  for (size_t slot = 0; slot < getSlotCount(); ++slot) {
     py::handle name = getName(slot);
     if (slots.contains(name))
-      parameters[slots[name].cast<size_t>()].optionSlot = slot;
+      this->parameters[slots[name].cast<size_t>()].optionSlot = slot;
     else
       slots[name] = slot;
   }
@@ -39,7 +26,7 @@ size_t Signature::findSlot(PyObject *name, size_t guess) const {
   if (PyObject *slot = PyDict_GetItemWithError(slots.ptr(), name))
     return PyLong_AsSize_t(slot);
   if (!PyErr_Occurred())
-    getHelper("refuse_keyword")(kernelName, py::handle(name), names);
+    callPython(services.refuseKeyword, kernelName, py::handle(name), names);
   throw py::error_already_set();
 }
 
@@ -47,8 +34,8 @@ int64_t Signature::identify(PyObject *constant, size_t slot) {
   for (const auto &[object, number] : recent)
     if (object.ptr() == constant)
       return number;
-  py::tuple answer =
-      identifyInPython(py::handle(constant), py::handle(getName(slot)));
+  py::tuple answer = callPython(identifyInPython, py::handle(constant),
+                                py::handle(getName(slot)));
   auto number = answer[0].cast<int64_t>();
   if (answer[1].cast<bool>()) {
     // Releasing the old object may run any code, so it comes last.
@@ -96,7 +83,8 @@ Call::Call(Signature &signature, PyObject *const *arguments,
 void Call::set(size_t slot, PyObject *value) {
   if (slot < positionalCount)
     throw py::type_error(signature.describe(slot) + " was given twice");
-  slots[slot] = {value, std::nullopt};
+  slots[slot].value = value;
+  slots[slot].tensor.reset();
   if (slot < signature.parameters.size())
     if (size_t option = signature.parameters[slot].optionSlot)
       slots[option].value = value;
@@ -113,12 +101,17 @@ void Call::applyDefaults() {
   }
 }
 
-const TensorView &Call::getTensor(size_t slot,
-                                  const dlpack::Exchange *exchange) {
-  std::optional<TensorView> &tensor = slots[slot].tensor;
-  if (!tensor)
-    tensor = readTensor(get(slot), exchange, signature.getName(slot));
-  return *tensor;
+TensorView Call::getTensor(size_t slot, PyObject *value, TypeClass type) {
+  bool isDirect = value == get(slot);
+  std::optional<TensorView> &known = slots[slot].tensor;
+  if (isDirect && known)
+    return *known;
+  TensorView view = readTensor(value, type, signature.getName(slot));
+  if (view.details)
+    keepAlive(steal(view.details));
+  if (isDirect)
+    known = view;
+  return view;
 }
 
 void Call::forgetTensors() {

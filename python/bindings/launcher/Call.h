@@ -6,33 +6,40 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TEGULA_PYTHON_CALL_H
-#define TEGULA_PYTHON_CALL_H
+#ifndef TEGULA_PYTHON_LAUNCHER_CALL_H
+#define TEGULA_PYTHON_LAUNCHER_CALL_H
 
 #include "Tensors.h"
 
+#include <array>
 #include <memory_resource>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace tegula::python {
 
 struct Parameter {
-  bool isConstexpr;
-  bool specializeValue;
-  bool specializeAlignment;
+  bool isConstexpr = false;
+  /// Skips all but the tensors in the argument, for a caller that only looks
+  /// for those.
+  bool onlyTensors = false;
+  bool specializeValue = false;
+  bool specializeAlignment = false;
   /// What an annotation fixes: the type, or the type pointed to.
   std::optional<ScalarType> fixedType;
-  bool fixedPointer;
+  bool fixedPointer = false;
   /// The slot of the launch option of the same name, or zero. A keyword
   /// argument fills both.
-  size_t optionSlot;
+  size_t optionSlot = 0;
 };
 
-/// A native copy of `_signature.Signature`.
 class Signature {
 public:
-  explicit Signature(py::handle description);
+  /// `names` has the parameters' names, and then the launch options'.
+  Signature(std::string kernelName, std::vector<Parameter> parameters,
+            py::tuple names, size_t positionalLimit, py::dict defaults,
+            py::object identify);
 
   size_t getSlotCount() const { return PyTuple_GET_SIZE(names.ptr()); }
   PyObject *getName(size_t slot) const {
@@ -79,8 +86,9 @@ public:
   /// Throws if a parameter is still without a value.
   void applyDefaults();
 
-  /// Reads the tensor in a slot, once however many layers ask.
-  const TensorView &getTensor(size_t slot, const dlpack::Exchange *exchange);
+  /// Reads a tensor that a slot holds, directly or in a container. One that it
+  /// holds directly is read once, however many layers ask.
+  TensorView getTensor(size_t slot, PyObject *value, TypeClass type);
   void forgetTensors();
 
   /// Returns the filled slots of [begin, end), by name.
@@ -98,9 +106,14 @@ public:
   std::pmr::memory_resource *getMemory() { return &memory; }
 
   Signature &signature;
+  /// The stream that the caller chose, if it did.
+  std::optional<void *> stream;
 
 private:
   struct Slot {
+    /// With `= default`, a vector would zero all of each slot.
+    Slot() {} // NOLINT(modernize-use-equals-default)
+
     PyObject *value = nullptr;
     std::optional<TensorView> tensor;
   };
@@ -114,4 +127,4 @@ private:
 
 } // namespace tegula::python
 
-#endif // TEGULA_PYTHON_CALL_H
+#endif // TEGULA_PYTHON_LAUNCHER_CALL_H

@@ -5,10 +5,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TEGULA_PYTHON_DLPACK_H
-#define TEGULA_PYTHON_DLPACK_H
+#ifndef TEGULA_PYTHON_LAUNCHER_DLPACK_H
+#define TEGULA_PYTHON_LAUNCHER_DLPACK_H
 
-#include <cstdint>
+#include "TensorView.h"
+
+#include <optional>
 
 namespace tegula::python::dlpack {
 
@@ -44,6 +46,16 @@ struct Tensor {
   uint64_t byteOffset;
 };
 
+/// The contents of a versioned capsule.
+struct ManagedTensor {
+  uint32_t major, minor;
+  void *context, *deleter;
+  uint64_t flags;
+  Tensor tensor;
+};
+
+constexpr uint64_t kReadOnly = 1, kCopied = 2;
+
 /// The table behind a type's `__dlpack_c_exchange_api__`. Its functions return
 /// zero, or set a Python exception.
 struct Exchange {
@@ -54,6 +66,16 @@ struct Exchange {
   int (*getCurrentStream)(DeviceType type, int32_t device, void **stream);
 };
 
+/// Fails for a tensor that no kernel can take. Leaves the bounds empty.
+std::optional<TensorView> getView(const Tensor &tensor);
+
+/// Returns the tensor that `__dlpack__` exported, and its flags. The capsule
+/// keeps owning it.
+std::pair<const Tensor *, uint64_t> openCapsule(py::handle capsule);
+
+/// Returns null unless the capsule has a table that the launcher can use.
+const Exchange *openExchange(py::handle capsule);
+
 } // namespace tegula::python::dlpack
 
-#endif // TEGULA_PYTHON_DLPACK_H
+#endif // TEGULA_PYTHON_LAUNCHER_DLPACK_H

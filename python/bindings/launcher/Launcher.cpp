@@ -1,12 +1,6 @@
 //===- Launcher.cpp - The Python face of a native launch ------------------===//
-//
-// `launcher[grid]` gives a Launch, and calling that runs the layers. Both are
-// plain CPython types: pybind11's dispatch would cost as much as all the rest.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Layers.h"
-#include "Specialization.h"
+#include "Launcher.h"
 
 #include <structmember.h>
 
@@ -14,15 +8,13 @@ using namespace tegula::python;
 
 namespace {
 
-/// Neither type needs tp_clear: every cycle passes through the owner's dict.
+/// Neither type needs tp_clear: every cycle passes through a kernel's dict.
 struct Launcher {
   PyObject base;
   Layer *layer;
   /// The launcher that owns the layer below, or null.
   PyObject *inner;
-  /// A tuple of lists: hooks and overrides. While one of them has an item,
-  /// launches go through the owner's Python methods.
-  PyObject *diversions;
+  PyObject *divert, *diversions;
 };
 
 struct Launch {
@@ -30,6 +22,8 @@ struct Launch {
   vectorcallfunc vectorcall;
   Launcher *launcher;
   PyObject *grid;
+  bool hasStream;
+  void *stream;
 };
 
 } // namespace
@@ -50,10 +44,14 @@ static PyObject *callLaunch(PyObject *self, PyObject *const *arguments,
     for (Py_ssize_t i = 0; MayDivert && i < PyTuple_GET_SIZE(lists); ++i) {
       if (PyList_GET_SIZE(PyTuple_GET_ITEM(lists, i)) == 0)
         continue;
-      py::object slow = layer.owner.attr("_bind")(py::handle(launch.grid));
-      return PyObject_Vectorcall(slow.ptr(), arguments, count, keywords);
+      py::object slow =
+          callPython(launch.launcher->divert, py::handle(launch.grid));
+      return enterPython(PyObject_Vectorcall, slow.ptr(), arguments, count,
+                         keywords);
     }
     Call call(layer.signature, arguments, PyVectorcall_NARGS(count), keywords);
+    if (launch.hasStream)
+      call.stream = launch.stream;
     return layer.launch(call, launch.grid).release().ptr();
   } catch (const std::exception &) {
     py::detail::translate_exception(std::current_exception());
@@ -69,8 +67,22 @@ static PyObject *bindGrid(PyObject *self, PyObject *grid) {
   launch->vectorcall = callLaunch<MayDivert>;
   launch->launcher = as<Launcher>(Py_NewRef(self));
   launch->grid = Py_NewRef(grid);
+  launch->hasStream = false;
   PyObject_GC_Track(launch);
   return &launch->base;
+}
+
+static PyObject *bindStream(PyObject *self, PyObject *arguments) {
+  PyObject *grid = nullptr, *stream = nullptr;
+  if (!PyArg_UnpackTuple(arguments, "on_stream", 2, 2, &grid, &stream))
+    return nullptr;
+  void *handle = PyLong_AsVoidPtr(stream);
+  PyObject *launch = PyErr_Occurred() ? nullptr : bindGrid<false>(self, grid);
+  if (launch) {
+    as<Launch>(launch)->hasStream = true;
+    as<Launch>(launch)->stream = handle;
+  }
+  return launch;
 }
 
 static int traverseLaunch(PyObject *self, visitproc visit, void *arg) {
@@ -93,7 +105,7 @@ static int traverseLauncher(PyObject *self, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(launcher.inner);
   Py_VISIT(launcher.diversions);
-  Py_VISIT(launcher.layer->owner.ptr());
+  Py_VISIT(launcher.divert);
   return launcher.layer->traverse(visit, arg);
 }
 
@@ -101,18 +113,21 @@ static void destroyLauncher(PyObject *self) {
   PyObject_GC_UnTrack(self);
   delete as<Launcher>(self)->layer;
   Py_XDECREF(as<Launcher>(self)->inner);
+  Py_DECREF(as<Launcher>(self)->divert);
   Py_DECREF(as<Launcher>(self)->diversions);
   PyObject_GC_Del(self);
   Py_DECREF(launcherType);
 }
 
-static py::object createLauncher(std::unique_ptr<Layer> layer, py::handle inner,
-                                 py::handle diversions) {
+static py::object allocateLauncher(std::unique_ptr<Layer> layer,
+                                   py::handle inner, py::handle divert,
+                                   py::handle diversions) {
   py::object result =
       steal(as<PyObject>(PyObject_GC_New(Launcher, launcherType)));
   auto *launcher = as<Launcher>(result.ptr());
   launcher->layer = layer.release();
   launcher->inner = inner.inc_ref().ptr();
+  launcher->divert = divert.inc_ref().ptr();
   launcher->diversions = diversions.inc_ref().ptr();
   PyObject_GC_Track(launcher);
   return result;
@@ -124,17 +139,21 @@ static const Launcher &toLauncher(py::handle object) {
   return *as<Launcher>(object.ptr());
 }
 
-/// Binds and specializes as a launch would.
-static py::tuple specialize(py::handle launcher, const py::tuple &positional,
-                            const py::dict &keywords) {
-  Signature &signature = toLauncher(launcher).layer->signature;
-  Call call(signature, PySequence_Fast_ITEMS(positional.ptr()),
-            positional.size(), nullptr);
-  for (auto [name, value] : keywords)
-    call.set(signature.findSlot(name.ptr()), value.ptr());
-  call.applyDefaults();
-  return py::make_tuple(call.getParameters(), call.getOptions(),
-                        Specialization(call).describeLeaves());
+py::object tegula::python::createLauncher(std::unique_ptr<Layer> layer,
+                                          py::handle divert,
+                                          const py::tuple &diversions) {
+  return allocateLauncher(std::move(layer), {}, divert, diversions);
+}
+
+py::object tegula::python::wrapLauncher(py::handle inner,
+                                        std::unique_ptr<Layer> layer,
+                                        py::handle divert) {
+  return allocateLauncher(std::move(layer), inner, divert,
+                          toLauncher(inner).diversions);
+}
+
+Layer &tegula::python::getLayer(py::handle launcher) {
+  return *toLauncher(launcher).layer;
 }
 
 static PyTypeObject *addType(py::module_ &module, const char *name, int size,
@@ -150,7 +169,7 @@ static PyTypeObject *addType(py::module_ &module, const char *name, int size,
   return type;
 }
 
-static void addTypes(py::module_ &module) {
+void tegula::python::addLauncherTypes(py::module_ &module) {
   static PyMemberDef launchMembers[] = {{"__vectorcalloffset__", T_PYSSIZET,
                                          offsetof(Launch, vectorcall),
                                          READONLY},
@@ -166,6 +185,8 @@ static void addTypes(py::module_ &module) {
   static PyMethodDef launcherMethods[] = {
       {"direct", bindGrid<false>, METH_O,
        "Like launcher[grid], but ignores hooks and overrides."},
+      {"on_stream", bindStream, METH_VARARGS,
+       "Like direct(grid), on a given stream."},
       {}};
   PyType_Slot launcherSlots[] = {{Py_mp_subscript, as<void>(&bindGrid<true>)},
                                  {Py_tp_methods, launcherMethods},
@@ -174,29 +195,4 @@ static void addTypes(py::module_ &module) {
                                  {}};
   launcherType = addType(module, "tegula._core.Launcher", sizeof(Launcher), 0,
                          launcherSlots);
-}
-
-void tegula::python::bindLauncher(py::module_ &module) {
-  addTypes(module);
-  module.def("jit_launcher", [](py::object owner, py::handle signature,
-                                const py::list &hooks,
-                                const py::list &overrides) {
-    return createLauncher(createJitLayer(std::move(owner), signature), {},
-                          py::make_tuple(hooks, overrides));
-  });
-  module.def("heuristics_launcher", [](py::object owner, py::handle inner,
-                                       py::dict values) {
-    const Launcher &below = toLauncher(inner);
-    return createLauncher(createHeuristicsLayer(std::move(owner), *below.layer,
-                                                std::move(values)),
-                          inner, below.diversions);
-  });
-  module.def("tuner_launcher",
-             [](py::object owner, py::handle inner, const py::list &keys) {
-               const Launcher &below = toLauncher(inner);
-               return createLauncher(
-                   createTunerLayer(std::move(owner), *below.layer, keys),
-                   inner, below.diversions);
-             });
-  module.def("specialize", specialize);
 }

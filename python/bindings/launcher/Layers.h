@@ -2,12 +2,12 @@
 //
 // Each decorator on a kernel has one layer. `heuristics` and `autotune` fill in
 // slots and call the layer below; `jit` specializes and launches. A layer asks
-// its Python owner about whatever it has not seen before.
+// Python about whatever it has not seen before.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TEGULA_PYTHON_LAYERS_H
-#define TEGULA_PYTHON_LAYERS_H
+#ifndef TEGULA_PYTHON_LAUNCHER_LAYERS_H
+#define TEGULA_PYTHON_LAUNCHER_LAYERS_H
 
 #include "Call.h"
 
@@ -17,27 +17,28 @@ namespace tegula::python {
 
 class Layer {
 public:
-  Layer(py::object owner, Signature &signature)
-      : owner(std::move(owner)), signature(signature) {}
+  explicit Layer(Signature &signature) : signature(signature) {}
   virtual ~Layer() = default;
 
   /// Returns the compiled kernel.
   virtual py::object launch(Call &call, PyObject *grid) = 0;
-  /// Visits the Python objects that the layer owns, besides `owner`.
+  /// Visits the Python objects that the layer owns.
   virtual int traverse(visitproc visit, void *arg) const = 0;
 
-  const py::object owner;
   Signature &signature;
 };
 
-std::unique_ptr<Layer> createJitLayer(py::object owner, py::handle signature);
+/// `resolve` finds the kernel for arguments of a new kind.
+std::unique_ptr<Layer> createJitLayer(std::unique_ptr<Signature> signature,
+                                      py::object resolve);
 /// `values` maps names to functions of the arguments.
-std::unique_ptr<Layer> createHeuristicsLayer(py::object owner, Layer &inner,
-                                             py::dict values);
-/// `keys` names the arguments whose values select a config.
-std::unique_ptr<Layer> createTunerLayer(py::object owner, Layer &inner,
-                                        const py::list &keys);
+std::unique_ptr<Layer> createHeuristicsLayer(Layer &inner, py::dict values);
+/// `keys` names the arguments whose values select a config, and `select` finds
+/// the config for new values. Each launch sets the tuner's `best_config`.
+std::unique_ptr<Layer> createTunerLayer(Layer &inner, py::object tuner,
+                                        const py::list &keys,
+                                        py::object select);
 
 } // namespace tegula::python
 
-#endif // TEGULA_PYTHON_LAYERS_H
+#endif // TEGULA_PYTHON_LAUNCHER_LAYERS_H

@@ -1,7 +1,9 @@
 //===- Specialization.cpp - From arguments to a kernel's parameters -------===//
 
 #include "Specialization.h"
+#include "Services.h"
 
+#include <algorithm>
 #include <limits>
 
 using namespace tegula::python;
@@ -52,12 +54,13 @@ static unsigned getAlignmentFlag(uint64_t bits, const Parameter &parameter) {
 }
 
 Specialization::Specialization(Call &call)
-    : key(call), leaves(call.getMemory()), call(call) {
+    : key(call), leaves(call.getMemory()), call(call), nodes(call.getMemory()) {
   const std::vector<Parameter> &parameters = call.signature.parameters;
   leaves.reserve(parameters.size());
+  nodes.reserve(parameters.size());
   for (size_t slot = 0; slot < parameters.size(); ++slot) {
     if (parameters[slot].isConstexpr)
-      key.addConstant(call.get(slot), slot);
+      addConstant(call.get(slot), slot);
     else
       addArgument(call.get(slot), slot, parameters[slot]);
   }
@@ -68,40 +71,77 @@ Specialization::Specialization(Call &call)
     else
       key.add(Key::Absent);
   }
+  groupByStorage();
+}
+
+void Specialization::groupByStorage() {
+  std::pmr::vector<Leaf *> sorted(call.getMemory());
+  sorted.reserve(leaves.size());
+  for (Leaf &leaf : leaves)
+    if (leaf.bounds.begin < leaf.bounds.end && !leaf.bounds.isUnknown())
+      sorted.push_back(&leaf);
+  std::sort(sorted.begin(), sorted.end(), [](const Leaf *a, const Leaf *b) {
+    return a->bounds.begin < b->bounds.begin;
+  });
+
+  bool overlap = false;
+  for (auto first = sorted.begin(), last = first; first != sorted.end();) {
+    uint64_t end = (*first)->bounds.end;
+    uint32_t storage = (*first)->storage;
+    for (++last; last != sorted.end() && (*last)->bounds.begin < end; ++last) {
+      end = std::max(end, (*last)->bounds.end);
+      storage = std::min(storage, (*last)->storage);
+      overlap = true;
+    }
+    for (; first != last; ++first)
+      (*first)->storage = storage;
+  }
+  if (overlap)
+    for (const Leaf &leaf : leaves)
+      key.add(Key::Storages, leaf.storage);
 }
 
 void Specialization::addLeaf(PyObject *source, size_t slot, ScalarType type,
-                             uint64_t bits, unsigned flags, int32_t device) {
-  leaves.push_back({bits, source, static_cast<uint32_t>(slot), device, type,
-                    static_cast<uint8_t>(flags)});
+                             uint64_t bits, unsigned flags,
+                             const TensorView &view) {
+  flags |= (view.isReadOnly ? Leaf::ReadOnly : 0) |
+           (view.bounds.isUnknown() ? Leaf::Unbounded : 0);
+  leaves.push_back({bits, source, static_cast<uint32_t>(slot), type,
+                    static_cast<uint8_t>(flags),
+                    static_cast<uint32_t>(leaves.size()), view.device,
+                    view.bounds, view.details});
+  nodes.push_back(
+      {flags & Leaf::Pointer ? Kind::Tensor : Kind::Number, 0, source});
   key.add(Key::Value, type, static_cast<uint8_t>(flags));
+}
+
+void Specialization::addConstant(PyObject *value, size_t slot) {
+  nodes.push_back({Kind::Constant, 0, value});
+  key.addConstant(value, slot);
 }
 
 void Specialization::addArgument(PyObject *value, size_t slot,
                                  const Parameter &parameter) {
-  if (PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
-      PyBool_Check(value))
+  if (!parameter.onlyTensors &&
+      (PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
+       PyBool_Check(value)))
     return addNumber(value, slot, parameter);
-  if (value == Py_None)
-    return key.add(Key::None);
 
-  auto [kind, exchange] = classify(value);
-  switch (kind) {
-  case TypeClass::Tensor:
-    return addTensor(value, slot, parameter, exchange);
-  case TypeClass::Tuple:
+  TypeClass type = classify(value);
+  if (type.kind == Kind::Tensor)
+    return addTensor(value, slot, parameter, type);
+  if (type.kind == Kind::Tuple)
     return addTuple(value, slot, parameter);
-  case TypeClass::Descriptor:
-    return addDescriptor(value, slot);
-  case TypeClass::Constant:
-    return key.addConstant(value, slot);
-  case TypeClass::Number: {
-    py::object number = getHelper("read_number")(py::handle(value));
+  if (type.kind == Kind::Descriptor)
+    return addDescriptor(value, slot, parameter);
+  if (parameter.onlyTensors)
+    return;
+  if (type.kind == Kind::Constant)
+    return addConstant(value, slot);
+  if (type.kind == Kind::Number) {
+    py::object number = callPython(services.readNumber, py::handle(value));
     call.keepAlive(number);
     return addNumber(number.ptr(), slot, parameter);
-  }
-  case TypeClass::Other:
-    break;
   }
   throw py::type_error(
       call.signature.describe(slot) + " has the unsupported type " +
@@ -128,8 +168,8 @@ void Specialization::addNumber(PyObject *value, size_t slot,
     return addLeaf(value, slot, type, getBits(static_cast<float>(number)));
   if (type == ScalarType::F64)
     return addLeaf(value, slot, type, getBits(number));
-  py::object bits = getHelper("narrow_float")(number, getSignature(type),
-                                              call.signature.describe(slot));
+  py::object bits = callPython(services.narrowFloat, number, getSignature(type),
+                               call.signature.describe(slot));
   addLeaf(value, slot, type, bits.cast<uint64_t>());
 }
 
@@ -156,44 +196,45 @@ void Specialization::addInteger(PyObject *value, size_t slot,
   }
 
   unsigned flags = getAlignmentFlag(bits, parameter);
-  if (parameter.fixedType && parameter.fixedPointer)
+  if (parameter.fixedType && parameter.fixedPointer) {
+    TensorView view;
+    if (bits)
+      view.bounds = Bounds::getUnknown();
     return addLeaf(value, slot, *parameter.fixedType, bits,
-                   flags | Leaf::Pointer);
+                   flags | Leaf::Pointer, view);
+  }
   if (parameter.specializeValue && !negative)
     flags |= Leaf::Nonnegative | (bits == 1 ? Leaf::One : 0);
   addLeaf(value, slot, type, bits, flags);
 }
 
 void Specialization::addTensor(PyObject *value, size_t slot,
-                               const Parameter &parameter,
-                               const dlpack::Exchange *exchange) {
+                               const Parameter &parameter, TypeClass type) {
   if (parameter.fixedType && !parameter.fixedPointer)
     throw py::type_error(call.signature.describe(slot) + " is annotated as " +
                          getSignature(*parameter.fixedType) +
                          ", so it cannot be a tensor");
-  TensorView view =
-      value == call.get(slot)
-          ? call.getTensor(slot, exchange)
-          : readTensor(value, exchange, call.signature.getName(slot));
-  if (exchange && view.device >= 0)
-    streamSource = exchange;
-  hasUnplacedTensor |= view.device == kAnyDevice;
+  TensorView view = call.getTensor(slot, value, type);
+  foreign |= view.details != nullptr;
   addLeaf(value, slot, parameter.fixedType.value_or(view.element), view.address,
-          Leaf::Pointer | getAlignmentFlag(view.address, parameter),
-          view.device);
+          Leaf::Pointer | getAlignmentFlag(view.address, parameter), view);
 }
 
 void Specialization::addTuple(PyObject *value, size_t slot,
                               const Parameter &parameter) {
   RecursionGuard guard;
   key.add(Key::Tuple, PyTuple_GET_SIZE(value));
-  if (!PyTuple_CheckExact(value)) // A named tuple's type holds its fields.
+  nodes.push_back(
+      {Kind::Tuple, static_cast<uint32_t>(PyTuple_GET_SIZE(value)), value});
+  // A named tuple's type holds its fields.
+  if (!PyTuple_CheckExact(value) && !parameter.onlyTensors)
     key.addConstant(reinterpret_cast<PyObject *>(Py_TYPE(value)), slot);
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(value); ++i)
     addArgument(PyTuple_GET_ITEM(value, i), slot, parameter);
 }
 
-void Specialization::addDescriptor(PyObject *value, size_t slot) {
+void Specialization::addDescriptor(PyObject *value, size_t slot,
+                                   const Parameter &parameter) {
   static PyObject *const kBase = intern("base"),
                          *const kShape = intern("shape"),
                          *const kStrides = intern("strides"),
@@ -206,13 +247,15 @@ void Specialization::addDescriptor(PyObject *value, size_t slot) {
     call.keepAlive(field);
     return field.ptr();
   };
+  size_t node = nodes.size();
   auto addIntegers = [&](PyObject *name, ScalarType type,
                          bool isLastSpecialized) {
     PyObject *items = get(name, true);
     Py_ssize_t count = PyTuple_GET_SIZE(items);
     key.add(Key::Tuple, count);
+    nodes[node].childCount += count;
     for (Py_ssize_t i = 0; i < count; ++i) {
-      Parameter integer{};
+      Parameter integer;
       integer.fixedType = type;
       integer.specializeAlignment = isLastSpecialized && i + 1 == count;
       addArgument(PyTuple_GET_ITEM(items, i), slot, integer);
@@ -220,12 +263,15 @@ void Specialization::addDescriptor(PyObject *value, size_t slot) {
   };
 
   key.add(Key::Descriptor);
+  nodes.push_back({Kind::Descriptor, 1, value});
+  PyObject *base = get(kBase, false);
+  Parameter pointer;
+  pointer.specializeAlignment = true;
+  addTensor(base, slot, pointer, classify(base));
+  if (parameter.onlyTensors)
+    return;
   key.addConstant(get(kBlockShape, true), slot);
   key.addConstant(get(kPadding, false), slot);
-  PyObject *base = get(kBase, false);
-  Parameter pointer{};
-  pointer.specializeAlignment = true;
-  addTensor(base, slot, pointer, classify(base).exchange);
   // Only whole vectors at the end of a row can be stored by TMA, or be vectors.
   addIntegers(kShape, ScalarType::I32, /*isLastSpecialized=*/true);
   addIntegers(kStrides, ScalarType::I64, /*isLastSpecialized=*/false);
@@ -234,36 +280,55 @@ void Specialization::addDescriptor(PyObject *value, size_t slot) {
 Placement Specialization::place() const {
   // An empty tensor may be a placeholder from any device.
   int32_t device = kAnyDevice;
-  bool mixed = hasUnplacedTensor;
+  bool isUsual = !foreign;
   for (const Leaf &leaf : leaves) {
     if (leaf.device == kAnyDevice || !leaf.bits)
       continue;
-    mixed |= device != kAnyDevice && device != leaf.device;
+    isUsual &= device == kAnyDevice || device == leaf.device;
     device = leaf.device;
   }
-  if (!mixed && device == kHost)
-    return {kHost, nullptr};
-  if (!mixed && device >= 0 && streamSource) {
-    void *stream = nullptr;
-    if (streamSource->getCurrentStream(dlpack::DeviceType::Cuda, device,
-                                       &stream))
-      throw py::error_already_set();
-    return {device, stream};
-  }
-  py::tuple answer =
-      getHelper("place")(call.signature.kernelName, describeLeaves());
-  return {answer[0].cast<int32_t>(), PyLong_AsVoidPtr(answer[1].ptr())};
+  if (isUsual && device >= 0)
+    return {device, call.stream ? *call.stream : getTorchStream(device)};
+  auto [chosen, stream] =
+      callPython(services.place, call.signature.kernelName, describeLeaves())
+          .cast<std::pair<int32_t, py::int_>>();
+  return {chosen, call.stream.value_or(PyLong_AsVoidPtr(stream.ptr()))};
 }
 
 py::list Specialization::describeLeaves() const {
-  py::object makeLeaf = getHelper("Leaf");
   py::list result;
   for (const Leaf &leaf : leaves) {
     auto has = [&](Leaf::Flag flag) { return (leaf.flags & flag) != 0; };
-    result.append(makeLeaf(
-        py::handle(call.signature.getName(leaf.slot)), py::handle(leaf.source),
-        leaf.bits, leaf.device, getSignature(leaf.type), has(Leaf::Pointer),
-        has(Leaf::Divisible), has(Leaf::Nonnegative), has(Leaf::One)));
+    py::object storage = py::none(), bounds = py::none();
+    if (has(Leaf::Pointer) && !has(Leaf::Unbounded)) {
+      storage = py::int_(leaf.storage);
+      bounds = py::make_tuple(leaf.bounds.begin, leaf.bounds.end);
+    }
+    result.append(callPython(
+        services.leaf, py::handle(call.signature.getName(leaf.slot)),
+        py::handle(leaf.source), leaf.bits, leaf.device,
+        getSignature(leaf.type), has(Leaf::Pointer), has(Leaf::Divisible),
+        has(Leaf::Nonnegative), has(Leaf::One), storage, bounds,
+        py::handle(leaf.details ? leaf.details : Py_None)));
   }
   return result;
+}
+
+py::object Specialization::describeNode(const Node *&node, PyObject **&leaf) {
+  const Node &root = *node++;
+  if (root.kind == Kind::Tensor || root.kind == Kind::Number)
+    return py::reinterpret_borrow<py::object>(*leaf++);
+  py::list children;
+  for (uint32_t i = 0; i < root.childCount; ++i)
+    children.append(describeNode(node, leaf));
+  return callPython(services.node, static_cast<int>(root.kind),
+                    py::handle(root.value), children);
+}
+
+py::object Specialization::describe() const {
+  py::list trees, described = describeLeaves();
+  PyObject **leaf = PySequence_Fast_ITEMS(described.ptr());
+  for (const Node *node = nodes.data(); node != nodes.data() + nodes.size();)
+    trees.append(describeNode(node, leaf));
+  return callPython(services.arguments, trees, described, call.getOptions());
 }

@@ -1,13 +1,12 @@
-//===- Specialization.h - From arguments to a kernel's parameters -*- C++
-//-*-===//
+//===- Specialization.h - From arguments to parameters ----------*- C++ -*-===//
 //
 // Flattens a call into the values that the kernel receives, and writes all that
 // the compiler may know of them into a key.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TEGULA_PYTHON_SPECIALIZATION_H
-#define TEGULA_PYTHON_SPECIALIZATION_H
+#ifndef TEGULA_PYTHON_LAUNCHER_SPECIALIZATION_H
+#define TEGULA_PYTHON_LAUNCHER_SPECIALIZATION_H
 
 #include "Cache.h"
 
@@ -15,16 +14,30 @@ namespace tegula::python {
 
 /// One parameter of the compiled kernel.
 struct Leaf {
-  enum Flag : uint8_t { Pointer = 1, Divisible = 2, Nonnegative = 4, One = 8 };
+  enum Flag : uint8_t {
+    Pointer = 1,
+    Divisible = 2,
+    Nonnegative = 4,
+    One = 8,
+    ReadOnly = 16,
+    /// A pointer that may reach any memory.
+    Unbounded = 32
+  };
 
   /// The value, in the low bytes.
   uint64_t bits;
   /// The object it came from, and the slot that holds it or its container.
   PyObject *source;
   uint32_t slot;
-  int32_t device;
   ScalarType type;
   uint8_t flags;
+  /// The same for two pointers whose storages overlap, directly or by way of
+  /// others. It is the index of the first such leaf.
+  uint32_t storage;
+  /// For a tensor, as in its `TensorView`.
+  int32_t device;
+  Bounds bounds;
+  PyObject *details;
 };
 
 struct Placement {
@@ -39,30 +52,44 @@ public:
 
   /// Finds where the launch runs.
   Placement place() const;
+  /// Whether Python read a tensor, whose library may have streams of its own.
+  bool hasForeignTensor() const { return foreign; }
+
   /// Returns a list of `_arguments.Leaf`.
   py::list describeLeaves() const;
+  /// Returns an `_arguments.Arguments`.
+  py::object describe() const;
 
   Key key;
   std::pmr::vector<Leaf> leaves;
 
 private:
+  /// The arguments are trees, which are listed in preorder. A node of the kind
+  /// Tensor or Number stands for the next leaf.
+  struct Node {
+    Kind kind;
+    uint32_t childCount;
+    PyObject *value;
+  };
+
   void addArgument(PyObject *value, size_t slot, const Parameter &parameter);
+  void addConstant(PyObject *value, size_t slot);
   void addNumber(PyObject *value, size_t slot, const Parameter &parameter);
   void addInteger(PyObject *value, size_t slot, const Parameter &parameter);
   void addTensor(PyObject *value, size_t slot, const Parameter &parameter,
-                 const dlpack::Exchange *exchange);
+                 TypeClass type);
   void addTuple(PyObject *value, size_t slot, const Parameter &parameter);
-  void addDescriptor(PyObject *value, size_t slot);
+  void addDescriptor(PyObject *value, size_t slot, const Parameter &parameter);
   void addLeaf(PyObject *source, size_t slot, ScalarType type, uint64_t bits,
-               unsigned flags = 0, int32_t device = kAnyDevice);
+               unsigned flags = 0, const TensorView &view = {});
+  void groupByStorage();
+  static py::object describeNode(const Node *&node, PyObject **&leaf);
 
   Call &call;
-  /// That of a tensor on a GPU, whose library knows the current stream.
-  const dlpack::Exchange *streamSource = nullptr;
-  /// Such as a MockTensor, which must not be launched.
-  bool hasUnplacedTensor = false;
+  std::pmr::vector<Node> nodes;
+  bool foreign = false;
 };
 
 } // namespace tegula::python
 
-#endif // TEGULA_PYTHON_SPECIALIZATION_H
+#endif // TEGULA_PYTHON_LAUNCHER_SPECIALIZATION_H

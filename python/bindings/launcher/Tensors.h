@@ -1,63 +1,44 @@
 //===- Tensors.h - Recognizing and reading arguments ------------*- C++ -*-===//
 
-#ifndef TEGULA_PYTHON_TENSORS_H
-#define TEGULA_PYTHON_TENSORS_H
+#ifndef TEGULA_PYTHON_LAUNCHER_TENSORS_H
+#define TEGULA_PYTHON_LAUNCHER_TENSORS_H
 
-#include "DLPack.h"
-#include "Module.h"
+#include "TensorView.h"
 
-#include <array>
-#include <optional>
+#include <string>
 
 namespace tegula::python {
 
-enum class ScalarType : uint8_t {
-  U1,
-  I8,
-  I16,
-  I32,
-  I64,
-  U8,
-  U16,
-  U32,
-  U64,
-  F8E4,
-  F8E5,
-  F16,
-  BF16,
-  F32,
-  F64
-};
-
 /// The type as a signature writes it: "i32", "fp16".
 const char *getSignature(ScalarType type);
-ScalarType parseSignature(py::handle text);
+ScalarType parseSignature(const std::string &text);
 
-/// A device is a CUDA ordinal, or one of these.
-constexpr int32_t kHost = -1, kAnyDevice = -2;
-
-struct TensorView {
-  uint64_t address;
-  int32_t device;
-  ScalarType element;
+/// How the values of one Python type are passed to a kernel. In the order of
+/// `_arguments.Kind`.
+enum class Kind : uint8_t {
+  Tensor,
+  Number,
+  Tuple,
+  Descriptor,
+  Constant,
+  Other
 };
 
-/// How the values of one Python type are passed to a kernel.
 struct TypeClass {
-  /// In the order of `_arguments.Kind`.
-  enum Kind : uint8_t { Tensor, Number, Tuple, Descriptor, Constant, Other };
-
   Kind kind;
-  /// Null for a tensor that only Python can read.
-  const dlpack::Exchange *exchange;
+  /// Whether the type is a torch tensor that can be read without Python.
+  bool isNative = false;
 };
 
 TypeClass classify(PyObject *value);
 
-/// Reads a tensor. `name` is its parameter's, for errors.
-TensorView readTensor(PyObject *value, const dlpack::Exchange *exchange,
-                      PyObject *name);
+/// Reads a tensor. `name` is its parameter's, for errors. The caller owns the
+/// result's `details`.
+TensorView readTensor(PyObject *value, TypeClass type, PyObject *name);
+
+/// May be called once a tensor has been read without Python.
+void *getTorchStream(int32_t device);
 
 } // namespace tegula::python
 
-#endif // TEGULA_PYTHON_TENSORS_H
+#endif // TEGULA_PYTHON_LAUNCHER_TENSORS_H

@@ -13,7 +13,7 @@ from typing import Any
 from .. import _core, testing
 from ..compiler import _diagnostics, _settings, _toolchain
 from ..errors import AutotunerError, OutOfResources
-from ..runtime import _arguments, _devices, _guards, _interface, _tensors, _timing
+from ..runtime import _arguments, _devices, _guards, _interface, _placement, _tensors, _timing
 from ..runtime._arguments import Kind
 from ..runtime._compiled import CompiledKernel
 from ..runtime._interface import KernelInterface, Prepared
@@ -147,7 +147,14 @@ class Autotuner(KernelInterface[Any]):
     @functools.cached_property
     def _native(self) -> _core.Launcher | None:
         inner = getattr(self.fn, "_launcher", None)
-        return None if inner is None else _core.tuner_launcher(self, inner, list(self.keys))
+        if inner is None:
+            return None
+        return _core.tuner_launcher(inner, self, list(self.keys), self._choose, self._bind)
+
+    def _choose(self, grid: Any, args: _Args, kwargs: _Kwargs) -> _core.Choice:
+        """Called by the native launcher for a launch that it has no current config for."""
+        config, guards = self._select(grid, args, kwargs)
+        return config, config.all_kwargs(), config.pre_hook, guards
 
     @functools.cached_property
     def _launcher(self) -> _core.Launcher | None:
@@ -192,7 +199,7 @@ class Autotuner(KernelInterface[Any]):
             guards = _guards.on_items(*watched)
             return config, guards._replace(changed=lambda: configs != [config])
 
-        device, stream = _arguments.place(self._name, list(_arguments.find_tensors(named)))
+        device, stream = _placement.place(self._name, list(_arguments.find_tensors(named)))
         key = self._key(named, device)
         with self._lock:
             if key not in self.cache:
@@ -330,7 +337,7 @@ class Autotuner(KernelInterface[Any]):
             self.post_hook(named, exception=None)
 
         tensors = list(_arguments.find_tensors(named))
-        device, stream = _arguments.place(self._name, tensors)
+        device, stream = _placement.place(self._name, tensors)
         try:
             if prepared := self._translate(config, args, kwargs):
                 pairs = zip(prepared.leaves, prepared.kernel._written, strict=True)

@@ -46,7 +46,7 @@ class Heuristics(KernelInterface[Any]):
         inner = getattr(self.fn, "_launcher", None)
         if inner is None or type(self).run is not Heuristics.run:
             return None
-        return _core.heuristics_launcher(self, inner, self.values)
+        return _core.heuristics_launcher(inner, self.values, self._bind)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prepared | None:
         if self._launcher is None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from ..compiler import _diagnostics
-from ..runtime import _arguments, _tensors
+from ..runtime import _placement, _tensors
 from ..runtime._arguments import Leaf
 
 # A kernel may write outside its view, so the whole storage is saved, unless that is this much more.
@@ -58,7 +58,7 @@ class Snapshot:
     @property
     def _stream(self) -> int:
         """Asked anew each time, since a timing function may switch streams."""
-        return _arguments.place(self._kernel, self._tensors)[1]
+        return _placement.place(self._kernel, self._tensors)[1]
 
     def _allocate(self, size: int, leaf: Leaf) -> tuple[int, Any]:
         if leaf.device != _core.HOST and _tensors.is_torch(_tensors.unwrap(leaf.source)):

@@ -164,7 +164,7 @@ def generate(
 ) -> dict[str, str]:
     """Returns the text of each file, by its name. `name` is a C identifier."""
     launch = json.loads(compiled._build().launch_json())
-    parameters = c_checks.name_parameters(compiled._translation.parameters)
+    parameters = c_checks.name_parameters(compiled._program.parameters)
     identifiers = [parameter.identifier for parameter in parameters]
     declarations = [f"{p.c_type} {p.identifier} /* {p.dtype.signature} */" for p in parameters]
     maps = {f"map{index}": map for index, map in enumerate(launch["tensor_maps"])}
@@ -184,7 +184,7 @@ def generate(
     fields = {
         "name": name,
         "version": _core.VERSION,
-        "architecture": compiled._destination.architecture,
+        "architecture": compiled._program.destination.architecture,
         "symbol": _string(launch["symbol"]),
         "threads": launch["threads"],
         "shared_bytes": launch["shared_bytes"],

@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from .. import _frontend
-from ..compiler import _settings, _toolchain
+from ..compiler import _program, _settings, _toolchain
 from ..errors import TegulaError
 from ..runtime import CompiledKernel, JITFunction, KernelInterface, _devices
 from . import c_launcher, signature
@@ -145,8 +145,7 @@ def _run(options: argparse.Namespace) -> None:
         target = options.target or _settings.target() or _settings.DEFAULT_TARGET
         destination = _devices.destination_for(_settings.check_target(target, "--target"))
         settings = kernel._signature.read_options(launch_options, destination.target)
-        translation = _frontend.translate(kernel, arguments, settings)
-        compiled = CompiledKernel(kernel, translation, settings, destination)
+        compiled = CompiledKernel(_program.translate(kernel, arguments, settings, destination)[0])
         if options.emit == "c":
             _write_c(compiled, arguments, options.name or compiled.name, options.output or Path())
         elif options.output:

@@ -31,7 +31,8 @@ class Translation(NamedTuple):
 class _Parameters:
     """Flattens a kernel's arguments into the parameters of its function."""
 
-    def __init__(self) -> None:
+    def __init__(self, storages: Sequence[int | None]) -> None:
+        self.storages = iter(storages)
         self.listed: list[tuple[str, _types.dtype]] = []
         self.values: list[_ir.Value] = []
         self.attributes: list[str] = []
@@ -52,10 +53,12 @@ class _Parameters:
         value = placeholder(argument.dtype)
         self.listed.append((name, argument.dtype))
         self.values.append(value.handle)
+        storage = next(self.storages, None) if argument.dtype.is_ptr() else None
         facts: _ir.Attributes = {
             "tile.name": _ir.string(name),
             "tile.divisibility": argument.divisible and _ir.i32(16),
             "tile.nonnegative": argument.nonnegative,
+            "tile.storage": None if storage is None else _ir.i32(storage),
         }
         self.attributes.append(_ir.dictionary(facts))
         if argument.equals_one:
@@ -85,10 +88,12 @@ def _symbol(name: str) -> str:
     return symbol if symbol.strip("_") and not symbol.startswith("__") else f"kernel{symbol}"
 
 
-def _build(source: KernelSource, arguments: Sequence[Argument]) -> Translation:
+def _build(
+    source: KernelSource, arguments: Sequence[Argument], storages: Sequence[int | None]
+) -> Translation:
     builder = current()
     options, definition = builder.options, builder.site
-    parameters = _Parameters()
+    parameters = _Parameters(storages)
     pairs = zip(source.parameters, arguments, strict=True)
     variables = {
         parameter.name: parameters.add(parameter.name, given) for parameter, given in pairs
@@ -116,15 +121,21 @@ def _build(source: KernelSource, arguments: Sequence[Argument]) -> Translation:
     return Translation(_ir.print_module(module), name, tuple(parameters.listed), builder.reads)
 
 
-def translate(fn: JitCallable, arguments: Sequence[Argument], options: Options) -> Translation:
+def translate(
+    fn: JitCallable,
+    arguments: Sequence[Argument],
+    options: Options,
+    storages: Sequence[int | None] = (),
+) -> Translation:
     """Translates `fn`, given one argument for each of its parameters.
 
+    `storages` has a number for each pointer, and those with different numbers never overlap.
     Any mistake in the kernel raises `CompilationError`, with the calls that led to it.
     """
     builder = Builder(options, _ir.Site(fn.source, fn.source.tree, None), call)
     token = ACTIVE.set(builder)
     try:
-        return _build(builder.reads.item(vars(fn), "source"), arguments)
+        return _build(builder.reads.item(vars(fn), "source"), arguments, storages)
     except OutOfResources:
         raise
     except CompilationError as error:

@@ -13,6 +13,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .._threads import cached_property, without_caches
 from ..errors import CompilationError
 from . import _types
 from ._constexpr import constexpr
@@ -100,21 +101,24 @@ class KernelSource:
         else:
             self._file = ["\n"] * (self.first_line - 1) + text.splitlines(keepends=True)
 
-    @functools.cached_property
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+    @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
-    @functools.cached_property
+    @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(map(_describe, self.signature.parameters.values()))
 
-    @functools.cached_property
+    @cached_property
     def cells(self) -> dict[str, types.CellType]:
         """The closure's variables, by name."""
         names = self.function.__code__.co_freevars
         return dict(zip(names, self.function.__closure__ or (), strict=True))
 
-    @functools.cached_property
+    @cached_property
     def tree(self) -> ast.FunctionDef:
         """The definition. Its columns are the file's, and `line_offset` makes its lines so."""
         try:
@@ -139,7 +143,7 @@ class KernelSource:
     def line_offset(self) -> int:
         return self.first_line - 2
 
-    @functools.cached_property
+    @cached_property
     def text(self) -> str:
         """The definition from `def` on, without its indentation."""
         first, last = self.tree.lineno, self.tree.end_lineno or self.tree.lineno

@@ -168,9 +168,6 @@ class dtype:
     def __repr__(self) -> str:
         return f"tegula.language.{_FORMATS[self.name].export}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dtype_from_signature, (self.signature,)
-
 
 class pointer_type(dtype):
     """The type of a pointer to `element_ty`. Nothing can be stored through a `const` pointer."""

@@ -13,16 +13,16 @@ import importlib
 import importlib.util
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .._threads import Lock
 from ._modules import stand_in
 
 _patterns: set[str] = set()
 _folders: set[str] = set()
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def _is_triton(name: Any) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from .. import errors, runtime
 from .._autotune import Autotuner, Config, Heuristics, _autotuner, autotune, heuristics
@@ -18,6 +20,12 @@ _MEMBERS = {
     "driver": _driver.driver,  # As in Triton, the object hides its module.
     "heuristics": heuristics,
 }
+
+
+def set_allocator(allocator: Callable[[int, int, int | None], Any]) -> None:
+    """Accepted for Triton's sake. Kernels need no scratch memory, so `allocator` is not called."""
+    if not callable(allocator):
+        raise TypeError(f"an allocator is a function, not {allocator!r}")
 
 
 def install() -> None:

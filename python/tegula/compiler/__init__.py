@@ -1,1 +1,5 @@
-"""Compiling kernels, and keeping the results on disk."""
+"""Compiling kernels, and keeping the results on disk. Nothing here knows of tensors or launches."""
+
+from ._binary import Binary, Metadata
+
+__all__ = ["Binary", "Metadata"]

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from .. import _core
 from ..errors import CompilationError, DriverError, KernelError, OutOfResources, SourceLocation
 
 # A severity, a message and a call stack.
@@ -48,6 +49,9 @@ def exception_for(
         error.kind, error.program_id, error._parameter, offset = details
         error.offset = offset if error._parameter >= 0 else None
     return error
+
+
+_core.set_exception_factory(exception_for)
 
 
 def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:

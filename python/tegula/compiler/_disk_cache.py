@@ -3,13 +3,17 @@
 An entry is written under a temporary name and then renamed, so a reader sees all of it or none,
 without locks. Readers check what they get. Entries are spread over shards, and each shard keeps to
 its part of the size limit, so that a write never has to look at the whole cache.
+
+Entries are code that will run, so only their user may read or write them.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
+import stat
 import threading
 
 from . import _diagnostics
@@ -21,9 +25,26 @@ _OWN_FILE = re.compile(r"[0-9a-f]{64}\.\w+(\.\d+-\d+\.tmp)?")
 _unwritable: set[str] = set()
 
 
+def _default_folder() -> str:
+    home = os.path.expanduser(os.environ.get("XDG_CACHE_HOME", ""))
+    return os.path.join(home if os.path.isabs(home) else os.path.expanduser("~/.cache"), "tegula")
+
+
 def folder() -> str:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.environ.get("TEGULA_CACHE_DIR") or os.path.join(home, "tegula")
+    return os.path.expanduser(os.environ.get("TEGULA_CACHE_DIR", "")) or _default_folder()
+
+
+def _make_private_folder(path: str) -> None:
+    """`os.makedirs` would give its mode to the last folder only."""
+    if path and not os.path.isdir(path):
+        _make_private_folder(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def _is_trusted(status: os.stat_result) -> bool:
+    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return status.st_uid in (os.geteuid(), 0) and not is_shared
 
 
 def _shard_limit() -> float:
@@ -43,6 +64,8 @@ def read(key: str, kind: str) -> bytes | None:
     path = _path(key, kind)
     try:
         with open(path, "rb") as file:
+            if not _is_trusted(os.fstat(file.fileno())):
+                return None
             data = file.read()
     except OSError:
         return None
@@ -68,11 +91,14 @@ def write(key: str, kind: str, data: bytes) -> None:
 
 
 def write_atomically(path: str, data: bytes) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    _make_private_folder(os.path.dirname(path))
+    if folder() == _default_folder():  # A folder that the user named keeps its mode.
+        with contextlib.suppress(OSError):
+            os.chmod(folder(), 0o700)
     # Process ids repeat between the containers that share a folder.
     temporary = f"{path}.{threading.get_native_id()}-{int(os.urandom(4).hex(), 16)}.tmp"
     try:
-        with open(temporary, "xb") as file:
+        with open(temporary, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
             file.write(data)
         os.replace(temporary, path)
     except BaseException:

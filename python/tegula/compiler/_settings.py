@@ -31,7 +31,7 @@ def debug() -> bool:
 
 
 def dump_dir() -> str | None:
-    return os.environ.get("TEGULA_DUMP_DIR") or None
+    return os.path.expanduser(os.environ.get("TEGULA_DUMP_DIR", "")) or None
 
 
 def logs(topic: str) -> bool:

@@ -5,7 +5,7 @@ Triton also keeps its tuner, `driver`, `cache` and `errors` here. `tegula.compat
 
 from typing import TYPE_CHECKING, Any
 
-from . import jit
+from . import _services, jit
 from ._compiled import CompiledKernel
 from ._interface import KernelInterface, override_launches
 from ._tensors import MockTensor, TensorWrapper, reinterpret
@@ -21,6 +21,8 @@ __all__ = [
     "override_launches",
     "reinterpret",
 ]
+
+_services.install()
 
 if TYPE_CHECKING:
 

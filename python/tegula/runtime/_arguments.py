@@ -1,41 +1,27 @@
-"""The rare cases of reading a launch's arguments, which the native launcher leaves to Python."""
+"""A launch's arguments as the native launcher describes them, and the rare cases that it leaves."""
 
 from __future__ import annotations
 
 import enum
 import math
 import numbers
-import operator
 import struct
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core
-from .._frontend import MISSING, JitCallable, constexpr
+from .._frontend import JitCallable, constexpr
+from ..compiler._program import Storages
 from ..tools.tensor_descriptor import TensorDescriptor
-from . import _devices, _tensors
-from ._tensors import read_tensor
+from . import _tensors
+from ._interchange import Bounds, View
 
-# The native module looks these up by name.
-__all__ = [
-    "MISSING",
-    "Leaf",
-    "classify",
-    "narrow_float",
-    "place",
-    "read_grid",
-    "read_number",
-    "read_tensor",
-    "refuse_keyword",
-]
-
-_GRID_LIMITS = (2**31 - 1, 65535, 65535)
 _TENSOR_PROTOCOLS = ("data_ptr", "__cuda_array_interface__", "__array_interface__", "__dlpack__")
 
 
 class Kind(enum.IntEnum):
-    """How the values of a type are passed. Matches `TypeClass::Kind`."""
+    """How the values of a type are passed. Matches `Kind` in launcher/Tensors.h."""
 
     TENSOR = 0
     NUMBER = 1
@@ -57,6 +43,32 @@ class Leaf(NamedTuple):
     divisible: bool = False
     nonnegative: bool = False
     equals_one: bool = False
+    storage: int | None = None  # The same for pointers whose storages overlap. None if unknown.
+    bounds: Bounds | None = None  # Of the storage.
+    view: View | None = None  # If Python read the tensor.
+
+
+class Node(NamedTuple):
+    """A constant, or a tuple or a descriptor with the trees of its parts."""
+
+    kind: int  # A `Kind`.
+    value: Any
+    children: list[Leaf | Node]
+
+
+class Arguments(NamedTuple):
+    """A launch, bound and flattened."""
+
+    trees: list[Leaf | Node]  # One for each parameter of the jit function.
+    leaves: list[Leaf]
+    options: dict[str, Any]
+
+    @property
+    def storages(self) -> Storages:
+        """The storages of the pointers, numbered from 0 in the order of their first use."""
+        given = [leaf.storage for leaf in self.leaves if leaf.is_pointer]
+        numbers = {storage: number for number, storage in enumerate(dict.fromkeys(given))}
+        return tuple(None if storage is None else numbers[storage] for storage in given)
 
 
 class _UnknownKeyword(KeyError, TypeError):
@@ -87,15 +99,17 @@ def kind_of(cls: type) -> Kind:
     return Kind.OTHER
 
 
-def classify(cls: Any) -> tuple[int, object]:
-    """Returns the kind of a type, and the DLPack table through which to read its values."""
-    torch = sys.modules.get("torch")
-    exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
-    if torch and issubclass(cls, torch.Tensor):
-        # Such subclasses (FakeTensor) may have no memory, and object when asked for it.
-        if cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-            exchange = None
-    return int(kind_of(cls)), exchange
+def classify(value: Any) -> tuple[int, object, int]:
+    """Returns the kind of a value's type, and for torch what launcher/Torch.h asks for."""
+    cls: Any = type(value)
+    if _tensors.is_torch(value):
+        torch = sys.modules["torch"]
+        # Subclasses that dispatch, such as FakeTensor, may have no memory.
+        if cls.__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+            exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
+            with torch._C.DisableTorchFunction():
+                return Kind.TENSOR, exchange, value._cdata
+    return kind_of(cls), None, 0
 
 
 def read_number(value: Any) -> int | float:
@@ -129,68 +143,6 @@ def refuse_keyword(kernel: str, name: str, known: Sequence[str]) -> NoReturn:
     raise _UnknownKeyword(message)
 
 
-def read_grid(kernel: str, grid: Any) -> tuple[int, ...]:
-    """Returns the grid as a tuple of ints, or says what is wrong with it."""
-    try:
-        extents = tuple(operator.index(extent) for extent in grid)
-    except TypeError:
-        raise TypeError(
-            f"{kernel}(): the grid must be a tuple of 1 to 3 integers, or a function that returns "
-            f"one, not {grid!r}"
-        ) from None
-    if not 1 <= len(extents) <= len(_GRID_LIMITS):
-        raise ValueError(f"{kernel}(): the grid {extents} must have 1 to 3 axes")
-    for axis, (extent, limit) in enumerate(zip(extents, _GRID_LIMITS, strict=False)):
-        if not 0 <= extent <= limit:
-            raise ValueError(
-                f"{kernel}(): axis {axis} of the grid is {extent}, and must be from 0 to {limit}"
-            )
-    return tuple(map(int, extents))
-
-
-def find_tensors(arguments: Mapping[str, Any]) -> Iterator[Leaf]:
-    """Yields the tensors among some arguments, those in tuples and descriptors too."""
-    for name, value in arguments.items():
-        kind = kind_of(type(value))
-        if kind is Kind.TENSOR:
-            yield Leaf(name, value, *read_tensor(value, name))
-        elif kind is Kind.DESCRIPTOR:
-            yield from find_tensors({name: value.base})
-        elif kind is Kind.TUPLE:
-            for item in value:
-                yield from find_tensors({name: item})
-
-
-def _device_name(device: int) -> str:
-    return "cpu" if device == _core.HOST else f"cuda:{device}"
-
-
-def choose_device(kernel: str, leaves: Sequence[Leaf]) -> int:
-    """Returns the device of the tensors, or the current one if there are none."""
-    tensors = [leaf for leaf in leaves if leaf.device != _core.ANY_DEVICE]
-    # An empty tensor may be a placeholder from any device, and a GPU can reach pinned memory.
-    tensors = [leaf for leaf in tensors if leaf.bits] or tensors
-    if not tensors:
-        return _devices.current_device() if _devices.is_available() else _core.HOST
-    first = next((leaf for leaf in tensors if leaf.device != _core.HOST), tensors[0])
-    for leaf in tensors:
-        if leaf.device != first.device and leaf.bits and not _tensors.is_pinned(leaf.source):
-            raise ValueError(
-                f"{kernel}(): argument '{first.name}' is on {_device_name(first.device)}, but "
-                f"'{leaf.name}' is on {_device_name(leaf.device)}"
-            )
-    return first.device
-
-
-def place(kernel: str, leaves: Sequence[Leaf]) -> tuple[int, int]:
-    """Returns the device and the stream of a launch."""
-    for leaf in leaves:
-        if isinstance(leaf.source, _tensors.MockTensor):
-            raise TypeError(f"{kernel}(): argument '{leaf.name}' is a MockTensor: use warmup")
-    device = choose_device(kernel, leaves)
-    if device == _core.HOST:
-        return device, 0
-    for leaf in leaves:
-        if leaf.device == device and (stream := _tensors.stream_of(leaf.source, device)):
-            return device, stream
-    return device, _devices.current_stream(device)
+def find_tensors(arguments: Mapping[str, Any]) -> list[Leaf]:
+    """Returns the tensors among some arguments, those in tuples and descriptors too."""
+    return _core.find_tensors(dict(arguments))

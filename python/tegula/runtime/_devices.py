@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import _core
 from ..compiler import _settings
+from ..compiler._program import Destination
 from ..errors import DriverError
-
-
-class Destination(NamedTuple):
-    """What a kernel is compiled for."""
-
-    target: str  # Selects the instructions.
-    architecture: str  # The card, which may be newer.
-    simulated: bool = False
 
 
 def destination_for(architecture: str, simulated: bool = False) -> Destination:
@@ -36,6 +30,14 @@ def is_available() -> bool:
         return any(properties(device)["architecture"] for device in range(_core.device_count()))
     except DriverError:
         return False
+
+
+def seems_available() -> bool:
+    """Guesses `is_available` without initializing CUDA, which forked children could not use."""
+    if properties.cache_info().currsize or _torch_cuda():
+        return is_available()
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and os.path.exists("/dev/nvidiactl")
 
 
 def _torch_cuda() -> Any:

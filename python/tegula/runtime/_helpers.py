@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from .._frontend import constexpr_function
@@ -24,9 +23,3 @@ def next_power_of_2(n: Any) -> Any:
     while power < n:
         power *= 2
     return power if n > 0 else 0
-
-
-def set_allocator(allocator: Callable[[int, int, int | None], Any]) -> None:
-    """Accepted for Triton's sake. Kernels need no scratch memory, so `allocator` is not called."""
-    if not callable(allocator):
-        raise TypeError(f"an allocator is a function, not {allocator!r}")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -12,7 +12,9 @@ from sys import modules
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .. import _core
+from .._threads import cached_property, without_caches
 from ..compiler import _settings
+from . import _pickling
 from ._arguments import Leaf
 from ._compiled import CompiledKernel
 
@@ -121,11 +123,25 @@ class KernelInterface(Generic[_T]):
             target = None
         return self.run(*args, grid=grid, warmup=target or True, **kwargs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.reduce(self, sys._getframe(1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = without_caches(self)
+        del state["_token"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _token=self._token)
+
+    def __copy__(self) -> KernelInterface[_T]:
+        return self
+
     def __deepcopy__(self, memo: dict[int, Any]) -> KernelInterface[_T]:
         """A kernel is code, so copies of a model share it, as they do functions."""
         return self
 
-    @functools.cached_property
+    @cached_property
     def _launcher(self) -> _core.Launcher | None:
         """The native equivalent of `run`, if there is one."""
         return None

@@ -10,12 +10,12 @@ import operator
 import struct
 import sys
 import types
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import _frontend
+from .. import _core, _frontend
 from ..compiler import _settings
-from ._arguments import Kind, Leaf, is_numpy_scalar, kind_of, read_number
+from ._arguments import Arguments, Kind, Leaf, Node, is_numpy_scalar, kind_of, read_number
 
 # Options that choose between equally correct codes, in ways that tegula does not have.
 _IGNORED_OPTIONS = ("launch_pdl", "sanitize_overflow", "enable_reflect_ftz")
@@ -88,8 +88,48 @@ def _plain(value: Any) -> Any:
     return read_number(value) if is_numpy_scalar(type(value)) else value
 
 
+class Constants:
+    """Numbers the constants of one kernel, for the native launcher's keys."""
+
+    def __init__(self, kernel_name: str) -> None:
+        self._kernel_name = kernel_name
+        self._numbers: dict[Hashable, int] = {}
+
+    def identify(self, constant: Any, name: str) -> tuple[int, bool]:
+        """Returns a number for a constant, and whether that object will always have it."""
+        try:
+            number = self._numbers.setdefault(constant_key(constant), next(_NUMBERS))
+        except TypeError:
+            raise TypeError(
+                f"{self._kernel_name}(): argument '{name}' must be a constant, such as a number, "
+                f"a string, a dtype or a jit function, not {type(constant).__name__}"
+            ) from None
+        return number, _is_immutable(constant)
+
+
+def native_parameter(
+    name: str,
+    dtype: Any,
+    is_constexpr: bool = False,
+    on_value: bool = True,
+    on_alignment: bool = True,
+) -> _core.Parameter:
+    """`dtype` fixes the parameter's type, unless it is None."""
+    is_pointer = dtype is not None and dtype.is_ptr()
+    fixed = dtype.element_ty if is_pointer else dtype
+    signature = None if fixed is None else fixed.signature
+    return (
+        sys.intern(name),
+        is_constexpr,
+        on_value,
+        on_value and on_alignment,
+        signature,
+        is_pointer,
+    )
+
+
 class Signature:
-    """What the native launcher needs to bind a kernel's arguments."""
+    """How a jit function's arguments and launch options are bound."""
 
     def __init__(self, source: _frontend.KernelSource, parameters: Sequence[KernelParam]) -> None:
         kinds = [parameter.kind for parameter in source.parameters]
@@ -99,32 +139,36 @@ class Signature:
         self.parameters = parameters
         self.positional_limit = len(kinds) - kinds.count(inspect.Parameter.KEYWORD_ONLY)
         self.defaults = {p.name: p.default for p in parameters if p.has_default}
-        options = (*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS)
-        self.names = tuple(map(sys.intern, (*(p.name for p in parameters), *options)))
-        self._constants: dict[Hashable, int] = {}
 
-    def identify(self, constant: Any, name: str) -> tuple[int, bool]:
-        """Returns a number for a constant, and whether that object will always have it."""
-        try:
-            number = self._constants.setdefault(constant_key(constant), next(_NUMBERS))
-        except TypeError:
-            raise TypeError(
-                f"{self.kernel_name}(): argument '{name}' must be a constant, such as a number, a "
-                f"string, a dtype or a jit function, not {type(constant).__name__}"
-            ) from None
-        return number, _is_immutable(constant)
-
-    def describe(
-        self, values: Mapping[str, Any], leaves: Sequence[Leaf]
-    ) -> list[_frontend.Argument]:
-        """Returns what the front end may know of each argument."""
-        remaining = iter(leaves)
-        return [
-            _frontend.Constant(_plain(values[parameter.name]))
-            if parameter.is_constexpr
-            else _describe(values[parameter.name], remaining, parameter.is_const)
-            for parameter in self.parameters
+    def launcher(
+        self,
+        resolve: _core.Resolve,
+        divert: _core.Divert,
+        diversions: Sequence[list[Any]],
+    ) -> _core.Launcher:
+        parameters = [
+            native_parameter(
+                *(each.name, each.dtype, each.is_constexpr),
+                on_value=not each.do_not_specialize,
+                on_alignment=not each.do_not_specialize_on_alignment,
+            )
+            for each in self.parameters
         ]
+        return _core.jit_launcher(
+            self.kernel_name,
+            parameters,
+            options=(*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS),
+            positional_limit=self.positional_limit,
+            defaults=self.defaults,
+            identify=Constants(self.kernel_name).identify,
+            resolve=resolve,
+            divert=divert,
+            diversions=diversions,
+        )
+
+    def describe(self, given: Arguments) -> list[_frontend.Argument]:
+        pairs = zip(given.trees, self.parameters, strict=True)
+        return [describe(tree, parameter.is_const) for tree, parameter in pairs]
 
     def read_options(self, given: Mapping[str, Any], target: str) -> _frontend.Options:
         def integer(name: str, default: Any, allowed: Collection[int], wanted: str) -> Any:
@@ -148,30 +192,60 @@ class Signature:
         )
 
 
-def _describe(value: Any, leaves: Iterator[Leaf], is_const: bool) -> _frontend.Argument:
-    """Walks an argument as the native launcher did, taking the leaves that it made."""
-    kind = kind_of(type(value))
-    if kind is Kind.CONSTANT:
-        return _frontend.Constant(_plain(value))
-    if kind is Kind.TUPLE:
-        items = tuple(_describe(item, leaves, is_const) for item in value)
-        return _frontend.Aggregate(items, getattr(value, "_fields", None))
-    leaf = next(leaves)
-    dtype = _frontend.dtype_from_signature(leaf.type)
-    if kind is Kind.DESCRIPTOR:
-        _check_descriptor(value, leaf)
-        integers = [next(leaves) for _ in range(2 * len(value.shape))]
-        divisible = any(integer.divisible for integer in integers)
-        block_shape = tuple(map(operator.index, value.block_shape))
-        return _frontend.Descriptor(dtype, block_shape, value.padding, divisible)
-    if leaf.is_pointer:
-        dtype = _frontend.pointer_type(dtype, const=is_const)
-    return _frontend.Scalar(dtype, leaf.divisible, leaf.nonnegative, leaf.equals_one)
+def describe(tree: Leaf | Node, is_const: bool = False) -> _frontend.Argument:
+    """Returns what the front end may know of an argument."""
+    if isinstance(tree, Leaf):
+        dtype = _frontend.dtype_from_signature(tree.type)
+        if tree.is_pointer:
+            dtype = _frontend.pointer_type(dtype, const=is_const)
+        return _frontend.Scalar(dtype, tree.divisible, tree.nonnegative, tree.equals_one)
+    if tree.kind == Kind.CONSTANT:
+        return _frontend.Constant(_plain(tree.value))
+    if tree.kind == Kind.TUPLE:
+        items = tuple(describe(child, is_const) for child in tree.children)
+        return _frontend.Aggregate(items, getattr(tree.value, "_fields", None))
+    return _describe_descriptor(tree.value, *tree.children)
 
 
-def _check_descriptor(descriptor: Any, base: Leaf) -> None:
-    """Repeats the checks that matter to compiling, since hooks change descriptors in place."""
+def _describe_descriptor(descriptor: Any, base: Any, *integers: Any) -> _frontend.Descriptor:
+    # Hooks change descriptors in place, so the checks that matter to compiling are repeated.
     if not len(descriptor.shape) == len(descriptor.strides) == len(descriptor.block_shape):
         raise ValueError(f"argument '{base.name}': shape, strides and block_shape differ in rank")
     if not base.divisible:
         raise ValueError(f"argument '{base.name}': the base must be aligned to 16 bytes")
+    return _frontend.Descriptor(
+        _frontend.dtype_from_signature(base.type),
+        tuple(map(operator.index, descriptor.block_shape)),
+        descriptor.padding,
+        divisible=any(integer.divisible for integer in integers),
+    )
+
+
+def satisfies(actual: _frontend.Argument, assumed: _frontend.Argument) -> bool:
+    """Whether code that was compiled for `assumed` is right for `actual`."""
+    if isinstance(actual, _frontend.Scalar) and isinstance(assumed, _frontend.Scalar):
+        types = {each.dtype.signature.replace("*k", "*") for each in (actual, assumed)}
+        return len(types) == 1 and all(map(operator.ge, actual[1:], assumed[1:]))
+    if isinstance(actual, _frontend.Aggregate) and isinstance(assumed, _frontend.Aggregate):
+        has_shape = len(actual.items) == len(assumed.items) and actual.fields == assumed.fields
+        return has_shape and all(map(satisfies, actual.items, assumed.items))
+    if isinstance(actual, _frontend.Descriptor) and isinstance(assumed, _frontend.Descriptor):
+        return assumed in (actual, actual._replace(divisible=False))
+    return constant_key(actual) == constant_key(assumed)
+
+
+def show(value: Any) -> str:
+    """Writes an argument's description, or an option's value, for a message."""
+    if isinstance(value, _frontend.Constant):
+        return repr(value.value)
+    if isinstance(value, _frontend.Aggregate):
+        return f"({', '.join(map(show, value.items))})"
+    if isinstance(value, _frontend.Scalar):
+        facts = {
+            "equal to 1": value.equals_one,
+            "divisible by 16": value.divisible,
+            "not negative": value.nonnegative and not value.equals_one,
+        }
+        known = ", ".join(fact for fact, holds in facts.items() if holds)
+        return value.dtype.signature + (f" ({known})" if known else "")
+    return repr(value)

@@ -1,33 +1,17 @@
-"""Reading the tensors of torch, NumPy, CuPy and any library that speaks DLPack."""
+"""Reading a tensor of any library, and the objects that stand for tensors."""
 
 from __future__ import annotations
 
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import _core
 from .._frontend import dtype
-
-_SIGNATURES = {
-    "bool": "u1",
-    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
-    **{f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)},
-    "bfloat16": "bf16",
-    "float8_e4m3fn": "fp8e4nv",
-    "float8_e5m2": "fp8e5",
-}
-_TYPESTR_KINDS = {"i": "int", "u": "uint", "f": "float"}
-
-
-class View(NamedTuple):
-    """What a launch needs to know of a tensor."""
-
-    address: int
-    device: int  # A CUDA ordinal, `_core.HOST` or `_core.ANY_DEVICE`.
-    element: str  # As a signature writes it.
+from . import _interchange
+from ._interchange import Bounds, View, element_signature
+from ._interchange import Layout as Layout
 
 
 class MockTensor:
@@ -84,129 +68,112 @@ def is_torch(tensor: Any) -> bool:
     return torch is not None and isinstance(tensor, torch.Tensor)
 
 
-def _element(type: Any, name: str) -> str:
-    text = type.signature if isinstance(type, dtype) else str(type).removeprefix("torch.")
-    if text not in _SIGNATURES and text not in _SIGNATURES.values():
-        raise TypeError(f"argument '{name}' has elements of {type}, which kernels do not support")
-    return _SIGNATURES.get(text, text)
-
-
-def _interface(tensor: Any) -> tuple[dict[str, Any], bool] | tuple[None, bool]:
-    """Returns the array interface, and whether it describes CUDA memory."""
-    if (interface := getattr(tensor, "__cuda_array_interface__", None)) is not None:
-        return interface, True
-    return getattr(tensor, "__array_interface__", None), False
+def _storage_of(tensor: Any) -> Bounds:
+    storage = tensor.untyped_storage()
+    begin = storage.data_ptr()
+    return begin, begin + storage.nbytes()
 
 
 def _read_torch(tensor: Any, name: str) -> View:
     torch = sys.modules["torch"]
-    kind = tensor.device.type
-    address = None
-    if kind != "meta" and not isinstance(tensor, torch._subclasses.FakeTensor):
+    device, bounds = tensor.device, None
+    if device.type != "meta" and not isinstance(tensor, torch._subclasses.FakeTensor):
         try:
-            address = tensor.data_ptr()
+            address, bounds = tensor.data_ptr(), _storage_of(tensor)
         except RuntimeError:
-            address = None
-    if address is None or (address == 0 and tensor.numel()):
+            bounds = None
+    if bounds is None or (bounds[0] == 0 and tensor.numel()):
+        kind = "ZeroTensor" if tensor._is_zerotensor() else type(tensor).__name__
         raise ValueError(
-            f"argument '{name}' is a tensor without storage ({type(tensor).__name__}, "
-            f"{tensor.layout}, on {tensor.device}), so a kernel cannot run on it"
+            f"argument '{name}' is a tensor without storage ({kind}, {tensor.layout}, on "
+            f"{device}), so a kernel cannot run on it"
         )
-    if kind not in ("cpu", "cuda"):
-        raise ValueError(f"argument '{name}' is on {tensor.device}, and tegula runs on cuda or cpu")
-    device = _core.HOST if kind == "cpu" else tensor.device.index
-    return View(address, device, _element(tensor.dtype, name))
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"argument '{name}' is on {device}, and tegula runs on cuda or cpu")
+    element = element_signature(tensor.dtype, name)  # It refuses all that can be conjugated.
+    if tensor.is_neg():
+        # Resolving it here would change its strides, which the caller has already taken.
+        raise ValueError(
+            f"argument '{name}' is negated lazily, so its memory holds the opposite values: "
+            "pass its resolve_neg()"
+        )
+    if device.type == "cuda":
+        return View(address, device.index, element, bounds=bounds)
+    return View(address, _core.HOST, element, tensor.is_pinned(), bounds=bounds)
 
 
-def _read_interface(tensor: Any, interface: dict[str, Any], on_gpu: bool, name: str) -> View:
-    order, kind, size = interface["typestr"][0], interface["typestr"][1], interface["typestr"][2:]
-    element = getattr(tensor, "dtype", interface["typestr"])  # Such as ml_dtypes' bfloat16.
-    if order != ">" and kind in _TYPESTR_KINDS and str(element) not in _SIGNATURES:
-        element = f"{_TYPESTR_KINDS[kind]}{8 * int(size)}"
-    elif kind == "b":
-        element = "bool"
-    address, device = interface["data"][0], _core.HOST
-    if on_gpu:
+def _read_pointer(tensor: Any, name: str) -> View:
+    address = tensor.data_ptr()
+    element = element_signature(getattr(tensor, "dtype", None), name)
+    if str(getattr(tensor, "device", None)) == "cpu":  # Asking the driver would initialize it.
+        return View(address, _core.HOST, element)
+    try:
         device = _core.pointer_device(address) if address else _core.ANY_DEVICE
-        if device == _core.HOST:
-            raise ValueError(f"argument '{name}' points to memory that CUDA does not know")
-    return View(address, device, _element(element, name))
+    except RuntimeError:  # Without a driver, all memory is the host's.
+        device = _core.HOST
+    return View(address, device, element)
+
+
+def _with_owners(view: View, array: Any) -> View:
+    """Adds the bounds of the array, and of the arrays that it is a view of."""
+    bounds = view.layout.bounds if view.layout else None
+    is_pinned = view.is_pinned
+    while array is not None:
+        outer = None
+        if hasattr(array, "untyped_storage"):
+            outer = _storage_of(array)
+            is_pinned = is_torch(array) and array.is_pinned()
+            array = None
+        elif (array := getattr(array, "base", None)) is not None and not is_torch(array):
+            interface, _ = _interchange.find_interface(array)
+            outer = _interchange.interface_layout(interface).bounds if interface else None
+        if outer and outer[0] <= view.address <= outer[1]:
+            bounds = (min(bounds[0], outer[0]), max(bounds[1], outer[1])) if bounds else outer
+    return view._replace(bounds=bounds, is_pinned=is_pinned)
 
 
 def read_tensor(tensor: Any, name: str) -> View:
     """Reads any tensor, or says why a kernel cannot take it. `name` is its parameter's."""
     if isinstance(tensor, MockTensor):
-        return View(0, _core.ANY_DEVICE, _element(tensor.dtype, name))
+        return View(0, _core.ANY_DEVICE, element_signature(tensor.dtype, name))
     if isinstance(tensor, TensorWrapper):
-        return read_tensor(tensor.base, name)._replace(element=_element(tensor.dtype, name))
+        element = element_signature(tensor.dtype, name)
+        return read_tensor(tensor.base, name)._replace(element=element)
     if is_torch(tensor):
         return _read_torch(tensor, name)
-    interface, on_gpu = _interface(tensor)
+    interface, on_gpu = _interchange.find_interface(tensor)
     if interface is not None:
-        return _read_interface(tensor, interface, on_gpu, name)
-    if hasattr(tensor, "__dlpack__"):
-        if (view := _core.read_dlpack(tensor.__dlpack__())) is None:
-            raise TypeError(f"argument '{name}' has a dtype or a device that tegula cannot use")
-        return View(*view)
-    if not hasattr(tensor, "data_ptr"):
+        view = _interchange.read_interface(tensor, interface, on_gpu, name)
+    elif hasattr(tensor, "__dlpack__"):
+        view = _interchange.read_dlpack(tensor, name)
+    elif hasattr(tensor, "data_ptr"):
+        view = _read_pointer(tensor, name)
+    else:
         raise TypeError(f"argument '{name}' has the unsupported type {type(tensor).__name__}")
-    address = tensor.data_ptr()
-    try:
-        device = _core.pointer_device(address) if address else _core.ANY_DEVICE
-    except RuntimeError:  # Without a driver, all memory is the host's.
-        device = _core.HOST
-    return View(address, device, _element(getattr(tensor, "dtype", None), name))
-
-
-def stream_of(tensor: Any, device: int) -> int | None:
-    """Returns the stream on which the tensor's library is working, if it says."""
-    tensor = unwrap(tensor)
-    if is_torch(tensor):
-        return int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
-    stream: int | None = getattr(tensor, "__cuda_array_interface__", {}).get("stream")
-    return stream
-
-
-def is_pinned(tensor: Any) -> bool:
-    return is_torch(unwrap(tensor)) and bool(tensor.is_pinned())
+    return _with_owners(view, tensor)
 
 
 def is_read_only(tensor: Any) -> bool:
+    return read_tensor(tensor, "tensor").is_read_only
+
+
+def layout_of(tensor: Any) -> Layout | None:
+    """Returns where a tensor's elements are, unless it shows only a pointer."""
     tensor = unwrap(tensor)
-    interface = None if is_torch(tensor) else _interface(tensor)[0]
-    return interface is not None and bool(interface["data"][1])
-
-
-def _span(address: int, shape: Sequence[int], strides: Sequence[int], size: int) -> tuple[int, int]:
-    if 0 in shape:
-        return address, 0
-    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    return address + sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + size
+    if not is_torch(tensor):
+        return read_tensor(tensor, "tensor").layout
+    size = tensor.element_size()
+    strides = tuple(size * stride for stride in tensor.stride())
+    return Layout(tensor.data_ptr(), tuple(tensor.shape), strides, size)
 
 
 def element_bounds(tensor: Any) -> tuple[int, int] | None:
     """Returns the address and size of the bytes from a tensor's lowest element to its highest."""
-    tensor = unwrap(tensor)
-    if is_torch(tensor):
-        size = tensor.element_size()
-        return _span(tensor.data_ptr(), tensor.shape, [s * size for s in tensor.stride()], size)
-    interface, _ = _interface(tensor)
-    if interface is None:
-        return None
-    address, shape, size = interface["data"][0], interface["shape"], int(interface["typestr"][2:])
-    if not interface.get("strides"):
-        return address, math.prod(shape) * size
-    return _span(address, shape, interface["strides"], size)
+    layout = layout_of(tensor)
+    return layout and (layout.bounds[0], layout.bounds[1] - layout.bounds[0])
 
 
 def storage_bounds(tensor: Any) -> tuple[int, int] | None:
     """Returns the address and size of the allocation that a tensor is a view of."""
-    tensor = unwrap(tensor)
-    if is_torch(tensor):
-        storage = tensor.untyped_storage()
-        return storage.data_ptr(), storage.nbytes()
-    bounds = element_bounds(tensor)
-    while bounds and (tensor := getattr(tensor, "base", None)) is not None:
-        if outer := storage_bounds(tensor) if is_torch(tensor) else element_bounds(tensor):
-            bounds = outer
-    return bounds
+    bounds = read_tensor(tensor, "tensor").bounds
+    return bounds and (bounds[0], bounds[1] - bounds[0])

@@ -3,99 +3,101 @@
 from __future__ import annotations
 
 import collections
-import threading
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
-from ..compiler import _diagnostics, _settings
+from .._threads import Lock
+from ..compiler import _diagnostics, _program, _settings
+from ._arguments import Arguments, Leaf
 from ._compiled import CompiledKernel
-from ._devices import Destination
-from ._signature import constant_key
+from ._signature import constant_key, show
 
 _TOO_MANY_VALUES = 16
 
-# Translating holds the GIL anyway. A constexpr function may launch a kernel, hence reentrant.
-_translating = threading.RLock()
+# Translating holds the GIL anyway, so one lock serves all kernels.
+_translating = Lock()
+
+_Inputs = Sequence[tuple[str, Any]]  # Arguments and options, by name.
 
 
-class _Variant(NamedTuple):
-    kernel: CompiledKernel
-    inputs: Sequence[tuple[str, Any]]  # Arguments and options, by name.
+class Variant(NamedTuple):
+    kernel: CompiledKernel  # Translated, but not necessarily built.
+    reads: _frontend.Reads
+    inputs: _Inputs
+    overlap: str
 
 
-def _show(value: Any) -> str:
-    if isinstance(value, _frontend.Constant):
-        return repr(value.value)
-    if isinstance(value, _frontend.Aggregate):
-        return f"({', '.join(map(_show, value.items))})"
-    if isinstance(value, _frontend.Scalar):
-        facts = {
-            "equal to 1": value.equals_one,
-            "divisible by 16": value.divisible,
-            "not negative": value.nonnegative and not value.equals_one,
-        }
-        known = ", ".join(fact for fact, holds in facts.items() if holds)
-        return value.dtype.signature + (f" ({known})" if known else "")
-    return repr(value)
+def _show_overlap(leaves: Sequence[Leaf]) -> str:
+    groups: dict[int | None, list[str]] = collections.defaultdict(list)
+    for leaf in leaves:
+        if leaf.is_pointer:
+            groups[leaf.storage].append(leaf.name)
+    unknown = [f"{name} with anything" for name in groups.pop(None, ())]
+    shared = [" with ".join(names) for names in groups.values() if len(names) > 1]
+    return ", ".join(shared + unknown) or "none"
 
 
 class Variants:
     """Keeps a compiled kernel for each combination of arguments, options and destination."""
 
     def __init__(self) -> None:
-        self._variants: dict[tuple[Hashable, ...], _Variant] = {}
+        # The variants under one key differ in which arguments overlap.
+        self._variants: dict[tuple[Hashable, ...], list[Variant]] = {}
         self._values_seen: dict[str, set[Hashable]] = collections.defaultdict(set)
         self._has_warned = False
 
     def find(
         self,
         fn: _frontend.JitCallable,
+        given: Arguments,
         arguments: Sequence[_frontend.Argument],
         options: _frontend.Options,
-        destination: Destination,
+        destination: _program.Destination,
         tuning: bool = False,
-    ) -> CompiledKernel:
-        """Returns the kernel, translated but not necessarily built."""
+    ) -> Variant:
         inputs = [
             *zip((parameter.name for parameter in fn.source.parameters), arguments, strict=True),
             *options._asdict().items(),
             ("device", "simulator" if destination.simulated else destination.architecture),
         ]
         key = tuple(constant_key(value) for _, value in inputs)
+        storages = given.storages
         with _translating:
-            known = self._variants.get(key)
-            reason = known.kernel._translation.reads.changed() if known else None
+            siblings = self._variants.get(key, [])
+            known = next((each for each in siblings if each.kernel._is_made_for(storages)), None)
+            reason = known.reads.changed() if known else None
             if known and reason is None:
-                return known.kernel
+                return known
+            overlap = _show_overlap(given.leaves)
             if _settings.logs("compiles"):
-                reason = reason or self._difference(key, inputs)
+                reason = reason or self._difference(key, inputs, overlap)
                 _diagnostics.log(f"compiling {fn.source.name} for {options.target}: {reason}")
-            translation = _frontend.translate(fn, arguments, options)
-            kernel = CompiledKernel(fn, translation, options, destination)
-            self._variants[key] = _Variant(kernel, inputs)
+            program, reads = _program.translate(fn, arguments, options, destination, storages)
+            variant = Variant(CompiledKernel(program, fn), reads, inputs, overlap)
+            self._variants[key] = [variant, *(each for each in siblings if each is not known)]
             if not tuning:
                 self._count_values(fn.source.name, key, inputs)
-            return kernel
+            return variant
 
-    def _difference(self, key: Sequence[Hashable], inputs: Sequence[tuple[str, Any]]) -> str:
+    def _difference(self, key: Sequence[Hashable], inputs: _Inputs, overlap: str) -> str:
         """Compares with the most similar variant, and among those with the latest."""
-        differences = [
-            [
-                f"{name} changed from {_show(old)} to {_show(new)}"
-                for (name, new), (_, old), a, b in zip(
-                    inputs, variant.inputs, key, other, strict=False
-                )
-                if a != b
-            ]
-            for other, variant in reversed(self._variants.items())
-        ]
+        differences = []
+        for other, variants in reversed(self._variants.items()):
+            for variant in variants:
+                pairs = zip(inputs, variant.inputs, key, other, strict=False)
+                changes = [
+                    f"{name} changed from {show(old)} to {show(new)}"
+                    for (name, new), (_, old), a, b in pairs
+                    if a != b
+                ]
+                if variant.overlap != overlap or not changes:
+                    changes.append(f"overlap changed from {variant.overlap} to {overlap}")
+                differences.append(changes)
         closest: list[str] = min(differences, key=len, default=["first use"])
         return "; ".join(closest)
 
-    def _count_values(
-        self, kernel: str, key: Sequence[Hashable], inputs: Sequence[tuple[str, Any]]
-    ) -> None:
+    def _count_values(self, kernel: str, key: Sequence[Hashable], inputs: _Inputs) -> None:
         for (name, value), identity in zip(inputs, key, strict=True):
             if isinstance(value, _frontend.Constant) and not self._has_warned:
                 self._values_seen[name].add(identity)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import ast
 import functools
-import types
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar, overload
 
 from .. import _core, _frontend
-from ..compiler import _diagnostics, _settings, _toolchain
-from . import _arguments, _devices, _guards, _interface
-from ._compiled import CompiledKernel
+from .._threads import cached_property
+from ..compiler import _diagnostics, _settings
+from ..compiler._program import Destination
+from . import _devices, _execution, _guards, _interface, _placement
+from ._arguments import Arguments
+from ._fingerprint import fingerprint
 from ._interface import KernelInterface, Prepared
 from ._signature import KernelParam, Signature
 from ._tensors import MockTensor, TensorWrapper, reinterpret
-from ._variants import Variants
+from ._variants import Variant, Variants
 
 __all__ = ["JITFunction", "KernelInterface", "MockTensor", "TensorWrapper", "jit", "reinterpret"]
 
@@ -42,17 +43,10 @@ class HookHandle:
         self.remove()
 
 
-@functools.cache
-def _warn_of_simulation() -> None:
-    if _devices.is_available():
-        _diagnostics.warn(
-            "a kernel was given CPU tensors, so it runs in the simulator, which is slow. "
-            "Move the tensors to the GPU."
-        )
-
-
 class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
     """A kernel, or a function that kernels call. `tegula.jit` documents the arguments."""
+
+    _text: str | None = None  # What replaced the function's own text, if anything did.
 
     def __init__(
         self,
@@ -88,6 +82,18 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
     def __repr__(self) -> str:
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        del state["_variants"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Version 0.1 stored its variants too, and the source in an older form.
+        if "source" not in state or "_variants" in state:
+            self.source = _frontend.KernelSource(self.fn, self._text)
+        self._variants = Variants()
+
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         name = self.source.name
         raise RuntimeError(f"only a kernel can call {name}(...). Launch it with {name}[grid](...)")
@@ -96,11 +102,11 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
     def signature(self) -> Any:
         return self.source.signature
 
-    @functools.cached_property
+    @cached_property
     def arg_names(self) -> list[str]:
         return [parameter.name for parameter in self.source.parameters]
 
-    @functools.cached_property
+    @cached_property
     def params(self) -> list[KernelParam]:
         return [
             KernelParam(
@@ -122,11 +128,12 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
     def _unsafe_update_src(self, text: str) -> None:
         """Replaces the function's text. Its parameters must stay the same."""
         self.source = _frontend.KernelSource(self.fn, text)
+        self._text = text
 
     @property
     def cache_key(self) -> str:
         """A hash of the function's text, and of the functions and constants that it names."""
-        return _toolchain.digest(*_contents(self, set()))
+        return fingerprint(self)
 
     @property
     def pre_run_hooks(self) -> list[_Hook]:
@@ -157,15 +164,17 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
         kernel._build()
         return kernel
 
-    @functools.cached_property
+    @cached_property
     def _signature(self) -> Signature:
         return Signature(self.source, self.params)
 
-    @functools.cached_property
+    @cached_property
     def _native(self) -> _core.Launcher:
-        return _core.jit_launcher(self, self._signature, self._hooks, _interface.active_overrides)
+        return self._signature.launcher(
+            self._resolve, self._bind, (self._hooks, _interface.active_overrides)
+        )
 
-    @functools.cached_property
+    @cached_property
     def _launcher(self) -> _core.Launcher | None:
         return self._native if type(self).run is JITFunction.run else None
 
@@ -186,74 +195,25 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
 
         args = (*map(mocked, self.arg_names, args), *args[len(self.arg_names) :])
         kwargs = {name: mocked(name, value) for name, value in kwargs.items()}
-        values, options, leaves = _core.specialize(self._native, args, kwargs)
+        given = _core.specialize(self._native, args, kwargs)
         if target:
             destination = _devices.destination_for(target)
         else:
-            destination = _devices.destination(_arguments.choose_device(self.source.name, leaves))
-        return Prepared(self._find(values, options, leaves, destination, tuning), leaves)
+            device = _placement.choose_device(self.source.name, given.leaves)
+            destination = _devices.destination(device)
+        return Prepared(self._find(given, destination, tuning).kernel, given.leaves)
 
-    def _find(
-        self,
-        values: Mapping[str, Any],
-        given: Mapping[str, Any],
-        leaves: Sequence[_arguments.Leaf],
-        destination: _devices.Destination,
-        tuning: bool = False,
-    ) -> CompiledKernel:
-        options = self._signature.read_options({"debug": self.debug, **given}, destination.target)
-        arguments = self._signature.describe(values, leaves)
-        return self._variants.find(self, arguments, options, destination, tuning)
+    def _find(self, given: Arguments, destination: Destination, tuning: bool = False) -> Variant:
+        chosen = {"debug": self.debug, **given.options}
+        options = self._signature.read_options(chosen, destination.target)
+        arguments = self._signature.describe(given)
+        return self._variants.find(self, given, arguments, options, destination, tuning)
 
-    def _resolve(
-        self,
-        values: Mapping[str, Any],
-        options: Mapping[str, Any],
-        leaves: Sequence[_arguments.Leaf],
-        device: int,
-    ) -> tuple[CompiledKernel, int, _guards.Guards]:
+    def _resolve(self, given: Arguments, device: int) -> _execution.Code:
         """Called by the native launcher for a launch that it has no current kernel for."""
-        kernel = self._find(values, options, leaves, _devices.destination(device))
-        guards = _guards.on_reads(kernel._translation.reads)
-        if device != _core.HOST:
-            return kernel, kernel._load(device), guards
-        _warn_of_simulation()
-        kernel._build()
-        return kernel, 0, guards
-
-
-def _named_values(source: _frontend.KernelSource) -> Iterator[tuple[str, Any]]:
-    """Yields the globals, closure variables and module attributes that a function mentions."""
-
-    def resolve(node: ast.AST) -> Any:
-        if isinstance(node, ast.Attribute):
-            owner = resolve(node.value)
-            return vars(owner).get(node.attr) if isinstance(owner, types.ModuleType) else None
-        if not isinstance(node, ast.Name):
-            return None
-        if node.id not in source.cells:
-            return source.function.__globals__.get(node.id)
-        try:
-            return source.cells[node.id].cell_contents
-        except ValueError:
-            return None
-
-    for statement in source.tree.body:
-        for node in ast.walk(statement):
-            if (value := _frontend.unwrap(resolve(node))) is not None:
-                yield ast.unparse(node), value
-
-
-def _contents(fn: _frontend.JitCallable, seen: set[int]) -> Iterator[str]:
-    seen.add(id(fn))
-    yield fn.source.text
-    for name, value in _named_values(fn.source):
-        while isinstance(value, KernelInterface) and not isinstance(value, _frontend.JitCallable):
-            value = getattr(value, "fn", None)
-        if isinstance(value, _frontend.JitCallable):
-            yield from () if id(value) in seen else _contents(value, seen)
-        elif isinstance(value, int | float | str | tuple | _frontend.dtype):
-            yield f"{name}={value!r}"
+        variant = self._find(given, _devices.destination(device))
+        guards = _guards.on_reads(variant.reads)
+        return _execution.prepare(variant.kernel, given.leaves, device, guards)
 
 
 @overload

@@ -10,7 +10,7 @@ from thread_code import aligned
 
 import tegula
 import tegula.language as tl
-from tegula.runtime import CompiledKernel
+from tegula.runtime import _execution
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
 MARGIN = 4096
@@ -21,14 +21,14 @@ def like_a_gpu(request, monkeypatch):
     """Gives the kernel its bounds, and lets the simulator reach `MARGIN` bytes beyond them."""
 
     def simulate(kernel, grid, leaves):
-        bounds = list(kernel._bounds(leaves))
+        bounds = [bound for leaf in leaves if leaf.is_pointer for bound in leaf.bounds]
         pairs = zip(bounds[::2], bounds[1::2], strict=True)
         wider = iter([(begin - MARGIN, end - begin + 2 * MARGIN) for begin, end in pairs])
         storages = [next(wider) if leaf.is_pointer else (0, 0) for leaf in leaves]
         values = [leaf.bits for leaf in leaves] + bounds
         kernel._build().simulate(grid, values, storages + [(0, 0)] * len(bounds))
 
-    monkeypatch.setattr(CompiledKernel, "_simulate", simulate)
+    monkeypatch.setattr(_execution, "simulate", simulate)
     monkeypatch.setenv("TEGULA_TARGET", request.param)
     monkeypatch.setenv("TEGULA_DEBUG", "1")
 
