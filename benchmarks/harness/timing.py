@@ -111,3 +111,12 @@ def time_here(
     """Times functions of this one process, in microseconds."""
     turns = TURNS if torch.cuda.is_initialized() else 1
     return take_turns([lambda: take_turn(functions, clock)], clock, turns)
+
+
+def profile(function: Callable[[], object]) -> list[tuple[str, float]]:
+    """Returns the name and the microseconds of all that ran on the GPU, in order, from CUPTI."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        function()
+        synchronize()
+    events = sorted(profiler.profiler.kineto_results.events(), key=lambda each: each.start_ns())
+    return [(event.name(), event.duration_ns() / 1e3) for event in events]

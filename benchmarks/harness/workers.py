@@ -9,7 +9,7 @@ import symtable
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing import connection
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -151,10 +151,12 @@ class Job(NamedTuple):
 
 
 def run_jobs(
-    jobs: Iterable[tuple[_Key, Job]], at_once: int, patience_s: float = 600
+    waiting: list[tuple[_Key, Job]], at_once: int, patience_s: float = 600
 ) -> Iterator[tuple[_Key, Any]]:
-    """Runs each job in a new process. Yields its key, with its result or its `WorkerError`."""
-    waiting = list(jobs)
+    """Runs each job in a new process. Yields its key, with its result or its `WorkerError`.
+
+    The jobs are taken off `waiting`, to which the caller may add more meanwhile.
+    """
     running: dict[Any, tuple[_Key, Worker, float]] = {}
     while waiting or running:
         while waiting and len(running) < at_once:

@@ -1,0 +1,1 @@
+"""One module for each family of projects. Their kernels are never part of this repository."""
