@@ -57,7 +57,7 @@ def main(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", default=names, help=", ".join(names))
     parser.add_argument("--unroll", type=int, nargs=2, default=[64, 640])
     parser.add_argument("--install", metavar="FOLDER", help="measure another install of tegula")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.names) - set(names):
         parser.error(f"there is no kernel {unknown.pop()!r}")
     contender = installed_at(arguments.install) if arguments.install else TEGULA

@@ -129,7 +129,7 @@ def main(parser: argparse.ArgumentParser) -> int:
     parser.add_argument("--against", type=Path, help="an earlier record to compare with")
     parser.add_argument("--capability", type=int, default=90, help="another card's, such as 80")
     options.add_jobs(parser)
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if (earlier := arguments.against) and earlier.resolve() == arguments.out.resolve():
         parser.error("--out would overwrite the record given to --against")
     if earlier and not earlier.is_dir():

@@ -29,7 +29,7 @@ def main(parser: argparse.ArgumentParser) -> int:
     option("--hub", type=Path, help="a checkout of the Hub kernel esmfold2-trimul, for the suite")
     option("--verbose", action="store_true", help="print the time and error of every config")
     option("--dry", action="store_true", help="compile for an H100, and simulate tiny sizes")
-    arguments, start = parser.parse_args(), time.perf_counter()
+    arguments, start = parser.parse_intermixed_args(), time.perf_counter()
     package = arguments.hub and arguments.hub.resolve() / "torch-ext" / "esmfold2_trimul"
     if package and not package.is_dir():
         parser.error(f"there is no folder {package}")

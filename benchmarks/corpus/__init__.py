@@ -188,7 +188,7 @@ def main(parser: argparse.ArgumentParser) -> int:
     modes = parser.add_mutually_exclusive_group().add_argument
     modes("--dry", action="store_true", help="only compile, for an H100, without a GPU")
     modes("--simulate", action="store_true", help="run small workloads in the simulator")
-    arguments, start = parser.parse_args(), time.perf_counter()
+    arguments, start = parser.parse_intermixed_args(), time.perf_counter()
     if not arguments.sources.is_dir():
         parser.error(f"there is no folder {arguments.sources}")
     inputs.load_workloads(arguments.more)

@@ -188,7 +188,8 @@ class Session:
         expected: list[tuple[str, LaunchKey | None]] = []
 
         def steps() -> None:
-            for self.round in range(self.rounds):
+            for round in range(self.rounds):
+                self.round = round
                 for step in range(1 + STEPS_PER_TURN):  # The first is a warm-up.
                     self.launches.clear()
                     self.flush.sum()

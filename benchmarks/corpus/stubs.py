@@ -75,41 +75,43 @@ def known_names(triton):
         props=Partly(major=9),
     )
     modes = "NONE FP8_PER_TENSOR INT8_PER_TOKEN_HEAD FP8_PER_TOKEN_HEAD INT4_PER_TOKEN_HEAD"
-    return dict(
-        triton=triton,
-        tl=tl,
-        next_power_of_2=triton.next_power_of_2,
-        Version=lambda v: Version(v.split("+")[0]),
+    return {
+        "triton": triton,
+        "tl": tl,
+        "next_power_of_2": triton.next_power_of_2,
+        "Version": lambda v: Version(v.split("+")[0]),
         # vLLM
-        current_platform=platform,
-        KVQuantMode=enum.IntEnum("KVQuantMode", modes, start=0),
-        FP8_DTYPE=torch.float8_e4m3fn,
-        get_fp8_min_max=lambda: (-448.0, 448.0),
-        VLLM_TUNED_CONFIG_FOLDER=None,
-        VLLM_LORA_ENABLE_DUAL_STREAM=False,
-        enable_swap_ab=lambda m, n: m < 64 <= n,
-        resolve_moe_use_td=lambda: False,
-        use_tensor_descriptor=lambda _: False,
-        is_quantized_kv_cache=lambda _: False,
-        on_gfx115x=lambda: False,
-        is_deep_gemm_e8m0_used=lambda: False,
-        async_tensor_h2d=lambda data, dtype, device: torch.tensor(data, dtype=dtype, device=device),
+        "current_platform": platform,
+        "KVQuantMode": enum.IntEnum("KVQuantMode", modes, start=0),
+        "FP8_DTYPE": torch.float8_e4m3fn,
+        "get_fp8_min_max": lambda: (-448.0, 448.0),
+        "VLLM_TUNED_CONFIG_FOLDER": None,
+        "VLLM_LORA_ENABLE_DUAL_STREAM": False,
+        "enable_swap_ab": lambda m, n: m < 64 <= n,
+        "resolve_moe_use_td": lambda: False,
+        "use_tensor_descriptor": lambda _: False,
+        "is_quantized_kv_cache": lambda _: False,
+        "on_gfx115x": lambda: False,
+        "is_deep_gemm_e8m0_used": lambda: False,
+        "async_tensor_h2d": lambda data, dtype, device: torch.tensor(
+            data, dtype=dtype, device=device
+        ),
         # SGLang
-        current_arch=lambda: arch,
-        is_cuda=lambda: True,
-        is_hip=lambda: False,
-        get_device_core_count=lambda _: 132,
+        "current_arch": lambda: arch,
+        "is_cuda": lambda: True,
+        "is_hip": lambda: False,
+        "get_device_core_count": lambda _: 132,
         # Unsloth and trifast
-        calculate_settings=warps,
-        MAX_FUSED_SIZE=65536,
-        long_indexing=lambda *a, **k: False,
-        DEVICE_COUNT=1,
-        norm_num_warps=lambda table, n, default, device: table.get(((9, 0), n), default),
-        triton_cast=tl.cast,
-        triton_tanh=importlib.import_module(f"{triton.__name__}.language.extra.libdevice").tanh,
-        torch_gpu_device=lambda _: contextlib.nullcontext(),
-        user_config_dir=lambda **_: tempfile.mkdtemp(dir=place.work),
-    )
+        "calculate_settings": warps,
+        "MAX_FUSED_SIZE": 65536,
+        "long_indexing": lambda *a, **k: False,
+        "DEVICE_COUNT": 1,
+        "norm_num_warps": lambda table, n, default, device: table.get(((9, 0), n), default),
+        "triton_cast": tl.cast,
+        "triton_tanh": importlib.import_module(f"{triton.__name__}.language.extra.libdevice").tanh,
+        "torch_gpu_device": lambda _: contextlib.nullcontext(),
+        "user_config_dir": lambda **_: tempfile.mkdtemp(dir=place.work),
+    }
 
 
 class Stubs(importlib.abc.MetaPathFinder, importlib.abc.Loader):

@@ -76,7 +76,8 @@ def record(name, work, keep):
     helpers = re.sub(
         r"from \.triton_compat import \(.*?\)",
         HEADER + "from triton.language import math\n"
-        "from triton.language.standard import _log2\nJITFunction = builtins_use_semantic_kwarg = True",
+        "from triton.language.standard import _log2\n"
+        "JITFunction = builtins_use_semantic_kwarg = True",
         Path(triton_helpers.__file__).read_text(),
         count=1,
         flags=re.S,

@@ -27,13 +27,13 @@ def vllm_unified(new, cached):
     lengths, table, pages = paged(new, cached)
     q, (k, v) = randn(sum(new), HEADS, D), randn(2, pages, PAGE, KV_HEADS, D)
     out, starts, used = torch.zeros_like(q), offsets(new), ints(lengths)
-    split = dict(
-        seq_threshold_3D=16,
-        num_par_softmax_segments=16,
-        softmax_segm_output=zeros(16, HEADS, 16, D, dtype=FP32),
-        softmax_segm_max=zeros(16, HEADS, 16, dtype=FP32),
-        softmax_segm_expsum=zeros(16, HEADS, 16, dtype=FP32),
-    )
+    split = {
+        "seq_threshold_3D": 16,
+        "num_par_softmax_segments": 16,
+        "softmax_segm_output": zeros(16, HEADS, 16, D, dtype=FP32),
+        "softmax_segm_max": zeros(16, HEADS, 16, dtype=FP32),
+        "softmax_segm_expsum": zeros(16, HEADS, 16, dtype=FP32),
+    }
     return lambda: (
         op(
             q,
