@@ -9,8 +9,16 @@ CMAKE := cmake -S . -G Ninja $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR))
 SOURCES = $(shell find include dialects lib passes python tools test docs \
                        -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test bench lint format reference sanitize fuzz wheel clean packages
-.NOTPARALLEL:
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --dist worksteal
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
+# Runs the targets that follow two at a time. Each uses all cores at times, and one at others.
+OVERLAP = $(MAKE) --no-print-directory --jobs 2
+
+# Without bytecode, every process that imports torch compiles it for seconds.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: build demo test test-quick test-newest test-native test-python bench ptx fuzz
+.PHONY: lint lint-quick lint-types lint-tidy format reference sanitize wheel clean packages
 
 build: build/build.ninja
 	ninja -C build
@@ -19,31 +27,60 @@ demo: build/build.ninja .venv/has-demo
 	ninja -C build _core
 	$(BIN)/python -m tegula_kernels.demo
 
-test: build .venv/has-demo .venv/has-test
+test: lint-quick build/build.ninja
+	$(OVERLAP) .venv/has-test build
+	$(OVERLAP) test-python test-native lint-types lint-tidy
+
+# The compiler's own tests, on one simulated card. It leaves out torch's compiler and the kernels.
+QUICK := $(addprefix test/python/,frontend language compiler simulator runtime)
+test-quick: lint-quick test-native
+	$(PYTEST) $(QUICK) -m 'not slow' -k 'not sm80 and not sm_8'
+
+test-native: build .venv/has-test
 	build/bin/tegula-unit-tests --gtest_brief=1
 	build/bin/tegula-api-tests --gtest_brief=1
 	$(BIN)/lit --succinct --verbose build/test/lit
-	$(BIN)/pytest --quiet
-	$(MAKE) --no-print-directory lint
+
+test-python: build .venv/has-test
+	$(PYTEST)
+
+# What depends on transformers' internals, with its newest release.
+test-newest: build .venv/has-test
+	rm -rf build/newest
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/newest --group newest
+	PYTHONPATH=$(CURDIR)/build/newest $(BIN)/pytest --quiet -k 'not sm80' \
+	  test/python/kernels/test_transformers.py test/python/kernels/test_stored.py
 
 # Needs a GPU. `make bench ARGS=--help` lists the options.
-bench: build/build.ninja .venv/has-demo .venv/has-bench
+bench: build/build.ninja .venv/has-bench
 	ninja -C build _core
 	$(BIN)/python -m benchmarks run --out build/bench $(ARGS)
 
+# Needs no GPU. For example: make ptx ARGS="--out /tmp/old", and later ARGS="--against /tmp/old".
+ptx: build/build.ninja .venv/has-demo
+	ninja -C build _core
+	$(BIN)/python -m benchmarks ptx $(ARGS)
+
 # For example: make fuzz MINUTES=60 FUZZ="--jobs 16 --device cuda"
 MINUTES ?= 10
-fuzz: build .venv/has-demo .venv/has-test
+fuzz: build .venv/has-test
 	cd test && ../$(BIN)/python -m fuzz --seconds $$(($(MINUTES) * 60)) $(FUZZ)
 
-lint: build .venv/has-demo .venv/has-test
+lint: lint-quick lint-types lint-tidy
+
+lint-quick: packages .venv/has-lint
 	@clang-format-22 --dry-run --Werror $(SOURCES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
-	$(BIN)/mypy
+
+# Most of mypy's time goes to torch, so checkouts share what it remembers.
+lint-types: .venv/has-test
+	$(BIN)/mypy --cache-dir "$(CACHE)/tegula-mypy"
+
+lint-tidy: build
 	$(BIN)/python tools/tidy.py build
 
-format: packages .venv/has-test
+format: packages .venv/has-lint
 	@clang-format-22 -i $(SOURCES)
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format

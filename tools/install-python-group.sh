@@ -11,4 +11,5 @@ printf '%s\n' "$PWD/python" "$PWD/kernels" >"$packages/tegula-checkout.pth"
 
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 .venv/bin/python -m pip install --quiet 'pip>=25.1' # The first that knows groups.
+# Bytecode is made on import, for the few modules that are used.
 .venv/bin/python -m pip install --quiet --no-compile --group "$1"

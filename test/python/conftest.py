@@ -2,9 +2,11 @@
 
 A test that takes `device` runs on the simulator for each target and, when there is a GPU, on the
 GPU for each code path. `-k sim_sm90` selects one of them, and `-m gpu` all that need a GPU.
+Tests run in parallel and in any order. `make test-quick` leaves out those marked `slow`.
 """
 
 import functools
+import gc
 import os
 
 import pytest
@@ -29,7 +31,30 @@ def _gpu_capability():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line("markers", "slow: takes half a second or more")
     config.addinivalue_line("filterwarnings", "ignore:.*runs in the simulator:RuntimeWarning")
+    if hasattr(config, "workerinput"):
+        # Every core has a worker, and OpenMP's idle threads would spin on the others' cores.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "start_python" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the many objects that torch's import makes out of every garbage collection."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_generate_tests(metafunc):
@@ -50,10 +75,13 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _isolated_environment(tmp_path_factory):
+def _isolated_environment(request, tmp_path_factory):
     """Keeps the user's cache and settings out of the tests, and turns the compiler's checks on."""
+    folder = tmp_path_factory.getbasetemp()
+    if hasattr(request.config, "workerinput"):
+        folder = folder.parent  # The workers of one run share what they compile.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TEGULA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TEGULA_CACHE_DIR", str(folder / "tegula-cache"))
         patch.setenv("TEGULA_VERIFY", os.environ.get("TEGULA_VERIFY", "1"))
         patch.setenv("TEGULA_CHECK", os.environ.get("TEGULA_CHECK", "compiler"))
         for name in ("TEGULA_TARGET", "TEGULA_DEBUG", "TRITON_DEBUG", "TEGULA_LOG"):
