@@ -20,6 +20,11 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: build demo test test-quick test-newest test-native test-python bench ptx fuzz
 .PHONY: lint lint-quick lint-types lint-tidy format reference sanitize wheel clean packages
 
+# Only OVERLAP may run jobs at once: two installs into .venv would collide.
+ifeq ($(MAKELEVEL),0)
+.NOTPARALLEL:
+endif
+
 build: build/build.ninja
 	ninja -C build
 

@@ -118,6 +118,7 @@ def test_collectives_libdevice_and_debugging(architecture):
     assert "vprintf" in assembled(compiled, architecture)
 
 
+@pytest.mark.slow
 def test_trimul(architecture, monkeypatch):
     import torch
 

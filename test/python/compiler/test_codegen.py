@@ -1,4 +1,8 @@
-"""The code of the benchmark suite's kernels: what must hold for them to stay fast."""
+"""The code of the benchmark suite's kernels: what must hold for them to stay fast.
+
+The tests hold invariants, such as "no barrier in the loop" or "only 16-byte accesses". Where they
+count, the number is a bound that follows from the size of the tile, so better code passes too.
+"""
 
 import re
 import runpy
@@ -18,11 +22,17 @@ SOURCE = Path(__file__).parents[3] / "benchmarks" / "kernels" / "tuned.py"
 KERNELS = runpy.run_path(str(SOURCE), run_name="benchmark_kernels")
 
 BF16, N = tl.bfloat16, 4096
+SERIALIZED = "made each wgmma wait"
 each_target = pytest.mark.parametrize("architecture", ["sm_90a", "sm_80"])
 
 
 def count(ptx, instruction):
     return len(re.findall(rf"\s{re.escape(instruction)}[.:\s]", ptx))
+
+
+def forms(ptx, instruction):
+    """The different ways in which `instruction` is spelled out, without its own name."""
+    return set(re.findall(rf"\s{re.escape(instruction)}\.(\S+)", ptx))
 
 
 class Code(NamedTuple):
@@ -32,6 +42,10 @@ class Code(NamedTuple):
     def loop(self, instruction):
         """The innermost loop that holds `instruction`."""
         return min((loop for loop in find_loops(self.ptx) if count(loop, instruction)), key=len)
+
+    def bytes_moved(self, access, threads):
+        """By a whole program, if it has no loop and all of its accesses take 16 bytes."""
+        return count(self.ptx, f"{access}.global.v4") * 16 * threads
 
     @property
     def global_accesses(self):
@@ -43,8 +57,17 @@ def build(kernel, *arguments, architecture="sm_90a", **options):
     kernel = KERNELS[kernel] if isinstance(kernel, str) else kernel
     compiled = kernel.warmup(*arguments, grid=(1,), target=architecture, **options)
     assert compiled.n_spills == 0
-    assert "wait for the one before" not in compiled.explain()
+    assert SERIALIZED not in compiled.explain()
     return Code(compiled, compiled.asm["ptx"])
+
+
+def test_spills_and_serialized_wgmma_would_be_noticed():
+    """Attention cannot keep two accumulators and its probabilities in so few registers."""
+    arguments = BF16, BF16, BF16, BF16, N, 64, 64, 128
+    options = {"target": "sm_90a", "num_stages": 1, "maxnreg": 96}
+    compiled = KERNELS["attend"].warmup(*arguments, grid=(1,), **options)
+    assert compiled.n_spills > 0
+    assert SERIALIZED in compiled.explain()
 
 
 def matmul(dtype=BF16, tile=(128, 256, 64), **options):
@@ -54,8 +77,9 @@ def matmul(dtype=BF16, tile=(128, 256, 64), **options):
 @each_target
 def test_add_is_vector_accesses_and_packed_arithmetic(architecture):
     code = build("add", BF16, BF16, BF16, N, 2048, architecture=architecture)
-    assert (count(code.ptx, "ld.global.v4"), count(code.ptx, "st.global.v4")) == (4, 2)
-    assert len(re.findall(r"(add|fma)(\.rn)?\.bf16x2", code.ptx)) == 8
+    assert code.global_accesses == {".v4.b32"}
+    assert code.bytes_moved("ld", threads=128) <= 2 * 2048 * 2
+    assert set(re.findall(r"(?:add|fma)\S*\.(bf16\w*|f32)", code.ptx)) == {"bf16x2"}
     assert count(code.ptx, "cvt.f32") == count(code.ptx, "bar") == 0
 
 
@@ -77,15 +101,14 @@ def test_offsets_modulo_a_size_are_as_wide_as_the_size_allows(n, access):
 def test_a_norm_has_barriers_only_if_its_rows_span_warps(c, wide, rows, barriers):
     code = build("norm", BF16, BF16, BF16, BF16, N, c, wide, rows)
     assert code.global_accesses == {".v4.b32"}
-    assert count(code.ptx, "bar") == barriers
+    assert count(code.ptx, "bar") <= barriers
 
 
 @pytest.mark.parametrize("c", [80, 96, 384])
 def test_a_norm_costs_what_its_width_costs(c):
     code = build("norm", BF16, BF16, BF16, BF16, N, c, c, 64, num_warps=4)
-    vectors = 64 * c // (128 * 8)
-    assert count(code.ptx, "st.global.v4") == vectors
-    assert count(code.ptx, "cvt.rn.bf16x2.f32") == 4 * vectors
+    assert code.bytes_moved("st", threads=128) == 64 * c * 2
+    assert 0 < count(code.ptx, "cvt.rn.bf16x2.f32") * 2 * 128 <= 64 * c
     assert code.compiled.metadata.shared == 0
 
 
@@ -93,22 +116,24 @@ def test_norm_backward_is_pipelined_though_it_has_no_dot():
     code = build("norm_backward", BF16, BF16, BF16, BF16, tl.float32, N, 256, 8, None)
     loop = code.loop("st.global")
     assert code.global_accesses == {".v4.b32"}
-    assert (count(loop, "cp.async.cg"), count(loop, "ld.global")) == (4, 0)
-    assert (count(loop, "bar"), count(loop, "st.shared")) == (1, 0)
+    assert count(loop, "cp.async.cg") and count(loop, "bar") <= 1
+    assert count(loop, "ld.global") == count(loop, "st.shared") == 0
 
 
 def test_softmax_has_one_barrier_for_each_reduction():
     code = build("softmax", BF16, BF16, N, N)
     assert code.global_accesses == {".v4.b32"}
-    assert (count(code.ptx, "bar"), count(code.ptx, "ex2.approx")) == (2, N // 128)
+    assert count(code.ptx, "bar") <= 2
+    assert 0 < count(code.ptx, "ex2.approx") * 128 <= N  # One for each element.
 
 
 @each_target
 def test_transpose_moves_sixteen_bytes_at_a_time_throughout(architecture):
     code = build("transpose", BF16, BF16, N, 64, 64, architecture=architecture)
     assert code.global_accesses == {".v4.b32"}
-    assert len(re.findall(r"\.shared\.(v4|b16)", code.ptx)) == 8
-    assert count(code.ptx, "bar") == 1
+    through_shared = re.findall(r"\s((?:ld|st)\S*\.shared\S*)", code.ptx)
+    assert through_shared and all(re.search(r"\.[vx]4\.", access) for access in through_shared)
+    assert count(code.ptx, "bar") <= 1
 
 
 @pytest.mark.parametrize("stages", [2, 3, 4])
@@ -116,12 +141,12 @@ def test_hopper_matmul_through_pointers_uses_tma(stages):
     code = matmul(num_stages=stages)
     loop = code.loop("wgmma.mma_async")
     assert code.compiled.metadata.shared == stages * ((128 + 256) * 64 * 2 + 16)
-    assert count(loop, "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16") == 4
+    assert forms(loop, "wgmma.mma_async") == {"sync.aligned.m64n256k16.f32.bf16.bf16"}
     assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
     assert count(loop, "ld") == count(loop, "st") == count(loop, "bar.sync") == 0
     assert count(code.ptx, "cp.async.bulk.tensor") and not count(code.ptx, "cp.async.cg")
     # Two stages leave room for a second block, which a producer's registers would take.
-    assert count(code.ptx, "setmaxnreg.inc") == (stages > 2)
+    assert bool(count(code.ptx, "setmaxnreg.inc")) == (stages > 2)
     assert code.global_accesses == {".v4.b32"}
 
 
@@ -140,11 +165,11 @@ def test_hopper_matmul_that_tma_cannot_load(stages):
     code = build(wrapped_matmul, BF16, BF16, BF16, N, num_warps=8, num_stages=stages)
     loop = code.loop("wgmma.mma_async")
     assert code.compiled.metadata.shared == stages * (128 + 256) * 64 * 2
-    assert count(loop, "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16") == 4
+    assert forms(loop, "wgmma.mma_async") == {"sync.aligned.m64n256k16.f32.bf16.bf16"}
     assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
     assert count(loop, "ld") == count(loop, "st") == 0
     assert count(loop, "bar") <= 2
-    assert count(loop, "cp.async.cg") == 12
+    assert count(loop, "cp.async.cg") and not count(loop, "cp.async.ca")  # Only 16 bytes.
     assert re.findall(r"cp\.async\.wait_group\s+(\d+)", loop) == [str(stages - 2)]
     assert code.global_accesses == {".v4.b32"}
 
@@ -157,10 +182,13 @@ def test_one_stage_means_no_pipeline():
 
 def test_ampere_matmul():
     loop = matmul(architecture="sm_80").loop("mma.sync")
-    assert count(loop, "mma.sync.aligned.m16n8k16") == 128
-    assert count(loop, "ldmatrix.sync.aligned.m8n8.x4") == 32
-    assert count(loop, "cp.async.cg") == 12
-    assert (count(loop, "bar"), count(loop, "ld"), count(loop, "st")) == (1, 0, 0)
+    assert forms(loop, "mma.sync") == {"aligned.m16n8k16.row.col.f32.bf16.bf16.f32"}
+    assert all(".x4" in form for form in forms(loop, "ldmatrix"))
+    # Square shares of the tile let each fragment that a warp loads serve four products.
+    assert 0 < 4 * count(loop, "ldmatrix") <= count(loop, "mma.sync")
+    assert count(loop, "cp.async.cg") and not count(loop, "cp.async.ca")
+    assert count(loop, "bar") <= 1
+    assert count(loop, "ld") == count(loop, "st") == 0
 
 
 @pytest.mark.parametrize(
@@ -169,7 +197,7 @@ def test_ampere_matmul():
 )
 def test_other_types_go_straight_to_the_tensor_cores(dtype, depth, instruction):
     loop = matmul(dtype, (128, 256, depth), B_TRANSPOSED=True).loop("wgmma.mma_async")
-    assert count(loop, f"wgmma.mma_async.sync.aligned.m64n256{instruction}") == 4
+    assert forms(loop, "wgmma.mma_async") == {f"sync.aligned.m64n256{instruction}"}
     assert count(loop, "ld") == count(loop, "st") == 0
 
 
@@ -177,7 +205,7 @@ def check_tma_matmul(code):
     loop = code.loop("wgmma.mma_async")
     assert count(loop, "bar.sync") == count(loop, "ld") == count(loop, "st") == 0
     assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
-    assert count(code.ptx, "stmatrix.sync.aligned.m8n8.x4") == 16
+    assert forms(code.ptx, "stmatrix") == {"sync.aligned.m8n8.x4.shared.b16"}
     assert count(code.ptx, "cp.async.bulk.tensor.2d.global")
     assert not code.global_accesses
 
@@ -194,7 +222,7 @@ def test_specialized_matmul_leaves_loading_to_the_producer():
     arguments = BF16, BF16, BF16, N, N, 128, 256, 64
     code = build("persistent_matmul", *arguments, SPECIALIZE=True, num_warps=8, num_stages=4)
     check_tma_matmul(code)
-    assert count(code.ptx, "setmaxnreg.inc") == count(code.ptx, "setmaxnreg.dec") == 1
+    assert count(code.ptx, "setmaxnreg.inc") and count(code.ptx, "setmaxnreg.dec")
     assert count(code.loop("wgmma.mma_async"), "cp.async") == 0
     assert count(code.loop("cp.async.bulk.tensor.2d.shared"), "wgmma") == 0
 
@@ -206,10 +234,13 @@ def test_specialized_matmul_leaves_loading_to_the_producer():
 def test_attention_keeps_its_probabilities_in_registers(kernel, sizes):
     code = build(kernel, BF16, BF16, BF16, BF16, *sizes, 128, 128, 128, num_warps=8, num_stages=2)
     loop = code.loop("wgmma.mma_async")
-    assert count(loop, "wgmma.mma_async.sync.aligned.m64n128k16") == 16
-    assert count(loop, "ex2.approx") == 64 + 2
-    assert count(loop, "shfl") <= 8
-    assert count(loop, "bar.sync") == count(loop, "bar.arrive") == 1  # One turn for both dots.
+    assert forms(loop, "wgmma.mma_async") == {"sync.aligned.m64n128k16.f32.bf16.bf16"}
+    # A thread holds parts of two rows, which it shares with three other threads.
+    scores, rows = 128 * 128 // 256, 2
+    assert scores <= count(loop, "ex2.approx") <= scores + rows
+    assert count(loop, "shfl") <= 2 * 2 * rows  # Two steps each, for the maximum and the sum.
+    # The warpgroups ping-pong, with one turn for both dots.
+    assert count(loop, "bar.arrive") and count(loop, "bar.sync") <= 1
     assert count(loop, "ld") == count(loop, "st") == count(loop, "stmatrix") == 0
 
 

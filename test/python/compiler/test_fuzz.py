@@ -27,6 +27,7 @@ def fuzz(*arguments, folder):
     return {feature: int(count) for count, feature in lines if count.isdigit()}
 
 
+@pytest.mark.slow
 def test_kernels_agree_with_their_twins(tmp_path):
     reached = fuzz("kernels", "--count", 100, "--assemble-every", 4, folder=tmp_path)
     for feature in ("hw.async_dot", "hw.mma", "hw.copy", "hw.bulk_load", "hw.bulk_store"):
@@ -41,6 +42,7 @@ def test_kernels_agree_with_their_twins_on_the_gpu(tmp_path):
 
 
 @pytest.mark.parametrize("generator", ["wrong-kernels", "wrong-ir"])
+@pytest.mark.slow
 def test_mistakes_end_in_diagnostics(generator, tmp_path):
     messages = fuzz(generator, "--count", 60, folder=tmp_path)
     assert len(messages) > 10
@@ -53,6 +55,7 @@ def misbehave(case, folder):
     return Outcome("passed")
 
 
+@pytest.mark.slow
 def test_a_worker_outlives_a_crash_and_a_hang(monkeypatch):
     monkeypatch.setattr("fuzz.worker._ENVIRONMENT", {})
     worker = Worker(seconds=60)
@@ -65,6 +68,7 @@ def test_a_worker_outlives_a_crash_and_a_hang(monkeypatch):
         worker.stop()
 
 
+@pytest.mark.slow
 def test_a_failure_shrinks():
     def run(case):
         return Outcome("failed" if "tl.store" in case else "passed", "a store")

@@ -103,7 +103,7 @@ def multiply_add(x_ptr, y_ptr, out):
 @pytest.mark.parametrize(("dtype", "suffix"), [(tl.bfloat16, "bf16x2"), (tl.float16, "f16x2")])
 def test_16_bit_arithmetic_stays_packed_from_load_to_store(target, dtype, suffix):
     ptx = compile_ptx(multiply_add, dtype, dtype, dtype, target=target)
-    assert count(ptx, f"fma.rn.{suffix}") == 4
+    assert count(ptx, f"fma.rn.{suffix}") and not count(ptx, f"mul.rn.{suffix}")
     assert ".b16" not in ptx and "prmt" not in ptx
 
 

@@ -84,3 +84,48 @@ def test_ptx_records_differ_in_code_and_not_in_names(tmp_path):
     changed, gone = ptx.differences(old, new)
     assert "barriers 0 -> 1" in changed and "+1 bar.sync" in changed
     assert gone.endswith("gone")
+
+
+KERNELS = """
+import triton
+import triton.language as tl
+from vllm.platforms import current_platform
+
+assert current_platform.is_cuda() and not current_platform.is_rocm()
+
+@triton.autotune([triton.Config({"BLOCK": n}) for n in (16, -1, 32, 64, 128)], [])
+@triton.jit
+def double(x, out, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i) * FACTOR)
+"""
+WORKLOADS = """
+import importlib, sys
+from benchmarks.corpus.inputs import randn, workload, zeros
+
+@workload(right={"bias": 0}, wrong={"bias": 1})
+def mine(bias):
+    kernels, x, out = importlib.import_module("my_kernels"), randn(128), zeros(128)
+    kernels.FACTOR = 2 + bias * ("/old/" in sys.modules["tegula"].__file__)
+    return lambda: (kernels.double[lambda meta: (128 // meta["BLOCK"],)](x, out), out)
+"""
+
+
+def test_the_corpus_runs_the_same_configs_and_compares_results(tmp_path):
+    sources, old = tmp_path / "sources", tmp_path / "old"
+    sources.mkdir(), old.mkdir()
+    (old / "tegula").symlink_to(Path(tegula.__file__).parent)
+    (sources / "my_kernels.py").write_text(KERNELS)
+    (tmp_path / "workloads.py").write_text(WORKLOADS)
+    command = ["-m", "benchmarks", "corpus", sources, "--more", tmp_path / "workloads.py"]
+    command += ["--no-triton", "--out", tmp_path]
+    output = python(*command, "mine_*", "--simulate", "--baseline", old, status=1)
+    assert "mine_wrong differs from baseline's" in output and "mine_right differs" not in output
+    sides = json.loads((tmp_path / "corpus.json").read_text())["cases"]["mine_right"]
+    for side in sides.values():
+        blocks = sorted(each["config"].split(",")[0] for each in side["launches"])
+        assert blocks == ["BLOCK=128", "BLOCK=16", "BLOCK=64"]
+        assert ["BLOCK=-1" in config for config in side["refused"]] == [True]
+
+    python(*command, "mine_right", "--dry", "--configs", 1, "--code", tmp_path / "code")
+    assert len([*tmp_path.glob("code/mine_right/double.BLOCK=16*.ptx")]) == 1
