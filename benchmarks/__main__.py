@@ -4,6 +4,8 @@ import argparse
 import importlib
 import sys
 
+from .harness import UsageError
+
 COMMANDS = {
     "run": "time kernels, TriMul, LayerNorm and launches beside Triton, PyTorch and other installs",
     "corpus": "time other projects' kernels under tegula and Triton",
@@ -31,7 +33,7 @@ def main() -> int:
     )
     try:
         return module.main(parser) or 0
-    except ValueError as error:
+    except UsageError as error:
         parser.error(str(error))
 
 

@@ -4,6 +4,7 @@ import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..harness import UsageError
 from ..harness.case import Case
 from . import esmfold2, launch, layer_norm, plain, suite, trimul
 
@@ -29,6 +30,6 @@ def select(patterns: Sequence[str], hub: Path | None = None) -> list[Case]:
     for pattern in patterns:
         matches = fnmatch.filter(cases, f"{pattern}/*" if pattern in groups else pattern)
         if not matches:
-            raise ValueError(f"no case matches {pattern!r}. There are: {', '.join(cases)}")
+            raise UsageError(f"no case matches {pattern!r}. There are: {', '.join(cases)}")
         chosen.update(matches)
     return [case._replace(name=name) for name, case in cases.items() if name in chosen]

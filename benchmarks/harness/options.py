@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from . import UsageError
 from .case import Machine
 from .workers import PYTORCH, TEGULA, TRITON, Contender, Worker, WorkerError, installed_at
 
@@ -36,7 +37,7 @@ def contenders(arguments: argparse.Namespace) -> list[Contender]:
     """This tegula comes first, and the others are compared with it."""
     chosen = [TEGULA, *map(installed_at, arguments.baseline)] + [TRITON] * (not arguments.no_triton)
     if len({each.name for each in chosen}) < len(chosen):
-        raise ValueError("give each baseline a name of its own: --baseline NAME=FOLDER")
+        raise UsageError("give each baseline a name of its own: --baseline NAME=FOLDER")
     return chosen
 
 
@@ -50,7 +51,7 @@ def find_gpu() -> Machine:
         try:
             machine: Machine = worker.call(_probe)
         except WorkerError as error:
-            raise ValueError(f"there is no GPU ({error.summary}). Try --dry.") from None
+            raise UsageError(f"there is no GPU ({error.summary}). Try --dry.") from None
     return machine
 
 
@@ -67,5 +68,5 @@ def title(machine: Machine, chosen: Sequence[Contender]) -> str:
                 try:
                     parts.append(f"{contender.name} {worker.call(_version, contender.compiler)}")
                 except WorkerError as error:
-                    raise ValueError(f"{contender.name}: {error.summary}") from None
+                    raise UsageError(f"{contender.name}: {error.summary}") from None
     return f"{machine.name}: {', '.join(parts)}, PyTorch {torch.__version__}"

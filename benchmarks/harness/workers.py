@@ -16,6 +16,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from . import UsageError
+
 _Key = TypeVar("_Key")
 
 
@@ -49,14 +51,14 @@ def installed_at(text: str) -> Contender:
     for compiler in ("tegula", "triton"):
         if (folder / compiler / "__init__.py").is_file():
             return Contender(name, compiler, (folder,))
-    raise ValueError(f"{folder} holds neither tegula nor Triton")
+    raise UsageError(f"{folder} holds neither tegula nor Triton")
 
 
 def peer_at(text: str) -> Contender:
     """Reads a folder with an `adapter.py`, which is imported only in its own worker."""
     adapter = Path(text, "adapter.py").resolve()
     if not adapter.is_file():
-        raise ValueError(f"there is no {adapter}")
+        raise UsageError(f"there is no {adapter}")
     names = symtable.symtable(adapter.read_text(), str(adapter), "exec").get_identifiers()
     return Contender(adapter.parent.name, "triton", adapter=adapter, offers=frozenset(names))
 

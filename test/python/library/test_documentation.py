@@ -32,14 +32,32 @@ def test_the_examples_of_a_page_run_in_order(tmp_path, page):
     runpy.run_path(str(script))
 
 
-def test_links_lead_to_files():
-    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+def headings(page):
+    """The anchors that GitHub makes of them."""
+    titles = re.findall(r"^#+ (.+)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def links(page):
+    """Each link within the project, as a file and an anchor."""
+    text = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+    for file, anchor in re.findall(r"\]\((?!\))([\w./-]+\.\w+)?(?:#([\w-]+))?\)", text):
+        yield (page.parent / file).resolve() if file else page, anchor
+
+
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def test_links_lead_to_files_and_headings():
     broken = [
-        f"{page.name}: {link}"
-        for page in pages
-        for link in re.findall(
-            r"(?<!`)\[[^][\n]+\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text()
-        )
-        if not (page.parent / link).exists()
+        f"{page.name}: {file.name}#{anchor}"
+        for page in PAGES
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in headings(file))
     ]
     assert not broken
+
+
+def test_an_index_lists_every_page():
+    indexes = [ROOT / "README.md", ROOT / "docs/internals/README.md"]
+    assert not set(PAGES[1:]) - {file for index in indexes for file, _ in links(index)}
