@@ -235,8 +235,10 @@ typedef struct tegula_simulate_options {
   /** Polled on the calling thread, many times a second. */
   bool (*should_stop)(void *context);
   void *context;
-  /** Reports programs that race on global memory. */
+  /** Reports races on global memory, between programs and within one. */
   bool check_global_races;
+  /** Gets each warning, on the calling thread, before the call returns. */
+  void (*warn)(void *context, const tegula_diagnostic *warning);
 } tegula_simulate_options;
 
 /** Runs the kernel on the host and waits for it. `arguments[i]` points to the

@@ -51,6 +51,15 @@ static Error toError(sim::RunResult result) {
       tegula_fault{fault.kind, {x, y, z}, fault.parameter, fault.offset});
 }
 
+static void passOn(ArrayRef<sim::Fault> warnings,
+                   const tegula_simulate_options &options) {
+  for (const sim::Fault &warning : warnings) {
+    MessageList list(std::vector<Message>{
+        {TEGULA_SEVERITY_WARNING, warning.message, warning.stack}});
+    options.warn(options.context, &list.getViews().front());
+  }
+}
+
 static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
                       void *const *arguments,
                       const tegula_simulate_options &options) {
@@ -73,7 +82,11 @@ static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
   run.checkGlobalRaces = options.check_global_races;
   if (options.should_stop)
     run.shouldStop = [&] { return options.should_stop(options.context); };
-  return toError(executable->run({grid[0], grid[1], grid[2]}, arguments, run));
+  sim::RunResult result =
+      executable->run({grid[0], grid[1], grid[2]}, arguments, run);
+  if (options.warn)
+    passOn(result.warnings, options);
+  return toError(std::move(result));
 }
 
 tegula_status tegula_simulate(const tegula_kernel *kernel,

@@ -9,13 +9,14 @@ tegula_add_library(TegulaSimulatorRuntime NO_PCH
     Runtime/Debugging.cpp
     Runtime/Fiber.cpp
     Runtime/GlobalMemory.cpp
-    Runtime/GlobalRaces.cpp
     Runtime/Launch.cpp
     Runtime/Libdevice.cpp
     Runtime/Numbers.cpp
     Runtime/Ordering.cpp
+    Runtime/ProgramRaces.cpp
     Runtime/SharedMemory.cpp
     Runtime/TensorCores.cpp
+    Runtime/ThreadRaces.cpp
     Runtime/Warp.cpp
   DEPENDS "${TEGULA_BOOST_CONTEXT}"
 )

@@ -412,8 +412,9 @@ bool HostEmitter::emitAccess(Operation *op, Value pointer, Value stored,
   // LLVM splits what is wider than any instruction.
   auto required = static_cast<uint32_t>(
       std::min<uint64_t>(alignment.value_or(llvm::bit_ceil(bytes)), 16));
-  Scalar site = addSite(
-      op, AccessSite{{nullptr, stored ? "store" : "load"}, bytes, required});
+  AccessSite access{{nullptr, stored ? "store" : "load"}, bytes, required};
+  Scalar site = stored ? addSite(op, StoreSite{access, /*continues=*/false})
+                       : addSite(op, access);
   Scalar arguments[] = {thread, site, get(pointer), constant(true)};
 
   if (!stored) {
@@ -424,7 +425,8 @@ bool HostEmitter::emitAccess(Operation *op, Value pointer, Value stored,
   Scalars scalars = getAll(stored);
   if (isGlobal && isa<LLVM::LLVMPointerType>(type))
     scalars = {call(rt::getAddress, {thread, scalars[0]})};
-  storeAll(call(isGlobal ? rt::storeGlobal : rt::storeShared, arguments),
+  storeAll(call(isGlobal ? HostFunction(rt::storeGlobal) : rt::storeShared,
+                arguments),
            scalars);
   return true;
 }
@@ -468,7 +470,7 @@ bool HostEmitter::emitStructuralOp(Operation *op) {
       })
       .Case([&](LLVM::BitcastOp op) { return emitBitcast(op), true; })
       .Case([&](LLVM::FreezeOp op) { return result(getAll(op.getVal())); })
-      .Case([&](LLVM::FenceOp) { return call(rt::fence, {}) != nullptr; })
+      .Case([&](LLVM::FenceOp op) { return emitFence(op), true; })
       .Case([&](LLVM::AssumeOp) { return true; })
       .Case([&](LLVM::ExtractElementOp op) {
         Scalar chosen = get(op.getVector());

@@ -115,6 +115,7 @@ private:
   void emitStore(hw::StoreOp op);
   template <typename OpT>
   void emitAtomic(OpT op, Combiner combiner, mlir::ValueRange values);
+  void emitFence(mlir::LLVM::FenceOp op);
   void emitWgmma(hw::WgmmaOp op);
   void emitCarry(mlir::Operation *op, bool waits);
   void emitCvtFp8(hw::CvtFp8Op op);
@@ -122,7 +123,7 @@ private:
   template <typename OpT> bool emitTma(OpT op, mlir::Value shared);
   void checkAccumulators(mlir::Operation *op);
   void emitIf(mlir::Value predicate, llvm::function_ref<void()> body);
-  Scalar addText(mlir::Operation *op, const char *name, llvm::StringRef text);
+  TextSite makeText(const char *name, llvm::StringRef text);
 
   mlir::LLVM::LLVMFuncOp kernel;
   const KernelInfo &info;

@@ -81,10 +81,12 @@ void HostEmitter::emitLoad(hw::LoadOp op) {
 
 void HostEmitter::emitStore(hw::StoreOp op) {
   ValueRange words = op.getWords();
-  Scalar site =
-      addSite(op, getAccess("store", words[0].getType(), words.size()));
+  Scalar site = addSite(
+      op, StoreSite{getAccess("store", words[0].getType(), words.size()),
+                    op->hasAttr("continues")});
   Scalar memory =
-      call(hw::isShared(op.getAddress()) ? rt::storeShared : rt::storeGlobal,
+      call(hw::isShared(op.getAddress()) ? HostFunction(rt::storeShared)
+                                         : rt::storeGlobal,
            {thread, site, get(op.getAddress()),
             get(op.getPred(), builder.getTrue())});
   storeAll(memory, getAll(words));
@@ -99,12 +101,22 @@ void HostEmitter::emitAtomic(OpT op, Combiner combiner, ValueRange operands) {
       addSite(op, AtomicSite{getAccess("atomic", type, count), combiner,
                              getElement(type), hw::isShared(op.getAddress()),
                              sem == "acquire" || sem == "acq_rel",
-                             sem == "release" || sem == "acq_rel"});
+                             sem == "release" || sem == "acq_rel",
+                             op.getScope() != "cta"});
   storeAll(scratch, getAll(operands));
   emitIf(op.getPred(), [&] {
     call(rt::atomic, {thread, site, get(op.getAddress()), scratch});
   });
   define(op, loadAll(scratch, op->getResultTypes()));
+}
+
+void HostEmitter::emitFence(LLVM::FenceOp op) {
+  // A program runs on one host thread, and only barriers order its threads.
+  if (op.getSyncscope() == "block")
+    return;
+  LLVM::AtomicOrdering ordering = op.getOrdering();
+  call(rt::fence, {thread, constant(ordering != LLVM::AtomicOrdering::release),
+                   constant(ordering != LLVM::AtomicOrdering::acquire)});
 }
 
 template <typename OpT> bool HostEmitter::emitTma(OpT op, Value shared) {
@@ -214,10 +226,9 @@ void HostEmitter::emitCvtFp8(hw::CvtFp8Op op) {
   define(op, halves);
 }
 
-Scalar HostEmitter::addText(Operation *op, const char *name, StringRef text) {
-  return addSite(
-      op, TextSite{{nullptr, name},
-                   llvm::StringSaver(storage.allocator).save(text).data()});
+TextSite HostEmitter::makeText(const char *name, StringRef text) {
+  return {{nullptr, name},
+          llvm::StringSaver(storage.allocator).save(text).data()};
 }
 
 void HostEmitter::emitPrint(hw::PrintOp op) {
@@ -233,7 +244,7 @@ void HostEmitter::emitPrint(hw::PrintOp op) {
     words.push_back(word);
   }
   storeAll(scratch, words);
-  call(rt::print, {addText(op, "print", op.getFormat()), scratch});
+  call(rt::print, {addSite(op, makeText("print", op.getFormat())), scratch});
 }
 
 bool HostEmitter::emitHwOp(Operation *op) {
@@ -313,12 +324,14 @@ bool HostEmitter::emitHwOp(Operation *op) {
       .Case(
           [&](hw::PrintOp op) { emitIf(op.getPred(), [&] { emitPrint(op); }); })
       .Case([&](hw::AssertFailOp op) {
-        Scalar site = addText(op, "assertion", op.getMessage());
+        Scalar site = addSite(op, makeText("assertion", op.getMessage()));
         emitIf(op.getPred(), [&] { call(rt::failAssertion, {thread, site}); });
       })
       .Case([&](hw::ExpectOp op) {
-        call(rt::expect, {thread, addText(op, "hint", op.getMessage()),
-                          get(op.getCondition()), get(op.getAddress())});
+        HintSite site{makeText("hint", op.getMessage()),
+                      op->hasAttr("only_reads")};
+        call(rt::expect, {thread, addSite(op, site), get(op.getCondition()),
+                          get(op.getAddress())});
       })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;
@@ -435,7 +448,7 @@ bool HostEmitter::emitNvvmOp(Operation *op) {
       })
       .Case([&](NVVM::CpAsyncBulkCommitGroupOp) { return run(rt::bulkCommit); })
       .Case([&](NVVM::CpAsyncBulkWaitGroupOp op) {
-        return run(rt::bulkWait, op.getGroup());
+        return run(rt::bulkWait, op.getGroup(), op.getRead().value_or(false));
       })
       .Case([&](NVVM::WgmmaGroupSyncAlignedOp) { return run(rt::wgmmaCommit); })
       .Case([&](NVVM::FenceProxyOp op) {
@@ -443,7 +456,10 @@ bool HostEmitter::emitNvvmOp(Operation *op) {
                 op.getKind() != NVVM::ProxyKind::async_shared) ||
                run(rt::fenceProxy);
       })
-      .Case([&](NVVM::MembarOp) { return call(rt::fence, {}) != nullptr; })
+      .Case([&](NVVM::MembarOp op) {
+        return op.getScope() == NVVM::MemScopeKind::CTA ||
+               run(rt::fence, /*acquires=*/true, /*releases=*/true);
+      })
       .Case<NVVM::FenceMbarrierInitOp, NVVM::SetMaxRegisterOp, NVVM::PrefetchOp,
             NVVM::NanosleepOp, NVVM::GriddepcontrolOp>(
           [](auto) { return true; }) // Nothing that the model holds changes.

@@ -79,12 +79,15 @@ void lower(Lowering &b, tile::LoadOp op) {
 void lower(Lowering &b, tile::StoreOp op) {
   SmallVector<Value> values = b.read(op.getValue());
   Value isOwner = b.isFirstOf(getLayout(op.getPtr()).getCopyBits());
+  bool continues = false;
   forEachVector(b, op, [&](const Vector &vector) {
     Value predicate = b.both(b.both(isOwner, vector.isValid), vector.isWanted);
     auto store = hw::StoreOp::create(b, vector.address, vector.pack(b, values),
                                      predicate);
     store.setCacheAttr(op.getCacheAttr());
     store.setEvictAttr(op.getEvictAttr());
+    if (std::exchange(continues, true))
+      store->setAttr("continues", b.getUnitAttr());
   });
 }
 

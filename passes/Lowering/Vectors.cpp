@@ -69,10 +69,13 @@ void expectVectors(Lowering &b, tile::AccessOpInterface access,
     Value address = b.materialize(pointers[first]);
     culprit = culprit ? b.select(flaws, address, culprit) : address;
   }
-  if (isBroken)
-    hw::ExpectOp::create(b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)),
-                         culprit,
-                         "it promised consecutive addresses under one mask");
+  if (!isBroken)
+    return;
+  auto expect = hw::ExpectOp::create(
+      b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)), culprit,
+      "it promised consecutive addresses under one mask");
+  if (isa<tile::LoadOp, hw::CopyOp>(access))
+    expect->setAttr("only_reads", b.getUnitAttr());
 }
 
 } // namespace tegula::lowering

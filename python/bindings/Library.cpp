@@ -155,6 +155,19 @@ static py::dict getInfo(const Kernel &kernel) {
       "diagnostics"_a = convert(info.diagnostics, info.diagnostic_count));
 }
 
+/// Issues a RuntimeWarning at the kernel's line. If a filter makes it an
+/// exception, that stays set.
+static void warnAtLine(void *, const tegula_diagnostic *warning) {
+  py::gil_scoped_acquire acquire;
+  static PyObject *alreadyShown = PyDict_New();
+  tegula_location where = warning->stack_size
+                              ? warning->stack[warning->stack_size - 1]
+                              : tegula_location{"<kernel>", 1, 0};
+  if (!PyErr_Occurred())
+    PyErr_WarnExplicit(PyExc_RuntimeWarning, warning->message, where.file,
+                       static_cast<int>(where.line), nullptr, alreadyShown);
+}
+
 static void simulate(const Kernel &kernel, std::array<uint32_t, 3> grid,
                      std::vector<uint64_t> values,
                      const std::vector<std::pair<uintptr_t, size_t>> &bounds) {
@@ -170,6 +183,7 @@ static void simulate(const Kernel &kernel, std::array<uint32_t, 3> grid,
   tegula_simulate_options options{};
   options.storages = storages.data();
   options.should_stop = shouldStop;
+  options.warn = warnAtLine;
   tegula_status status;
   {
     WithoutGil released;

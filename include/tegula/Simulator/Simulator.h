@@ -32,7 +32,7 @@ struct RunOptions {
   const Storage *storages = nullptr;
   /// Polled on the calling thread, many times a second.
   std::function<bool()> shouldStop;
-  /// Reports programs that race on global memory. Each run also reads
+  /// Reports races on global memory. Each run also reads
   /// TEGULA_CHECK, which can turn on this check and the compiler's.
   bool checkGlobalRaces = false;
 };
@@ -56,6 +56,8 @@ struct RunResult {
   enum Status { Finished, Interrupted, Faulted, Refused };
   Status status = Finished;
   Fault fault;
+  /// False hints that changed only which elements a load read.
+  std::vector<Fault> warnings;
 };
 
 /// A kernel compiled for the host. It holds no MLIR object.

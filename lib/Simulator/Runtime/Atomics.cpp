@@ -3,10 +3,10 @@
 #include "Atomics.h"
 
 #include "GlobalMemory.h"
-#include "GlobalRaces.h"
 #include "Instructions.h"
 #include "Launch.h"
 #include "Numbers.h"
+#include "ProgramRaces.h"
 
 #include <cstring>
 
@@ -75,18 +75,26 @@ void rt::atomic(Thread &thread, const AtomicSite &site, uint64_t pointer,
            values);
     return;
   }
-  GlobalRaces *races = block.launch->races.get();
+  // An atomic whose scope is its own program means nothing to the others.
+  ProgramRaces *races =
+      site.spansPrograms ? block.launch->races.get() : nullptr;
   uint64_t address = getAddress(thread, pointer);
   if (races && site.acquires)
     races->acquire(block, address);
+  else if (races)
+    races->observe(block, address);
   char *memory = accessGlobal(thread, site, pointer, site.bytes, site.alignment,
-                              AccessKind::Atomic);
-  if (races && site.releases)
-    races->release(block, address);
+                              AccessKind::Atomic, thread.view.now.own);
+  if (races)
+    races->publish(block, address, site.releases);
   if (update(site, memory, values))
     block.wroteGlobal = true;
   else
     notePoll(thread, site, pointer);
 }
 
-void rt::fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+void rt::fence(Thread &thread, uint32_t acquires, uint32_t releases) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (ProgramRaces *races = thread.block->launch->races.get())
+    races->fence(*thread.block, acquires, releases);
+}

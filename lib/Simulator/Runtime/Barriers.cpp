@@ -30,7 +30,7 @@ void rt::syncWarp(Thread &thread, const Site &site, uint32_t mask) {
   Block &block = *thread.block;
   if (!block.gatherWarp(thread, site, mask))
     return;
-  if (block.checksCompiler)
+  if (block.tracksOrder)
     synchronize(thread.getWarp(), mask);
   block.releaseWarp(thread, mask);
 }
@@ -54,7 +54,7 @@ static NamedBarrier &arriveAt(Thread &thread, const Site &site, uint32_t id,
 
 /// Warps that did not wait are left unordered, which is stricter than a GPU.
 static void complete(Block &block, NamedBarrier &barrier) {
-  if (block.checksCompiler)
+  if (block.tracksOrder)
     synchronize(barrier.warps, ~0u);
   for (Thread *warp : barrier.warps)
     block.releaseWarp(*warp);
@@ -148,7 +148,7 @@ void Block::advance(const Thread &thread, const Site &site, MBarrier &barrier,
   barrier.pendingArrivals = barrier.count;
   barrier.parity ^= 1;
   ++barrier.ended.clock;
-  if (checksCompiler)
+  if (tracksOrder)
     barrier.published = barrier.arrivals.publish();
   for (Thread *waiter : barrier.waiters)
     wake(*waiter);
@@ -159,7 +159,7 @@ void rt::mbarrierArrive(Thread &thread, const Site &site, uint32_t address,
                         uint32_t expectedBytes) {
   Block &block = *thread.block;
   MBarrier &barrier = block.getMBarrier(thread, site, address);
-  if (block.checksCompiler)
+  if (block.tracksOrder)
     barrier.arrivals.add(thread.view);
   block.advance(thread, site, barrier, 1, expectedBytes);
 }

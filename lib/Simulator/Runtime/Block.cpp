@@ -12,7 +12,7 @@
 
 using namespace tegula::sim;
 
-std::string tegula::sim::describe(const Site &site) {
+std::string tegula::sim::describeLine(const Site &site) {
   if (site.stack->empty())
     return "an unknown line";
   return site.stack->back().file + ":" +
@@ -25,11 +25,13 @@ bool Block::reset(Launch &launch, uint64_t number) {
   this->number = number;
   programId = launch.getProgramId(number);
   checksCompiler = launch.checksCompiler;
+  tracksOrder = checksCompiler || launch.races;
   wroteGlobal = yielded = abandoned = false;
   exited = 0;
   barriers = {};
   mbarriers.clear();
   lessons = Lessons();
+  races.clear();
   if (std::exchange(launchId, launch.id) != launch.id)
     mappings.clear();
   warpArrivals = {};
@@ -178,7 +180,7 @@ void Block::checkArrivals(const Thread &last, llvm::ArrayRef<Thread> group,
            {"divergent-barrier",
             "thread " + std::to_string(thread.id) + " must execute this " +
                 last.site->name + " too, but is at the " + thread.site->name +
-                " at " + describe(*thread.site)});
+                " at " + describeLine(*thread.site)});
     abandon();
   }
 }
@@ -231,12 +233,16 @@ void Block::releaseWarpgroup(Thread &thread) {
 // Faults
 //===----------------------------------------------------------------------===//
 
-void Block::report(const Thread &thread, const Site &site, Fault fault) const {
+Fault Block::locate(const Thread &thread, const Site &site, Fault fault) const {
   fault.message += " (program " + launch->describeProgram(number) +
                    ", thread " + std::to_string(thread.id) + ")";
   fault.stack = *site.stack;
   fault.programId = programId;
-  launch->stop({RunResult::Faulted, std::move(fault)});
+  return fault;
+}
+
+void Block::report(const Thread &thread, const Site &site, Fault fault) const {
+  launch->stop({RunResult::Faulted, locate(thread, site, std::move(fault))});
 }
 
 void Block::fail(const Thread &thread, const Site &site, const char *kind,
@@ -293,7 +299,7 @@ void Block::reportDeadlock() const {
     message += (first == 0 ? ": threads " : "; ") + std::to_string(first) +
                "-" + std::to_string(last);
     message += site ? std::string(" wait at the ") + site->name + " at " +
-                          describe(*site)
+                          describeLine(*site)
                     : " have exited";
     if (message.size() > 1000)
       break;

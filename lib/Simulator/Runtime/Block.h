@@ -13,7 +13,7 @@
 #define TEGULA_SIMULATOR_RUNTIME_BLOCK_H
 
 #include "Fiber.h"
-#include "Ordering.h"
+#include "ThreadRaces.h"
 
 #include "llvm/ADT/ArrayRef.h"
 
@@ -56,10 +56,13 @@ struct Thread {
   uint32_t result = 0;
 
   Viewpoint view;
-  AsyncGroups copies, bulkStores, wgmmas;
+  AsyncGroups copies, wgmmas;
+  /// A TMA store ends twice: when it has read shared memory, and when it has
+  /// written global memory.
+  AsyncGroups bulkStores, bulkWrites;
   const Site *lastBulkStore = nullptr;
 
-  uint32_t ticks = 0;
+  uint32_t ticks = 0, tileStores = 0;
   /// For telling when the thread spins on memory.
   uint32_t polls = 0, repeatedLoads = 0;
   uint64_t rememberedPoll = 0, lastLoad = 0;
@@ -89,8 +92,6 @@ struct MBarrier {
   uint32_t loadingPhase = 0, awaitedPhase = 0;
   const Site *lastLoad = nullptr;
 };
-
-enum class AccessKind : uint8_t { Read, Write, Atomic, Volatile };
 
 class Block {
 public:
@@ -128,6 +129,8 @@ public:
   /// Ends the launch with a fault that has been reported.
   [[noreturn]] void abandon();
   void report(const Thread &thread, const Site &site, Fault fault) const;
+  /// Adds the program, the thread and the line to `fault`.
+  Fault locate(const Thread &thread, const Site &site, Fault fault) const;
 
   /// Checks bounds and alignment.
   char *getShared(const Thread &thread, const Site &site, uint32_t address,
@@ -157,14 +160,18 @@ public:
                uint32_t arrivals, int64_t bytes);
 
   /// Agents are numbered by kind, and then by thread, warpgroup or mbarrier.
-  enum class AgentKind { Thread, CpAsync, TmaStore, Wgmma, TmaLoad };
+  enum class AgentKind { Thread, CpAsync, TmaStore, TmaWrite, Wgmma, TmaLoad };
   Agent getAgent(AgentKind kind, unsigned index) const;
   std::pair<AgentKind, unsigned> identify(Agent agent) const;
+  /// Such as "the load of thread 3 at k.py:9".
+  std::string describe(const Granule::Access &access) const;
 
   Launch *launch = nullptr;
   uint64_t number = 0;
   std::array<uint32_t, 3> programId = {};
   bool checksCompiler = false;
+  /// Whether any check needs to know which accesses the barriers order.
+  bool tracksOrder = false;
   /// Whether global memory has changed since the launch last looked.
   bool wroteGlobal = false;
 
@@ -172,6 +179,7 @@ public:
   std::array<NamedBarrier, 16> barriers;
   std::deque<MBarrier> mbarriers;
   Lessons lessons;
+  ThreadRaces races;
   /// The mapped ranges in which pointers of unknown origin have lain.
   struct Mapping {
     uint64_t begin = 0, end = 0;
@@ -214,7 +222,7 @@ private:
 };
 
 /// "file:line" of the innermost call.
-std::string describe(const Site &site);
+std::string describeLine(const Site &site);
 
 } // namespace tegula::sim
 

@@ -32,7 +32,7 @@ void rt::cpAsync(Thread &thread, const AccessSite &site, uint32_t destination,
   if (sourceBytes != 0)
     memcpy(memory,
            accessGlobal(thread, site, source, sourceBytes, site.bytes,
-                        AccessKind::Read),
+                        AccessKind::Read, epoch),
            sourceBytes);
 }
 
@@ -46,7 +46,7 @@ void rt::cpAsyncWait(Thread &thread, uint32_t pending) {
 void rt::cpAsyncArrive(Thread &thread, const Site &site, uint32_t address) {
   Block &block = *thread.block;
   MBarrier &barrier = block.getMBarrier(thread, site, address);
-  if (block.checksCompiler)
+  if (block.tracksOrder)
     barrier.arrivals.add({thread.view.now.copies.agent, thread.copies.issued});
   block.advance(thread, site, barrier, 1, 0);
 }
@@ -62,7 +62,7 @@ public:
 
   uint32_t getBytes() const { return rowCount * rowBytes; }
   void load(Epoch epoch);
-  void store(Epoch epoch);
+  void store(Epoch reading, Epoch writing);
 
 private:
   /// The part of a row that is inside the tensor.
@@ -146,7 +146,7 @@ void Box::load(Epoch epoch) {
     if (span.bytes != 0)
       memcpy(&buffer[span.offset],
              accessGlobal(thread, site, span.pointer, span.bytes, 1,
-                          AccessKind::Read),
+                          AccessKind::Read, epoch),
              span.bytes);
     for (uint32_t i = 0; i < rowBytes; i += 16)
       memcpy(accessChunk(row * rowBytes + i, AccessKind::Write, epoch),
@@ -154,7 +154,7 @@ void Box::load(Epoch epoch) {
   }
 }
 
-void Box::store(Epoch epoch) {
+void Box::store(Epoch reading, Epoch writing) {
   for (size_t dim = 0; dim < info.box.size(); ++dim)
     if (coords[dim] < 0)
       thread.block->fail(thread, site, "illegal-instruction",
@@ -166,10 +166,10 @@ void Box::store(Epoch epoch) {
     span.bytes = (span.bytes + 15) / 16 * 16;
     for (uint32_t i = 0; i < span.bytes; i += 16)
       memcpy(&buffer[i],
-             accessChunk(row * rowBytes + i, AccessKind::Read, epoch), 16);
+             accessChunk(row * rowBytes + i, AccessKind::Read, reading), 16);
     if (span.bytes != 0)
       memcpy(accessGlobal(thread, site, span.pointer, span.bytes, 1,
-                          AccessKind::Write),
+                          AccessKind::Write, writing),
              buffer.data(), span.bytes);
   }
 }
@@ -183,27 +183,41 @@ void rt::tmaLoad(Thread &thread, const Site &site, uint32_t destination,
   Box box(thread, site, map, coords, destination);
   box.load({barrier.ended.agent, barrier.loadingPhase});
   // Whoever sees the load end is also ordered after its start.
-  if (block.checksCompiler)
+  if (block.tracksOrder)
     barrier.arrivals.add(thread.view);
   block.advance(thread, site, barrier, 0, -int64_t(box.getBytes()));
 }
 
-static Agent getBulkAgent(const Thread &thread) {
+static Agent getReadingAgent(const Thread &thread) {
   return thread.block->getAgent(Block::AgentKind::TmaStore, thread.id);
+}
+
+static Agent getWritingAgent(const Thread &thread) {
+  return thread.block->getAgent(Block::AgentKind::TmaWrite, thread.id);
 }
 
 void rt::tmaStore(Thread &thread, const Site &site, uint32_t source,
                   uint32_t map, const int32_t *coords) {
   thread.lastBulkStore = &site;
   Box(thread, site, map, coords, source)
-      .store({getBulkAgent(thread), ++thread.bulkStores.issued});
+      .store({getReadingAgent(thread), ++thread.bulkStores.issued},
+             {getWritingAgent(thread), ++thread.bulkWrites.issued});
 }
 
-void rt::bulkCommit(Thread &thread) { thread.bulkStores.commit(); }
+void rt::bulkCommit(Thread &thread) {
+  thread.bulkStores.commit();
+  thread.bulkWrites.commit();
+}
 
-void rt::bulkWait(Thread &thread, uint32_t pending) {
+void rt::bulkWait(Thread &thread, uint32_t pending, uint32_t onlyReads) {
   thread.bulkStores.wait(pending);
-  if (thread.block->checksCompiler)
-    thread.block->lessons.teach(
-        thread.view, {getBulkAgent(thread), thread.bulkStores.finished});
+  if (!onlyReads)
+    thread.bulkWrites.wait(pending);
+  Block &block = *thread.block;
+  if (!block.tracksOrder)
+    return;
+  block.lessons.teach(thread.view,
+                      {getReadingAgent(thread), thread.bulkStores.finished});
+  block.lessons.teach(thread.view,
+                      {getWritingAgent(thread), thread.bulkWrites.finished});
 }

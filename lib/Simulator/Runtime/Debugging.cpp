@@ -3,6 +3,7 @@
 #include "Block.h"
 #include "GlobalMemory.h"
 #include "Instructions.h"
+#include "Launch.h"
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/ADT/bit.h"
@@ -47,12 +48,18 @@ void rt::failAssertion(Thread &thread, const TextSite &site) {
   thread.block->abandon();
 }
 
-void rt::expect(Thread &thread, const TextSite &site, uint32_t condition,
+void rt::expect(Thread &thread, const HintSite &site, uint32_t condition,
                 uint64_t pointer) {
-  if (condition)
+  Block &block = *thread.block;
+  if (condition || (site.onlyReads && !block.launch->isFirstWarning(site)))
     return;
-  reportAccess(thread, site, pointer, "false-hint",
-               "a false hint or assumption changes the access",
-               std::string(": ") + site.text);
-  thread.block->abandon();
+  Fault fault = makeAccessFault(thread, pointer, "false-hint",
+                                "a false hint or assumption changes the access",
+                                std::string(": ") + site.text);
+  // Matmuls clamp the indices of rows that they throw away, and still promise
+  // that they are consecutive. The load itself is checked like any other.
+  if (site.onlyReads)
+    return block.launch->warn(block.locate(thread, site, std::move(fault)));
+  block.report(thread, site, std::move(fault));
+  block.abandon();
 }

@@ -2,9 +2,9 @@
 
 #include "GlobalMemory.h"
 
-#include "GlobalRaces.h"
 #include "Instructions.h"
 #include "Launch.h"
+#include "ProgramRaces.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -20,10 +20,9 @@ uint64_t rt::getAddress(Thread &thread, uint64_t pointer) {
              : pointer;
 }
 
-void tegula::sim::reportAccess(Thread &thread, const Site &site,
-                               uint64_t pointer, const char *kind,
-                               const std::string &before,
-                               const std::string &after) {
+Fault tegula::sim::makeAccessFault(Thread &thread, uint64_t pointer,
+                                   const char *kind, const std::string &before,
+                                   const std::string &after) {
   const Launch &launch = *thread.block->launch;
   uint64_t parameter = origin::getParameter(pointer);
   Fault fault{kind, before};
@@ -37,7 +36,15 @@ void tegula::sim::reportAccess(Thread &thread, const Site &site,
     fault.message += " at address 0x" + llvm::utohexstr(pointer, true);
   }
   fault.message += after;
-  thread.block->report(thread, site, std::move(fault));
+  return fault;
+}
+
+void tegula::sim::reportAccess(Thread &thread, const Site &site,
+                               uint64_t pointer, const char *kind,
+                               const std::string &before,
+                               const std::string &after) {
+  thread.block->report(thread, site,
+                       makeAccessFault(thread, pointer, kind, before, after));
 }
 
 static std::string describeAccess(const Site &site, uint32_t bytes) {
@@ -119,12 +126,13 @@ static bool isAccessible(Block &block, uint64_t address, uint32_t bytes,
 
 char *tegula::sim::accessGlobal(Thread &thread, const Site &site,
                                 uint64_t pointer, uint32_t bytes,
-                                uint32_t alignment, AccessKind kind) {
+                                uint32_t alignment, AccessKind kind,
+                                Epoch epoch) {
   Block &block = *thread.block;
   Launch &launch = *block.launch;
   uint64_t parameter = origin::getParameter(pointer);
   uint64_t address = rt::getAddress(thread, pointer);
-  bool writes = kind == AccessKind::Write || kind == AccessKind::Atomic;
+  bool writes = tegula::sim::writes(kind);
 
   if (address == pointer) {
     if (!isAccessible(block, address, bytes, writes)) {
@@ -151,8 +159,10 @@ char *tegula::sim::accessGlobal(Thread &thread, const Site &site,
                      std::to_string(alignment));
     block.abandon();
   }
-  if (launch.races &&
-      !launch.races->track(thread, site, pointer, address, bytes, kind))
+  if (launch.races && !launch.races->track(thread, site, pointer, bytes, kind))
+    block.abandon();
+  if (launch.checksThreadRaces(parameter) &&
+      !block.races.track(thread, site, pointer, bytes, kind, epoch))
     block.abandon();
   block.wroteGlobal |= kind == AccessKind::Write;
   return reinterpret_cast<char *>(address); // NOLINT(performance-no-int-to-ptr)
@@ -172,7 +182,7 @@ const void *rt::loadGlobal(Thread &thread, const AccessSite &site,
   if (!active)
     return Block::zeros.data();
   return accessGlobal(thread, site, pointer, site.bytes, site.alignment,
-                      AccessKind::Read);
+                      AccessKind::Read, thread.view.now.own);
 }
 
 const void *rt::loadCondition(Thread &thread, const AccessSite &site,
@@ -190,18 +200,18 @@ const void *rt::loadVolatile(Thread &thread, const AccessSite &site,
   if (!active)
     return Block::zeros.data();
   notePoll(thread, site, pointer);
-  // Kernels wait for flags this way, so it counts as an acquiring atomic.
-  GlobalRaces *races = thread.block->launch->races.get();
-  if (races)
+  // The back end makes a volatile load an ld.acquire.sys.
+  if (ProgramRaces *races = thread.block->launch->races.get())
     races->acquire(*thread.block, getAddress(thread, pointer));
   return accessGlobal(thread, site, pointer, site.bytes, site.alignment,
-                      AccessKind::Volatile);
+                      AccessKind::Volatile, thread.view.now.own);
 }
 
-void *rt::storeGlobal(Thread &thread, const AccessSite &site, uint64_t pointer,
+void *rt::storeGlobal(Thread &thread, const StoreSite &site, uint64_t pointer,
                       uint32_t active) {
+  thread.tileStores += !site.continues;
   if (!active)
     return thread.block->sink.data();
   return accessGlobal(thread, site, pointer, site.bytes, site.alignment,
-                      AccessKind::Write);
+                      AccessKind::Write, thread.view.now.own);
 }

@@ -42,7 +42,7 @@ const void *loadCondition(Thread &thread, const AccessSite &site,
                           uint64_t pointer, uint32_t active);
 const void *loadVolatile(Thread &thread, const AccessSite &site,
                          uint64_t pointer, uint32_t active);
-void *storeGlobal(Thread &thread, const AccessSite &site, uint64_t pointer,
+void *storeGlobal(Thread &thread, const StoreSite &site, uint64_t pointer,
                   uint32_t active);
 const void *loadShared(Thread &thread, const AccessSite &site, uint64_t pointer,
                        uint32_t active);
@@ -52,7 +52,8 @@ void *storeShared(Thread &thread, const AccessSite &site, uint64_t pointer,
 /// expected value and then the new one.
 void atomic(Thread &thread, const AtomicSite &site, uint64_t pointer,
             char *values);
-void fence();
+/// A fence whose scope holds other programs.
+void fence(Thread &thread, uint32_t acquires, uint32_t releases);
 
 void barrier(Thread &thread, const Site &site, uint32_t id, uint32_t count);
 void barrierArrive(Thread &thread, const Site &site, uint32_t id,
@@ -105,12 +106,13 @@ void tmaLoad(Thread &thread, const Site &site, uint32_t destination,
 void tmaStore(Thread &thread, const Site &site, uint32_t source, uint32_t map,
               const int32_t *coords);
 void bulkCommit(Thread &thread);
-void bulkWait(Thread &thread, uint32_t pending);
+/// `onlyReads` is the qualifier `.read`.
+void bulkWait(Thread &thread, uint32_t pending, uint32_t onlyReads);
 
 /// Integers are zero-extended, and floats are doubles.
 void print(const TextSite &site, const uint64_t *values);
 void failAssertion(Thread &thread, const TextSite &site);
-void expect(Thread &thread, const TextSite &site, uint32_t condition,
+void expect(Thread &thread, const HintSite &site, uint32_t condition,
             uint64_t pointer);
 
 } // namespace tegula::sim::rt

@@ -9,7 +9,7 @@
 #include "Launch.h"
 
 #include "Block.h"
-#include "GlobalRaces.h"
+#include "ProgramRaces.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ThreadPool.h"
@@ -55,6 +55,16 @@ void Launch::stop(RunResult result) {
     this->result = std::move(result);
 }
 
+bool Launch::isFirstWarning(const Site &site) {
+  std::lock_guard lock(mutex);
+  return warned.insert(site.stack).second;
+}
+
+void Launch::warn(Fault warning) {
+  std::lock_guard lock(mutex);
+  warnings.push_back(std::move(warning));
+}
+
 void Launch::refuse(std::string reason) {
   stop({RunResult::Refused, {"", std::move(reason)}});
 }
@@ -72,7 +82,7 @@ void Launch::readEnvironment() {
              "', but the checks are 'races' and 'compiler'");
   }
   if (checksRaces)
-    races = std::make_unique<GlobalRaces>();
+    races = std::make_unique<ProgramRaces>();
 
   llvm::StringRef limit = getenv("TEGULA_SPIN_LIMIT");
   double seconds = spinLimit.count();
@@ -107,11 +117,24 @@ void Launch::bind(void *const *values) {
   }
 }
 
+void Launch::findChangingStorages() {
+  mayChange.resize(bounds.size());
+  for (auto [parameter, written] : llvm::zip(program.info.parameters, bounds)) {
+    if (!parameter.written)
+      continue;
+    for (auto [index, other] : llvm::enumerate(bounds))
+      if (!written.begin || (other.begin < written.begin + written.size &&
+                             written.begin < other.begin + other.size))
+        mayChange[index] = true;
+  }
+}
+
 RunResult Launch::run(void *const *values) {
   if (blockCount == 0)
     return {};
   readEnvironment();
   bind(values);
+  findChangingStorages();
   lastProgress = lastAsked = begin = Clock::now();
   work();
 
@@ -122,6 +145,7 @@ RunResult Launch::run(void *const *values) {
     poll(Clock::now());
     lock.lock();
   }
+  result.warnings = std::move(warnings);
   return std::move(result);
 }
 

@@ -5,6 +5,8 @@
 
 #include "Program.h"
 
+#include "llvm/ADT/SmallPtrSet.h"
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -14,7 +16,7 @@
 namespace tegula::sim {
 
 class Block;
-class GlobalRaces;
+class ProgramRaces;
 
 /// A pointer that derives from an argument carries that argument's number in
 /// its high bits, where no host address has any.
@@ -47,6 +49,17 @@ public:
   bool poll(Time start);
   /// Ends the launch, with this result unless it already has one.
   void stop(RunResult result);
+  /// True only once for each place in the source.
+  bool isFirstWarning(const Site &site);
+  void warn(Fault warning);
+
+  /// Whether ThreadRaces follows the accesses through this parameter, which is
+  /// out of range for a pointer of unknown origin.
+  bool checksThreadRaces(uint64_t parameter) const {
+    return races || (checksCompiler && compilerCheckCoversThreads &&
+                     (parameter >= mayChange.size() || mayChange[parameter]));
+  }
+  static constexpr bool compilerCheckCoversThreads = false;
 
   std::array<uint32_t, 3> getProgramId(uint64_t number) const;
   std::string describeProgram(uint64_t number) const;
@@ -66,13 +79,14 @@ public:
 
   bool checksCompiler = false;
   /// Null unless that check is on.
-  std::unique_ptr<GlobalRaces> races;
+  std::unique_ptr<ProgramRaces> races;
   std::chrono::duration<double> spinLimit{5};
 
 private:
   void refuse(std::string reason);
   void readEnvironment();
   void bind(void *const *values);
+  void findChangingStorages();
   void work();
   bool admit(std::vector<std::unique_ptr<Block>> &blocks);
   bool runOnce(std::vector<std::unique_ptr<Block>> &blocks);
@@ -81,6 +95,8 @@ private:
 
   const RunOptions &options;
   const uint64_t blockCount;
+  /// For each parameter, whether a written one reaches any of its storage.
+  std::vector<bool> mayChange;
   std::atomic<uint64_t> nextBlock = 0, finishedBlocks = 0;
   std::atomic<Time> lastProgress;
   std::atomic<bool> stopped = false;
@@ -96,6 +112,8 @@ private:
   /// Set when `program` and `options` are about to die.
   bool closed = false;
   RunResult result;
+  llvm::SmallPtrSet<const CallStack *, 4> warned;
+  std::vector<Fault> warnings;
 };
 
 } // namespace tegula::sim

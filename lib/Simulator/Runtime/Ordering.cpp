@@ -1,4 +1,4 @@
-//===- Ordering.cpp - Which shared-memory accesses are ordered ------------===//
+//===- Ordering.cpp - Which accesses of a program are ordered -------------===//
 
 #include "Ordering.h"
 

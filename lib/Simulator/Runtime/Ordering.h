@@ -1,12 +1,13 @@
-//===- Ordering.h - Which shared-memory accesses are ordered ----*- C++ -*-===//
+//===- Ordering.h - Which accesses of a program are ordered -----*- C++ -*-===//
 //
 // Vector clocks. An agent is whatever accesses memory in an order of its own:
-// a thread, a thread's cp.async copies, its TMA stores, a warpgroup's wgmmas,
-// or the TMA loads that signal one mbarrier. Each access has an epoch, which is
-// its agent and that agent's clock. It happens before whatever a thread does
-// once the thread knows the epoch, and threads learn of epochs only through
-// barriers and waits. So using a buffer before its wait is one more kind of
-// race, and it is found whichever way the threads happened to be scheduled.
+// a thread, its cp.async copies, the reads of its TMA stores, their writes, a
+// warpgroup's wgmmas, or the TMA loads that signal one mbarrier. Each access
+// has an epoch, which is its agent and that agent's clock. It happens before
+// whatever a thread does once the thread knows the epoch, and threads learn of
+// epochs only through barriers and waits. So using a buffer before its wait is
+// one more kind of race, and it is found whichever way the threads happened to
+// be scheduled.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +20,12 @@
 #include "llvm/ADT/SmallVector.h"
 
 namespace tegula::sim {
+
+enum class AccessKind : uint8_t { Read, Write, Atomic, Volatile };
+
+constexpr bool writes(AccessKind kind) {
+  return kind == AccessKind::Write || kind == AccessKind::Atomic;
+}
 
 using Agent = uint16_t;
 

@@ -62,10 +62,17 @@ enum class Combiner : uint8_t {
   CompareAndSwap,
 };
 
+struct StoreSite : AccessSite {
+  /// Whether it is a further instruction of the tile store before it.
+  bool continues;
+};
+
 struct AtomicSite : AccessSite {
   Combiner combiner;
   Element element;
   bool shared, acquires, releases;
+  /// Whether its scope holds other programs, as "gpu" and "sys" do.
+  bool spansPrograms;
 };
 
 struct ProductSite : Site {
@@ -76,6 +83,11 @@ struct ProductSite : Site {
 
 struct TextSite : Site {
   const char *text;
+};
+
+struct HintSite : TextSite {
+  /// Whether the access that relies on the hint is a load.
+  bool onlyReads;
 };
 
 struct Program {

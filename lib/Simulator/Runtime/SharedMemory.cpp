@@ -11,17 +11,27 @@ using namespace tegula::sim;
 Agent Block::getAgent(AgentKind kind, unsigned index) const {
   // Warpgroups need fewer numbers than threads do, and mbarriers come last.
   size_t first = kind == AgentKind::TmaLoad
-                     ? 3 * threads.size() + warpgroupArrivals.size()
+                     ? 4 * threads.size() + warpgroupArrivals.size()
                      : static_cast<size_t>(kind) * threads.size();
   return static_cast<Agent>(first + index);
 }
 
 std::pair<Block::AgentKind, unsigned> Block::identify(Agent agent) const {
-  for (AgentKind kind : {AgentKind::TmaLoad, AgentKind::Wgmma,
-                         AgentKind::TmaStore, AgentKind::CpAsync})
+  for (AgentKind kind :
+       {AgentKind::TmaLoad, AgentKind::Wgmma, AgentKind::TmaWrite,
+        AgentKind::TmaStore, AgentKind::CpAsync})
     if (agent >= getAgent(kind, 0))
       return {kind, agent - getAgent(kind, 0)};
   return {AgentKind::Thread, agent};
+}
+
+std::string Block::describe(const Granule::Access &access) const {
+  auto [agent, index] = identify(access.agent);
+  std::string text = std::string("the ") + access.site->name;
+  if (agent != AgentKind::TmaLoad)
+    text += (agent == AgentKind::Wgmma ? " of warpgroup " : " of thread ") +
+            std::to_string(index);
+  return text + " at " + describeLine(*access.site);
 }
 
 void Block::failSharedAddress(const Thread &thread, const Site &site,
@@ -47,10 +57,10 @@ static std::string describeAccess(const Site &site, uint32_t address) {
 void Block::reportRace(const Thread &thread, const Site &site, uint32_t address,
                        const Granule::Access &earlier) const {
   auto [agent, index] = identify(earlier.agent);
-  std::string owner = " of thread " + std::to_string(index);
   bool isRunning = false;
   switch (agent) {
   case AgentKind::Thread:
+  case AgentKind::TmaWrite:
     break;
   case AgentKind::CpAsync:
     isRunning = threads[index].copies.finished < earlier.clock;
@@ -59,17 +69,14 @@ void Block::reportRace(const Thread &thread, const Site &site, uint32_t address,
     isRunning = threads[index].bulkStores.finished < earlier.clock;
     break;
   case AgentKind::Wgmma:
-    owner = " of warpgroup " + std::to_string(index);
     isRunning =
         threads[size_t(index) * warpgroupSize].wgmmas.finished < earlier.clock;
     break;
   case AgentKind::TmaLoad:
-    owner = "";
     isRunning = true;
     break;
   }
-  std::string other = std::string("the ") + earlier.site->name + owner +
-                      " at " + describe(*earlier.site);
+  std::string other = describe(earlier);
   if (isRunning)
     report(thread, site,
            {"missing-wait", describeAccess(site, address) +
@@ -87,7 +94,7 @@ void Block::reportUnfenced(const Thread &thread, const Site &site,
          {"missing-proxy-fence", describeAccess(site, address) +
                                      " needs a fence.proxy.async after the " +
                                      write.site->name + " at " +
-                                     describe(*write.site)});
+                                     describeLine(*write.site)});
 }
 
 void Block::trackShared(const Thread &thread, const Site &site,
