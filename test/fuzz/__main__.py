@@ -12,12 +12,14 @@ from pathlib import Path
 
 from . import search
 from .agreement import FEATURES, agrees
+from .hazards import hazards
 from .kernels import kernels
 from .mistakes import is_diagnosed, wrong_ir, wrong_kernels
 from .worker import Outcome, Worker
 
 _GENERATORS = {
     "kernels": (kernels(), agrees),
+    "hazards": (hazards(), agrees),
     "wrong-kernels": (wrong_kernels(), is_diagnosed),
     "wrong-ir": (wrong_ir(), is_diagnosed),
 }
@@ -113,7 +115,9 @@ def main():
         if counts.total() % 100 == 0:
             print(f"{dict(counts)} after {time.monotonic() - start:.0f} s", flush=True)
     if options.coverage:
-        features.update(dict.fromkeys(FEATURES if options.generator == "kernels" else (), 0))
+        features.update(
+            dict.fromkeys(FEATURES if options.generator in ("kernels", "hazards") else (), 0)
+        )
         for feature, count in sorted(features.items()):
             print(f"{count:7} {feature}")
     print(f"{dict(counts)} in {time.monotonic() - start:.0f} s; the last {streak} passed")

@@ -24,12 +24,27 @@ class Array(NamedTuple):
         return f"Array{tuple(self) if self.skip else tuple(self)[:-1]}"
 
 
+class View(NamedTuple):
+    """A tensor argument in the storage of the earlier `Array` named `of`."""
+
+    of: str
+    dtype: str
+    start: int  # In its own elements. A kernel may reach the whole storage, backwards too.
+
+    def __repr__(self):
+        return f"View{tuple(self)}"
+
+
 def _upload(data, device):
     if device == "cpu":
         return data
     import torch
 
     return torch.from_numpy(data).to(device)
+
+
+def _tensor(data, start, type):
+    return tegula.reinterpret(data[start * type.bytes :], getattr(tl, type.name))
 
 
 def _compare(name, actual, expected):
@@ -45,13 +60,18 @@ def _compare(name, actual, expected):
 def check(kernel, arguments, programs=1, device="cpu", **options):
     """Raises unless `kernel` agrees with its twin. Returns the compiled kernel.
 
-    `arguments` maps each parameter to an `Array`, an integer, or the name of an earlier parameter
-    whose tensor it shares.
+    `arguments` maps each parameter to an `Array`, a `View`, an integer, or the name of an earlier
+    parameter whose tensor it shares.
     """
     real, mirrored, memories = dict(arguments), {}, {}
     for position, (name, argument) in enumerate(arguments.items()):
         if isinstance(argument, str):
             real[name], mirrored[name] = real[argument], mirrored[argument]
+            continue
+        if isinstance(argument, View):
+            type, (_, actual, expected) = BY_NAME[argument.dtype], memories[argument.of]
+            mirrored[name] = twin.Pointers(expected.view(type.numpy), type, argument.start)
+            real[name] = _tensor(actual, argument.start, type)
             continue
         if not isinstance(argument, Array):
             mirrored[name] = twin.Tile(argument, I32)
@@ -62,9 +82,7 @@ def check(kernel, arguments, programs=1, device="cpu", **options):
         actual = _upload(encode(expected, type), device)
         memories[name] = type, actual, expected
         mirrored[name] = twin.Pointers(expected[argument.skip :], type)
-        real[name] = tegula.reinterpret(
-            actual[argument.skip * type.bytes :], getattr(tl, type.name)
-        )
+        real[name] = _tensor(actual, argument.skip, type)
 
     twin.run(kernel.fn, programs, mirrored)
     compiled = kernel[(programs,)](**real, **options)

@@ -20,11 +20,11 @@ def _condition(d):
     return f"{d.pick(*reversed(d.counters()))} {d.pick('% 2 ==', '>=', '<')} {d.number(1)}"
 
 
-def _hints(d, is_specialized):
-    hints = f", num_stages={d.pick(2, 1, 3, 4)}" * (not d.chance(3))
-    hints += ", warp_specialize=True" * (is_specialized or d.chance(2))
-    hints += f", loop_unroll_factor={d.pick(2, 3)}" * d.chance(8)
-    return hints + ", flatten=True" * d.chance(8) + ", disable_licm=True" * d.chance(8)
+def hints(d, is_specialized):
+    text = f", num_stages={d.pick(2, 1, 3, 4)}" * (not d.chance(3))
+    text += ", warp_specialize=True" * (is_specialized or d.chance(2))
+    text += f", loop_unroll_factor={d.pick(2, 3)}" * d.chance(8)
+    return text + ", flatten=True" * d.chance(8) + ", disable_licm=True" * d.chance(8)
 
 
 @contextlib.contextmanager
@@ -55,7 +55,7 @@ def loop(d, is_specialized=False):
     elif kind == "range":
         header = f"for {index} in range({bounds}):"
     else:
-        header = f"for {index} in tl.range({bounds}{_hints(d, is_specialized)}):"
+        header = f"for {index} in tl.range({bounds}{hints(d, is_specialized)}):"
     with d.block(header, counter):
         if kind == "unrolled":
             d.emit(f"{index} = tl.cast({index}_, {I32})")

@@ -169,8 +169,9 @@ class Draft:
 
     def number(self, value):
         """`value`, as a literal or as an argument."""
-        if not self.chance(2):
-            return str(value)
+        return self.parameter(value) if self.chance(2) else str(value)
+
+    def parameter(self, value):
         name = self.name("n")
         self.arguments[name] = value
         if value > 0 and self.chance(16):
@@ -207,7 +208,7 @@ import sys
 import tegula
 import tegula.language as tl
 from fuzz import {module}
-from fuzz.check import Array
+from fuzz.check import Array, View
 
 
 @tegula.jit

@@ -10,6 +10,8 @@ from .values import any_type, convert, value
 
 __all__ = ["arithmetic", "drafts", "kernels", "shapes"]  # Importing these registers their rules.
 
+CHECK = "check.check(kernel, ARGUMENTS, {programs}, device, {options})"
+
 
 def _output(d):
     d.fuel = d.pick(1, 2, 3, 4, 6, 9)
@@ -37,5 +39,4 @@ def drafts(draw):
 
 def kernels():
     """Files that each check one kernel against its twin."""
-    call = "check.check(kernel, ARGUMENTS, {programs}, device, {options})"
-    return drafts().map(lambda draft: draft.file(call))
+    return drafts().map(lambda draft: draft.file(CHECK))

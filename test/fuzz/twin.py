@@ -137,6 +137,9 @@ class Pointers:
 
     __radd__ = __add__
 
+    def __sub__(self, offset):
+        return self.like(self.data - _tile(offset).data)
+
     def __getitem__(self, index):
         return self.like(self.data[index])
 
@@ -185,7 +188,8 @@ def cast(x, dtype):
 
 
 def range(*bounds, **hints):
-    return (Tile(index, I32) for index in builtins.range(*bounds))
+    type = I32 if all(-(2**31) <= int(bound) < 2**31 for bound in bounds) else I64
+    return (Tile(index, type) for index in builtins.range(*bounds))
 
 
 static_range = builtins.range

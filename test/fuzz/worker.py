@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 _ENVIRONMENT = {
     "TEGULA_VERIFY": "1",
-    "TEGULA_CHECK": "compiler",
+    "TEGULA_CHECK": "compiler,races",
     "TEGULA_CACHE_MB": "0",
     "OPENBLAS_NUM_THREADS": "1",
     # glibc overwrites what is freed, so that a dangling pointer shows.
