@@ -123,15 +123,54 @@ def gather_runs(x, indices, out, count):
 
 
 @pytest.mark.parametrize(("swapped", "count"), [(5, 1024), (None, 1022)])
-def test_false_hint(swapped, count):
+def test_a_false_hint_on_a_load_is_a_warning(swapped, count):
     x, out = aligned(np.zeros((2, 1024), np.float32))
     indices = aligned(np.arange(1024, dtype=np.int32))
     if swapped:
         indices[swapped] = 0
-    error, line = fault(gather_runs[(1,)], x, indices, out, count - 1)
-    assert (error.kind, error.argument) == ("false-hint", "x")
-    assert error.offset == (16 if swapped else 4080)
-    assert line.startswith("values = tl.load")
+    with pytest.warns(RuntimeWarning, match="false hint") as caught:
+        gather_runs[(2,)](x, indices, out, count - 1)
+    (warning,) = (each for each in caught if "hint" in str(each.message))
+    assert f"offset {16 if swapped else 4080} of 'x'" in str(warning.message)
+    assert "values = tl.load" in linecache.getline(warning.filename, warning.lineno)
+
+
+@pytest.mark.filterwarnings("ignore:a false hint")
+@pytest.mark.parametrize(("first", "kind"), [(1, "misaligned"), (1020, "out-of-bounds")])
+def test_a_false_hint_that_makes_a_load_illegal(first, kind):
+    x = aligned(np.zeros(1024, np.float32))
+    x = np.frombuffer(memoryview(x)[:1022], np.float32)
+    indices = aligned(np.full(1024, first, np.int32))
+    error, _ = fault(gather_runs[(1,)], x, indices, np.zeros(1024, np.float32), 1023)
+    assert error.kind == kind
+
+
+def test_a_false_hint_on_a_store():
+    @tegula.jit
+    def scatter_runs(x, indices):
+        rows = tl.load(indices + tl.arange(0, 1024))
+        tl.store(x + tl.max_contiguous(tl.multiple_of(rows, 4), 4), 1.0)
+
+    x, indices = aligned(np.zeros(1024, np.float32)), aligned(np.arange(1024, dtype=np.int32))
+    indices[5] = 0
+    error, _ = fault(scatter_runs[(1,)], x, indices)
+    assert (error.kind, error.argument, error.offset) == ("false-hint", "x", 16)
+
+
+def test_a_matmul_may_clamp_the_columns_that_it_hints():
+    @tegula.jit
+    def product(a, b, c, N):
+        i, k = tl.arange(0, 64), tl.arange(0, 32)
+        columns = tl.max_contiguous(tl.multiple_of(tl.where(i < N, i, 0), 64), 64)
+        left = tl.load(a + i[:, None] * 32 + k)
+        result = tl.dot(left, tl.load(b + k[:, None] * N + columns))
+        tl.store(c + i[:, None] * N + i, result, mask=i < N)
+
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 64, 48)).astype(np.float16)
+    a, b, c = aligned(a[:, :32]), aligned(b[:32]), aligned(np.zeros((64, 48), np.float32))
+    with pytest.warns(RuntimeWarning, match="false hint"):
+        product[(1,)](a, b, c, 48)
+    np.testing.assert_array_equal(c, a @ b)
 
 
 def test_hint_that_is_false_only_under_the_mask():
