@@ -49,15 +49,32 @@ Triton 3.6.
 | Construct | Meaning |
 |---|---|
 | constants | Literals, constexpr parameters, globals and closure variables compute as in Python, while the kernel compiles. When one changes, the next launch compiles again. |
+| names | A name that the function assigns anywhere is local, and reading it before it has a value is an error. Comprehensions and lambdas have their own scopes. |
+| annotations | `x: float` makes a number fp32, `x: bool` makes it int1, and `x: tl.int64` and the like give it that type. `x: int` makes an integer of a bool. In a called function, an annotation converts too, except that `float` leaves other floats alone and an integer type never drops bits. |
 | `x = 2.0` | Makes a run-time scalar. `x: tl.constexpr = 2.0` keeps a constant. |
 | `if`, `a if c else b` | A constant test compiles one branch. A run-time test takes a scalar, and a variable that is read later needs one type and shape in both branches. |
 | `for`, `while` | `range` and `tl.range` loop at run time; `tl.static_range`, tuples, `zip` and `enumerate` unroll. A loop carries the variables that exist before it and that it assigns, and they keep their type and shape. |
 | `break`, `continue`, `return`, `else` on a loop | As in Python. A loop that `break` or `return` can leave is not pipelined. |
-| `and`, `or`, `not`, `a < b < c`, `in` | As in Python on scalars, short circuit included, and element by element on tiles. |
-| tuples, lists, named tuples | Hold any values, and have a constant length. A list is a tuple, and `t[0] = x` binds `t` to a new one. Comprehensions unroll. |
-| calls | Jit functions and lambdas are inlined. A `@tegula.constexpr_function`, or a function of `math`, runs while compiling. |
+| `and`, `or`, `not`, `a < b < c`, `in` | As in Python on scalars, short circuit included, and element by element on tiles. `a and b` gives one of its operands, in their common type. |
+| tuples, lists, named tuples | Hold any values, and have a constant length. A list is a tuple, and `t[0] = x` binds `t` to a new one; another name for the old list can then no longer be read. Comprehensions unroll. |
+| dicts and sets | Their keys are constants, or variables that hold constants. They cannot be changed. |
+| calls | Jit functions and lambdas are inlined. A `@tegula.constexpr_function`, or a function of `math`, runs while compiling. See [`constexpr_function`](#functions-that-run-while-compiling). |
 | built-in functions | {builtins} |
 | `print`, `assert`, `raise` | `device_print`, `device_assert`, and an error if compiling reaches it. |
+
+### Functions that run while compiling
+
+Whatever a `@tegula.constexpr_function` reads is part of the kernel's key, so a change compiles the
+kernel again. If the function computes only from numbers, strings, types and tuples, through other
+such functions, a launch just checks that their globals are the same. If it reads anything else, such
+as an object's attribute, a list or the environment, each launch calls it again and compares the
+result. Such a function should be quick and have no side effects; `functools.cache` on what it calls
+avoids repeated work.
+
+### Source text
+
+A kernel is compiled from its text, as it was when Python read the file. If the file has been edited
+and that text is lost, as for a kernel that a factory first makes after the edit, compiling is an error.
 
 ## Promotion
 
@@ -74,17 +91,11 @@ The types are {types}.
 | `/`, and `%` on floats | fp32, or fp64 if an operand is |
 
 Integers wrap. At run time `//` truncates, `%` has the dividend's sign, and both need operands of one
-signedness. `**` takes a constant exponent of 0, 1, 2 and so on. A pointer plus or minus an integer
+signedness. A constant shift by the width of the type or more gives 0, or -1 for a negative value
+shifted right. `**` takes a constant exponent of 0, 1, 2 and so on. A pointer plus or minus an integer
 moves by that many elements.
 
-## Limits
-
-| What | Limit |
-|---|---|
-| elements in a tile | {limits.MAX_TILE_ELEMENTS:,} |
-| operations, statements and iterations after unrolling | {limits.MAX_UNROLLED_STEPS:,} |
-| depth of calls, recursion included | {limits.MAX_CALL_DEPTH} |
-| bits in a constant integer | {limits.MAX_CONSTANT_BITS:,} |
+[Limits](limits.md) lists the largest tiles, loops and calls that a kernel may have.
 """
 
 
@@ -125,13 +136,12 @@ def _quoted(names: Any) -> str:
 
 
 def _parts() -> Iterator[str]:
-    from tegula._frontend import _builtins, _limits
+    from tegula._frontend import _builtins
 
     types = [name for name, value in vars(tl).items() if type(value) is tl.dtype]
     yield INTRODUCTION.rstrip().format(
         builtins=_quoted(sorted(function.__name__ for function in _builtins.BUILTINS)),
         types=_quoted(name for name in types if getattr(tl, name)._mlir not in ("", "none")),
-        limits=_limits,
     )
     public = _public()
     for title, modules in SECTIONS.items():

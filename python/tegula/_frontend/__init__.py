@@ -3,11 +3,12 @@
 `tegula.language` builds the public language on it, and `tegula.runtime` uses the names below.
 """
 
+from ._annotations import NO_DEFAULT, Parameter
 from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
 from ._constexpr import constexpr, constexpr_function, same_constant, unwrap
 from ._kernel import Translation, translate
 from ._reads import MISSING, Reads
-from ._source import NO_DEFAULT, JitCallable, KernelSource, Parameter
+from ._source import JitCallable, KernelSource
 from ._types import dtype, dtype_from_signature, pointer_type
 
 __all__ = [

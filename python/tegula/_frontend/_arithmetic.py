@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 from . import _types
@@ -154,8 +155,22 @@ def _bitwise(name: str, symbol: str, a: Any, b: Any) -> tensor:
     return elementwise(name, *_operands(a, b))
 
 
-def _shift_right(a: Any, b: Any) -> tensor:
-    return _bitwise("arith.shrsi" if dtype_of(a).is_int_signed() else "arith.shrui", ">>", a, b)
+def _shift(symbol: str, a: Any, b: Any) -> tensor:
+    if not (dtype_of(a).is_int() and dtype_of(b).is_int()):
+        raise TypeError(f"{symbol} takes integers, not {dtype_of(a)} and {dtype_of(b)}")
+    count = b._literal if isinstance(b, tensor) else b
+    x, y = _operands(a, b)
+    # A constant has the signedness of the type that it takes.
+    is_signed = (a if isinstance(a, tensor) else x).dtype.is_int_signed()
+    name = "arith.shli" if symbol == "<<" else "arith.shrsi" if is_signed else "arith.shrui"
+    if count is not None and count < 0:
+        raise ValueError("negative shift count")
+    if count is not None and count >= x.dtype.primitive_bitwidth:
+        # The op would leave the result undefined.
+        if name != "arith.shrsi":
+            return filled(x.shape, 0, x.dtype)
+        y = filled(x.shape, x.dtype.primitive_bitwidth - 1, x.dtype)
+    return elementwise(name, x, y)
 
 
 def negate(x: tensor) -> tensor:
@@ -191,6 +206,9 @@ def _compare(relation: str, a: Any, b: Any) -> Any:
     if _is_pointer(a) and _is_pointer(b):
         a, b = convert(a, _types.uint64), convert(b, _types.uint64)
     a, b = _operands(a, b, weak=False)
+    if a.dtype.is_int() and a._literal is not None and b._literal is not None:
+        # Containers need an answer now, when they look for a variable that holds a constant.
+        return to_tensor(getattr(operator, relation)(a._literal, b._literal))
     if a.dtype.is_fp8():
         a, b = convert(a, _types.float16), convert(b, _types.float16)
     floating, signed, unsigned = _PREDICATES[relation]
@@ -256,8 +274,8 @@ METHODS.update(
     __and__=functools.partial(_bitwise, "arith.andi", "&"),
     __or__=functools.partial(_bitwise, "arith.ori", "|"),
     __xor__=functools.partial(_bitwise, "arith.xori", "^"),
-    __lshift__=functools.partial(_bitwise, "arith.shli", "<<"),
-    __rshift__=_shift_right,
+    __lshift__=functools.partial(_shift, "<<"),
+    __rshift__=functools.partial(_shift, ">>"),
     __neg__=negate,
     __pos__=to_tensor,
     __invert__=_invert,

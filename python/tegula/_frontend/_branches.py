@@ -16,7 +16,7 @@ from ._ir import Block, Op, Site, Value
 from ._source import KernelSource
 from ._tensor import describe, placeholder, tensor, to_tensor
 from ._types import dtype
-from ._values import Mismatch, Undefined, map_tensors, zip_tensors
+from ._values import Mismatch, Undefined, map_tensors, widened, zip_tensors
 
 Flag = bool | tensor
 NOTHING: Any = Undefined("has no value yet")
@@ -87,7 +87,13 @@ class Fork:
 
     def merge(self, a: Any, b: Any) -> Any:
         """Returns what is `a` after the first branch and `b` after the second."""
-        return self.test if a is True and b is False else zip_tensors(a, b, self._join)
+        if a is True and b is False:
+            return self.test
+        with current().inside(self.blocks[0]):
+            first = widened(a, b)
+        with current().inside(self.blocks[1]):
+            second = widened(b, a)
+        return zip_tensors(first, second, self._join)
 
     def only_from(self, branch: int, value: Any) -> Any:
         """Returns `value`, which matters only if `branch` was taken."""

@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._arguments import Options
 from ._ir import Attributes, Block, Op, Site, Value
-from ._limits import MAX_UNROLLED_STEPS
+from ._limits import MAX_NESTING, MAX_UNROLLED_STEPS
 from ._reads import Reads
+
+if TYPE_CHECKING:
+    from ._branches import Frame
 
 ACTIVE: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("builder", default=None)
 
@@ -28,6 +31,8 @@ class Builder:
         self._definition = site
         self._values = 0
         self._steps = 0
+        self._depth = 0
+        self.frames: list[Frame] = []  # The calls that are being translated.
 
     def spend(self, steps: int) -> None:
         self._steps += steps
@@ -63,14 +68,21 @@ class Builder:
         return op.results[0]
 
     @contextlib.contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
-        """Builds in `block`. After an error the place in the source stays, to be reported."""
+    def inside(self, block: Block, nests: bool = True) -> Iterator[Block]:
+        """Builds in `block`, which is a region of an op if it `nests`.
+
+        After an error the place in the source stays, to be reported.
+        """
+        if nests and self._depth > MAX_NESTING:
+            raise ValueError(f"loops and branches nest more than {MAX_NESTING} deep")
         outer, site = self.block, self.site
         self.block = block
+        self._depth += nests
         try:
             yield block
         finally:
             self.block = outer
+            self._depth -= nests
         self.site = site
 
 

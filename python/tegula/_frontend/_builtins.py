@@ -18,7 +18,7 @@ from ._debug import device_print
 from ._limits import MAX_CONSTANT_BITS, MAX_UNROLLED_STEPS
 from ._names import attribute
 from ._tensor import tensor
-from ._values import tensors_in
+from ._values import tensors_in, to_constant
 
 
 def unrolled(items: Iterable[Any]) -> tuple[Any, ...]:
@@ -33,32 +33,36 @@ def _check_size(bits: int) -> None:
         raise ValueError(f"this constant would take more than {MAX_CONSTANT_BITS} bits")
 
 
+def _checked(result: Any) -> Any:
+    if isinstance(result, int):
+        _check_size(result.bit_length())
+    return result
+
+
 def power(a: Any, b: Any) -> Any:
     if isinstance(a, int) and isinstance(b, int):
         _check_size((a.bit_length() - 1) * max(b, 0))
-    return a**b
+    return _checked(a**b)
 
 
 def shift_left(a: Any, b: Any) -> Any:
-    if isinstance(a, int) and isinstance(b, int):
+    if isinstance(a, int) and isinstance(b, int) and a:
         _check_size(a.bit_length() + b)
     return a << b
 
 
 def multiply(a: Any, b: Any) -> Any:
-    if isinstance(a, int) and isinstance(b, int):
-        _check_size(a.bit_length() + b.bit_length())
-    elif isinstance(a, (tuple, str)):
+    if isinstance(a, (tuple, str)):
         current().spend(len(a) * max(operator.index(b), 0))
     elif isinstance(b, (tuple, str)):
         return multiply(b, a)
-    return a * b
+    return _checked(a * b)
 
 
 def add(a: Any, b: Any) -> Any:
     if isinstance(b, (tuple, str)):
         current().spend(len(b) // 16)
-    return a + b
+    return _checked(a + b)
 
 
 def _extreme(which: str) -> Callable[..., Any]:
@@ -105,9 +109,14 @@ def _over_items(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda items=(), *args, **kwargs: function(unrolled(items), *args, **kwargs)
 
 
+def _on_constants(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: function(*to_constant(args), **kwargs)
+
+
 BUILTINS: dict[Any, Callable[..., Any]] = {
-    **{same: same for same in (abs, len, str, repr, round, slice, type, dict, zip, enumerate)},
+    **{same: same for same in (abs, len, slice, type, dict, zip, enumerate)},
     **{function: _over_items(function) for function in (tuple, list, sum, all, any, sorted)},
+    **{function: _on_constants(function) for function in (str, repr, round)},
     reversed: reversed,
     range: _ranges.range,
     print: device_print,

@@ -15,8 +15,9 @@ from ._convert import filled
 from ._ir import Block, Site
 from ._names import attribute, outer_name
 from ._reads import MISSING
+from ._scopes import local_names
 from ._tensor import describe, dtype_of, tensor, to_tensor
-from ._values import Undefined, like
+from ._values import Undefined, like, to_constant
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: _builtins.add,
@@ -42,11 +43,13 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
+    ast.Is: lambda a, b: _is(a, b),
+    ast.IsNot: lambda a, b: not _is(a, b),
     ast.In: lambda x, items: _contains(x, items),
     ast.NotIn: lambda x, items: OPERATORS[ast.Not](_contains(x, items)),
 }
+
+UNBOUND = Undefined("is a local variable that has not been assigned yet")
 
 # Ops that can fault or be observed, so that `and` and `or` must really skip them.
 _EFFECTS = (
@@ -60,21 +63,49 @@ _EFFECTS = (
 _UNSAFE = (*_EFFECTS, "tile.inline_asm", "arith.divs", "arith.divu", "arith.rem", "scf.while")
 
 
+def _is(a: Any, b: Any) -> bool:
+    a, b = (to_constant(x) if isinstance(x, tensor) else x for x in (a, b))
+    for x, other in ((a, b), (b, a)):
+        if isinstance(x, tensor) and x.dtype.is_bool() and isinstance(other, bool):
+            raise TypeError(f"`is {other}` needs a constant; compare a run-time value with ==")
+    return a is b
+
+
 def _contains(x: Any, items: Any) -> Any:
-    if not isinstance(x, tensor):
-        return x in (items if isinstance(items, (str, dict)) else _builtins.unrolled(items))
+    x = to_constant(x)
+    if isinstance(items, (str, dict)) and not isinstance(x, tensor):
+        return x in items
     found: Any = False
-    for item in _builtins.unrolled(items):
+    for item in to_constant(_builtins.unrolled(items)):
         found = (x == item) | found
     return found
 
 
-class Expressions:
-    """The part of the translator that evaluates expressions in one frame."""
+def _truth_value(x: Any) -> Any:
+    return truth(x) if isinstance(x, tensor) and x._literal is None else bool(x)
 
-    def __init__(self, frame: Frame) -> None:
+
+def _holds(value: Any, part: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+    return value is part or any(_holds(item, part) for item in items)
+
+
+class Expressions:
+    """The part of the translator that evaluates expressions in one frame.
+
+    `scopes` hold the variables of the comprehensions around them, the innermost first.
+    """
+
+    def __init__(self, frame: Frame, scopes: tuple[dict[str, Any], ...] = ()) -> None:
         self.frame = frame
+        self.scopes = scopes
         self.builder = current()
+
+    def _variables_with(self, name: str) -> dict[str, Any]:
+        for scope in self.scopes:
+            if name in scope:
+                return scope
+        return self.frame.state.variables
 
     def at(self, node: ast.expr | ast.stmt) -> None:
         """Makes `node` the place that new ops and errors belong to."""
@@ -87,24 +118,44 @@ class Expressions:
             raise SyntaxError(f"{type(node).__name__} expressions are not supported in a kernel")
         return handler(node)
 
+    def test(self, node: ast.expr) -> Any:
+        """Evaluates an expression of which only the truth matters."""
+        return self._BoolOp(node, True) if isinstance(node, ast.BoolOp) else self.evaluate(node)
+
     def assign(self, target: ast.expr, value: Any) -> None:
         """Binds `value`, as it is, to a name, a pattern, or an item or field of a tuple."""
         if isinstance(target, ast.Name):
-            self.frame.state.variables[target.id] = value
+            self._variables_with(target.id)[target.id] = value
         elif isinstance(target, (ast.Tuple, ast.List)):
             self._unpack(target.elts, _builtins.unrolled(value))
         elif isinstance(target, (ast.Subscript, ast.Attribute)):
             whole = self.evaluate(target.value)
             if not isinstance(whole, tuple):
                 raise TypeError(f"cannot assign to a part of {describe(whole)}; make a new value")
+            if isinstance(name := target.value, ast.Name) and name.id not in self._variables_with(
+                name.id
+            ):
+                raise TypeError(f"a kernel cannot change {name.id}, which is not a local variable")
             if isinstance(target, ast.Attribute):
                 self.assign(target.value, whole._replace(**{target.attr: value}))  # type: ignore[attr-defined]
             else:
                 items = list(whole)
                 items[self.evaluate(target.slice)] = value
                 self.assign(target.value, like(whole, items))
+                self._forget_aliases(whole)
         else:
             raise SyntaxError("a kernel cannot assign to this")
+
+    def _forget_aliases(self, changed: tuple[Any, ...]) -> None:
+        """In Python, other names for a list would see a change to it. Here they cannot."""
+        for frame in self.builder.frames:
+            variables = frame.state.variables
+            for name, value in variables.items():
+                if _holds(value, changed):
+                    variables[name] = Undefined(
+                        "holds a list that was changed through another name; "
+                        "copy it with list(), or return the changed list"
+                    )
 
     def _unpack(self, targets: list[ast.expr], items: tuple[Any, ...]) -> None:
         for index, target in enumerate(targets):
@@ -120,7 +171,9 @@ class Expressions:
         return node.value
 
     def _Name(self, node: ast.Name) -> Any:
-        value = self.frame.state.variables.get(node.id, MISSING)
+        value = self._variables_with(node.id).get(node.id, MISSING)
+        if value is MISSING and node.id in self.frame.source.local_names:
+            value = UNBOUND
         if value is MISSING:
             self.at(node)
             return outer_name(self.frame.source, node.id, self.builder.reads)
@@ -141,7 +194,10 @@ class Expressions:
             owner = to_tensor(owner)
         elif not isinstance(owner, (tensor, tuple, str, dict)):
             raise TypeError(f"a kernel cannot index {describe(owner)}")
-        return owner[index]
+        part = owner[index]
+        return (
+            like(part, list(part)) if part is owner and isinstance(part, tuple) else part
+        )  # A copy.
 
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(
@@ -157,33 +213,40 @@ class Expressions:
                 items.append(self.evaluate(node))
         return tuple(items)
 
-    def _Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> tuple[Any, ...]:
+    def _Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
         return self._items(node.elts)
 
-    _List = _Set = _Tuple
+    _List = _Tuple
+
+    def _Set(self, node: ast.Set) -> frozenset[Any]:
+        items = self._items(node.elts)
+        self.at(node)
+        return frozenset(to_constant(items))
 
     def _Dict(self, node: ast.Dict) -> dict[Any, Any]:
         result: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             result.update(
-                {self.evaluate(key): self.evaluate(value)} if key else self.evaluate(value)
+                {to_constant(self.evaluate(key)): self.evaluate(value)}
+                if key
+                else self.evaluate(value)
             )
         return result
 
     def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
-        def items(clauses: list[ast.comprehension]) -> Iterator[Any]:
-            if not clauses:
-                yield self.evaluate(node.elt)
-                return
-            for item in _builtins.unrolled(self.evaluate(clauses[0].iter)):
-                self.assign(clauses[0].target, item)
-                if all(self.evaluate(test) for test in clauses[0].ifs):
-                    yield from items(clauses[1:])
+        scope = dict.fromkeys(local_names(clause.target for clause in node.generators), UNBOUND)
+        inner = type(self)(self.frame, (scope, *self.scopes))
 
-        outer = dict(self.frame.state.variables)
-        result = tuple(items(node.generators))
-        self.frame.state.variables = outer
-        return result
+        def items(clauses: list[ast.comprehension], around: Expressions) -> Iterator[Any]:
+            if not clauses:
+                yield inner.evaluate(node.elt)
+                return
+            for item in _builtins.unrolled(around.evaluate(clauses[0].iter)):
+                inner.assign(clauses[0].target, item)
+                if all(inner.test(test) for test in clauses[0].ifs):
+                    yield from items(clauses[1:], inner)
+
+        return tuple(items(node.generators, self))
 
     _GeneratorExp = _ListComp
 
@@ -191,13 +254,13 @@ class Expressions:
         return "".join(self._items(node.values))
 
     def _FormattedValue(self, node: ast.FormattedValue) -> str:
-        value = self.evaluate(node.value)
+        value = to_constant(self.evaluate(node.value))
         if node.conversion != -1:
             value = str(value) if node.conversion == ord("s") else repr(value)
         return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
-        operand = self.evaluate(node.operand)
+        operand = (self.test if isinstance(node.op, ast.Not) else self.evaluate)(node.operand)
         self.at(node)
         return OPERATORS[type(node.op)](operand)
 
@@ -208,7 +271,12 @@ class Expressions:
 
     def _Compare(self, node: ast.Compare) -> Any:
         def compare(left: Any, index: int) -> Any:
-            right = self.evaluate(node.comparators[index])
+            other = node.comparators[index]
+            # A set to search may list run-time values.
+            searched = isinstance(other, ast.Set) and isinstance(
+                node.ops[index], (ast.In, ast.NotIn)
+            )
+            right = self._items(other.elts) if searched else self.evaluate(other)  # type: ignore[attr-defined]
             self.at(node)
             holds = OPERATORS[type(node.ops[index])](left, right)
             if index + 1 == len(node.ops):
@@ -217,9 +285,10 @@ class Expressions:
 
         return compare(self.evaluate(node.left), 0)
 
-    def _BoolOp(self, node: ast.BoolOp) -> Any:
+    def _BoolOp(self, node: ast.BoolOp, is_test: bool = False) -> Any:
         def rest(index: int) -> Any:
-            value = self.evaluate(node.values[index])
+            operand = node.values[index]
+            value = _truth_value(self.test(operand)) if is_test else self.evaluate(operand)
             if index + 1 == len(node.values):
                 return value
             self.at(node)
@@ -228,25 +297,29 @@ class Expressions:
         return rest(0)
 
     def _short_circuit(self, is_and: bool, left: Any, evaluate_right: Callable[[], Any]) -> Any:
-        if not isinstance(left, tensor):
+        if not isinstance(left, tensor) or left._literal is not None:
             return evaluate_right() if bool(left) == is_and else left
-        with self.builder.inside(Block()) as block:
+        with self.builder.inside(Block(), nests=False) as block:
             right = self._conditionally(evaluate_right)
+        if not isinstance(right, (tensor, int, float)):
+            raise TypeError(
+                f"`{'and' if is_and else 'or'}` cannot choose between a run-time value ({left}) "
+                f"and {describe(right)}"
+            )
 
         def take_right() -> Any:
             self.builder.block.ops += block.ops
             return right
 
-        tiles = left.shape or (isinstance(right, tensor) and right.shape)
-        if tiles or not any(op.name.startswith(_UNSAFE) for op in block.walk()):
+        # A branch around a tile's arithmetic would hide the form of a mask.
+        unsafe = _EFFECTS if isinstance(right, tensor) and right.shape else _UNSAFE
+        if left.shape or not any(op.name.startswith(unsafe) for op in block.walk()):
             take_right()
         else:
-            skipped = filled((), 0, right.dtype) if isinstance(right, tensor) else right
+            skipped = filled(right.shape, 0, right.dtype) if isinstance(right, tensor) else right
             arms = take_right, lambda: skipped
             right = choose(truth(left), *(arms if is_and else arms[::-1]))
-        if not isinstance(right, tensor) and (
-            left.dtype.is_bool() or not isinstance(right, (int, float))
-        ):
+        if left.dtype.is_bool() and isinstance(right, int) and right in (0, 1):
             # A constant that decides the outcome keeps it constant.
             return left if bool(right) == is_and else right
         if left.dtype.is_bool() and dtype_of(right).is_bool():
@@ -264,7 +337,7 @@ class Expressions:
         return value
 
     def _IfExp(self, node: ast.IfExp) -> Any:
-        value = self.evaluate(node.test)
+        value = self.test(node.test)
         self.at(node)
         test = condition(value)
         if not isinstance(test, tensor):

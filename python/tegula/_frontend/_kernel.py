@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import CompilationError, OutOfResources
@@ -13,7 +15,7 @@ from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scal
 from ._branches import Frame
 from ._builder import ACTIVE, Builder, current
 from ._descriptor import tensor_descriptor
-from ._limits import MAX_CALL_DEPTH
+from ._limits import MAX_CALL_DEPTH, MAX_NESTING
 from ._names import admit
 from ._reads import Reads
 from ._source import JitCallable, KernelSource
@@ -85,6 +87,8 @@ class _Parameters:
 def _symbol(name: str) -> str:
     """Returns a name that PTX accepts."""
     symbol = re.sub(r"[^A-Za-z0-9_]", lambda match: f"_u{ord(match[0]):04x}", name)
+    if symbol[:1].isdigit():
+        return f"kernel_{symbol}"
     return symbol if symbol.strip("_") and not symbol.startswith("__") else f"kernel{symbol}"
 
 
@@ -121,6 +125,18 @@ def _build(
     return Translation(_ir.print_module(module), name, tuple(parameters.listed), builder.reads)
 
 
+@contextlib.contextmanager
+def _deep_stack() -> Iterator[None]:
+    """Makes room for the translator's recursion, so that only the stated limits apply."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + 16 * MAX_NESTING + 32 * MAX_CALL_DEPTH)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@_deep_stack()
 def translate(
     fn: JitCallable,
     arguments: Sequence[Argument],

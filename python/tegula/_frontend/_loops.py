@@ -7,8 +7,7 @@ nothing leaves early, and `scf.while` otherwise.
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from . import _ranges, _types
@@ -16,20 +15,9 @@ from ._arithmetic import promote, select
 from ._branches import NOTHING, Flag, Frame, State, choose, negation
 from ._builder import current
 from ._convert import convert, filled
-from ._ir import Block, Op
+from ._ir import Block, Op, Value
 from ._tensor import Sign, describe, dtype_of, is_integer_scalar, placeholder, tensor, to_tensor
-from ._values import Mismatch, Undefined, map_tensors, tensors_in, to_run_time, zip_tensors
-
-
-def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
-    names: dict[str, None] = {}
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
-        if isinstance(getattr(node, "ctx", None), ast.Store):
-            while isinstance(node, (ast.Subscript, ast.Attribute)):
-                node = node.value
-            if isinstance(node, ast.Name):
-                names[node.id] = None
-    return list(names)
+from ._values import Mismatch, Undefined, map_tensors, tensors_in, to_run_time, widened, zip_tensors
 
 
 class _Carried:
@@ -47,7 +35,7 @@ class _Loop:
         self.names = names
         self.before = frame.state
         self.body = Block()
-        self.carried: dict[tensor, _Carried] = {}  # By the value at the top of the body.
+        self.carried: dict[Value, _Carried] = {}  # By the value at the top of the body.
         self.tops: dict[str, Any] = {}
         self.leaving: _Carried | None = None
         self.left_only_by_return = False
@@ -63,7 +51,7 @@ class _Loop:
         carried = _Carried(initial)
         if end is not None:
             carried.end = end
-        self.carried[carried.top] = carried
+        self.carried[carried.top.handle] = carried
         return carried
 
     def translate(self, body: Callable[[], None], test: Block | None = None) -> None:
@@ -92,19 +80,19 @@ class _Loop:
         """Feeds a variable's value back to the top. Returns its value after the loop."""
 
         def feed(top: tensor, end: tensor) -> tensor:
-            if top not in self.carried:
+            if top.handle not in self.carried:
                 raise Mismatch
-            self.carried[top].end = end
+            self.carried[top.handle].end = end
             return top
 
         def afterwards(top: tensor) -> tensor:
-            carried = self.carried[top]
+            carried = self.carried[top.handle]
             return carried.initial if carried.end is top else carried.result
 
         top, value = self.tops[name], end.variables.get(name, NOTHING)
         try:
             with current().inside(self.body):
-                return map_tensors(zip_tensors(top, value, feed), afterwards)
+                return map_tensors(zip_tensors(top, widened(value, top), feed), afterwards)
         except Mismatch:
             pass
         now = value.reason if isinstance(value, Undefined) else f"is {describe(value)}"
@@ -202,7 +190,7 @@ def range_loop(
     if loop.leaving is None:
         loop.emit_for(counter.top, bounds, over)
         return loop.finish()
-    loop.carried[counter.top] = counter
+    loop.carried[counter.top.handle] = counter
     first, last, stride = bounds
     remains = loop.carry(first < last)
     with current().inside(loop.body):

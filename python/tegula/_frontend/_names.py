@@ -12,7 +12,7 @@ from ._reads import MISSING, Reads
 from ._source import KernelSource
 from ._tensor import METHODS, dtype_of, tensor, to_tensor
 from ._types import dtype
-from ._values import Bundle, like
+from ._values import Bundle, tensors_in, updated
 
 _PLAIN = frozenset({tensor, dtype, int, float, bool, str, type(None), types.ModuleType})
 _IMMUTABLE = (tensor, dtype, Bundle, tuple, str, int, float, enum.Enum, type(None))
@@ -35,7 +35,7 @@ def admit(value: Any, reads: Reads | None = None, name: str = "") -> Any:
         if reads and isinstance(value, list):
             reads.other(value, name, lambda: tuple(value))
         items = [admit(item, reads, name) for item in value]
-        return like(value, items) if isinstance(value, tuple) else tuple(items)
+        return updated(value, items) if isinstance(value, tuple) else tuple(items)
     if isinstance(value, dict):
         if reads:
             reads.other(value, name, lambda: tuple(value.items()))
@@ -60,11 +60,21 @@ def outer_name(source: KernelSource, name: str, reads: Reads) -> Any:
     return admit(value, reads, name)
 
 
+def _is_computed(owner: Any, name: str) -> bool:
+    """Says whether this is a user's property, which may read what changes."""
+    found = getattr(type(owner), name, None)
+    return (
+        isinstance(found, property)
+        and not is_ours(getattr(found.fget, "__module__", None))
+        and not tensors_in(owner)
+    )
+
+
 def attribute(owner: Any, name: str, reads: Reads) -> Any:
     if isinstance(owner, types.ModuleType):
         value = MISSING if is_ours(owner.__name__) else reads.item(vars(owner), name)
         return admit(getattr(owner, name) if value is MISSING else value, reads, name)
-    if isinstance(owner, _IMMUTABLE):
+    if isinstance(owner, _IMMUTABLE) and not _is_computed(owner, name):
         value = getattr(owner, name, MISSING)
     else:
         value = reads.other(owner, name, lambda: getattr(owner, name, MISSING))
@@ -81,36 +91,3 @@ def attribute(owner: Any, name: str, reads: Reads) -> Any:
             return types.MethodType(METHODS[name], owner)
         return getattr(to_tensor(owner), name)
     return getattr(owner, name)
-
-
-def record_function(function: Any, reads: Reads, seen: set[Any]) -> None:
-    """Records what a plain Python function may read when it runs at compile time."""
-    if not isinstance(function, types.FunctionType) or function in seen:
-        return
-    seen.add(function)
-    if is_ours(function.__module__):
-        return
-    names = _names_in(function.__code__)
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    found = [(name, reads.cell(cell, name)) for name, cell in cells]
-    namespace = function.__globals__
-    found += [(name, reads.item(namespace, name)) for name in names if name in namespace]
-    owners = set()
-    for name, value in found:  # The list grows with the attributes of what is in it.
-        admit(value, reads, name)
-        if getattr(value, "_runs_at_compile_time", False) or (
-            getattr(value, "__globals__", None) is namespace
-        ):
-            record_function(value, reads, seen)
-        elif isinstance(getattr(value, "__dict__", None), dict) and id(value) not in owners:
-            owners.add(id(value))
-            if not is_ours(getattr(value, "__name__", None)):
-                found += [(n, reads.item(vars(value), n)) for n in names if n in vars(value)]
-        elif isinstance(value, type) and id(value) not in owners:
-            owners.add(id(value))
-            found += [(n, attribute(value, n, reads)) for n in names if n in vars(value)]
-
-
-def _names_in(code: types.CodeType) -> list[str]:
-    nested = (inner for inner in code.co_consts if isinstance(inner, types.CodeType))
-    return [*code.co_names, *(name for inner in nested for name in _names_in(inner))]

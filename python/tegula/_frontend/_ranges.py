@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import _ir
+from ._limits import MAX_STAGES, MAX_UNROLL_FACTOR
 from ._tensor import constant_int
 
 
@@ -60,8 +61,8 @@ class range(static_range):
     ) -> None:
         super().__init__(arg1, arg2, step)
         self._attributes: _ir.Attributes = {
-            "tile.num_stages": _count(num_stages, "num_stages"),
-            "tile.unroll": _count(loop_unroll_factor, "loop_unroll_factor"),
+            "tile.num_stages": _count(num_stages, "num_stages", MAX_STAGES),
+            "tile.unroll": _count(loop_unroll_factor, "loop_unroll_factor", MAX_UNROLL_FACTOR),
             "tile.flatten": bool(flatten),
             "tile.warp_specialize": bool(warp_specialize),
             "tile.no_licm": bool(disable_licm),
@@ -69,12 +70,12 @@ class range(static_range):
         }
 
 
-def _count(value: Any, name: str) -> str | None:
+def _count(value: Any, name: str, limit: int) -> str | None:
     if value is None:
         return None
     count = constant_int(value, name)
-    if not 0 <= count <= 1024:
-        raise ValueError(f"{name} must be between 0 and 1024, not {count}")
+    if not 0 <= count <= limit:
+        raise ValueError(f"{name} must be between 0 and {limit}, not {count}")
     return _ir.i32(max(count, 1))
 
 

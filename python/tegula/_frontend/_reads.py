@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ._constexpr import same_constant
@@ -30,7 +30,7 @@ class Reads:
         self.items: list[tuple[dict[Any, Any], Any, Any]] = []
         self.cells: list[tuple[types.CellType, str, Any]] = []
         self.others: list[tuple[Callable[[], Any], str, Any]] = []
-        self._seen: set[tuple[int, str]] = set()
+        self._seen: set[Hashable] = set()
 
     def _is_new(self, holder: object, name: str) -> bool:
         count = len(self._seen)
@@ -57,6 +57,18 @@ class Reads:
         if self._is_new(holder, name):
             self.others.append((read, name, value))
         return value
+
+    def call(self, key: Hashable, name: str, read: Callable[[], Any], result: Any) -> None:
+        """Notes a call, which `read` repeats. Calls with the same `key` are repeated once."""
+        if key not in self._seen:
+            self._seen.add(key)
+            self.others.append((read, name, result))
+
+    def add(self, other: Reads) -> None:
+        for namespace, name, _ in other.items:
+            self.item(namespace, name)
+        for cell, name, _ in other.cells:
+            self.cell(cell, name)
 
     def changed(self) -> str | None:
         """Says which value differs from what was read, if one does."""

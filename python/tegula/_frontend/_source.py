@@ -1,83 +1,21 @@
-"""Finding and parsing the source text of a jit function."""
+"""The source text of a jit function, parsed."""
 
 from __future__ import annotations
 
 import ast
 import functools
 import inspect
-import linecache
-import sys
 import textwrap
 import tokenize
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._threads import cached_property, without_caches
 from ..errors import CompilationError
-from . import _types
-from ._constexpr import constexpr
-
-NO_DEFAULT: Any = inspect.Parameter.empty
-
-
-class Parameter(NamedTuple):
-    """One parameter of a jit function."""
-
-    name: str
-    default: Any  # NO_DEFAULT if there is none.
-    kind: inspect._ParameterKind
-    is_constexpr: bool
-    is_const: bool  # Annotated `tl.const`.
-    dtype: _types.dtype | None  # The type that an annotation fixes.
-
-
-def _describe(parameter: inspect.Parameter) -> Parameter:
-    note = parameter.annotation
-    fixed = note if isinstance(note, _types.dtype) else None
-    is_constexpr, is_const = note is constexpr, note is _types.const
-    if isinstance(note, str):
-        last = note.strip("'\"").rpartition(".")[2]
-        is_constexpr, is_const = "constexpr" in note, last == "const"
-        fixed = _types.BY_EXPORTED_NAME.get(last) or _type_in_text(note.strip("'\""))
-    elif fixed is None and note is not inspect.Parameter.empty:
-        is_constexpr = "constexpr" in repr(note)
-    return Parameter(
-        parameter.name, parameter.default, parameter.kind, is_constexpr, is_const, fixed
-    )
-
-
-def _type_in_text(text: str) -> _types.dtype | None:
-    """Reads a signature such as `*fp32`, or a postponed `tl.pointer_type(tl.float32)`."""
-    _, found, pointee = text.partition("pointer_type(")
-    if found:
-        element = _types.BY_EXPORTED_NAME.get(pointee.rstrip(")").rpartition(".")[2])
-        return element and _types.pointer_type(element)
-    try:
-        return _types.dtype_from_signature(text)
-    except ValueError:
-        return None
-
-
-def _command_lines() -> list[str]:
-    """Returns the program that `python -c` was given, which Python keeps in its arguments."""
-    if "-c" not in sys.orig_argv[:-1]:
-        return []
-    return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
-
-
-def _file_lines(fn: types.FunctionType) -> list[str]:
-    filename = fn.__code__.co_filename
-    if filename == "<string>" and fn.__module__ == "__main__":
-        return _command_lines()
-    linecache.checkcache(filename)
-    lines = linecache.getlines(filename, fn.__globals__)
-    if not lines:
-        try:  # From Python 3.13 on, inspect knows the interactive prompt's text.
-            lines = inspect.findsource(fn)[0]
-        except OSError:
-            return []
-    return lines
+from ._annotations import Parameter, describe_parameter
+from ._scopes import local_names
+from ._texts import Candidates, Place
 
 
 class KernelSource:
@@ -95,11 +33,14 @@ class KernelSource:
         self.function = function
         self.name = function.__name__
         self.filename = function.__code__.co_filename
-        self.first_line = function.__code__.co_firstlineno
-        if text is None:
-            self._file = _file_lines(function)
-        else:
-            self._file = ["\n"] * (self.first_line - 1) + text.splitlines(keepends=True)
+        self._candidates = Candidates(function)
+        if text is not None:
+            first = function.__code__.co_firstlineno
+            self._place = Place(["\n"] * (first - 1) + text.splitlines(keepends=True), first)
+
+    @functools.cached_property
+    def _place(self) -> Place:
+        return self._candidates.choose()
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
@@ -110,7 +51,7 @@ class KernelSource:
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        return tuple(map(_describe, self.signature.parameters.values()))
+        return tuple(map(describe_parameter, self.signature.parameters.values()))
 
     @cached_property
     def cells(self) -> dict[str, types.CellType]:
@@ -122,7 +63,7 @@ class KernelSource:
     def tree(self) -> ast.FunctionDef:
         """The definition. Its columns are the file's, and `line_offset` makes its lines so."""
         try:
-            block = "".join(inspect.getblock(self._file[self.first_line - 1 :]))
+            block = "".join(inspect.getblock(self._place.lines[self._place.first_line - 1 :]))
             # Nesting an indented definition, unlike dedenting it, leaves its strings alone.
             indented = block[:1].isspace()
             found = ast.parse(("if 1:\n" if indented else "\n") + block).body
@@ -133,26 +74,36 @@ class KernelSource:
         name = self.function.__code__.co_name
         if found and isinstance(found[0], ast.FunctionDef) and found[0].name == name:
             return found[0]
+        if self._candidates.exist:
+            raise CompilationError(
+                f"{self.filename} has changed since Python read it, and no longer holds the text "
+                f"of {self.name}. Start the program again, or reload the module."
+            )
         raise CompilationError(
             f"cannot find the source of {self.name} in {self.filename}. A kernel is compiled from "
             "its text, and Python keeps none for code from exec(), standard input or (before "
             "3.13) the interactive prompt. Put the function in a file or a notebook cell."
         )
 
+    @functools.cached_property
+    def local_names(self) -> set[str]:
+        return local_names(self.tree.body)
+
     @property
     def line_offset(self) -> int:
-        return self.first_line - 2
+        return self._place.first_line - 2
 
     @cached_property
     def text(self) -> str:
         """The definition from `def` on, without its indentation."""
         first, last = self.tree.lineno, self.tree.end_lineno or self.tree.lineno
-        lines = self._file[first + self.line_offset - 1 : last + self.line_offset]
+        lines = self._place.lines[first + self.line_offset - 1 : last + self.line_offset]
         return textwrap.dedent("".join(lines))
 
     def line(self, number: int) -> str:
         """Returns one line of the function's file, as it was when the function was defined."""
-        return self._file[number - 1].rstrip() if 0 < number <= len(self._file) else ""
+        lines = self._place.lines
+        return lines[number - 1].rstrip() if 0 < number <= len(lines) else ""
 
 
 class JitCallable:

@@ -15,25 +15,23 @@ from ._builder import current
 from ._builtins import BUILTINS, unrolled
 from ._constexpr import constexpr
 from ._debug import device_assert
-from ._expressions import OPERATORS, Expressions
+from ._expressions import OPERATORS, UNBOUND, Expressions
 from ._ir import Site
 from ._limits import MAX_CALL_DEPTH, STEPS_OF_A_CALL
-from ._names import admit, is_ours, record_function
+from ._names import admit, is_ours
+from ._python_calls import call_python
+from ._scopes import assigned_names, local_names
 from ._source import JitCallable
 from ._tensor import describe, tensor
-from ._values import Bundle, like, to_run_time
+from ._values import Bundle, as_annotated, tensors_in, to_constant, to_run_time
 
 Pending = collections.deque[ast.stmt]  # The statements of a block that are still to translate.
+
+_DICT_METHODS = ("get", "keys", "values", "items", "copy", "__contains__", "__getitem__", "__len__")
 
 
 def _always_jumps(body: list[ast.stmt]) -> bool:
     return bool(body) and isinstance(body[-1], (ast.Return, ast.Break, ast.Continue))
-
-
-def _as_constant(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return like(value, map(_as_constant, value))
-    return value._literal if isinstance(value, tensor) and value._literal is not None else value
 
 
 class Translator(Expressions):
@@ -41,8 +39,12 @@ class Translator(Expressions):
 
     def function(self) -> Any:
         """Translates the function's body, and returns its result."""
-        tree = self.frame.source.tree
-        self.block([*tree.body, ast.copy_location(ast.Return(None), tree)])
+        source, variables = self.frame.source, self.frame.state.variables
+        for parameter in source.parameters:
+            variables[parameter.name] = as_annotated(variables[parameter.name], parameter)
+        self.builder.frames.append(self.frame)
+        self.block([*source.tree.body, ast.copy_location(ast.Return(None), source.tree)])
+        self.builder.frames.pop()
         result = self.frame.state.result
         return None if result is NOTHING else result
 
@@ -63,7 +65,7 @@ class Translator(Expressions):
             if_live(self.frame, lambda: self.block(pending))
 
     def _if(self, node: ast.If, pending: Pending) -> None:
-        value = self.evaluate(node.test)
+        value = self.test(node.test)
         self.at(node)
         test = condition(value)
         if not isinstance(test, tensor):
@@ -114,7 +116,7 @@ class Translator(Expressions):
         value = self.evaluate(node.value)
         if isinstance(node.target, ast.Name) and self._means_constexpr(node.annotation):
             self.frame.constexprs.add(node.target.id)
-            self.assign(node.target, _as_constant(value))
+            self.assign(node.target, to_constant(value))
         else:
             self.assign(node.target, to_run_time(value))
 
@@ -125,7 +127,7 @@ class Translator(Expressions):
         return "constexpr" in str(getattr(note, "attr", None) or getattr(note, "value", ""))
 
     def _Assert(self, node: ast.Assert) -> None:
-        holds = self.evaluate(node.test)
+        holds = self.test(node.test)
         message = self.evaluate(node.msg) if node.msg else ast.unparse(node.test)
         self.at(node)
         device_assert(holds if isinstance(holds, tensor) else bool(holds), message)
@@ -160,7 +162,7 @@ class Translator(Expressions):
         over = self.evaluate(node.iter)
         self.at(node)
         if isinstance(over, _ranges.range):
-            names = _loops.assigned_names([node.target, *node.body])
+            names = assigned_names([node.target, *node.body])
             left_early = _loops.range_loop(self.frame, names, over, iteration)
         else:
             left_early = self._unroll(node, unrolled(over), iteration)
@@ -181,13 +183,13 @@ class Translator(Expressions):
 
     def _While(self, node: ast.While) -> None:
         def test() -> Flag:
-            value = self.evaluate(node.test)
+            value = self.test(node.test)
             self.at(node)
             return condition(value)
 
         if any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node.test)):
             raise SyntaxError("the test of a `while` cannot assign; use `while True` and `break`")
-        names = _loops.assigned_names(node.body)
+        names = assigned_names(node.body)
         left_early = _loops.while_loop(self.frame, names, test, lambda: self.block(node.body))
         self._loop_else(node, left_early)
 
@@ -211,7 +213,11 @@ class Translator(Expressions):
         def apply(*args: Any) -> Any:
             if len(args) != len(names):
                 raise TypeError(f"the lambda takes {len(names)} arguments, but got {len(args)}")
-            variables = self.frame.state.variables | dict(zip(names, args, strict=True))
+            # As in Python, a lambda sees the variables around it as they are when it is called.
+            own = dict.fromkeys(local_names([node.body]), UNBOUND) | dict(
+                zip(names, args, strict=True)
+            )
+            variables = dict(collections.ChainMap(own, *self.scopes, self.frame.state.variables))
             site = _call_site()
             result = Translator(Frame(self.frame.source, variables, site)).evaluate(node.body)
             self.builder.site = site
@@ -251,10 +257,24 @@ def _runs_as_python(function: Any) -> bool:
     if isinstance(function, type) and issubclass(function, tuple):
         return True
     owner = getattr(function, "__self__", None)
-    if isinstance(owner, (tensor, Bundle, tuple, str, int, float, dict)):
+    if isinstance(owner, (tensor, Bundle, tuple, str, int, float, dict, frozenset)):
+        if isinstance(owner, dict) and function.__name__ not in _DICT_METHODS:
+            raise TypeError(
+                f"a kernel cannot change a dict with {function.__name__}(); make a new one"
+            )
         return True
     module = getattr(function, "__module__", None)
     return is_ours(module) or module == "math"
+
+
+def _is_users_method(function: Any) -> bool:
+    """Says whether `function` is a method that the user gave a named tuple or a number."""
+    return (
+        isinstance(function, types.MethodType)
+        and isinstance(function.__self__, (tuple, str, int, float))
+        and not tensors_in(function.__self__)
+        and not is_ours(function.__module__)
+    )
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -266,11 +286,11 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         inner = getattr(inner, "fn", None)  # Autotuners and heuristics wrap a jit function.
     if isinstance(inner, JitCallable):
         return _call_jit(inner, args, kwargs)
-    if getattr(function, "_runs_at_compile_time", False):
-        record_function(function, current().reads, set())
-    elif not callable(function):
+    if getattr(function, "_runs_at_compile_time", False) or _is_users_method(function):
+        return call_python(function, args, kwargs)
+    if not callable(function):
         raise TypeError(f"{describe(function)} cannot be called")
-    elif not _runs_as_python(function):
+    if not _runs_as_python(function):
         name = getattr(function, "__name__", describe(function))
         homes = type(function).__module__, str(getattr(function, "__module__", ""))
         if any(home.startswith("triton.") for home in homes):
@@ -279,4 +299,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             f"a kernel cannot call {name}; "
             "decorate it with @tegula.jit or @tegula.constexpr_function"
         )
+    if (
+        isinstance(getattr(function, "__self__", None), str)
+        or getattr(function, "__module__", None) == "math"
+    ):
+        args = to_constant(args)
     return admit(function(*args, **kwargs))

@@ -95,7 +95,12 @@ class tensor:
     def __iter__(self) -> Any:
         raise TypeError(f"a run-time value ({self}) cannot be unpacked or iterated over")
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        # Hashing by identity would make a dict or a set miss a key of equal value.
+        if self._literal is None:
+            raise TypeError(f"a key must be a constant, but this is a run-time value ({self})")
+        return hash(self._literal)
+
     __add__, __radd__ = _operator("__add__"), _reflected("__add__")
     __sub__, __rsub__ = _operator("__sub__"), _reflected("__sub__")
     __mul__, __rmul__ = _operator("__mul__"), _reflected("__mul__")

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from . import _types
+from ._annotations import Parameter
 from ._arithmetic import adopts
 from ._broadcast import expand
 from ._builder import ACTIVE
 from ._constexpr import same_constant
-from ._tensor import constant, tensor, to_tensor
+from ._convert import convert
+from ._tensor import constant, dtype_of, is_integer_scalar, tensor, to_tensor
 
 
 class Bundle:
@@ -39,6 +43,12 @@ def like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     return model._make(items) if hasattr(model, "_make") else tuple(items)
 
 
+def updated(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """As `like`, but returns `model` itself if it has these items, so that an alias stays one."""
+    result = like(model, items)
+    return model if all(map(operator.is_, model, result)) else result
+
+
 def map_tensors(value: Any, change: Callable[[tensor], tensor]) -> Any:
     if isinstance(value, tensor):
         return change(value)
@@ -62,8 +72,56 @@ def to_run_time(value: Any) -> Any:
     if isinstance(value, (int, float)):
         return to_tensor(value)
     if isinstance(value, tuple):
-        return like(value, map(to_run_time, value))
+        return updated(value, map(to_run_time, value))
     return value
+
+
+def to_constant(value: Any) -> Any:
+    """Undoes `to_run_time`, for the scalars that were made from constants."""
+    if isinstance(value, tuple):
+        return like(value, map(to_constant, value))
+    return value._literal if isinstance(value, tensor) and value._literal is not None else value
+
+
+def as_annotated(value: Any, parameter: Parameter) -> Any:
+    """Converts a number to the type that its parameter is annotated with.
+
+    Libraries that were written for Triton annotate loosely, so an integer type never drops a
+    fraction or high bits, and `float` leaves a float as it is.
+    """
+    wanted = _types.int32 if parameter.python_type == "int" else parameter.dtype
+    if wanted is None or wanted.is_ptr() or not isinstance(value, (tensor, int, float)):
+        return value
+    own = dtype_of(value)
+    if own.is_ptr() or (own.is_floating() and parameter.python_type == "float"):
+        return value
+    is_narrower = own.is_floating() or own.primitive_bitwidth > wanted.primitive_bitwidth
+    if wanted.is_int() and not wanted.is_bool() and is_narrower:
+        return value
+    if parameter.python_type == "int" and not own.is_bool():
+        return value
+    if not isinstance(value, tensor):
+        # A constant stays one if it has that type anyway.
+        number = (
+            bool(value) if wanted.is_bool() else float(value) if wanted.is_floating() else +value
+        )
+        if dtype_of(number) == wanted:
+            return number
+    return convert(value, wanted)
+
+
+def widened(value: Any, other: Any) -> Any:
+    """Gives a bundle's integers 64 bits where `other` has another type, so that the two meet."""
+
+    def widen(a: Any, b: Any, is_in_bundle: bool) -> Any:
+        if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b) and a is not b:
+            return updated(a, [widen(x, y, is_in_bundle) for x, y in zip(a, b, strict=True)])
+        if isinstance(a, Bundle) and type(a) is type(b) and a is not b:
+            return a._with(**{k: widen(x, getattr(b, k), True) for k, x in vars(a).items()})
+        both = is_in_bundle and is_integer_scalar(a) and is_integer_scalar(b)
+        return convert(a, _types.int64) if both and dtype_of(a) != dtype_of(b) else a
+
+    return widen(value, other, False)
 
 
 def zip_tensors(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> Any:

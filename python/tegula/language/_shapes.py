@@ -24,6 +24,8 @@ from .._frontend._tensor import (
 from .._frontend._types import int32
 from ._combining import axis_index, reduce, tile_argument
 
+_CAT_GROUP = 4
+
 
 def _listed(items: tuple[Any, ...]) -> Sequence[Any]:
     """Accepts both `f(x, 2, 3)` and `f(x, (2, 3))`."""
@@ -139,8 +141,16 @@ def cat(input: Any, other: Any = None, can_reorder: bool = False, dim: int = 0) 
         ):
             raise ValueError(f"cannot concatenate {first} and {part} along axis {axis}")
         dtype = dtype if part.dtype == dtype else promote(dtype, part.dtype)
+    # Each part is widened to the whole result, so many are joined a few at a time.
+    while len(parts) > _CAT_GROUP:
+        starts = range(0, len(parts), _CAT_GROUP)
+        parts = [_concatenate(parts[start : start + _CAT_GROUP], axis, dtype) for start in starts]
+    return _concatenate(parts, axis, dtype)
+
+
+def _concatenate(parts: list[tensor], axis: int, dtype: Any) -> tensor:
     total = sum(part.shape[axis] for part in parts)
-    result, start = window(convert(first, dtype), axis, 0, total), first.shape[axis]
+    result, start = window(convert(parts[0], dtype), axis, 0, total), parts[0].shape[axis]
     for part in parts[1:]:
         placed = window(convert(part, dtype), axis, -start, total)
         result = select(positions(result.shape, axis) < start, result, placed)

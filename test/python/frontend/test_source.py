@@ -4,11 +4,13 @@ import linecache
 import runpy
 import subprocess
 import sys
+import textwrap
 
 import numpy as np
 import pytest
 
 import tegula
+import tegula.language as tl
 
 HEADER = "import tegula\nimport tegula.language as tl\n"
 PLAIN = "@tegula.jit\ndef kernel(p):\n    tl.store(p, 42)\n"
@@ -70,6 +72,52 @@ def test_editing_a_file_changes_only_what_is_loaded_afterwards(tmp_path):
         path.write_text(text)
         kernels.append(runpy.run_path(str(path))["kernel"])
     assert list(map(stored_by, kernels)) == [42, 7]
+
+
+FACTORY = HEADER + "def make():\n" + textwrap.indent(PLAIN, "    ") + "    return kernel\n"
+
+
+@pytest.mark.parametrize("edited", [FACTORY.replace("42", "7"), "def (", None])
+def test_a_factory_keeps_the_text_that_it_started_with(tmp_path, edited):
+    path = tmp_path / "factory.py"
+    path.write_text(FACTORY)
+    make = runpy.run_path(str(path))["make"]
+    make()
+    path.unlink() if edited is None else path.write_text(edited)
+    assert stored_by(make()) == 42
+
+
+def test_a_factory_that_first_runs_after_an_edit(tmp_path):
+    makers = []
+    for name, edited in ("moved", "\n\n" + FACTORY), ("changed", FACTORY.replace("42", "7")):
+        path = tmp_path / f"{name}.py"
+        path.write_text(FACTORY)
+        makers.append(runpy.run_path(str(path))["make"])
+        path.write_text(edited)
+    assert stored_by(makers[0]()) == 42
+    with pytest.raises(tegula.CompilationError, match="has changed since Python read it"):
+        stored_by(makers[1]())
+
+
+@pytest.mark.parametrize("flags", [["-uc", ""], ["-X", "utf8", "-Bc"], ["-W", "ignore", "-c", ""]])
+def test_the_program_of_dash_c_is_told_from_an_exec_string(monkeypatch, flags):
+    program = HEADER + PLAIN
+    monkeypatch.setattr(sys, "orig_argv", ["python", *flags[:-1], flags[-1] + program, "-c", "x"])
+    same, other = {}, {}
+    exec(program, same)
+    exec(program.replace("42", "7"), other)
+    assert stored_by(same["kernel"]) == 42
+    with pytest.raises(tegula.CompilationError, match="Put the function in a file"):
+        stored_by(other["kernel"])
+
+
+@pytest.mark.parametrize("name", ["3d_conv", "7", "a-b c"])
+def test_a_kernel_may_have_any_name(name):
+    def kernel(p):
+        tl.store(p, 42)
+
+    kernel.__name__ = name
+    assert stored_by(tegula.jit(kernel)) == 42
 
 
 def test_a_notebook_cell(monkeypatch):

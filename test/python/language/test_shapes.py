@@ -89,6 +89,15 @@ def test_cat_join_split_and_flip(device, shape, dtype, num_warps):
     check(device, kernel, [x, y], wanted, num_warps)
 
 
+def test_cat_of_many_tiles(device):
+    x = counting((21, 5), torch.int32)
+
+    def kernel(x):
+        return (tl.cat([x[i, : 1 + i % 5] for i in range(21)]),)
+
+    check(device, kernel, [x], [torch.cat([x[i, : 1 + i % 5] for i in range(21)])])
+
+
 def test_scalars_join_and_split(device):
     a, b = torch.tensor(3.0), torch.tensor(4.0)
 
