@@ -16,7 +16,7 @@ def _checks(monkeypatch):
 def expect_race(k, text, without):
     memory = aligned(np.zeros(4096, np.float32))
     k.run(memory)
-    with pytest.raises(Failure, match=f"race: race within a program: {text}"):
+    with pytest.raises(Failure, match=f"race: .*race within a program: {text}"):
         k.run(memory, without=without)
 
 
