@@ -40,8 +40,8 @@ def admit(value: Any, reads: Reads | None = None, name: str = "") -> Any:
         if reads:
             reads.other(value, name, lambda: tuple(value.items()))
         return {key: admit(item, reads, name) for key, item in value.items()}
-    if isinstance(value, set) and reads:
-        reads.other(value, name, lambda: frozenset(value))
+    if isinstance(value, set):
+        return reads.other(value, name, lambda: frozenset(value)) if reads else frozenset(value)
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
         return reads.other(value, name, value.item) if reads else value.item()
     return value

@@ -55,7 +55,7 @@ def call_python(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dic
     count = len(builder.block.ops)
     result = admit(function(*args, **kwargs))
     has_built = len(builder.block.ops) != count or tensors_in(result)
-    then = outcome() if has_built else (result, [], {})
+    then: Any = outcome() if has_built else (result, [], {})
 
     def read() -> Any:
         now = outcome()

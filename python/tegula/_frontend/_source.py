@@ -34,16 +34,17 @@ class KernelSource:
         self.name = function.__name__
         self.filename = function.__code__.co_filename
         self._candidates = Candidates(function)
-        if text is not None:
-            first = function.__code__.co_firstlineno
-            self._place = Place(["\n"] * (first - 1) + text.splitlines(keepends=True), first)
-
-    @functools.cached_property
-    def _place(self) -> Place:
-        return self._candidates.choose()
+        self._text = text
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
+
+    @cached_property
+    def _place(self) -> Place:
+        if self._text is None:
+            return self._candidates.choose()
+        first = self.function.__code__.co_firstlineno
+        return Place(["\n"] * (first - 1) + self._text.splitlines(keepends=True), first)
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -85,7 +86,7 @@ class KernelSource:
             "3.13) the interactive prompt. Put the function in a file or a notebook cell."
         )
 
-    @functools.cached_property
+    @cached_property
     def local_names(self) -> set[str]:
         return local_names(self.tree.body)
 
