@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
 FP8, I32 = torch.float8_e4m3fn, torch.int32
@@ -29,7 +30,7 @@ class Workload(NamedTuple):
 WORKLOADS: dict[str, Workload] = {}
 
 
-def workload(fn=None, *, split=False, **variants):
+def workload(fn: Any = None, *, split: bool = False, **variants: dict[str, Any]) -> Any:
     """Registers `fn`, or `fn(**arguments)` for each variant."""
     if fn is None:
         return partial(workload, split=split, **variants)
@@ -43,44 +44,45 @@ def load_workloads(more: list[Path]) -> None:
         importlib.import_module(f"{__package__}.workloads.{path.stem}")
     for path in more:
         spec = importlib.util.spec_from_file_location(path.stem, path)
+        assert spec and spec.loader
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-def randn(*shape, dtype=BF16, scale=1.0):
+def randn(*shape: int, dtype: torch.dtype = BF16, scale: float = 1.0) -> Tensor:
     return (torch.randn(shape, device=place.device) * scale).to(dtype)
 
 
-def rand(*shape, dtype=FP32):
+def rand(*shape: int, dtype: torch.dtype = FP32) -> Tensor:
     return torch.rand(shape, device=place.device).to(dtype)
 
 
-def zeros(*shape, dtype=BF16):
+def zeros(*shape: int, dtype: torch.dtype = BF16) -> Tensor:
     return torch.zeros(shape, device=place.device, dtype=dtype)
 
 
-def randint(low, high, *shape, dtype=torch.int64):
+def randint(low: int, high: int, *shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
     return torch.randint(low, high, shape, device=place.device, dtype=dtype)
 
 
-def ints(values, dtype=I32):
+def ints(values: Any, dtype: torch.dtype = I32) -> Tensor:
     return torch.as_tensor(values).to(place.device, dtype)
 
 
-def offsets(lengths):
+def offsets(lengths: list[int]) -> Tensor:
     return ints(torch.tensor([0, *lengths]).cumsum(0))
 
 
-def tensors(value):
+def tensors(value: object) -> list[Tensor]:
     if isinstance(value, (tuple, list)):
         return [tensor for item in value for tensor in tensors(item)]
     return [value] if isinstance(value, torch.Tensor) else []
 
 
-def train(fn, *inputs):
+def train(fn: Callable[..., Any], *inputs: Tensor) -> Callable[[], Any]:
     """A step of forward and backward. It returns the outputs and the gradients of `inputs`."""
-    gradients = []
+    gradients: list[Tensor] = []
 
-    def step():
+    def step() -> Any:
         leaves = [x.detach().requires_grad_() for x in inputs]
         outputs = [y for y in tensors(fn(*(x.clone() for x in leaves))) if y.requires_grad]
         kept = [y.detach().clone() for y in outputs]
