@@ -9,6 +9,7 @@ import os
 import pathlib
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ import tegula
 import tegula.language as tl
 
 
-def scale(x, factor: tl.constexpr):
+def scale(x: Any, factor: tl.constexpr) -> None:
     i = tl.arange(0, 32)
     tl.store(x + i, tl.load(x + i) * factor)
 
@@ -42,7 +43,7 @@ def main(parser: argparse.ArgumentParser) -> None:
     options = parser.parse_args()
     os.environ["TEGULA_CACHE_MB"] = "0"
     warnings.simplefilter("ignore")
-    x = np.zeros(32, np.float32)
+    x: Any = np.zeros(32, np.float32)
     if tegula.is_available():
         import torch
 

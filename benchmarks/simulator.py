@@ -4,6 +4,7 @@ import argparse
 import functools
 import os
 import resource
+from typing import Any
 
 import torch
 
@@ -29,7 +30,8 @@ def time_launches(count: int) -> None:
 
 def time_trimul(length: int, c: int) -> None:
     pair, weights = SIMULATOR.draw(1, length, length, c), draw_weights(SIMULATOR.draw, c)
-    run = functools.partial(tegula_kernels.triangle_multiplicative_update, pair, **weights)
+    update: Any = tegula_kernels.triangle_multiplicative_update
+    run = functools.partial(update, pair, **weights)
     for target in ["sm_90a", "sm_80"]:
         os.environ.update(TEGULA_TARGET=target, TEGULA_CHECK="")
         print(f"TriMul, L = {length}, c = {c}, {target}: first call {wall_us(run) / 1e6:.2f} s")

@@ -88,6 +88,6 @@ def cases() -> list[Case]:
     }
     # The library rounds to bf16 between its steps, so the two sides differ by both their errors.
     return [
-        Case(name, functools.partial(*make), choices, KERNELS / "plain.py", tolerance=1.5e-2)
-        for name, (choices, *make) in listed.items()
+        Case(name, functools.partial(make, *sizes), choices, KERNELS / "plain.py", tolerance=1.5e-2)
+        for name, (choices, make, *sizes) in listed.items()
     ]

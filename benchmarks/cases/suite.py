@@ -49,7 +49,7 @@ def norm_backward(machine: Machine) -> Problem:
     @functools.cache
     def differentiator(dtype: torch.dtype) -> Callable[[], Sequence[Tensor]]:
         leaves = [leaf.to(dtype, copy=True).requires_grad_() for leaf in (x, w, w)]
-        y = functional.layer_norm(leaves[0], (c,), *leaves[1:])
+        y = functional.layer_norm(leaves[0], (c,), leaves[1], leaves[2])
         return lambda: torch.autograd.grad(y, leaves, dy.to(dtype), retain_graph=True)
 
     return Problem(

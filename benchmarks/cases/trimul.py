@@ -104,7 +104,7 @@ def out_of_place(length: int, c: int, direction: str, train: bool, machine: Mach
 
     return Problem(
         lambda kernels: step(function_of(kernels)),
-        lambda: step(lambda *arguments: pair + update(*arguments, weights)),
+        lambda: step(lambda *_: pair + update(pair, direction, mask, weights)),
         exact=exact,
         complete=without_residual,
     )

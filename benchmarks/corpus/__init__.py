@@ -101,7 +101,7 @@ def distance(ours: Any, theirs: Any) -> float:
 
 
 def compare(setup: Setup, name: str, other: Contender) -> float | None:
-    errors = []
+    errors: list[float] = []
     for round in range(setup.rounds):
         files = [session.results_file(setup, name, who, round) for who in (TEGULA, other)]
         if all(file.exists() for file in files):
@@ -192,7 +192,8 @@ def main(parser: argparse.ArgumentParser) -> int:
     if not arguments.sources.is_dir():
         parser.error(f"there is no folder {arguments.sources}")
     inputs.load_workloads(arguments.more)
-    contenders, results = options.contenders(arguments), {}
+    contenders = options.contenders(arguments)
+    results: Results = {}
     for pattern in arguments.workloads:
         if not (names := fnmatch.filter(inputs.WORKLOADS, pattern)):
             parser.error(f"nothing matches {pattern!r}. There are: {', '.join(inputs.WORKLOADS)}")

@@ -13,6 +13,7 @@ from ..harness import compilers
 from ..harness.case import Machine
 
 SHARED_BYTES, REGISTERS = 227 << 10, 1 << 16
+_READS = {"item": int, "__bool__": bool, "__int__": int, "__float__": float}
 
 
 class _CudaIsMeta(torch.overrides.TorchFunctionMode):
@@ -21,6 +22,8 @@ class _CudaIsMeta(torch.overrides.TorchFunctionMode):
             is_cuda = isinstance(value, str | torch.device) and str(value).startswith("cuda")
             return "meta" if is_cuda else value
 
+        if (kind := _READS.get(getattr(func, "__name__", ""))) and args[0].is_meta:
+            return kind(1)
         if func is not torch.device:
             args = tuple(map(on_meta, args))
         return func(*args, **{name: on_meta(value) for name, value in (kwargs or {}).items()})
@@ -51,8 +54,6 @@ def pretend(triton: Any, machine: Machine) -> None:
     for name, answer in answers.items():
         setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     torch.cuda.device = _AnyDevice  # type: ignore[misc, assignment]
-    item = torch.Tensor.item
-    torch.Tensor.item = lambda self: 1 if self.is_meta else item(self)  # type: ignore[method-assign]
     torch.Tensor.is_cuda = property(lambda self: self.is_meta)  # type: ignore[assignment]
     _CudaIsMeta().__enter__()  # type: ignore[no-untyped-call]
 

@@ -56,7 +56,7 @@ def _intercept_run(cls: type, run: Callable[..., Any]) -> None:
 
     @functools.wraps(initialize)
     def init(kernel: Any, *args: Any, **kwargs: Any) -> None:
-        kernel.__class__ = subclass(type(kernel))
+        kernel.__class__ = subclass(kernel.__class__)
         initialize(kernel, *args, **kwargs)
 
     cls.__init__ = init  # type: ignore[misc]
@@ -97,7 +97,12 @@ class Session:
         else:  # Triton launches a compiled kernel without its jit function.
             compiled = triton.compiler.CompiledKernel
             bind = compiled.__getitem__
-            compiled.__getitem__ = lambda k, grid: self._note(k.name, k) or bind(k, grid)
+
+            def note_and_bind(binary: Any, grid: Any) -> Any:
+                self._note(binary.name, binary)
+                return bind(binary, grid)
+
+            compiled.__getitem__ = note_and_bind
         _intercept_run(triton.JITFunction, self._launch)
         _intercept_run(triton.runtime.Autotuner, self._choose)
         stubs.install(triton)

@@ -137,7 +137,7 @@ class Stubs(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         module.__getattr__ = lookup
 
 
-def install(triton):
+def install(triton: types.ModuleType) -> None:
     sys.path.insert(0, str(place.sources))
     sys.modules["peft"] = None  # Liger would import it, which takes seconds.
     sys.meta_path.insert(0, Stubs(known_names(triton)))

@@ -93,7 +93,7 @@ def compile_all(results: Sequence[Result], machine: Machine, at_once: int) -> No
 
 def _free_memory() -> None:
     gc.collect()
-    if torch.cuda.is_initialized():
+    if timing.on_gpu():
         torch.cuda.empty_cache()
 
 

@@ -23,8 +23,12 @@ FLUSH_BYTES = 512 << 20
 HOST_CALLS = 500  # So few that the stream's queue never fills.
 
 
+def on_gpu() -> bool:
+    return bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
+
+
 def synchronize() -> None:
-    if torch.cuda.is_initialized():
+    if on_gpu():
         torch.cuda.synchronize()
 
 
@@ -44,7 +48,7 @@ def _flush_buffer() -> torch.Tensor:
 
 
 def _between_events(function: Callable[[], object]) -> tuple[Any, Any]:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
     _flush_buffer().zero_()  # Empties L2, and lets the host run ahead of the GPU.
     start.record()
     function()
@@ -65,7 +69,7 @@ def _on_one_core() -> Iterator[None]:
 
 def take_turn(functions: Mapping[_Key, Callable[[], object]], clock: Clock) -> Samples[_Key]:
     """Times each function a few times, in a random order."""
-    if not torch.cuda.is_initialized():
+    if not on_gpu():
         return {key: [wall_us(function)] for key, function in functions.items()}
     order = [*functions] * SAMPLES_PER_TURN
     random.shuffle(order)
@@ -109,7 +113,7 @@ def time_here(
     functions: Mapping[_Key, Callable[[], object]], clock: Clock = Clock.DEVICE
 ) -> dict[_Key, float]:
     """Times functions of this one process, in microseconds."""
-    turns = TURNS if torch.cuda.is_initialized() else 1
+    turns = TURNS if on_gpu() else 1
     return take_turns([lambda: take_turn(functions, clock)], clock, turns)
 
 
