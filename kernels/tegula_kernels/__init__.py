@@ -8,8 +8,8 @@ except ModuleNotFoundError as error:
     ) from error
 
 from . import layers
-from ._accelerate import accelerate
 from ._layer_norm import LayerNorm, layer_norm
+from ._models.accelerate import accelerate
 from ._trimul.api import (
     triangle_multiplicative_update,
     triangle_multiplicative_update_with_residual,
@@ -25,3 +25,15 @@ __all__ = [
     "triangle_multiplicative_update",
     "triangle_multiplicative_update_with_residual",
 ]
+
+# Pickles then hold these public names. Those of version 0.1 hold `_layer_norm.LayerNorm` and
+# `_trimul.module.TriangleMultiplicativeUpdate`, which must therefore stay importable.
+for _public in (
+    LayerNorm,
+    TriangleMultiplicativeUpdate,
+    accelerate,
+    layer_norm,
+    triangle_multiplicative_update,
+    triangle_multiplicative_update_with_residual,
+):
+    _public.__module__ = __name__

@@ -4,13 +4,7 @@
     contract   t = a @ b.T (outgoing) or a.T @ b (incoming), in every channel  planes -> planes
     emit       out = residual + drop_mask * value(norm(t)) * sigmoid(gate(x))  planes -> pair
 
-Tensors come in two forms, both contiguous:
-
-    pair       [batch, rows, length, channels]
-    planes     [channels, batch, rows, pitch]
-
-`pitch` is `length` rounded up to a multiple of 16, and the columns past `length` hold zeros. Rows
-of planes are therefore aligned, and no kernel depends on the length when it is compiled.
+`_common.tiles` describes these two forms of a tensor.
 
 Only the contraction mixes positions, and only the other two stages mix channels. So `project` and
 `emit` take any band of rows, and `project` and `contract` any group of channels.

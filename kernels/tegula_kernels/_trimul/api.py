@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from .._checks import all_dense, check, check_input
-from .._library import is_traced, needs_backward
+from .._common.checks import all_dense, check, check_input
+from .._common.derivatives import is_transformed, needs_backward, refuse_transforms
+from .._common.library import is_traced, untraced
+from .._common.precision import Precision, precision_name
 from . import operators
-from .arguments import Precision, checked_call, precision_name
+from .arguments import checked_call
 from .operands import Plan, Tensors, output_dtype
 from .parallel import is_dtensor, update_in_parallel
-from .update import update
+from .update import NAME, update
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -42,6 +44,7 @@ def triangle_multiplicative_update(
     out: Tensor | None = None,
     workspace_bytes: int | None = None,
     group: "ProcessGroup | None" = None,
+    norm_out_eps: float | None = None,
 ) -> Tensor:
     """Computes AlphaFold's triangle multiplicative update, with cuEquivariance's signature.
 
@@ -52,20 +55,22 @@ def triangle_multiplicative_update(
 
     Args:
         x: [..., L, L, c], in bf16, fp16 or fp32. `c` and `h` are multiples of 8 up to 512.
-        mask: [..., L, L], boolean or numeric.
+        mask: [..., L, L], boolean or numeric. Its batch axes broadcast.
         p_in_weight, g_in_weight: [2h, c]. Required, like the next two, and in the dtype of `x`
             unless autocast is on. Norm parameters and biases are optional, in any float dtype.
         p_out_weight: [c, h].
         g_out_weight: [c, c].
-        precision: for fp32 only, "tf32", "tf32x3" or "ieee". None follows PyTorch's setting.
+        precision: "tf32", "tf32x3" or "ieee" for the products of an fp32 update, where None follows
+            PyTorch's setting. "bfloat16" rounds `x`, `mask` and the parameters to bf16 first.
         residual: shaped like `x`, and often `x` itself.
-        drop_mask: [..., 1, L, c] or [B * L, c], shared by all rows.
+        drop_mask: any shape that broadcasts to that of `x`, or [B * L, c] for [B, 1, L, c].
         out: where the result goes, which may be `x` or `residual`. For inference only.
         workspace_bytes: the most memory to hold besides the arguments and the result. For
             inference only. A budget that is too small raises an error that names the least.
         group: ranks that each pass a band of the rows of `x`, `mask` and `residual`, in the order
             of their ranks, and get that band of the result. The gradients of the parameters and
             of `drop_mask` come back summed over the ranks. A DTensor sharded on rows needs none.
+        norm_out_eps: the second norm's eps, if it is not `eps`.
     """
     given = (
         x, mask, drop_mask, residual,
@@ -73,25 +78,26 @@ def triangle_multiplicative_update(
         norm_out_weight, norm_out_bias, p_out_weight, p_out_bias, g_out_weight, g_out_bias,
     )  # fmt: skip
     has_memory_options = out is not None or workspace_bytes is not None
-    traced = is_traced(x)
+    traced, both_eps = is_traced(x), (eps, norm_out_eps)
     result: Tensor
     if group is not None or (traced and is_dtensor(x)):
         # Shapes depend on what the other ranks say, which no graph can hold.
-        run: Any = update_in_parallel
-        if traced:
-            run = torch.compiler.disable(run)  # type: ignore[no-untyped-call]
-        result = run(given, group, direction, eps, precision, has_memory_options)
-    elif has_memory_options:
+        run = untraced(update_in_parallel)
+        result = run(given, group, direction, both_eps, precision, has_memory_options)
+        return result
+    if is_transformed():
+        untraced(refuse_transforms)(NAME, given)
+    if has_memory_options:
         result = _update_into(
-            x, *checked_call(given, direction, eps, precision), out, workspace_bytes
+            x, *checked_call(given, direction, both_eps, precision), out, workspace_bytes
         )
     elif traced:
         result = operators.operator(
             x, direction, mask, *given[4:], eps, precision_name(precision),
-            residual=residual, drop_mask=drop_mask,
+            residual=residual, drop_mask=drop_mask, norm_out_eps=norm_out_eps,
         )  # fmt: skip
     else:
-        tensors, plan = checked_call(given, direction, eps, precision)
+        tensors, plan = checked_call(given, direction, both_eps, precision)
         result = update(all_dense(tensors), plan)
         result = result if x.ndim == 4 else result.view(x.shape)
     return result

@@ -1,25 +1,32 @@
 """Checks the caller's arguments and puts them in the stages' form. The tensors may be fake."""
 
-import enum
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from .._checks import FLOATS, check, check_input, checked_eps
+from .._common.checks import (
+    FLOATS,
+    MASK_DTYPES,
+    autocast_dtype,
+    broadcasts,
+    check,
+    check_input,
+    check_kind,
+    checked_eps,
+)
+from .._common.precision import Precision, dot_precision, precision_name
 from .operands import PARAMETER_NAMES, Numerics, Plan, Tensors
 
 MAX_WIDTH = 512
-_MASK_DTYPES = (*FLOATS, torch.bool, torch.float64, torch.uint8, torch.int32, torch.int64)
-# The numbers and names are those of cuEquivariance's enumeration.
-_PRECISIONS = {None: None, 0: None, 1: "tf32", 2: "tf32x3", 3: "ieee", "default": None}
-_PRECISIONS |= {"none": None, "tf32": "tf32", "tf32x3": "tf32x3", "ieee": "ieee"}
 
-Precision = str | int | enum.Enum | None
+Eps = tuple[float, float | None]
+"""The arguments `eps` and `norm_out_eps`."""
 
 
 def checked_call(
-    given: Tensors, direction: str, eps: float, precision: Precision, is_band: bool = False
+    given: Tensors, direction: str, eps: Eps, precision: Precision, is_band: bool = False
 ) -> tuple[Tensors, Plan]:
     """`given` has the caller's shapes. A band may have any number of rows."""
     x, mask, drop_mask, residual = given[:4]
@@ -37,20 +44,24 @@ def checked_call(
             f"the last dimension of x must be a multiple of 8 up to {MAX_WIDTH}, but is {c}"
         )
 
-    kind = "cuda" if x.is_cuda else "cpu"
-    autocast = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(kind)
-    dtype = torch.get_autocast_dtype(kind) if autocast else x.dtype
-    dtypes = FLOATS if autocast else (dtype,)
-    numerics = Numerics(dtype, _dot_precision(precision, dtype), checked_eps(eps))
+    name = None if precision is None else precision_name(precision)
+    mixed = torch.bfloat16 if name == "bfloat16" else autocast_dtype(x)
+    dtype = mixed or x.dtype
+    dtypes = FLOATS if mixed else (dtype,)
+    norm_in_eps = checked_eps(eps[0])
+    norm_out_eps = norm_in_eps if eps[1] is None else checked_eps(eps[1], "norm_out_eps")
+    numerics = Numerics(dtype, dot_precision(name, dtype), norm_in_eps, norm_out_eps)
 
     _check_parameters(parameters, c, dtypes, device)
     if mask is not None:
-        check("mask", mask, shape[:-1], _MASK_DTYPES, device)
+        mask = _checked_mask(mask, shape[:-1], device)
     if drop_mask is not None:
-        leading = shape[:-3]
-        is_flat = isinstance(drop_mask, Tensor) and drop_mask.ndim == 2
-        drop_shape = (math.prod(leading) * length, c) if is_flat else (*leading, 1, length, c)
-        check("drop_mask", drop_mask, drop_shape, _MASK_DTYPES, device)
+        drop_mask = _checked_drop_mask(drop_mask, (*shape[:-3], length, length, c), device)
+    if name == "bfloat16":
+        x, mask, *parameters = (
+            t.bfloat16() if t is not None and t.is_floating_point() else t
+            for t in (x, mask, *parameters)
+        )
 
     plan = Plan(direction == "outgoing", residual is x, numerics)
     if residual is x:
@@ -67,26 +78,34 @@ def is_supported_width(width: int) -> bool:
     return width % 8 == 0 and 0 < width <= MAX_WIDTH
 
 
-def precision_name(precision: Precision) -> str | None:
-    key = precision.name if isinstance(precision, enum.Enum) else precision
-    try:
-        return _PRECISIONS[key.lower() if isinstance(key, str) else key]
-    except (KeyError, TypeError):
+def _checked_mask(mask: Tensor, positions: Sequence[int], device: torch.device) -> Tensor:
+    """Returns the mask with an entry for each position."""
+    if isinstance(mask, Tensor) and mask.shape != positions and mask.ndim >= 2:
+        # With an axis left out, a size of 1 suggests a mask of tokens, which is not one of pairs.
+        is_of_pairs = mask.shape[-2:] == positions[-2:]
+        if (is_of_pairs or mask.ndim >= len(positions)) and broadcasts(mask.shape, positions):
+            mask = mask.reshape(mask.shape[-len(positions) :]).expand(positions)
+        elif is_of_pairs and mask.numel() == math.prod(positions):
+            mask = mask.reshape(positions)  # cuEquivariance flattens the batch axes of each.
+    check("mask", mask, positions, MASK_DTYPES, device)
+    return mask
+
+
+def _checked_drop_mask(drop_mask: Tensor, shape: Sequence[int], device: torch.device) -> Tensor:
+    """Returns the drop mask in a form that `drop_mask_axes` takes. Only batch axes are expanded."""
+    check_kind("drop_mask", drop_mask, MASK_DTYPES, device)
+    *leading, _, length, c = shape
+    batch, given = math.prod(leading), drop_mask.shape
+    if given == (*leading, 1, length, c) or given == (batch * length, c):
+        return drop_mask
+    if not broadcasts(given, shape):
         raise ValueError(
-            f"precision must be None, 'tf32', 'tf32x3' or 'ieee', but is {precision!r}"
-        ) from None
-
-
-def _dot_precision(precision: Precision, dtype: torch.dtype) -> str:
-    chosen = None if precision is None else precision_name(precision)
-    if dtype != torch.float32:
-        return "ieee"
-    # Dynamo cannot read the setting, so the operator does when it runs.
-    return chosen or ("" if torch.compiler.is_dynamo_compiling() else torch_precision())
-
-
-def torch_precision() -> str:
-    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
+            f"drop_mask must broadcast to {list(shape)} or have shape {[batch * length, c]}, "
+            f"but has {list(given)}"
+        )
+    drop_mask = drop_mask.reshape((*[1] * len(shape), *given)[-len(shape) :])
+    inner = drop_mask.shape[-3:]
+    return drop_mask.expand(*leading, *inner).reshape(batch, *inner)
 
 
 def _check_parameters(

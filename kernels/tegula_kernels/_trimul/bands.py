@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, distributed
 
 from .contract import contract, contract_backward
-from .operands import Plan, Tensors
+from .operands import Plan, Tensors, rows_of_drop_mask
 from .update import Mixer
 
 _ROUNDS = 8
@@ -28,6 +28,7 @@ class Bands(Mixer):
 
     def __init__(self, group: distributed.ProcessGroup, rows: list[int], h: int) -> None:
         self.group, self.rows, self.rank = group, rows, distributed.get_rank(group)
+        self.band = slice(sum(rows[: self.rank]), sum(rows[: self.rank + 1]))
         owned = _shares(h, len(rows))
         rounds = min(_ROUNDS, owned[0])
         # In each round, how many channels each rank takes.
@@ -55,6 +56,16 @@ class Bands(Mixer):
 
         self._exchange((d_product,), multiply, d_planes.chunk(2), None)
         return d_planes
+
+    def own_rows(self, drop_mask: Tensor | None, pair: Tensor) -> Tensor | None:
+        return rows_of_drop_mask(drop_mask, pair, self.band)
+
+    def all_rows(self, d_own_rows: Tensor, drop_mask: Tensor) -> Tensor:
+        if d_own_rows.numel() == drop_mask.numel():
+            return d_own_rows.view(drop_mask.shape)
+        d_drop_mask = torch.zeros_like(drop_mask)
+        d_drop_mask[:, self.band] = d_own_rows
+        return d_drop_mask
 
     def complete(self, gradients: Tensors) -> None:
         _, _, d_drop_mask, _, *d_parameters = gradients

@@ -8,14 +8,18 @@ of each band takes another pass over the input, which a banded update therefore 
 import bisect
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from .._checks import all_dense, dense, is_dense
-from .._device import ceil_div
+from .._common.checks import all_dense, dense, is_dense
+from .._common.device import ceil_div
+from .._common.linear import Linear
+from .._common.tiles import new_planes, pitch_of
 from .contract import contract, multiply
 from .emit import emit
-from .operands import TENSOR_NAMES, Linear, Plan, Tensors, new_planes, pitch_of, unpack
+from .operands import TENSOR_NAMES, Plan, Tensors, drop_mask_axes, rows_of_drop_mask, unpack
 from .project import project
+from .scaling import with_scale
 
 # Groups of channels, and bands of rows, come in these multiples, which keep their slices aligned.
 _CHANNELS = 8
@@ -30,22 +34,25 @@ class _Chunk(NamedTuple):
 
 def update_into(tensors: Tensors, plan: Plan, out: Tensor, workspace_bytes: int | None) -> None:
     """Writes the update to `out`, holding at most `workspace_bytes` of other memory meanwhile."""
-    if not is_dense(out):
-        raise ValueError("out must be contiguous and aligned to 16 bytes")
     if out.numel() == 0:
         return
+    if not is_dense(out):
+        raise ValueError("out must be contiguous and aligned to 16 bytes")
     chunk = _choose(tensors, plan, _overwrites_input(tensors, out), workspace_bytes)
     tensors = all_dense(tensors)
-    batch = len(tensors[0])
-    out = out.view(tensors[0].shape)
+    pair, mask, drop_mask, residual, *parameters = tensors
+    plan = plan._replace(numerics=with_scale(plan.numerics, unpack(tensors, plan)[-1], pair))
+    batch = len(pair)
+    out = out.view(pair.shape)
     if chunk.batch == batch:
         _update_in_bands(tensors, plan, chunk, out)
         return
-    pair, mask, drop_mask, residual, *parameters = tensors
+    mask = None if mask is None else mask.view(pair.shape[:3])
+    drop_mask = None if drop_mask is None else drop_mask_axes(drop_mask, pair)
     for index in range(batch):
         at = slice(index, index + 1)
-        masks = (t if t is None else t.view(batch, -1)[at] for t in (mask, drop_mask))
-        element = (pair[at], *masks, None if residual is None else residual[at], *parameters)
+        batched = (pair, mask, drop_mask, residual)
+        element = (*(None if t is None else t[at] for t in batched), *parameters)
         _update_in_bands(element, plan, chunk, out[at])
 
 
@@ -76,6 +83,8 @@ def _peak_bytes(tensors: Tensors, plan: Plan, chunk: _Chunk) -> int:
     row = chunk.batch * pitch_of(length) * itemsize
     sizes = [t.nbytes for t in tensors if t is not None and not is_dense(t)]
     sizes.append(h * chunk.rows * row)
+    if plan.numerics.dtype == torch.float16:
+        sizes.append(4)  # The scale.
     if chunk.rows == length:
         sizes.append(2 * chunk.channels * length * row)
         if chunk.channels < h:
@@ -120,7 +129,8 @@ def _update_in_bands(tensors: Tensors, plan: Plan, chunk: _Chunk, out: Tensor) -
         band = pair[:, rows]
         addend = band if residual is pair else None if residual is None else residual[:, rows]
         product = _product(tensors, plan, rows, chunk.channels)
-        emit(band, product, weights, drop_mask, addend, plan.numerics, out[:, rows])
+        drop = rows_of_drop_mask(drop_mask, pair, rows)
+        emit(band, product, weights, drop, addend, plan.numerics, out[:, rows])
         del product
 
 

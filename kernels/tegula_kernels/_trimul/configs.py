@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .._device import Card, ceil_div
+from .._common.device import Card, ceil_div
 
 Config = dict[str, Any]
 
@@ -20,10 +20,6 @@ _RESERVED_BYTES = 2048
 # shared memory. A tile moves to registers at once, so even one stage of it is a prefetch.
 _RESIDENT = [(64, 1, None)]
 _STREAMED = [(64, 2, 3), (64, 1, 3), (64, 1, 2), (32, 1, 4), (32, 1, 3), (32, 1, 2), (16, 1, 2)]
-
-
-def persistent_grid(card: Card, lines: int, length: int, config: Config) -> tuple[int]:
-    return (min(lines * ceil_div(length, config["TILE"]), card.multiprocessors),)
 
 
 def _first_fit(card: Card, choices: Iterator[tuple[int, Config]]) -> Config:
@@ -119,12 +115,18 @@ def project(
 
 @functools.cache
 def project_backward(
-    card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
+    card: Card,
+    c: int,
+    outputs: int,
+    dtype: torch.dtype,
+    pair: torch.dtype,
+    weight: torch.dtype,
+    gradient: torch.dtype,
 ) -> Config:
     choices = _gated_projection(
         dtype, weight, outputs=outputs, widths=(c, c), norm_width=_padded(c),
         position_bytes=_padded(c) * pair.itemsize,
-        loaded_bytes=dtype.itemsize, stored_bytes=2 * dtype.itemsize, resident=False,
+        loaded_bytes=gradient.itemsize, stored_bytes=2 * gradient.itemsize, resident=False,
     )  # fmt: skip
     return _first_fit(card, choices)
 
@@ -166,12 +168,13 @@ def emit_backward(
     pair: torch.dtype,
     weight: torch.dtype,
     d_out: torch.dtype,
-    stores_d_drop: bool,
+    gradient: torch.dtype,
+    d_drop: torch.dtype | None,
 ) -> Config:
     choices = _gated_projection(
         dtype, weight, outputs=c, widths=(c, h), norm_width=_padded(c) + _padded(h),
         position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
-        stored_bytes=2 * dtype.itemsize + stores_d_drop * d_out.itemsize, resident=False,
+        stored_bytes=2 * gradient.itemsize + (d_drop.itemsize if d_drop else 0), resident=False,
     )  # fmt: skip
     return _first_fit(card, choices)
 
@@ -233,12 +236,10 @@ def weight_products(
         m, n = 128 if outputs > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
         # With more stages, the blocks that share x drift apart and miss it in L2.
         pipelines = [(64, 4)] * (n > 128) + [(64, 3), (32, 3), (16, 2)]
-        if dtype == torch.float16 and n > 128:  # Normalising x takes registers.
-            pipelines = [(32, 4), (32, 3), (16, 2)]
         for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
             ring = stages * k * (m * dtype.itemsize + _padded(n) * x.itemsize + 32)
             config = {"M": m, "N": n, "K": k, "STAGES": stages}
-            copy = dtype.itemsize if dtype == torch.float16 else _converted(dtype, x)
+            copy = _converted(dtype, x)
             yield ring + k * _padded(n) * copy + 16384, config | _warps(m, dtype)
 
     return _first_fit(card, choices())

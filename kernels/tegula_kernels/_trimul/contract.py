@@ -6,7 +6,7 @@ from torch import Tensor
 import tegula
 import tegula.language as tl
 
-from .._device import card_of, ceil_div
+from .._common.device import card_of, ceil_div
 from . import configs
 
 
@@ -45,8 +45,9 @@ def contract_kernel(
     down, across = tl.cdiv(out_rows, M), tl.cdiv(out_pitch, N)
 
     for tile in tl.range(
-        tl.program_id(0), planes * down * across, tl.num_programs(0), warp_specialize=SPECIALIZE
-    ):
+        tl.program_id(0), planes * down * across, tl.num_programs(0),
+        warp_specialize=SPECIALIZE, independent=True,
+    ):  # fmt: skip
         # Tiles that run at the same time are neighbours in a plane, and share operands in L2.
         plane, index = tile // (down * across), tile % (down * across)
         m, n = tl.swizzle2d(index // across, index % across, down, across, 16)
@@ -54,14 +55,19 @@ def contract_kernel(
         for k in tl.range(0, depth, K, num_stages=STAGES):
             left = _load(a, plane, m * M, k, TRANSPOSE_A)
             right = _load(b, plane, k, n * N, TRANSPOSE_B)
-            total = tl.dot(left, right, total, input_precision=PRECISION)
+            total = tl.dot(
+                left.to(out.dtype), right.to(out.dtype), total, input_precision=PRECISION
+            )
         out.store([plane, m * M, n * N], total.to(out.dtype).reshape(1, M, N))
 
 
 def multiply(
     a: Tensor, transpose_a: bool, b: Tensor, transpose_b: bool, out: Tensor, precision: str
 ) -> None:
-    """Fills each plane of `out` with the product of the same planes of `a` and `b`."""
+    """Fills each plane of `out` with the product of the same planes of `a` and `b`.
+
+    The dots are in `out`'s dtype. For tf32, the operands were rounded when they were stored.
+    """
     channels, batch, rows, pitch = out.shape
     (_, _, a_rows, a_pitch), (_, _, b_rows, b_pitch) = a.shape, b.shape
     card = card_of(out)
@@ -84,7 +90,7 @@ def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None 
 
 def contract_backward(d_out: Tensor, planes: Tensor, outgoing: bool, precision: str) -> Tensor:
     """Returns the gradient of `planes`."""
-    d_planes = torch.empty_like(planes)
+    d_planes = torch.empty_like(planes, dtype=d_out.dtype)
     (a, b), (d_a, d_b) = planes.chunk(2), d_planes.chunk(2)
     if outgoing:
         multiply(d_out, False, b, False, d_a, precision)

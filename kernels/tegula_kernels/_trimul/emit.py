@@ -8,143 +8,167 @@ from torch import Tensor
 import tegula
 import tegula.language as tl
 
-from .._device import card_of
-from .._sum import sum_rows
-from . import configs
-from .operands import Numerics, Weights, new_planes
-from .tiles import (
+from .._common.device import card_of
+from .._common.linear import Linear, as_operand, chunk_range, open_linear, value_and_gate
+from .._common.norm import Norm, load_norm, normalize
+from .._common.sums import sum_to_shape
+from .._common.tiles import (
+    Extent,
     combine_with_pair,
-    gradient_scale,
-    load_chunks,
     load_pair,
     load_planes,
-    load_vector,
     locate,
-    normalize,
+    new_planes,
     pair_descriptor,
+    persistent_grid,
     planes_descriptor,
     store_pair,
     store_planes,
-    value_and_gate,
-    weight_descriptor,
+    tile_range,
 )
+from . import configs
+from .norm_linear import Statistics
+from .operands import Numerics, Weights, drop_mask_axes
+from .scaling import scaled_eps
+
+
+class _Parameters(NamedTuple):
+    norm_in: Norm
+    norm_out: Norm
+    value: Linear
+    gate: Linear
+    norm_in_eps: float
+    norm_out_eps: float
+    scale: Tensor | None
+
+
+class EmitGradients(NamedTuple):
+    """Scaled gradients and statistics as `norm_linear` takes them, and the drop mask's gradient."""
+
+    d_value: Tensor
+    d_logit: Tensor
+    pair_statistics: Statistics
+    planes_statistics: Statistics
+    d_drop_mask: Tensor | None
 
 
 @tegula.jit
-def _drop(tile, drop_mask_ptr, batch, j, first, length, C: tl.constexpr):
-    """Multiplies a tile by the drop mask, which all rows of a batch element share."""
-    if drop_mask_ptr is not None:
-        tile = combine_with_pair(tl.mul, tile, drop_mask_ptr, batch, j, first, length, C)
-    return tile
+def _drop(tile, ptr, row, j, first, length, C: tl.constexpr, VARIES: tl.constexpr):
+    """Multiplies a tile by a row of the drop mask. `VARIES` says if by column and by channel."""
+    if ptr is None:
+        return tile
+    elif VARIES[0] and VARIES[1]:
+        return combine_with_pair(tl.mul, tile, ptr, row, j, first, length, C)
+    elif VARIES[0]:
+        columns = j + tl.arange(0, tile.shape[0])[:, None]
+        factor = tl.load(ptr + row.to(tl.int64) * length + columns, columns < length, 0)
+    elif VARIES[1]:
+        channels = first + tl.arange(0, tile.shape[1])[None, :]
+        factor = tl.load(ptr + row.to(tl.int64) * C + channels, channels < C, 0)
+    else:
+        factor = tl.load(ptr + row)
+    return tile * factor.to(tl.float32)
 
 
-@tegula.jit(do_not_specialize=["lines", "rows", "length"])
+@tegula.jit(do_not_specialize=["extent", "lines_per_drop"])
 def emit_kernel(
-    pair_ptr, planes_ptr, norm_in_weight_ptr, norm_in_bias_ptr, norm_out_weight_ptr,
-    norm_out_bias_ptr, value_weight_ptr, value_bias_ptr, gate_weight_ptr, gate_bias_ptr,
-    drop_mask_ptr, residual_ptr, out_ptr, lines, rows, length, pitch, eps,
+    pair_ptr, planes_ptr, parameters, drop_ptr, residual_ptr, out_ptr, extent, pitch,
+    lines_per_drop, DROP_VARIES: tl.constexpr,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, RESIDUAL_IS_PAIR: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
-    pair = pair_descriptor(pair_ptr, lines, length, C, TILE, C)
-    planes = planes_descriptor(planes_ptr, lines, pitch, H, TILE, H)
-    residual = pair_descriptor(residual_ptr, lines, length, C, TILE, CHUNK)
-    out = pair_descriptor(out_ptr, lines, length, C, TILE, CHUNK)
-    value_weight = weight_descriptor(value_weight_ptr, C, H, CHUNK)
-    gate_weight = weight_descriptor(gate_weight_ptr, C, C, CHUNK)
-    z_gamma, z_beta = load_vector(norm_in_weight_ptr, C), load_vector(norm_in_bias_ptr, C)
-    t_gamma, t_beta = load_vector(norm_out_weight_ptr, H), load_vector(norm_out_bias_ptr, H)
-    if CHUNK_STAGES is None:
-        value_chunks = load_chunks(value_weight, C, CHUNK)
-        gate_chunks = load_chunks(gate_weight, C, CHUNK)
+    pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
+    planes = planes_descriptor(planes_ptr, extent, pitch, H, TILE, H)
+    residual = pair_descriptor(residual_ptr, extent, C, TILE, CHUNK)
+    out = pair_descriptor(out_ptr, extent, C, TILE, CHUNK)
+    norm_in, norm_out = load_norm(parameters.norm_in, C), load_norm(parameters.norm_out, H)
+    norm_out_eps = scaled_eps(parameters.norm_out_eps, parameters.scale)
+    value_layer = open_linear(parameters.value, C, H, CHUNK, CHUNK_STAGES)
+    gate_layer = open_linear(parameters.gate, C, C, CHUNK, CHUNK_STAGES)
 
-    for tile in tl.range(
-        tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
-        num_stages=TILE_STAGES, warp_specialize=SPECIALIZE,
-    ):  # fmt: skip
-        line, j = locate(tile, length, TILE)
-        t = load_planes(planes, line, j, 0)
-        y, _, _ = normalize(t, t_gamma, t_beta, eps, planes.dtype)
+    for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
+        line, j = locate(tile, extent, TILE)
+        y, _, _ = normalize(load_planes(planes, line, j, 0), norm_out, norm_out_eps)
+        y = as_operand(y, planes.dtype, PRECISION)
         z = load_pair(pair, line, j, 0)
-        x, _, _ = normalize(z, z_gamma, z_beta, eps, planes.dtype)
-        if CHUNK_STAGES is None:
-            for first in tl.static_range(0, C, CHUNK):
-                value, gate = value_and_gate(
-                    y, value_chunks[first // CHUNK], value_bias_ptr,
-                    x, gate_chunks[first // CHUNK], gate_bias_ptr, first, C, PRECISION,
-                )  # fmt: skip
-                update = _drop(value * gate, drop_mask_ptr, line // rows, j, first, length, C)
+        x, _, _ = normalize(z, norm_in, parameters.norm_in_eps)
+        x = as_operand(x, planes.dtype, PRECISION)
+        for first in chunk_range(C, CHUNK, CHUNK_STAGES):
+            value, gate = value_and_gate(y, value_layer, x, gate_layer, first, C, PRECISION)
+            at = (line // lines_per_drop, j, first)
+            update = _drop(value * gate, drop_ptr, *at, extent.length, C, DROP_VARIES)
+            if out.dtype == tl.bfloat16:  # In fp16 the update may overflow where the sum fits.
                 update = update.to(out.dtype)
-                if RESIDUAL_IS_PAIR:
-                    update += z[:, first : first + CHUNK]
-                elif residual is not None:
-                    update += load_pair(residual, line, j, first)
-                store_pair(out, line, j, first, update)
-        else:
-            for first in tl.range(0, C, CHUNK, num_stages=CHUNK_STAGES):
-                value, gate = value_and_gate(
-                    y, value_weight.load([first, 0]), value_bias_ptr,
-                    x, gate_weight.load([first, 0]), gate_bias_ptr, first, C, PRECISION,
-                )  # fmt: skip
-                update = _drop(value * gate, drop_mask_ptr, line // rows, j, first, length, C)
-                update = update.to(out.dtype)
-                if residual is not None:
-                    update += load_pair(residual, line, j, first)
-                store_pair(out, line, j, first, update)
+            if RESIDUAL_IS_PAIR:
+                update += z[:, first : first + CHUNK]
+            elif residual is not None:
+                update += load_pair(residual, line, j, first)
+            store_pair(out, line, j, first, update)
 
 
 @tegula.jit
-def _store_statistics(mean_ptr, deviation_ptr, line, j, pitch, mean, rstd):
+def _store_statistics(statistics, line, j, pitch, mean, rstd):
     start, within = line.to(tl.int64) * pitch + j, tl.arange(0, mean.shape[0])
-    tl.store(mean_ptr + start + within, mean, within < pitch - j)
-    tl.store(deviation_ptr + start + within, 1.0 / rstd, within < pitch - j)
+    tl.store(statistics.mean + start + within, mean, within < pitch - j)
+    tl.store(statistics.deviation + start + within, 1.0 / rstd, within < pitch - j)
 
 
-@tegula.jit(do_not_specialize=["lines", "rows", "length"])
+@tegula.jit(do_not_specialize=["extent", "lines_per_drop"])
 def emit_backward_kernel(
-    pair_ptr, planes_ptr, norm_in_weight_ptr, norm_in_bias_ptr, norm_out_weight_ptr,
-    norm_out_bias_ptr, value_weight_ptr, value_bias_ptr, gate_weight_ptr, gate_bias_ptr,
-    drop_mask_ptr, d_out_ptr, d_value_ptr, d_logit_ptr, z_mean_ptr, z_deviation_ptr, t_mean_ptr,
-    t_deviation_ptr, d_drop_ptr, lines, rows, length, pitch, eps,
+    pair_ptr, planes_ptr, parameters, drop_ptr, d_out_ptr, gradients, extent, pitch,
+    lines_per_drop, DROP_VARIES: tl.constexpr,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
-    pair = pair_descriptor(pair_ptr, lines, length, C, TILE, C)
-    planes = planes_descriptor(planes_ptr, lines, pitch, H, TILE, H)
-    d_out = pair_descriptor(d_out_ptr, lines, length, C, TILE, CHUNK)
-    d_drop = pair_descriptor(d_drop_ptr, lines, length, C, TILE, CHUNK)
-    d_value = planes_descriptor(d_value_ptr, lines, pitch, C, TILE, CHUNK)
-    d_logit = planes_descriptor(d_logit_ptr, lines, pitch, C, TILE, CHUNK)
-    value_weight = weight_descriptor(value_weight_ptr, C, H, CHUNK)
-    gate_weight = weight_descriptor(gate_weight_ptr, C, C, CHUNK)
-    z_gamma, z_beta = load_vector(norm_in_weight_ptr, C), load_vector(norm_in_bias_ptr, C)
-    t_gamma, t_beta = load_vector(norm_out_weight_ptr, H), load_vector(norm_out_bias_ptr, H)
+    """`gradients.d_drop_mask` gets a term for each element of the pair tensor."""
+    pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
+    planes = planes_descriptor(planes_ptr, extent, pitch, H, TILE, H)
+    d_out = pair_descriptor(d_out_ptr, extent, C, TILE, CHUNK)
+    d_drop = pair_descriptor(gradients.d_drop_mask, extent, C, TILE, CHUNK)
+    d_value = planes_descriptor(gradients.d_value, extent, pitch, C, TILE, CHUNK)
+    d_logit = planes_descriptor(gradients.d_logit, extent, pitch, C, TILE, CHUNK)
+    norm_in, norm_out = load_norm(parameters.norm_in, C), load_norm(parameters.norm_out, H)
+    norm_out_eps = scaled_eps(parameters.norm_out_eps, parameters.scale)
+    value_layer = open_linear(parameters.value, C, H, CHUNK, CHUNK_STAGES)
+    gate_layer = open_linear(parameters.gate, C, C, CHUNK, CHUNK_STAGES)
 
-    for tile in tl.range(
-        tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
-        num_stages=TILE_STAGES, warp_specialize=SPECIALIZE,
-    ):  # fmt: skip
-        line, j = locate(tile, length, TILE)
-        t = load_planes(planes, line, j, 0)
-        y, t_mean, t_rstd = normalize(t, t_gamma, t_beta, eps, planes.dtype)
-        _store_statistics(t_mean_ptr, t_deviation_ptr, line, j, pitch, t_mean, t_rstd)
-        z = load_pair(pair, line, j, 0)
-        x, z_mean, z_rstd = normalize(z, z_gamma, z_beta, eps, planes.dtype)
-        _store_statistics(z_mean_ptr, z_deviation_ptr, line, j, pitch, z_mean, z_rstd)
-        for first in tl.range(0, C, CHUNK, num_stages=CHUNK_STAGES):
-            value, gate = value_and_gate(
-                y, value_weight.load([first, 0]), value_bias_ptr,
-                x, gate_weight.load([first, 0]), gate_bias_ptr, first, C, PRECISION,
-            )  # fmt: skip
+    for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
+        line, j = locate(tile, extent, TILE)
+        y, t_mean, t_rstd = normalize(load_planes(planes, line, j, 0), norm_out, norm_out_eps)
+        y = as_operand(y, planes.dtype, PRECISION)
+        _store_statistics(gradients.planes_statistics, line, j, pitch, t_mean, t_rstd)
+        x, z_mean, z_rstd = normalize(load_pair(pair, line, j, 0), norm_in, parameters.norm_in_eps)
+        x = as_operand(x, planes.dtype, PRECISION)
+        _store_statistics(gradients.pair_statistics, line, j, pitch, z_mean, z_rstd)
+        for first in chunk_range(C, CHUNK, CHUNK_STAGES):
+            value, gate = value_and_gate(y, value_layer, x, gate_layer, first, C, PRECISION)
             gated = load_pair(d_out, line, j, first).to(tl.float32) * gate
             if d_drop is not None:
                 store_pair(d_drop, line, j, first, gated * value)
-            gated = _drop(gated, drop_mask_ptr, line // rows, j, first, length, C)
-            store_planes(d_value, line, j, first, gated * gradient_scale(t_rstd, y.dtype))
-            gated *= gradient_scale(z_rstd, x.dtype)
-            store_planes(d_logit, line, j, first, gated * (value - value * gate))
+            at = (line // lines_per_drop, j, first)
+            gated = _drop(gated, drop_ptr, *at, extent.length, C, DROP_VARIES)
+            of_value = as_operand(gated * t_rstd[:, None], d_value.dtype, PRECISION)
+            store_planes(d_value, line, j, first, of_value)
+            of_logit = gated * z_rstd[:, None] * (value - value * gate)
+            store_planes(d_logit, line, j, first, as_operand(of_logit, d_logit.dtype, PRECISION))
+
+
+def _parameters(weights: Weights, numerics: Numerics) -> _Parameters:
+    return _Parameters(
+        weights.norm_in, weights.norm_out, weights.value_out, weights.gate_out,
+        numerics.norm_in_eps, numerics.norm_out_eps, numerics.scale,
+    )  # fmt: skip
+
+
+def _drop_layout(drop_mask: Tensor | None, pair: Tensor) -> tuple[int, tuple[bool, bool] | None]:
+    """Returns how many lines share a row of the drop mask, and the kernels' `DROP_VARIES`."""
+    if drop_mask is None:
+        return 1, None
+    _, rows, length, c = pair.shape
+    _, drop_rows, columns, channels = drop_mask_axes(drop_mask, pair).shape
+    return rows // drop_rows, (columns == length, channels == c)
 
 
 def emit(
@@ -156,29 +180,21 @@ def emit(
     numerics: Numerics,
     out: Tensor,
 ) -> None:
-    """Writes the result for the band of rows that `pair` and `planes` hold. `out` may be `pair`."""
+    """Writes the result for the band of rows that `pair` and `planes` hold.
+
+    `out` may be `pair` or `residual`, and must not otherwise overlap an argument.
+    """
     batch, rows, length, c = pair.shape
     h, _, _, pitch = planes.shape
-    card = card_of(pair)
+    card, extent = card_of(pair), Extent(batch * rows, length)
     config = configs.emit(
         card, c, h, numerics.dtype, pair.dtype, weights.value_out.weight.dtype,
         None if residual is None else residual.dtype, residual is pair,
     )  # fmt: skip
-    emit_kernel[configs.persistent_grid(card, batch * rows, length, config)](
-        pair, planes, *weights.norm_in, *weights.norm_out, *weights.value_out, *weights.gate_out,
-        drop_mask, residual, out, batch * rows, rows, length, pitch, numerics.eps,
-        c, h, numerics.precision, **config,
+    emit_kernel[persistent_grid(card, extent, config["TILE"])](
+        pair, planes, _parameters(weights, numerics), drop_mask, residual, out, extent, pitch,
+        *_drop_layout(drop_mask, pair), c, h, numerics.precision, **config,
     )  # fmt: skip
-
-
-class EmitGradients(NamedTuple):
-    """Scaled gradients and statistics as `norm_linear` takes them, and the drop mask's gradient."""
-
-    d_value: Tensor
-    d_logit: Tensor
-    pair_statistics: Tensor
-    planes_statistics: Tensor
-    d_drop_mask: Tensor | None
 
 
 def emit_backward(
@@ -192,19 +208,25 @@ def emit_backward(
 ) -> EmitGradients:
     batch, rows, length, c = pair.shape
     h, _, _, pitch = planes.shape
-    d_value, d_logit = new_planes(pair, c, numerics.dtype), new_planes(pair, c, numerics.dtype)
-    statistics = new_planes(pair, 4, torch.float32)
-    d_drop = torch.empty_like(d_out) if drop_mask_needs_grad else None
-    card = card_of(pair)
+    dtype = numerics.gradient_dtype
+    d_drop_dtype = torch.promote_types(d_out.dtype, dtype) if drop_mask_needs_grad else None
+    gradients = EmitGradients(
+        new_planes(pair, c, dtype),
+        new_planes(pair, c, dtype),
+        Statistics.allocate(pair),
+        Statistics.allocate(pair),
+        torch.empty_like(d_out, dtype=d_drop_dtype) if drop_mask_needs_grad else None,
+    )
+    card, extent = card_of(pair), Extent(batch * rows, length)
     config = configs.emit_backward(
         card, c, h, numerics.dtype, pair.dtype, weights.value_out.weight.dtype, d_out.dtype,
-        drop_mask_needs_grad,
+        dtype, d_drop_dtype,
     )  # fmt: skip
-    emit_backward_kernel[configs.persistent_grid(card, batch * rows, length, config)](
-        pair, planes, *weights.norm_in, *weights.norm_out, *weights.value_out, *weights.gate_out,
-        drop_mask, d_out, d_value, d_logit, *statistics.unbind(), d_drop,
-        batch * rows, rows, length, pitch, numerics.eps, c, h, numerics.precision, **config,
+    emit_backward_kernel[persistent_grid(card, extent, config["TILE"])](
+        pair, planes, _parameters(weights, numerics), drop_mask, d_out, gradients, extent, pitch,
+        *_drop_layout(drop_mask, pair), c, h, numerics.precision, **config,
     )  # fmt: skip
-    if d_drop is not None:
-        (d_drop,) = sum_rows([d_drop.view(batch, rows, length * c)], [drop_mask])
-    return EmitGradients(d_value, d_logit, statistics[:2], statistics[2:], d_drop)
+    if drop_mask is None or gradients.d_drop_mask is None:
+        return gradients
+    d_drop_mask = sum_to_shape(gradients.d_drop_mask, drop_mask_axes(drop_mask, pair))
+    return gradients._replace(d_drop_mask=d_drop_mask.view(drop_mask.shape))

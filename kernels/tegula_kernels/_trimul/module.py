@@ -1,12 +1,13 @@
 """The update as a module."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
+from .._common.modules import check_linear, update_parameters
+from .._common.precision import Precision
 from .api import triangle_multiplicative_update
-from .arguments import Precision
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -33,7 +34,7 @@ class TriangleMultiplicativeUpdate(nn.Module):
     ) -> None:
         super().__init__()
         hidden_dim = dim if hidden_dim is None else hidden_dim
-        self.direction, self.eps, self.precision = direction, eps, precision
+        self.direction, self.precision = direction, precision
         self.norm_in = nn.LayerNorm(dim, eps, device=device, dtype=dtype)
         self.p_in = nn.Linear(dim, 2 * hidden_dim, bias, device, dtype)
         self.g_in = nn.Linear(dim, 2 * hidden_dim, bias, device, dtype)
@@ -52,14 +53,18 @@ class TriangleMultiplicativeUpdate(nn.Module):
         workspace_bytes: int | None = None,
         group: "ProcessGroup | None" = None,
     ) -> Tensor:
+        layers: Any = self._modules
+        parameters = []
+        for name in ("norm_in", "p_in", "g_in", "norm_out", "p_out", "g_out"):
+            layer = layers[name]
+            if name not in ("norm_in", "norm_out"):
+                check_linear("TriangleMultiplicativeUpdate", name, layer)
+            update_parameters(layer)
+            parameters += [layer.weight, layer.bias]
         return triangle_multiplicative_update(
-            x, self.direction, mask,
-            self.norm_in.weight, self.norm_in.bias,
-            self.p_in.weight, self.p_in.bias, self.g_in.weight, self.g_in.bias,
-            self.norm_out.weight, self.norm_out.bias,
-            self.p_out.weight, self.p_out.bias, self.g_out.weight, self.g_out.bias,
-            self.eps, self.precision, residual=residual, drop_mask=drop_mask,
-            out=out, workspace_bytes=workspace_bytes, group=group,
+            x, self.direction, mask, *parameters, eps=layers["norm_in"].eps,  # type: ignore[misc]
+            precision=self.precision, residual=residual, drop_mask=drop_mask, out=out,
+            workspace_bytes=workspace_bytes, group=group, norm_out_eps=layers["norm_out"].eps,
         )  # fmt: skip
 
     def extra_repr(self) -> str:

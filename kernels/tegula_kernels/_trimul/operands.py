@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .._common.linear import Linear
+from .._common.norm import Norm
+
 PARAMETER_NAMES = tuple(
     f"{layer}_{kind}"
     for layer in ("norm_in", "p_in", "g_in", "norm_out", "p_out", "g_out")
@@ -17,22 +20,13 @@ Tensors = Sequence[Any]
 """A call's tensors, or their gradients, in the order of `TENSOR_NAMES`. Absent ones are None.
 
 `x` and `residual` have one batch dimension. A residual that is `x` counts as absent, so that one
-kernel can sum its two gradients.
+kernel can sum its two gradients. `mask` has an entry for each position, and `drop_mask_axes` gives
+the form of `drop_mask`.
 """
 
 
-class Norm(NamedTuple):
-    weight: Tensor | None
-    bias: Tensor | None
-
-
-class Linear(NamedTuple):
-    weight: Tensor
-    bias: Tensor | None
-
-
 class Weights(NamedTuple):
-    """The update's parameters, or their gradients."""
+    """The update's parameters."""
 
     norm_in: Norm
     value_in: Linear
@@ -44,10 +38,22 @@ class Weights(NamedTuple):
 
 class Numerics(NamedTuple):
     dtype: torch.dtype
-    """The type of the planes and of every dot's operands."""
+    """The type of the planes and of the operands of the forward's dots."""
     precision: str
-    """The `input_precision` of dots, which matters only in fp32."""
-    eps: float
+    """The `input_precision` of dots in fp32."""
+    norm_in_eps: float
+    norm_out_eps: float
+    scale: Tensor | None = None
+    """The factor that keeps fp16 planes in range, once `with_scale` has computed it."""
+
+    @property
+    def gradient_dtype(self) -> torch.dtype:
+        """The type of the planes that hold gradients.
+
+        These span more than fp16's range: a position's gradient is divided by its deviation, which
+        is sqrt(eps) where all terms of the product are masked out and can be huge elsewhere.
+        """
+        return torch.float32 if self.dtype == torch.float16 else self.dtype
 
 
 class Plan(NamedTuple):
@@ -75,11 +81,17 @@ def output_dtype(residual: Tensor | None, numerics: Numerics) -> torch.dtype:
     return numerics.dtype if residual is None or residual.dtype == numerics.dtype else torch.float32
 
 
-def pitch_of(length: int) -> int:
-    return (length + 15) // 16 * 16
+def drop_mask_axes(drop_mask: Tensor, pair: Tensor) -> Tensor:
+    """Returns the drop mask as [batch, rows or 1, length or 1, c or 1].
+
+    With any other number of axes than four, it holds one row for each batch element.
+    """
+    return drop_mask if drop_mask.ndim == 4 else drop_mask.view(len(pair), 1, *pair.shape[2:])
 
 
-def new_planes(pair: Tensor, channels: int, dtype: torch.dtype) -> Tensor:
-    """Allocates planes with the positions of `pair`."""
-    batch, rows, length, _ = pair.shape
-    return torch.empty(channels, batch, rows, pitch_of(length), dtype=dtype, device=pair.device)
+def rows_of_drop_mask(drop_mask: Tensor | None, pair: Tensor, rows: slice) -> Tensor | None:
+    """Returns what a band of rows needs of the drop mask."""
+    if drop_mask is None:
+        return None
+    drop_mask = drop_mask_axes(drop_mask, pair)
+    return drop_mask if drop_mask.shape[1] == 1 else drop_mask[:, rows].contiguous()

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from .._checks import all_dense
-from .._library import needs_backward
-from .agreement import agree_on_mesh, check_agreement, error_report, gather
-from .arguments import Precision, checked_call
+from .._common.agreement import agree_on_mesh, check_agreement, error_report, gather
+from .._common.checks import all_dense
+from .._common.derivatives import is_transformed, needs_backward, refuse_transforms
+from .._common.precision import Precision
+from .arguments import Eps, checked_call
 from .bands import Bands
 from .operands import TENSOR_NAMES, Plan, Tensors
-from .update import update
+from .update import NAME, update
 
 _BANDED = ("x", "mask", "residual")
 # The first entry of both kinds of report, for the others differ.
@@ -28,7 +29,7 @@ def update_in_parallel(
     given: Tensors,
     group: Any,
     direction: str,
-    eps: float,
+    eps: Eps,
     precision: Precision,
     has_memory_options: bool,
 ) -> Tensor:
@@ -39,8 +40,10 @@ def update_in_parallel(
     try:
         if has_memory_options:
             raise ValueError("out and workspace_bytes cannot be used with a group or a DTensor")
+        if is_transformed():
+            refuse_transforms(NAME, given)
         tensors, plan = checked_call(given, direction, eps, precision, is_band=True)
-    except (TypeError, ValueError) as error:
+    except (NotImplementedError, TypeError, ValueError) as error:
         gather(error_report(error), given[0], group)
         raise
     x: Tensor = given[0]
@@ -67,9 +70,12 @@ def _shared(x: Tensor, tensors: Tensors, plan: Plan) -> dict[str, Any]:
         "h": replicated["p_out_weight"].shape[1],
         "dtype": str(plan.numerics.dtype),
         "precision": plan.numerics.precision,
-        "eps": plan.numerics.eps,
+        "eps": [plan.numerics.norm_in_eps, plan.numerics.norm_out_eps],
         "the device type": x.device.type,
         "which parameters are given": list(replicated),
+        "the shape of drop_mask": list(replicated["drop_mask"].shape)
+        if "drop_mask" in replicated
+        else None,
         "whether a gradient is needed": needs_backward(tensors),
         "which parameters need gradients": [
             n for n, t in replicated.items() if needs_backward([t])
@@ -117,6 +123,8 @@ def _update_dtensor(given: Tensors, group: Any, *options: Any) -> Tensor:
             return tensor
         if name not in _BANDED:
             return tensor.full_tensor()
+        if name == "mask" and tensor.shape != x.shape[:-1]:
+            tensor = tensor.expand(x.shape[:-1])
         return band if tensor is x else tensor.redistribute(mesh, placements).to_local()
 
     tensors = [local(name, tensor) for name, tensor in zip(TENSOR_NAMES, given, strict=True)]

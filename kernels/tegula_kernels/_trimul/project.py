@@ -1,27 +1,31 @@
 """The first stage: LayerNorm and the gated, masked projection, from a pair tensor to planes."""
 
+from typing import NamedTuple
+
+import torch
 from torch import Tensor
 
 import tegula
 import tegula.language as tl
 
-from .._device import card_of
-from . import configs
-from .operands import Linear, Norm, Numerics, new_planes
-from .tiles import (
-    gradient_scale,
-    load_chunks,
+from .._common.device import card_of
+from .._common.linear import Linear, as_operand, chunk_range, open_linear, value_and_gate
+from .._common.norm import Norm, load_norm, normalize
+from .._common.tiles import (
+    Extent,
     load_pair,
     load_planes,
-    load_vector,
     locate,
-    normalize,
+    new_planes,
     pair_descriptor,
+    persistent_grid,
     planes_descriptor,
     store_planes,
-    value_and_gate,
-    weight_descriptor,
+    tile_range,
 )
+from . import configs
+from .operands import Numerics
+from .scaling import scaled
 
 
 @tegula.jit
@@ -34,86 +38,73 @@ def _load_mask(mask_ptr, line, j, length, TILE: tl.constexpr):
     return mask.to(tl.float32)[:, None]
 
 
-@tegula.jit(do_not_specialize=["lines", "length"], do_not_specialize_on_alignment=["mask_ptr"])
+@tegula.jit(do_not_specialize=["extent"], do_not_specialize_on_alignment=["mask_ptr"])
 def project_kernel(
-    pair_ptr, mask_ptr, norm_weight_ptr, norm_bias_ptr, value_weight_ptr, value_bias_ptr,
-    gate_weight_ptr, gate_bias_ptr, planes_ptr, lines, length, pitch, eps,
+    pair_ptr, mask_ptr, norm, value_layer, gate_layer, scale_ptr, planes_ptr, extent, pitch, eps,
     C: tl.constexpr, OUTPUTS: tl.constexpr, PRECISION: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
-    pair = pair_descriptor(pair_ptr, lines, length, C, TILE, C)
-    planes = planes_descriptor(planes_ptr, lines, pitch, OUTPUTS, TILE, CHUNK)
-    value_weight = weight_descriptor(value_weight_ptr, OUTPUTS, C, CHUNK)
-    gate_weight = weight_descriptor(gate_weight_ptr, OUTPUTS, C, CHUNK)
-    gamma, beta = load_vector(norm_weight_ptr, C), load_vector(norm_bias_ptr, C)
-    if CHUNK_STAGES is None:
-        value_chunks = load_chunks(value_weight, OUTPUTS, CHUNK)
-        gate_chunks = load_chunks(gate_weight, OUTPUTS, CHUNK)
+    pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
+    planes = planes_descriptor(planes_ptr, extent, pitch, OUTPUTS, TILE, CHUNK)
+    norm = load_norm(norm, C)
+    value_layer = open_linear(value_layer, OUTPUTS, C, CHUNK, CHUNK_STAGES)
+    gate_layer = open_linear(gate_layer, OUTPUTS, C, CHUNK, CHUNK_STAGES)
 
-    for tile in tl.range(
-        tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
-        num_stages=TILE_STAGES, warp_specialize=SPECIALIZE,
-    ):  # fmt: skip
-        line, j = locate(tile, length, TILE)
-        mask = _load_mask(mask_ptr, line, j, length, TILE)
-        z = load_pair(pair, line, j, 0)
-        x, _, _ = normalize(z, gamma, beta, eps, planes.dtype)
-        if CHUNK_STAGES is None:
-            for first in tl.static_range(0, OUTPUTS, CHUNK):
-                value, gate = value_and_gate(
-                    x, value_chunks[first // CHUNK], value_bias_ptr,
-                    x, gate_chunks[first // CHUNK], gate_bias_ptr, first, OUTPUTS, PRECISION, mask,
-                )  # fmt: skip
-                store_planes(planes, line, j, first, value * gate)
-        else:
-            for first in tl.range(0, OUTPUTS, CHUNK, num_stages=CHUNK_STAGES):
-                value, gate = value_and_gate(
-                    x, value_weight.load([first, 0]), value_bias_ptr,
-                    x, gate_weight.load([first, 0]), gate_bias_ptr, first, OUTPUTS, PRECISION, mask,
-                )  # fmt: skip
-                store_planes(planes, line, j, first, value * gate)
+    for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
+        line, j = locate(tile, extent, TILE)
+        mask = scaled(_load_mask(mask_ptr, line, j, extent.length, TILE), scale_ptr)
+        x, _, _ = normalize(load_pair(pair, line, j, 0), norm, eps)
+        x = as_operand(x, planes.dtype, PRECISION)
+        for first in chunk_range(OUTPUTS, CHUNK, CHUNK_STAGES):
+            value, gate = value_and_gate(
+                x, value_layer, x, gate_layer, first, OUTPUTS, PRECISION, mask
+            )
+            store_planes(planes, line, j, first, as_operand(value * gate, x.dtype, PRECISION))
 
 
-@tegula.jit(do_not_specialize=["lines", "length"])
+class _Gradients(NamedTuple):
+    value: Tensor
+    logit: Tensor
+    mask: Tensor | None
+
+
+@tegula.jit(do_not_specialize=["extent"])
 def project_backward_kernel(
-    pair_ptr, mask_ptr, norm_weight_ptr, norm_bias_ptr, value_weight_ptr, value_bias_ptr,
-    gate_weight_ptr, gate_bias_ptr, d_planes_ptr, d_value_ptr, d_logit_ptr, d_mask_ptr,
-    lines, length, pitch, eps, C: tl.constexpr, OUTPUTS: tl.constexpr, PRECISION: tl.constexpr,
+    pair_ptr, mask_ptr, norm, value_layer, gate_layer, scale_ptr, d_planes_ptr, gradients,
+    extent, pitch, eps,
+    C: tl.constexpr, OUTPUTS: tl.constexpr, IS_FP16: tl.constexpr, PRECISION: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
-    pair = pair_descriptor(pair_ptr, lines, length, C, TILE, C)
-    d_planes = planes_descriptor(d_planes_ptr, lines, pitch, OUTPUTS, TILE, CHUNK)
-    d_value = planes_descriptor(d_value_ptr, lines, pitch, OUTPUTS, TILE, CHUNK)
-    d_logit = planes_descriptor(d_logit_ptr, lines, pitch, OUTPUTS, TILE, CHUNK)
-    value_weight = weight_descriptor(value_weight_ptr, OUTPUTS, C, CHUNK)
-    gate_weight = weight_descriptor(gate_weight_ptr, OUTPUTS, C, CHUNK)
-    gamma, beta = load_vector(norm_weight_ptr, C), load_vector(norm_bias_ptr, C)
+    pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
+    d_planes = planes_descriptor(d_planes_ptr, extent, pitch, OUTPUTS, TILE, CHUNK)
+    d_value = planes_descriptor(gradients.value, extent, pitch, OUTPUTS, TILE, CHUNK)
+    d_logit = planes_descriptor(gradients.logit, extent, pitch, OUTPUTS, TILE, CHUNK)
+    norm = load_norm(norm, C)
+    value_layer = open_linear(value_layer, OUTPUTS, C, CHUNK, CHUNK_STAGES)
+    gate_layer = open_linear(gate_layer, OUTPUTS, C, CHUNK, CHUNK_STAGES)
 
-    for tile in tl.range(
-        tl.program_id(0), lines * tl.cdiv(length, TILE), tl.num_programs(0),
-        num_stages=TILE_STAGES, warp_specialize=SPECIALIZE,
-    ):  # fmt: skip
-        line, j = locate(tile, length, TILE)
-        mask = _load_mask(mask_ptr, line, j, length, TILE)
-        z = load_pair(pair, line, j, 0)
-        x, _, rstd = normalize(z, gamma, beta, eps, d_planes.dtype)
-        scale = mask * gradient_scale(rstd, x.dtype)
+    for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
+        line, j = locate(tile, extent, TILE)
+        mask = scaled(_load_mask(mask_ptr, line, j, extent.length, TILE), scale_ptr)
+        x, _, rstd = normalize(load_pair(pair, line, j, 0), norm, eps)
+        x = as_operand(x, tl.float16 if IS_FP16 else d_planes.dtype, PRECISION)
+        factor = mask * rstd[:, None]
         d_mask = tl.zeros([TILE], tl.float32)
-        for first in tl.range(0, OUTPUTS, CHUNK, num_stages=CHUNK_STAGES):
-            value, gate = value_and_gate(
-                x, value_weight.load([first, 0]), value_bias_ptr,
-                x, gate_weight.load([first, 0]), gate_bias_ptr, first, OUTPUTS, PRECISION,
-            )  # fmt: skip
+        for first in chunk_range(OUTPUTS, CHUNK, CHUNK_STAGES):
+            value, gate = value_and_gate(x, value_layer, x, gate_layer, first, OUTPUTS, PRECISION)
             gated = load_planes(d_planes, line, j, first).to(tl.float32) * gate
-            if d_mask_ptr is not None:
+            if gradients.mask is not None:
                 d_mask += tl.sum(gated * value, axis=1)
-            store_planes(d_value, line, j, first, gated * scale)
-            store_planes(d_logit, line, j, first, gated * scale * (value - value * gate))
-        if d_mask_ptr is not None:
+            gated *= factor
+            store_planes(d_value, line, j, first, as_operand(gated, d_value.dtype, PRECISION))
+            gated *= value - value * gate
+            store_planes(d_logit, line, j, first, as_operand(gated, d_logit.dtype, PRECISION))
+        if gradients.mask is not None:
             columns = j + tl.arange(0, TILE)
-            tl.store(d_mask_ptr + line.to(tl.int64) * length + columns, d_mask, columns < length)
+            d_mask_ptr = gradients.mask + line.to(tl.int64) * extent.length + columns
+            tl.store(d_mask_ptr, scaled(d_mask, scale_ptr), columns < extent.length)
 
 
 def project(
@@ -123,11 +114,11 @@ def project(
     batch, rows, length, c = pair.shape
     outputs = value.weight.shape[0]
     planes = new_planes(pair, outputs, numerics.dtype)
-    card = card_of(pair)
+    card, extent = card_of(pair), Extent(batch * rows, length)
     config = configs.project(card, c, outputs, numerics.dtype, pair.dtype, value.weight.dtype)
-    project_kernel[configs.persistent_grid(card, batch * rows, length, config)](
-        pair, mask, *norm, *value, *gate, planes, batch * rows, length, planes.shape[3],
-        numerics.eps, c, outputs, numerics.precision, **config,
+    project_kernel[persistent_grid(card, extent, config["TILE"])](
+        pair, mask, norm, value, gate, numerics.scale, planes, extent, planes.shape[3],
+        numerics.norm_in_eps, c, outputs, numerics.precision, **config,
     )  # fmt: skip
     return planes
 
@@ -149,13 +140,14 @@ def project_backward(
     """
     batch, rows, length, c = pair.shape
     outputs = value.weight.shape[0]
-    d_logit = new_planes(pair, outputs, numerics.dtype)
-    card = card_of(pair)
+    d_logit = torch.empty_like(d_planes)
+    card, extent = card_of(pair), Extent(batch * rows, length)
     config = configs.project_backward(
-        card, c, outputs, numerics.dtype, pair.dtype, value.weight.dtype
+        card, c, outputs, numerics.dtype, pair.dtype, value.weight.dtype, d_planes.dtype
     )
-    project_backward_kernel[configs.persistent_grid(card, batch * rows, length, config)](
-        pair, mask, *norm, *value, *gate, d_planes, d_value, d_logit, d_mask, batch * rows, length,
-        d_planes.shape[3], numerics.eps, c, outputs, numerics.precision, **config,
+    project_backward_kernel[persistent_grid(card, extent, config["TILE"])](
+        pair, mask, norm, value, gate, numerics.scale, d_planes,
+        _Gradients(d_value, d_logit, d_mask), extent, d_planes.shape[3], numerics.norm_in_eps,
+        c, outputs, numerics.dtype == torch.float16, numerics.precision, **config,
     )  # fmt: skip
     return d_logit

@@ -20,7 +20,8 @@ def reference_update(
     equation = "...ikc,...jkc->...ijc" if direction == "outgoing" else "...kic,...kjc->...ijc"
     out = _output(torch.einsum(equation, a, b), normal, parameters, eps)
     if drop_mask is not None:
-        out = out * drop_mask.reshape(*x.shape[:-3], 1, *x.shape[-2:])
+        is_flat = drop_mask.shape == (x.shape[:-3].numel() * x.shape[-2], x.shape[-1])
+        out = out * (drop_mask.view(*x.shape[:-3], 1, *x.shape[-2:]) if is_flat else drop_mask)
     return out if residual is None else residual + out
 
 

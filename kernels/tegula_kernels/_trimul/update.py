@@ -1,19 +1,22 @@
 """The whole update, forward and backward, on checked and dense tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from .._checks import dense
-from .._library import needs_backward
+from .._common.checks import dense
+from .._common.derivatives import is_transformed, needs_backward, without_derivative
+from .._common.tiles import new_planes
 from .contract import contract, contract_backward
 from .emit import emit, emit_backward
 from .norm_linear import NormInput, input_gradient, parameter_gradients
-from .operands import Plan, Tensors, new_planes, output_dtype, unpack
+from .operands import Plan, Tensors, output_dtype, unpack
 from .project import project, project_backward
+from .scaling import with_scale
+
+NAME = "triangle_multiplicative_update"
 
 
 class Mixer:
@@ -27,8 +30,16 @@ class Mixer:
 
     def contract_backward(self, d_product: Tensor, kept: Tensor, plan: Plan) -> Tensor:
         if kept.numel() == 0:
-            return kept
+            return torch.empty_like(kept, dtype=d_product.dtype)
         return contract_backward(d_product, kept, plan.outgoing, plan.numerics.precision)
+
+    def own_rows(self, drop_mask: Tensor | None, pair: Tensor) -> Tensor | None:
+        """Returns the part of the drop mask that applies to the rows of `pair`."""
+        return drop_mask
+
+    def all_rows(self, d_own_rows: Tensor, drop_mask: Tensor) -> Tensor:
+        """The backward of `own_rows`."""
+        return d_own_rows
 
     def complete(self, gradients: Tensors) -> None:
         """Adds the share of the rows held elsewhere to gradients that are sums over all rows."""
@@ -53,12 +64,13 @@ def forward(
     if is_empty:
         planes = new_planes(pair, len(weights.value_in.weight), numerics.dtype)
     else:
+        numerics = with_scale(numerics, weights, pair)
         planes = project(pair, mask, weights.norm_in, weights.value_in, weights.gate_in, numerics)
     product, kept = mixer.contract(planes, plan, keep)
     del planes  # Unless they are kept, the output takes their memory.
     out = torch.empty_like(pair, dtype=output_dtype(residual, numerics))
     if not is_empty:
-        emit(pair, product, weights, drop_mask, residual, numerics, out)
+        emit(pair, product, weights, mixer.own_rows(drop_mask, pair), residual, numerics, out)
     return out, kept, product
 
 
@@ -76,15 +88,19 @@ def backward(
     pair, mask, drop_mask, _, weights = unpack(tensors, plan)
     numerics, precision = plan.numerics, plan.numerics.precision
     if pair.numel() == 0:
-        mixer.contract_backward(product, planes, plan)  # Other ranks may depend on this one.
+        # Other ranks may depend on this one.
+        mixer.contract_backward(product.to(numerics.gradient_dtype), planes, plan)
         tensors[3] = d_out
         zeros = [torch.zeros_like(t) if n else None for t, n in zip(tensors, needs, strict=True)]
         mixer.complete(zeros)
         return zeros
 
+    numerics = with_scale(numerics, weights, pair)
     d_value, d_gate_out, pair_statistics, product_statistics, d_drop_mask = emit_backward(
-        d_out, pair, product, weights, drop_mask, numerics, needs_drop
+        d_out, pair, product, weights, mixer.own_rows(drop_mask, pair), numerics, needs_drop
     )
+    if drop_mask is not None and d_drop_mask is not None:
+        d_drop_mask = mixer.all_rows(d_drop_mask, drop_mask)
     source = NormInput(product, product_statistics, is_planes=True)
     layers = [(weights.value_out, d_value)]
     if any(needs_weight):
@@ -127,6 +143,15 @@ def save(ctx: Any, planes: Tensor | None, product: Tensor, tensors: Tensors) -> 
     ctx.save_for_backward(planes, product, *tensors[:3], None, *tensors[4:])
 
 
+def first_derivative(run: Callable[[], Tensors], d_out: Tensor, saved: Tensors) -> Tensors:
+    """Returns the gradients that `run` computes. Differentiating them raises an error."""
+    if not (torch.is_grad_enabled() or is_transformed()):
+        return run()
+    message = f"{NAME} has no second derivative"
+    gradients: Tensors = without_derivative(message, lambda *_: tuple(run()), d_out, *saved)
+    return gradients
+
+
 class _Update(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: Plan, mixer: Mixer, *tensors: Tensor | None) -> Tensor:
@@ -136,9 +161,12 @@ class _Update(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         saved = list(ctx.saved_tensors)
         ctx.maybe_clear_saved_tensors()
         needs = ctx.needs_input_grad[2:]
-        return None, None, *backward(dense(d_out), saved, ctx.plan, needs, ctx.mixer)
+
+        def run() -> Tensors:
+            return backward(dense(d_out), saved, ctx.plan, needs, ctx.mixer)
+
+        return None, None, *first_derivative(run, d_out, saved)

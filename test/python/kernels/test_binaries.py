@@ -10,10 +10,11 @@ import torch
 
 import tegula
 from tegula_kernels import layer_norm, triangle_multiplicative_update
-from tegula_kernels._device import SIMULATED
 from tegula_kernels._trimul.reference import random_parameters
 
 WITHOUT_DOTS = ("sum_rows_kernel", "weight_gradient_kernel")
+# The most shared memory that a program may have, from NVIDIA's tables.
+SHARED_KIB = {"sm_90a": 227, "sm_80": 163, "sm_86": 99}
 
 
 @pytest.fixture
@@ -38,8 +39,13 @@ def train_step(c, batch=1, length=5, direction="outgoing", dtype=torch.bfloat16)
     torch.autograd.grad(out, leaves, x)
 
 
-def assert_fits(binaries, target="sm_90a"):
-    assert max(binary.metadata.shared for binary in binaries) <= SIMULATED[target].shared_bytes
+def assert_fits(binaries, target="sm_90a", count=15):
+    """The compiler refuses a kernel that is too large, but it may first give up its pipelines."""
+    assert len(binaries) == count
+    for binary in binaries:
+        assert binary.metadata.shared <= SHARED_KIB[target] * 1024, binary.name
+        assert f".target {target}" in binary.asm["ptx"], binary.name
+        assert not [remark for remark in remarks_of(binary) if "FRUGAL" in remark], binary.name
 
 
 def ptxas_report(ptx, folder):
@@ -84,7 +90,7 @@ def test_a_drop_mask_and_another_residual_fit_in_shared_memory(binaries, c, drop
     x, residual = torch.zeros(2, 1, 5, 5, c, dtype=torch.bfloat16)
     drop_mask = torch.ones(1, 1, 5, c, dtype=drop_dtype)
     triangle_multiplicative_update(x, **parameters, residual=residual, drop_mask=drop_mask)
-    assert_fits(binaries)
+    assert_fits(binaries, count=3)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +102,7 @@ def test_mixed_precision_fits_in_shared_memory(binaries, c, h, dtype, add_input)
     x = torch.zeros(1, 5, 5, c, dtype=dtype)
     with torch.autocast("cpu", torch.bfloat16):
         triangle_multiplicative_update(x, **parameters, residual=x if add_input else None)
-    assert_fits(binaries)
+    assert_fits(binaries, count=3)
 
 
 @pytest.mark.parametrize("c", [120, 248])

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from torch import func
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 from tegula_kernels import LayerNorm, layer_norm
@@ -79,6 +81,134 @@ def test_width_of_one_gives_the_bias(device):
 def test_strided_input_and_several_normalized_dimensions(device):
     x = torch.randn(8, 5, 8, device=device).permute(1, 2, 0)
     torch.testing.assert_close(layer_norm(x, (8, 8)), functional.layer_norm(x, (8, 8)))
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype"), [(384, FP32), (128, FP32), (7, FP32), (384, FP16), (20001, FP32)], ids=str
+)
+def test_a_constant_row_normalises_to_zero(where, width, dtype):
+    values = torch.tensor([12345.678, -1e9, 0.1, 1e30, -3e38]).clamp(
+        *torch.finfo(dtype).max * torch.tensor([-1, 1])
+    )
+    x = values[:, None].repeat(1, width).to(where, dtype)
+    assert torch.equal(layer_norm(x, width), torch.zeros_like(x))
+
+
+def test_zero_tensors_and_lazy_negation(where):
+    inputs = draw((5, 7), FP32, where)
+    d_out = torch.randn_like(inputs["input"])
+    want = run(layer_norm, inputs, d_out)
+    negated = {name: torch._neg_view(-tensor) for name, tensor in inputs.items()}
+    torch.testing.assert_close(
+        run(layer_norm, negated, torch._neg_view(-d_out)), want, rtol=0, atol=0
+    )
+    zeros = torch._efficientzerotensor((5, 7), device=where)
+    assert not run(layer_norm, inputs, zeros)["input"].any()
+    assert torch.equal(layer_norm(zeros, 7, bias=inputs["bias"]), inputs["bias"].expand(5, 7))
+
+
+def by_definition(x, shape, weight=None, bias=None):
+    """PyTorch's own LayerNorm has wrong derivatives in some compositions of the two modes."""
+    centered = x - x.mean(-1, keepdim=True)
+    out = centered * (centered.square().mean(-1, keepdim=True) + 1e-5).rsqrt()
+    return out if weight is None else out * weight + bias
+
+
+def dual_numbers(f, point, along):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(f(*map(forward_ad.make_dual, point, along))).tangent
+
+
+def gradient_penalty(f, point, along):
+    point = [tensor.requires_grad_() for tensor in point]
+    loss = f(*point).sin().sum()
+    gradients = torch.autograd.grad(loss, point, create_graph=True)
+    return torch.autograd.grad(loss + sum(d.square().sum() for d in gradients), point)
+
+
+def dual_backward(f, point, along):
+    point = [tensor.requires_grad_() for tensor in point]
+    with forward_ad.dual_level():
+        loss = f(*map(forward_ad.make_dual, point, along)).sin().sum()
+        return [forward_ad.unpack_dual(d).tangent for d in torch.autograd.grad(loss, point)]
+
+
+def loss_of(f):
+    return lambda *point: f(*point).sin().sum()
+
+
+def gradient_of(f, point):
+    return func.grad(loss_of(f), argnums=tuple(range(len(point))))
+
+
+def tangent_of(f):
+    """The direction depends on the point, so that its derivative counts too."""
+    return lambda *point: func.jvp(f, point, tuple(tensor.cos() for tensor in point))[1]
+
+
+DERIVATIVES = {
+    "dual_numbers": dual_numbers,
+    "gradient_penalty": gradient_penalty,
+    "dual_backward": dual_backward,
+    "hvp": lambda f, point, along: torch.autograd.functional.hvp(loss_of(f), point, along)[1],
+    "jvp_of_grad": lambda f, point, along: func.jvp(gradient_of(f, point), point, along)[1],
+    "grad_of_jvp": lambda f, point, along: gradient_of(tangent_of(f), point)(*point),
+    "jvp_of_jvp": lambda f, point, along: func.jvp(tangent_of(f), point, along)[1],
+    "hessian": lambda f, point, along: func.hessian(loss_of(f))(point[0][:1], *point[1:]),
+    "vmap": lambda f, point, along: func.vmap(lambda x: f(x, *point[1:]), 1)(point[0][None]),
+    "ensemble": lambda f, point, along: func.vmap(f)(
+        *map(torch.stack, zip(point, along, strict=True))
+    ),
+    "per_sample": lambda f, point, along: func.vmap(lambda x: gradient_of(f, point)(x, *point[1:]))(
+        point[0]
+    ),
+}
+
+
+def compare_derivatives(derivative, inputs, norm=layer_norm):
+    point = tuple(inputs.values())
+    along = tuple(map(torch.randn_like, point))
+    ours, want = (
+        derivative(
+            lambda x, *parameters, f=f: f(x, x.shape[-1:], *parameters),
+            *(tuple(t.detach().to(dtype) for t in tensors) for tensors in (point, along)),
+        )
+        for f, dtype in ((norm, FP32), (by_definition, torch.float64))
+    )
+    torch.testing.assert_close(ours, want, rtol=1e-4, atol=1e-4, check_dtype=False)
+
+
+@pytest.mark.parametrize("parameters", [(), ("weight", "bias")], ids=["plain", "affine"])
+@pytest.mark.parametrize("name", DERIVATIVES)
+def test_derivatives_compose(where, name, parameters):
+    compare_derivatives(DERIVATIVES[name], draw((3, 7), FP32, where, parameters))
+
+
+@pytest.mark.parametrize("shape", [(70, 96), (2, 4100), (0, 7)], ids=str)
+def test_second_derivatives_of_many_rows_and_wide_ones(where, shape):
+    compare_derivatives(DERIVATIVES["jvp_of_grad"], draw(shape, FP32, where))
+
+
+@pytest.mark.parametrize("derivative", [dual_numbers, gradient_penalty])
+def test_the_operator_has_the_derivatives_too(where, derivative):
+    compare_derivatives(derivative, draw((3, 7), FP32, where), torch.ops.tegula_kernels.layer_norm)
+
+
+def test_forward_mode_when_compiled(where):
+    compiled = torch.compile(lambda *arguments: layer_norm(*arguments), backend="aot_eager")
+    inputs = draw((3, 7), FP32, where)
+    compiled(inputs["input"], (7,), inputs["weight"], inputs["bias"])
+    compare_derivatives(dual_numbers, inputs, compiled)
+    compare_derivatives(torch.compile(DERIVATIVES["jvp_of_grad"], backend="eager"), inputs)
+
+
+def test_a_third_derivative_is_refused(where):
+    x = torch.randn(3, 7, device=where, requires_grad=True)
+    value = layer_norm(x, 7)
+    for _ in range(2):
+        (value,) = torch.autograd.grad(value.sin().sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="no third derivative"):
+        value.sum().backward()
 
 
 def test_no_rows(device):

@@ -126,6 +126,20 @@ def test_bands_match_one_process_and_weight_gradients_are_summed(on_ranks, rows,
     on_ranks(len(rows), compare_with_one_process, rows, direction, {})
 
 
+def compare_broadcast_masks(group, rows):
+    inputs = draw(sum(rows))
+    inputs["drop_mask"] = torch.rand(2, sum(rows), 1, 1)
+    d_out = torch.randn_like(inputs["x"])
+    want = bands_of(step(inputs, d_out), rows, group)
+    inputs = bands_of(inputs | {"out": d_out}, rows, group)
+    d_out = inputs.pop("out")
+    assert_matches(step(inputs, d_out, group=group), want)
+
+
+def test_a_drop_mask_of_rows_is_passed_whole(on_ranks):
+    on_ranks(3, compare_broadcast_masks, (1, 0, 3))
+
+
 def test_several_channels_in_a_round(on_ranks):
     on_ranks(2, compare_with_one_process, (1, 1), "incoming", {"batch": 1, "h": 24})
 
@@ -254,7 +268,9 @@ def test_a_ranks_memory_and_traffic_are_as_documented(monkeypatch, peak_bytes, r
     monkeypatch.setattr(distributed, "get_rank", lambda group: 0)
     x = torch.zeros(1, length // ranks, length, c, dtype=torch.bfloat16)
     inputs = random_parameters(c, c, x.dtype, "cpu") | {"x": x}
-    call = checked_call([inputs.get(name) for name in TENSOR_NAMES], "outgoing", 1e-5, None, True)
+    call = checked_call(
+        [inputs.get(name) for name in TENSOR_NAMES], "outgoing", (1e-5, None), None, True
+    )
     bands = Bands(None, [length // ranks] * ranks, c)
     with tegula.override_launches(lambda *launch: None):
         assert peak_bytes(lambda: update(*call, bands), "cpu") == 3.75 * x.nbytes

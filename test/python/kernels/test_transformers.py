@@ -4,8 +4,10 @@ import copy
 import pickle
 from pathlib import Path
 
+import kernels
 import pytest
 import torch
+from torch.nn.utils import parametrizations, prune
 from transformers.models.esmfold2 import modeling_esmfold2 as esmfold2
 
 import tegula
@@ -67,7 +69,9 @@ def test_the_stack_gives_the_same_output_and_gradients_eager_and_compiled(where)
     stock = step(stack, *inputs)
     assert accelerate(stack) == 2
     assert_close(step(stack, *inputs), stock)
-    assert_close(step(stack, *inputs, torch.compile(stack, fullgraph=True)), stock)
+    # On the CPU, Inductor would spend its time on building the stock layers' C++.
+    backend = "inductor" if where == "cuda" else "aot_eager"
+    assert_close(step(stack, *inputs, torch.compile(stack, backend=backend, fullgraph=True)), stock)
 
 
 def test_the_layers_do_not_pin_the_length(where):
@@ -143,21 +147,110 @@ def test_accelerate_changes_nothing_if_a_module_does_not_suit():
     assert accelerate(stack, False) == 0
 
 
-def test_adapters_and_hooks_are_not_passed_over_in_silence():
-    stack = new_stack("cpu")
-    module = stack.layers[0].tri_mul_in
-    module.proj_emit.register_forward_hook(lambda *_: None)
-    with pytest.warns(UserWarning, match=r"hooks of layers\.0\.tri_mul_in\.proj_emit"):
-        accelerate(stack)
-    module.proj_gate = torch.nn.Sequential(module.proj_gate, torch.nn.Tanh())
+def twins(device):
+    """Returns a stock module, a switched copy and an input."""
+    stock = new_stack(device).layers[0].tri_mul_in
+    ours = copy.deepcopy(stock)
+    assert accelerate(ours) == 1
+    return stock, ours, torch.randn(1, 4, 4, 16, device=device)
+
+
+def test_adapters_and_hooks_are_not_passed_over_in_silence(where):
+    stock, ours, pair = twins(where)
+    accelerate(ours, False)
+    hooks = [m.proj_emit.register_forward_hook(lambda _, x, y: 2 * y) for m in (stock, ours)]
+    with pytest.warns(UserWarning, match=r"hooks of model\.proj_emit"):
+        accelerate(ours)
+    assert torch.equal(ours(pair), stock(pair))
+    hooks[1].remove()
+    assert count_launches(ours, pair) == 3
+    ours.proj_gate = torch.nn.Sequential(ours.proj_gate, torch.nn.Tanh())
     with pytest.raises(ValueError, match="proj_gate must be a plain"):
-        module(torch.zeros(1, 2, 2, 16))
+        ours(pair)
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        copy.copy,
+        copy.deepcopy,
+        lambda module: pickle.loads(pickle.dumps(module)),
+        lambda module: module._replicate_for_data_parallel(),
+    ],
+    ids=["shallow", "deep", "pickled", "replica"],
+)
+def test_a_copy_uses_its_own_weights_and_is_undone_alone(where, duplicate):
+    _, module, pair = twins(where)
+    other = duplicate(module)
+    other._modules = other._modules | {"proj_emit": copy.deepcopy(module.proj_emit)}
+    with torch.no_grad():
+        other.proj_emit.weight *= 2
+        assert torch.equal(other(pair), 2 * module(pair))
+    assert accelerate(other, False) == 1
+    assert type(other) is esmfold2.EsmFold2TriangleMultiplicativeUpdate
+    assert (count_launches(other, pair), count_launches(module, pair)) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda module: prune.l1_unstructured(module.proj_bundle, "weight", 0.5),
+        lambda module: prune.l1_unstructured(module.norm_mix, "bias", 0.5),
+        lambda module: parametrizations.weight_norm(module.proj_gate),
+        lambda module: setattr(module.norm_mix, "eps", 0.5),
+        lambda module: setattr(module.norm_start, "eps", 0.5),
+    ],
+    ids=["pruned", "pruned_norm", "parametrized", "second_eps", "first_eps"],
+)
+def test_changed_layers_train_as_in_the_stock_module(where, change):
+    stock, ours, pair = twins(where)
+    for module in (stock, ours):
+        change(module)
+        optimizer = torch.optim.SGD(module.parameters(), lr=1.0)
+        for _ in range(2):
+            module(pair).square().mean().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours(pair), stock(pair), rtol=1e-4, atol=1e-4)
+    assert count_launches(ours, pair) == 3
+
+
+def test_changed_code_is_left_alone_with_a_warning():
+    stock = esmfold2.EsmFold2TriangleMultiplicativeUpdate
+
+    class Renamed(stock):
+        pass
+
+    class Halved(stock):
+        def forward(self, pair_grid, visibility=None):
+            return 0.5 * super().forward(pair_grid, visibility)
+
+    class Elementwise(stock):
+        def _triangular_contract(self, left, right):
+            return left * right
+
+    config = esmfold2.EsmFold2Config(pairwise_hidden_size=16)
+    wrapped = stock(config)
+    wrapped.forward = torch.no_grad()(wrapped.forward)
+    assert accelerate(Renamed(config)) == 1
+    for module, reason in [
+        (Halved(config), "Halved overrides forward"),
+        (Elementwise(config), "overrides _triangular_contract"),
+        (wrapped, "its forward was replaced"),
+        (torch.nn.Linear(2, 2), "switched nothing"),
+    ]:
+        with pytest.warns(UserWarning, match=reason):
+            assert accelerate(module) == 0
+
+
+def test_it_can_be_undone_after_another_library_changed_the_class():
+    _, module, pair = twins("cpu")
+    module.__class__ = type("Sharded", (type(module),), {"is_sharded": True})
+    assert accelerate(module, False) == 1
+    assert module.is_sharded
+    assert count_launches(module, pair) == 0
 
 
 def test_the_hub_layer_through_the_kernels_library(where):
-    pytest.importorskip("kernels.layer")  # The checkout's own folder would pass for `kernels`.
-    import kernels
-
     stack, inputs = new_stack(where), draw(where)
     stock = step(stack, *inputs)
     layer = kernels.LocalLayerRepository(
@@ -165,6 +258,9 @@ def test_the_hub_layer_through_the_kernels_library(where):
     )
     mode = kernels.Mode.TRAINING | kernels.Mode.TORCH_COMPILE
     mapping = {"EsmFold2TriangleMultiplication": {where: {mode: layer}}}
+    kernels.replace_kernel_forward_from_hub(
+        esmfold2.EsmFold2TriangleMultiplicativeUpdate, "EsmFold2TriangleMultiplication"
+    )
     with kernels.use_kernel_mapping(mapping, inherit_mapping=False):
         for module in (stack.layers[0].tri_mul_out, stack.layers[0].tri_mul_in):
             kernels.kernelize(module, mode=mode, use_fallback=False)

@@ -1,16 +1,22 @@
 """TriMul's outputs and gradients against PyTorch in fp64."""
 
+import enum
+
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.nn.utils import prune
 
 from tegula_kernels import (
     TriangleMultiplicativeUpdate,
     triangle_multiplicative_update,
     triangle_multiplicative_update_with_residual,
 )
+from tegula_kernels._common.linear import Linear
+from tegula_kernels._common.norm import Norm
 from tegula_kernels._trimul.contract import contract
 from tegula_kernels._trimul.emit import emit
-from tegula_kernels._trimul.operands import Linear, Norm, Numerics, Weights
+from tegula_kernels._trimul.operands import Numerics, Weights
 from tegula_kernels._trimul.project import project
 from tegula_kernels._trimul.reference import random_parameters, reference_update
 
@@ -30,7 +36,7 @@ def drop_mask_for(x):
     return (torch.rand_like(x[..., :1, :, :]) > 0.25).to(x.dtype) * 1.25
 
 
-def run(function, inputs, direction, d_out=None, dtype=None, add_input=False):
+def run(function, inputs, direction, d_out=None, dtype=None, add_input=False, **options):
     """Returns the output and, given `d_out`, all gradients. `dtype` converts the inputs."""
     leaves = {
         name: tensor.detach().to(dtype or tensor.dtype).requires_grad_(d_out is not None)
@@ -38,7 +44,7 @@ def run(function, inputs, direction, d_out=None, dtype=None, add_input=False):
         if tensor.is_floating_point()
     }
     residual = {"residual": leaves["x"]} if add_input else {}
-    out = function(direction=direction, **inputs | leaves | residual)
+    out = function(direction=direction, **inputs | leaves | residual, **options)
     if d_out is None:
         return {"out": out}
     gradients = torch.autograd.grad(out, list(leaves.values()), d_out.to(out.dtype))
@@ -119,6 +125,155 @@ def test_small_fp16_gradients_of_a_large_input(device, assert_as_accurate, dtype
     )
     exact = run(reference_update, inputs, "outgoing", d_out, torch.float64)
     assert_as_accurate(ours, eager, exact)
+
+
+def draw_small(device, batch=(1,), dtype=FP32):
+    """Tests of the host's side and of edge values share these binaries."""
+    return draw(device, batch, 5, 16, dtype=dtype)
+
+
+def assert_near(inputs, tolerance, d_out=None, direction="outgoing"):
+    """Compares with fp64 whatever fits the dtype, and returns the names of those results."""
+    ours = run(triangle_multiplicative_update, inputs, direction, d_out)
+    exact = run(reference_update, inputs, direction, d_out, torch.float64)
+    fitting = {n for n, t in exact.items() if t.abs().max() < 0.9 * torch.finfo(ours[n].dtype).max}
+    for name in fitting:
+        assert ours[name].shape == exact[name].shape, name
+        assert (ours[name] - exact[name]).norm() <= tolerance * exact[name].norm(), name
+    return fitting
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "loss_scale"),
+    [
+        ("p_in_weight", 300, 1),  # The product overflows.
+        ("p_in_weight", 5e4, 256),  # So do a and b.
+        ("p_in_weight", 0.03, 256),  # The product's gradient does.
+        ("norm_in_weight", 100, 1),
+        ("x", 3e4, 1024),
+        ("x", 1, 2048),
+    ],
+)
+def test_fp16_does_not_overflow_where_the_result_fits(where, name, factor, loss_scale):
+    inputs = draw_small(where, dtype=FP16)
+    inputs[name] = (inputs[name].float() * factor).clamp(-6e4, 6e4).half()
+    inputs["mask"][:, 2] = False  # Here the product is zero, and its gradient 316 times larger.
+    d_out = torch.randn_like(inputs["x"]) * loss_scale
+    assert {"out", "x"} <= assert_near(inputs, 2e-2, d_out)
+
+
+def test_a_constant_row_normalises_to_zero(where):
+    inputs = draw(where, (2,), 7, c=24, h=40, dtype=FP32, biases=True)
+    inputs["x"][:, 1] = 0
+    want = triangle_multiplicative_update(**inputs)
+    inputs["x"][:, 1] = torch.tensor([12345.678, -1e9, 0.1, 3, 1e30, -3e38, 7e-3])[:, None]
+    assert torch.equal(triangle_multiplicative_update(**inputs), want)
+
+
+def test_zero_tensors_and_lazy_negation(where):
+    inputs = draw_small(where)
+    d_out = torch.randn_like(inputs["x"])
+    want = run(triangle_multiplicative_update, inputs, "outgoing", d_out)
+    negated = {n: torch._neg_view(-t) if t.is_floating_point() else t for n, t in inputs.items()}
+    ours = run(triangle_multiplicative_update, negated, "outgoing", torch._neg_view(-d_out))
+    torch.testing.assert_close(ours, want, rtol=0, atol=0)
+    zeros = torch._efficientzerotensor(d_out.shape, device=where)
+    assert not run(triangle_multiplicative_update, inputs, "outgoing", zeros)["x"].any()
+    outs = [triangle_multiplicative_update(**inputs | {"x": x}) for x in (zeros, 0 * d_out)]
+    assert torch.equal(*outs)
+
+
+@pytest.mark.parametrize(
+    ("batch", "shape"),
+    [
+        ((1,), (5, 5)),
+        ((), (1, 5, 5)),
+        ((2,), (5, 5)),
+        ((2,), (2, 1, 5)),
+        ((2, 1), (2, 5, 5)),
+        ((2, 2), (2, 1, 5, 5)),
+    ],
+    ids=str,
+)
+def test_the_mask_broadcasts_or_has_its_batch_axes_flattened(where, batch, shape):
+    inputs, mask = draw_small(where, batch), torch.rand(shape, device=where) > 0.3
+    full = inputs["mask"]
+    full.copy_(mask.view_as(full) if mask.numel() == full.numel() else mask)
+    want = triangle_multiplicative_update(**inputs)
+    assert torch.equal(triangle_multiplicative_update(**inputs | {"mask": mask}), want)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(2, 5, 1, 1), (2, 1, 5, 1), (5, 1, 16), (1, 5, 16), (2, 5, 5, 16), (16,), ()],
+    ids=str,
+)
+def test_the_drop_mask_broadcasts(where, shape):
+    inputs = draw_small(where, (2,)) | {"drop_mask": torch.rand(shape, device=where)}
+    assert "drop_mask" in assert_near(inputs, 1e-5, torch.randn_like(inputs["x"]))
+
+
+def test_every_precision_of_cuequivariance(where):
+    inputs = draw_small(where)
+    names = ["NONE", "DEFAULT", "TF32", "TF32x3", "IEEE", "MXFP8", "BFLOAT16"]
+    results = {}
+    for member in enum.Enum("Precision", names, start=-1):
+        forms = (member, member.name, member.value)
+        first, *others = (triangle_multiplicative_update(**inputs, precision=p) for p in forms)
+        assert all(torch.equal(first, other) for other in others)
+        results[member.name] = first
+    assert all(torch.equal(results[n], results["IEEE"]) for n in ("NONE", "DEFAULT", "MXFP8"))
+    rounded = {n: t.bfloat16() if t.is_floating_point() else t for n, t in inputs.items()}
+    assert torch.equal(results["BFLOAT16"], triangle_multiplicative_update(**rounded))
+
+
+def test_tf32_rounds_to_nearest(where):
+    """Truncation would shrink the result and the gradients by about 1e-3."""
+    inputs = draw(where, length=16, c=16, dtype=FP32)
+    d_out = torch.randn_like(inputs["x"])
+    ours = run(triangle_multiplicative_update, inputs, "outgoing", d_out, precision="tf32")
+    exact = run(reference_update, inputs, "outgoing", d_out, torch.float64)
+    for name in ("out", "x", "p_in_weight", "g_in_weight", "p_out_weight", "g_out_weight"):
+        gain = (ours[name] * exact[name]).sum() / exact[name].square().sum()
+        assert abs(gain - 1) < 3e-4, name
+
+
+@pytest.mark.parametrize(
+    "function",
+    [triangle_multiplicative_update, torch.ops.tegula_kernels.triangle_multiplicative_update],
+    ids=["function", "operator"],
+)
+def test_missing_derivatives_are_refused(where, function):
+    inputs = draw_small(where)
+    x = inputs.pop("x")
+    with forward_ad.dual_level():
+        function(x, **inputs)
+        for name, tensor in (("x", x), ("g_out_weight", inputs["g_out_weight"])):
+            with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+                function(**{"x": x, **inputs, name: forward_ad.make_dual(tensor, tensor)})
+    with pytest.raises(NotImplementedError, match=r"torch\.func"):
+        torch.func.jvp(lambda x: function(x, **inputs), (x,), (x,))
+    out = function(x.requires_grad_(), **inputs)
+    (slope,) = torch.autograd.grad(out.sum(), x, create_graph=True)
+    assert torch.equal(slope, torch.autograd.grad(out.sum(), x, retain_graph=True)[0])
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        torch.autograd.grad(out.sum() + slope.square().sum(), x, retain_graph=True)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="no second derivative"):
+        torch.autograd.grad(out, x, forward_ad.make_dual(x.detach(), x.detach()))
+
+
+def test_the_module_follows_its_layers(where):
+    module, x = TriangleMultiplicativeUpdate(16, device=where), draw_small(where)["x"]
+    prune.l1_unstructured(module.p_out, "weight", 0.5)
+    with torch.no_grad():
+        before = module(x)
+        module.p_out.weight_orig *= 2
+        assert torch.equal(module(x), 2 * before)
+        module.norm_out.eps = 1e12
+        assert module(x).abs().max() < 1e-4
+    module.g_out = torch.nn.Sequential(module.g_out)
+    with pytest.raises(ValueError, match="g_out must be a plain"):
+        module(x)
 
 
 def test_fp32_norm_parameters_are_not_rounded(device):
@@ -221,7 +376,7 @@ def test_stages_take_bands_of_rows_and_groups_of_channels(device):
             for n in names
         )
     )
-    numerics = Numerics(BF16, "ieee", 1e-5)
+    numerics = Numerics(BF16, "ieee", 1e-5, 1e-5)
     bands = [band.clone() for band in x.split(5, dim=1)]
     masks = [band.clone() for band in mask.split(5, dim=1)]
     parts = [project(*band, *weights[:3], numerics) for band in zip(bands, masks, strict=True)]
@@ -253,7 +408,10 @@ def test_stages_take_bands_of_rows_and_groups_of_channels(device):
         ("eps", -1.0, ValueError),
         ("precision", "best", ValueError),
         ("residual", torch.ones(1, 3, 3, 16, dtype=BF16), TypeError),
-        ("drop_mask", torch.ones(1, 3, 3, 16), ValueError),
+        ("drop_mask", torch.ones(1, 2, 3, 16), ValueError),
+        ("drop_mask", torch.ones(2, 1, 3, 16), ValueError),
+        ("mask", torch.ones(2, 3, 3), ValueError),
+        ("norm_out_eps", -1.0, ValueError),
     ],
 )
 def test_errors_name_the_argument(name, value, error):

@@ -41,6 +41,20 @@ def test_the_budget_holds_and_the_result_is_the_same(where, peak_bytes, directio
     assert 0 < peak <= budget
 
 
+def test_fp16_with_a_drop_mask_of_rows_in_bands(where, peak_bytes):
+    inputs = {n: t.half() if t.is_floating_point() else t for n, t in draw(where).items()}
+    inputs["p_in_weight"] *= 300
+    inputs["drop_mask"] = torch.rand(2, 19, 1, 1, device=where)
+    want = triangle_multiplicative_update(**inputs)
+    inputs["out"] = torch.empty_like(want)
+    budget = least_budget(**inputs)
+    peak = peak_bytes(
+        lambda: triangle_multiplicative_update(**inputs, workspace_bytes=budget), where
+    )
+    assert torch.equal(inputs["out"], want)
+    assert peak <= budget
+
+
 def test_the_least_budget_is_the_least_and_is_lower_apart(where):
     inputs = draw(where, length=40)
     least = least_budget(**inputs)

@@ -1,7 +1,7 @@
 """LayerNorm's kernels and their launches.
 
 A row that fits in a program's registers is read once. A wider one is read first by
-`row_statistics_kernel`, and the main kernels then work on blocks of its columns.
+`statistics`, and the main kernels then work on blocks of its columns.
 """
 
 import functools
@@ -12,9 +12,11 @@ from torch import Tensor
 import tegula
 import tegula.language as tl
 
-from ._device import card_of, ceil_div
-from ._norm import affine, center, row_mean, scale_columns
-from ._sum import sum_rows
+from .._common.checks import all_dense
+from .._common.device import card_of, ceil_div
+from .._common.norm import affine, center, row_mean, scale_columns
+from .._common.sums import sum_rows
+from .statistics import load_moments, load_standardized, row_statistics
 
 # The widest rows that stay in registers, and the block of columns for all wider ones.
 _FORWARD_WIDTH = 16384
@@ -25,11 +27,10 @@ _BLOCK = 4096
 @tegula.jit
 def _standardize(x, statistics_ptr, row, eps):
     if statistics_ptr is None:
-        centered, _, rstd = center(x, eps)
+        centered, _, rstd = center(x, eps, True)
+        return centered * rstd[:, None], rstd
     else:
-        rstd = tl.load(statistics_ptr + 4 * row + 1)
-        centered = x.to(tl.float32) - tl.load(statistics_ptr + 4 * row)[:, None]
-    return centered * rstd[:, None], rstd
+        return load_standardized(x, statistics_ptr, row)
 
 
 @tegula.jit
@@ -68,7 +69,8 @@ def layer_norm_backward_kernel(
     d_weight = tl.zeros([ROWS, BLOCK], tl.float32)
     d_bias = tl.zeros([ROWS, BLOCK], tl.float32)
     STAGES: tl.constexpr = 3 if x_ptr.dtype.element_ty == tl.float32 else 4
-    for first in tl.range(program * ROWS, rows, tl.num_programs(0) * ROWS, num_stages=STAGES):
+    step = tl.num_programs(0) * ROWS
+    for first in tl.range(program * ROWS, rows, step, num_stages=STAGES, independent=True):
         row = first + tl.arange(0, ROWS)
         offsets = row[:, None] * WIDTH + columns[None, :]
         inside = (row < rows)[:, None] & (columns < WIDTH)[None, :]
@@ -81,46 +83,13 @@ def layer_norm_backward_kernel(
         if statistics_ptr is None:
             offset, slope = row_mean(d_normal), row_mean(d_normal * normal)
         else:
-            offset = tl.load(statistics_ptr + 4 * row + 2)
-            slope = tl.load(statistics_ptr + 4 * row + 3)
+            offset, slope = load_moments(statistics_ptr, row, 0)
         d_x = (d_normal - offset[:, None] - normal * slope[:, None]) * rstd[:, None]
         tl.store(d_x_ptr + offsets, d_x, inside)
     if d_weight_ptr is not None:
         tl.store(d_weight_ptr + program * WIDTH + columns, tl.sum(d_weight, 0), columns < WIDTH)
     if d_bias_ptr is not None:
         tl.store(d_bias_ptr + program * WIDTH + columns, tl.sum(d_bias, 0), columns < WIDTH)
-
-
-@tegula.jit
-def row_statistics_kernel(
-    x_ptr, d_out_ptr, weight_ptr, statistics_ptr, eps, WIDTH: tl.constexpr, BLOCK: tl.constexpr
-):
-    """Writes a row's mean and inverse deviation and, given `d_out`, the backward's two means."""
-    row = tl.program_id(0).to(tl.int64)
-    block = tl.arange(0, BLOCK)
-    total = tl.zeros([1, BLOCK], tl.float32)
-    for first in range(0, WIDTH, BLOCK):
-        total += tl.load(x_ptr + row * WIDTH + first + block, first + block < WIDTH, 0.0)[None, :]
-    mean = tl.sum(total) / WIDTH
-
-    squares, offset, slope = tl.zeros_like(total), tl.zeros_like(total), tl.zeros_like(total)
-    for first in range(0, WIDTH, BLOCK):
-        columns = first + block
-        inside = columns < WIDTH
-        x = tl.load(x_ptr + row * WIDTH + columns, inside).to(tl.float32)
-        centered = tl.where(inside, x - mean, 0.0)[None, :]
-        squares += centered * centered
-        if d_out_ptr is not None:
-            d_out = tl.load(d_out_ptr + row * WIDTH + columns, inside).to(tl.float32)[None, :]
-            d_normal = tl.where(inside, scale_columns(d_out, weight_ptr, columns, inside), 0.0)
-            offset += d_normal
-            slope += d_normal * centered
-    rstd = tl.rsqrt(tl.sum(squares) / WIDTH + eps)
-    tl.store(statistics_ptr + 4 * row, mean)
-    tl.store(statistics_ptr + 4 * row + 1, rstd)
-    if d_out_ptr is not None:
-        tl.store(statistics_ptr + 4 * row + 2, tl.sum(offset) / WIDTH)
-        tl.store(statistics_ptr + 4 * row + 3, tl.sum(slope) * rstd / WIDTH)
 
 
 @functools.cache
@@ -133,56 +102,56 @@ def tiling(width: int, widest: int) -> dict[str, int]:
     return {"WIDTH": width, "ROWS": rows, "BLOCK": block, "num_warps": warps}
 
 
-def _row_statistics(x: Tensor, d_out: Tensor | None, weight: Tensor | None, eps: float) -> Tensor:
-    rows, width = x.shape
-    statistics = x.new_empty((rows, 4), dtype=torch.float32)
-    row_statistics_kernel[(rows,)](x, d_out, weight, statistics, eps, width, _BLOCK, num_warps=8)
-    return statistics
-
-
 def forward(
     x: Tensor,
-    width: int,
     weight: Tensor | None,
     bias: Tensor | None,
+    width: int,
     eps: float,
     dtype: torch.dtype,
 ) -> Tensor:
-    """Normalises each run of `width` elements of the dense tensor `x`."""
+    """Normalises each run of `width` elements of `x`."""
+    x, weight, bias = all_dense((x, weight, bias))
     out = torch.empty_like(x, dtype=dtype)
     if x.numel() == 0:
         return out
     rows = x.numel() // width
     config = tiling(width, _FORWARD_WIDTH)
     blocks = ceil_div(width, config["BLOCK"])
-    statistics = _row_statistics(x.view(rows, width), None, None, eps) if blocks > 1 else None
+    statistics = row_statistics(x, (), eps, config) if blocks > 1 else None
     grid = (ceil_div(rows, config["ROWS"]), blocks)
     layer_norm_kernel[grid](x, weight, bias, statistics, out, rows, eps, **config)
     return out
 
 
 def backward(
-    d_out: Tensor, x: Tensor, width: int, weight: Tensor | None, bias: Tensor | None, eps: float
+    d_out: Tensor, x: Tensor, weight: Tensor | None, bias: Tensor | None, width: int, eps: float
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """Returns the gradients of `x`, `weight` and `bias`."""
+    d_out, x, weight, bias = all_dense((d_out, x, weight, bias))
     d_x = torch.empty_like(x)
     if x.numel() == 0:
         d_weight, d_bias = (p if p is None else torch.zeros_like(p) for p in (weight, bias))
         return d_x, d_weight, d_bias
-    rows = x.numel() // width
     config = tiling(width, _BACKWARD_WIDTH)
-    blocks = ceil_div(width, config["BLOCK"])
-    statistics = _row_statistics(x.view(rows, width), d_out, weight, eps) if blocks > 1 else None
-    # Eight warps on a multiprocessor keep memory busy, if their loads are vectors and run ahead.
-    warps = 8 if width % 8 == 0 else 16
-    resident = card_of(x).multiprocessors * max(1, warps // config["num_warps"])
-    programs = min(ceil_div(rows, config["ROWS"]), max(1, resident // blocks))
+    programs, blocks = backward_grid(x, config)
+    statistics = row_statistics(x, ((d_out, weight),), eps, config) if blocks > 1 else None
     shares = [
         p if p is None else x.new_empty((programs, width), dtype=torch.float32)
         for p in (weight, bias)
     ]
     layer_norm_backward_kernel[(programs, blocks)](
-        x, d_out, weight, statistics, d_x, *shares, rows, eps, **config
+        x, d_out, weight, statistics, d_x, *shares, x.numel() // width, eps, **config
     )
     d_weight, d_bias = sum_rows(shares, (weight, bias))
     return d_x, d_weight, d_bias
+
+
+def backward_grid(x: Tensor, config: dict[str, int]) -> tuple[int, int]:
+    """Returns how many persistent programs share the rows, and the number of blocks of columns."""
+    width = config["WIDTH"]
+    blocks = ceil_div(width, config["BLOCK"])
+    # Eight warps on a multiprocessor keep memory busy, if their loads are vectors and run ahead.
+    warps = 8 if width % 8 == 0 else 16
+    resident = card_of(x).multiprocessors * max(1, warps // config["num_warps"])
+    return min(ceil_div(x.numel() // width, config["ROWS"]), max(1, resident // blocks)), blocks

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 
 FLOATS = (torch.bfloat16, torch.float16, torch.float32)
+MASK_DTYPES = (*FLOATS, torch.bool, torch.float64, torch.uint8, torch.int32, torch.int64)
+# A constant row, such as the zeros that fill a partial tile, must normalise to zeros at eps = 0.
+SMALLEST_EPS = 1e-36
 
 
 def check_input(name: str, tensor: Tensor) -> None:
@@ -33,18 +36,43 @@ def check(
         raise ValueError(f"{name} must be on {device} like the input, but is on {tensor.device}")
 
 
-def checked_eps(eps: float) -> float:
+def check_kind(
+    name: str, tensor: Tensor | None, dtypes: Collection[torch.dtype], device: torch.device
+) -> None:
+    """`check` for a tensor of any shape."""
+    check(name, tensor, getattr(tensor, "shape", ()), dtypes, device)
+
+
+def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
+    """Whether `shape` broadcasts to `to`, but for further leading axes of size 1."""
+    padded = (*[1] * (len(shape) - len(to)), *to)
+    sizes = zip(shape, padded[len(padded) - len(shape) :], strict=True)
+    return all(size == full or size == 1 for size, full in sizes)
+
+
+def checked_eps(eps: float, name: str = "eps") -> float:
     if not isinstance(eps, (float, numbers.Real)):
-        raise TypeError(f"eps must be a number, but is a {type(eps).__name__}")
+        raise TypeError(f"{name} must be a number, but is a {type(eps).__name__}")
     if not eps >= 0:
-        raise ValueError(f"eps must not be negative, but is {eps}")
-    # The rows of zeros that fill a partial tile must normalise to zeros, even for eps = 0.
-    return max(float(eps), 1e-36)
+        raise ValueError(f"{name} must not be negative, but is {eps}")
+    return max(float(eps), SMALLEST_EPS)
+
+
+def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
+    """The dtype of matrix products on the tensor's device, if autocast is on there."""
+    if not torch._C._is_any_autocast_enabled():
+        return None
+    kind = "cuda" if tensor.is_cuda else "cpu"
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
 
 
 def is_dense(tensor: Tensor) -> bool:
-    """Descriptors need tensors that are contiguous and aligned to 16 bytes."""
-    return tensor.is_contiguous() and tensor.data_ptr() % 16 == 0
+    """Whether the tensor's values lie in memory as descriptors need: contiguous and aligned.
+
+    A ZeroTensor has no memory, and a lazily negated tensor has other values there.
+    """
+    address = tensor.data_ptr()
+    return address % 16 == 0 and address != 0 and tensor.is_contiguous() and not tensor.is_neg()
 
 
 def dense(tensor: Tensor) -> Tensor:
@@ -54,7 +82,10 @@ def dense(tensor: Tensor) -> Tensor:
 def all_dense(tensors: Iterable[Tensor | None]) -> list[Any]:
     # This spells out `is_dense`, since calls for a dozen tensors show in a small update's time.
     return [
-        t if t is None or (t.is_contiguous() and t.data_ptr() % 16 == 0) else dense(t)
+        t
+        if t is None
+        or ((at := t.data_ptr()) and at % 16 == 0 and t.is_contiguous() and not t.is_neg())
+        else dense(t)
         for t in tensors
     ]
 

@@ -2,14 +2,17 @@
 
 Each operation has a public operator with its function's arguments. That one is a composite: it
 checks them, reads the autocast state, and calls a private operator that has a fake and a gradient.
+Exported programs name both kinds, so a schema may only gain arguments that have defaults.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+
+from .derivatives import has_tangent, is_in_torch_func, needs_backward
 
 _library: Any = torch.library.Library("tegula_kernels", "DEF")  # type: ignore[no-untyped-call]
 _active_modes = torch._C._len_torch_dispatch_stack
@@ -23,12 +26,10 @@ def is_traced(tensor: object) -> bool:
     return type(tensor) is not Tensor and isinstance(tensor, Tensor)
 
 
-def needs_backward(tensors: Iterable[Tensor | None]) -> bool:
-    if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor is not None and tensor.requires_grad:
-                return True
-    return False
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `function` in a form at which Dynamo ends its graph."""
+    disable: Any = torch.compiler.disable
+    return disable(function) if is_dynamo_compiling() else function
 
 
 def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any] | None = None) -> Any:
@@ -41,3 +42,21 @@ def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any] | None
         _library.impl(name, run, "CompositeExplicitAutograd")
         torch.library.register_fake(operator, fake, lib=_library)
     return operator
+
+
+def differentiate(operator: Any, function: Any) -> None:
+    """Gives an operator the derivatives of an autograd function, whose forward may call it.
+
+    Unlike `torch.library.register_autograd`, this does not drop tangents.
+    """
+
+    def run(*arguments: Any) -> Any:
+        if is_in_torch_func():
+            raise NotImplementedError(f"{operator} does not support the transforms of torch.func")
+        tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+        if needs_backward(tensors) or has_tangent(tensors):
+            return function.apply(*arguments)
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*arguments)
+
+    _library.impl(operator, run, "Autograd")

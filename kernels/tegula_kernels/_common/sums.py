@@ -1,13 +1,16 @@
 """Sums in a fixed order, which make gradients repeatable where atomics would not."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 from torch import Tensor
 
 import tegula
 import tegula.language as tl
 
-from ._device import ceil_div
+from .device import ceil_div
 
 
 @tegula.jit
@@ -30,9 +33,7 @@ def sum_rows_kernel(x_ptrs, out_ptrs, rows, width, ROWS: tl.constexpr, COLUMNS: 
             _sum_block(x_ptrs[n], out_ptrs[n], rows, width, ROWS, COLUMNS)
 
 
-def sum_rows(
-    xs: Sequence[Tensor | None], likes: Sequence[Tensor | None]
-) -> tuple[Tensor | None, ...]:
+def sum_rows(xs: Sequence[Tensor | None], likes: Sequence[Tensor | None]) -> tuple[Any, ...]:
     """Sums each `x` over its rows, into a tensor of its `like`'s shape and dtype, or skips it.
 
     They share one shape, [..., rows, width], and one launch.
@@ -45,3 +46,14 @@ def sum_rows(
             sum_rows_kernel[grid](tuple(xs), outs, rows, width, ROWS=128, COLUMNS=32, num_warps=8)
             break
     return outs
+
+
+def sum_to_shape(x: Tensor, like: Tensor) -> Tensor:
+    """Sums `x` over each axis on which `like` has size 1, into a tensor of `like`'s dtype."""
+    axes = [axis for axis in range(x.ndim) if x.shape[axis] != like.shape[axis]]
+    for axis in axes:
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        dtype = like.dtype if axis == axes[-1] else torch.float32
+        total = x.new_empty((), dtype=dtype).expand(*before, 1, *after)
+        (x,) = sum_rows([x.view(-1, x.shape[axis], math.prod(after))], [total])
+    return x.to(like.dtype)

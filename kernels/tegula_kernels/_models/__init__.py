@@ -1,0 +1,1 @@
+"""Puts the kernels into other people's models: `accelerate`, and an adapter for each module."""
