@@ -16,11 +16,13 @@ from measure import device_ms, measure_ceilings, parse_shapes
 from torch import Tensor
 
 import tegula
+from tegula_kernels._common.linear import Linear
+from tegula_kernels._common.norm import Norm
 from tegula_kernels._trimul import configs
 from tegula_kernels._trimul.contract import contract, contract_backward
 from tegula_kernels._trimul.emit import emit, emit_backward
 from tegula_kernels._trimul.norm_linear import NormInput, input_gradient, parameter_gradients
-from tegula_kernels._trimul.operands import Linear, Norm, Numerics, Weights
+from tegula_kernels._trimul.operands import Numerics, Weights
 from tegula_kernels._trimul.project import project, project_backward
 from tegula_kernels._trimul.reference import random_parameters
 
@@ -42,7 +44,7 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
         Linear(p[n + "_weight"], None) for n in ("p_in", "g_in", "p_out", "g_out")
     )
     weights = Weights(norm_in, p_in, g_in, norm_out, p_out, g_out)
-    numerics = Numerics(torch.bfloat16, "ieee", 1e-5)
+    numerics = Numerics(torch.bfloat16, "ieee", 1e-5, 1e-5)
     pair, d_out, out = torch.randn(3, 1, length, length, c, device="cuda", dtype=torch.bfloat16)
     mask = (torch.rand(1, length, length, device="cuda") > 0.1).bfloat16()
     first = (pair, mask, norm_in, p_in, g_in, numerics)

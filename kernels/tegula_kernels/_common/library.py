@@ -32,6 +32,14 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     return disable(function) if is_dynamo_compiling() else function
 
 
+def opaque(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Hides a call of an autograd function from Dynamo, which would drop its `jvp` and `vmap`."""
+    if is_dynamo_compiling() and is_in_torch_func():
+        # A graph cannot end inside a transform, so the call goes into it whole.
+        return torch._dynamo.nonstrict_trace(function)
+    return untraced(function)
+
+
 def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any] | None = None) -> Any:
     """Returns a new operator. Without `fake`, tracers follow `run` to the operators it calls."""
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._common.checks import FLOATS, check, check_input, checked_eps
 from .._common.derivatives import is_transformed, needs_backward
-from .._common.library import define, is_traced, untraced
+from .._common.library import define, is_traced, opaque
 from . import functions, kernels
 
 # The input, its weight and bias, the width, eps and the result's dtype.
@@ -31,7 +31,7 @@ def layer_norm(
     shape = normalized_shape if isinstance(normalized_shape, _SEQUENCES) else (normalized_shape,)
     out: Tensor
     if is_transformed():
-        out = untraced(functions.normalize)(*_checked(input, shape, weight, bias, eps))
+        out = opaque(functions.normalize)(*_checked(input, shape, weight, bias, eps))
     elif is_traced(input):
         out = _operator(input, shape, weight, bias, eps)
     else:

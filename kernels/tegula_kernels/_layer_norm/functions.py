@@ -179,5 +179,8 @@ class EagerForward(torch.autograd.Function):
     backward: Any = staticmethod(_Forward.backward)
 
 
-normalize = _Forward.call
+def normalize(*arguments: Any) -> Any:
+    return _Forward.call(*arguments)
+
+
 differentiate(forward_operator, _Forward)

@@ -45,7 +45,7 @@ def assert_fits(binaries, target="sm_90a", count=15):
     for binary in binaries:
         assert binary.metadata.shared <= SHARED_KIB[target] * 1024, binary.name
         assert f".target {target}" in binary.asm["ptx"], binary.name
-        assert not [remark for remark in remarks_of(binary) if "FRUGAL" in remark], binary.name
+        assert "frugal" not in str(binary._info["diagnostics"]), binary.name
 
 
 def ptxas_report(ptx, folder):

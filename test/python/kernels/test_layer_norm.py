@@ -199,7 +199,7 @@ def test_forward_mode_when_compiled(where):
     inputs = draw((3, 7), FP32, where)
     compiled(inputs["input"], (7,), inputs["weight"], inputs["bias"])
     compare_derivatives(dual_numbers, inputs, compiled)
-    compare_derivatives(torch.compile(DERIVATIVES["jvp_of_grad"], backend="eager"), inputs)
+    compare_derivatives(torch.compile(DERIVATIVES["jvp_of_grad"], backend="aot_eager"), inputs)
 
 
 def test_a_third_derivative_is_refused(where):

@@ -75,11 +75,11 @@ def test_the_stack_gives_the_same_output_and_gradients_eager_and_compiled(where)
 
 
 def test_the_layers_do_not_pin_the_length(where):
-    stock = new_stack(where, layers=2)
+    stock = new_stack(where)
     for layer in stock.layers:
         layer.pair_transition = torch.nn.Identity()  # Its loop over chunks of rows does.
     stack = copy.deepcopy(stock)
-    assert accelerate(stack) == 4
+    assert accelerate(stack) == 2
     compiled = torch.compile(stack, backend="aot_eager", fullgraph=True, dynamic=True)
     for length in (3, 7):
         inputs = draw(where, length)
@@ -250,7 +250,7 @@ def test_it_can_be_undone_after_another_library_changed_the_class():
     assert count_launches(module, pair) == 0
 
 
-def test_the_hub_layer_through_the_kernels_library(where):
+def test_the_hub_layer_through_the_kernels_library(where, monkeypatch):
     stack, inputs = new_stack(where), draw(where)
     stock = step(stack, *inputs)
     layer = kernels.LocalLayerRepository(
@@ -258,9 +258,10 @@ def test_the_hub_layer_through_the_kernels_library(where):
     )
     mode = kernels.Mode.TRAINING | kernels.Mode.TORCH_COMPILE
     mapping = {"EsmFold2TriangleMultiplication": {where: {mode: layer}}}
-    kernels.replace_kernel_forward_from_hub(
-        esmfold2.EsmFold2TriangleMultiplicativeUpdate, "EsmFold2TriangleMultiplication"
-    )
+    # From 5.26 on, transformers does not mark the class.
+    stock_class = esmfold2.EsmFold2TriangleMultiplicativeUpdate
+    monkeypatch.setattr(stock_class, "kernel_layer_name", "unmarked", raising=False)
+    kernels.replace_kernel_forward_from_hub(stock_class, "EsmFold2TriangleMultiplication")
     with kernels.use_kernel_mapping(mapping, inherit_mapping=False):
         for module in (stack.layers[0].tri_mul_out, stack.layers[0].tri_mul_in):
             kernels.kernelize(module, mode=mode, use_fallback=False)

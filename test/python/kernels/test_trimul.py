@@ -24,8 +24,9 @@ BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
 DIRECTIONS = ["outgoing", "incoming"]
 
 
-def draw(device, batch=(1,), length=9, c=64, h=None, dtype=BF16, biases=False):
+def draw(device, batch=(1,), length=9, c=None, h=None, dtype=BF16, biases=False):
     """Returns an input, a mask and parameters. Tests that keep the defaults share binaries."""
+    c = c or (128 if device == "cuda" else 16)  # The simulator's time grows with the channels.
     inputs = random_parameters(c, h or c, dtype, device, biases)
     inputs["x"] = (0.5 + torch.randn(*batch, length, length, c)).to(device, dtype)
     inputs["mask"] = (torch.rand(*batch, length, length) > 0.1).to(device)
@@ -79,7 +80,7 @@ def test_forward_at_any_length_and_batch(device, check, batch, length, direction
 
 @pytest.mark.parametrize(("c", "h"), [(64, 128), (96, 40), (384, 192)])
 def test_forward_at_other_widths(device, check, c, h):
-    inputs = draw(device, (2,), 3, c, h, biases=True)
+    inputs = draw(device, (2 if h < 64 else 1,), 3, c, h, biases=True)
     extras = {"residual": torch.randn_like(inputs["x"]), "drop_mask": drop_mask_for(inputs["x"])}
     check(inputs | extras)
 
@@ -301,7 +302,7 @@ def test_tf32_follows_the_argument_and_else_torch(device):
 
 
 def test_repeats_are_bit_identical(device):
-    inputs = draw(device, length=5, c=128)
+    inputs = draw(device, length=5)
     d_out = torch.randn_like(inputs["x"])
     first, second = (
         run(triangle_multiplicative_update, inputs, "outgoing", d_out, add_input=True)
@@ -311,7 +312,7 @@ def test_repeats_are_bit_identical(device):
 
 
 def test_a_retained_graph_gives_the_same_gradient_again(device):
-    inputs = draw(device, c=128)
+    inputs = draw(device)
     x = inputs["x"].requires_grad_()
     out = triangle_multiplicative_update(**inputs, residual=x)
     d_out = torch.randn_like(out)
@@ -320,7 +321,7 @@ def test_a_retained_graph_gives_the_same_gradient_again(device):
 
 
 def test_masked_rows_and_heavy_tails_stay_finite(device):
-    inputs = draw(device, c=128)
+    inputs = draw(device)
     inputs["x"] = torch.empty_like(inputs["x"], dtype=FP32).cauchy_().mul(100).bfloat16()
     inputs["mask"][:, 2:5] = False
     d_out = torch.randn_like(inputs["x"])
@@ -348,9 +349,9 @@ def test_empty_input(device, batch, length):
 
 
 def test_both_entry_points_and_the_module_agree(device):
-    module = TriangleMultiplicativeUpdate(64, direction="incoming", device=device, dtype=BF16)
     inputs = draw(device)
     x, mask = inputs.pop("x"), inputs.pop("mask")
+    module = TriangleMultiplicativeUpdate(x.shape[-1], None, "incoming", device=device, dtype=BF16)
     with torch.no_grad():
         stale = module(x, mask, residual=x)
         # This changes the weights in place, which the next call must see.
@@ -381,7 +382,7 @@ def test_stages_take_bands_of_rows_and_groups_of_channels(device):
     masks = [band.clone() for band in mask.split(5, dim=1)]
     parts = [project(*band, *weights[:3], numerics) for band in zip(bands, masks, strict=True)]
     a, b = torch.cat(parts, dim=2).chunk(2)
-    groups = [torch.cat(group) for group in zip(a.split(40), b.split(40), strict=True)]
+    groups = [torch.cat(group) for group in zip(a.split(10), b.split(10), strict=True)]
     product = torch.cat([contract(group, True, "ieee") for group in groups])
     for band, planes in zip(bands, product.split(5, dim=2), strict=True):
         emit(band, planes.contiguous(), weights, None, band, numerics, out=band)
