@@ -20,5 +20,5 @@ tegula_add_library(TegulaTile
     ShapeOps.cpp
     TileDialect.cpp
     TileTypes.cpp
-  DEPENDS TegulaLayout
+  DEPENDS TegulaLayout TegulaTarget
 )

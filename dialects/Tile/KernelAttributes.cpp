@@ -3,26 +3,18 @@
 #include "tegula/Dialect/Tile/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "tegula/Layout/SharedLimit.h"
+#include "tegula/Target/Architecture.h"
 
 using namespace mlir;
 using namespace tegula;
 using namespace tegula::tile;
 
-static constexpr Target kTargets[] = {
-    {"sm_80", 80, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(80)},
-    {"sm_86", 86, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(86)},
-    {"sm_87", 87, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(87)},
-    {"sm_89", 89, /*hasWgmma=*/false, /*hasTma=*/false, getSharedLimit(89)},
-    {"sm_90", 90, /*hasWgmma=*/false, /*hasTma=*/true, getSharedLimit(90)},
-    {"sm_90a", 90, /*hasWgmma=*/true, /*hasTma=*/true, getSharedLimit(90)},
-};
-
 std::optional<Target> tile::lookUpTarget(StringRef name) {
-  for (const Target &target : kTargets)
-    if (target.name == name)
-      return target;
-  return std::nullopt;
+  const Architecture *row = findArchitecture(name);
+  if (!row || !row->isTarget())
+    return std::nullopt;
+  return Target{row->name, row->capability, row->has(Architecture::Wgmma),
+                row->has(Architecture::Tma), row->getSharedBytesPerProgram()};
 }
 
 template <typename Attr>
@@ -34,9 +26,9 @@ static Attr findNearest(Operation *op, StringRef name) {
 }
 
 Target tile::getTarget(Operation *op) {
-  const Target &newest = *std::rbegin(kTargets);
   auto name = findNearest<StringAttr>(op, kTargetAttr);
-  return name ? lookUpTarget(name).value_or(newest) : newest;
+  std::optional<Target> stated = name ? lookUpTarget(name) : std::nullopt;
+  return stated ? *stated : *lookUpTarget("sm_90a");
 }
 
 unsigned tile::getNumWarps(Operation *op) {
@@ -102,11 +94,9 @@ static LogicalResult verifyTarget(Operation *op, Attribute value) {
   auto name = dyn_cast<StringAttr>(value);
   if (name && lookUpTarget(name))
     return success();
-  InFlightDiagnostic error = op->emitError("unknown target ");
-  error << value << "; the targets are ";
-  llvm::interleaveComma(kTargets, error,
-                        [&](const Target &target) { error << target.name; });
-  return error;
+  return op->emitError("unknown target ")
+         << value << "; the targets are "
+         << listArchitectures(/*onlyTargets=*/true);
 }
 
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,

@@ -6,7 +6,7 @@
  * between threads. A function that can fail returns a status, and then
  * tegula_last_error() says why. Strings are UTF-8 and end in a zero byte. What
  * a handle returns lives as long as the handle. Zero is the default of every
- * option.
+ * option. A process may fork or exit while other threads are in the library.
  *
  *===----------------------------------------------------------------------===*/
 
@@ -47,8 +47,10 @@ typedef enum tegula_status {
   TEGULA_ERROR_DRIVER,
   /** The simulated kernel did something illegal; see `fault`. */
   TEGULA_ERROR_KERNEL_FAULT,
-  /** The simulation's `should_stop` returned true. */
-  TEGULA_ERROR_INTERRUPTED
+  /** The caller's `should_stop` returned true. */
+  TEGULA_ERROR_INTERRUPTED,
+  /** ptxas could not be run, or was killed. Another attempt may succeed. */
+  TEGULA_ERROR_TOOL
 } tegula_status;
 
 typedef struct tegula_location {
@@ -102,6 +104,37 @@ typedef struct tegula_error {
  */
 TEGULA_API const tegula_error *tegula_last_error(void);
 
+/*===--- Architectures ----------------------------------------------------===*/
+
+/** The most programs that a grid may have along each axis, on any GPU. */
+#define TEGULA_MAX_GRID_X 2147483647
+#define TEGULA_MAX_GRID_Y 65535
+#define TEGULA_MAX_GRID_Z 65535
+
+typedef struct tegula_architecture_info {
+  /** Such as "sm_90a". */
+  const char *name;
+  int32_t major, minor;
+  /** The `tile.target` whose instructions suit it best. */
+  const char *target;
+  /** Whether the compiler uses these here. */
+  bool has_tma, has_wgmma;
+  /** For one program. */
+  int32_t max_threads, max_shared_bytes;
+  int32_t max_threads_per_multiprocessor;
+  int32_t max_programs_per_multiprocessor;
+  int32_t registers_per_multiprocessor;
+  int32_t shared_bytes_per_multiprocessor;
+  /** A well-known card of this architecture, which the simulator stands for. */
+  const char *card;
+  int32_t multiprocessors, clock_khz, memory_clock_khz, memory_bus_bits;
+} tegula_architecture_info;
+
+/** The architectures that tegula compiles for, oldest first. Needs no GPU. */
+TEGULA_API size_t tegula_architecture_count(void);
+TEGULA_API tegula_status
+tegula_architecture_get_info(size_t index, tegula_architecture_info *info);
+
 /*===--- Compiling --------------------------------------------------------===*/
 
 /** A compiled kernel. It is immutable and belongs to no device. */
@@ -154,12 +187,28 @@ TEGULA_API tegula_status tegula_compile(const char *text, size_t size,
                                         const tegula_compile_options *options,
                                         tegula_kernel **kernel);
 
+/** The same, but polls `should_stop` on the calling thread, many times a
+ * second. The work runs on another thread, which after a stop may still finish
+ * its current pass. */
+TEGULA_API tegula_status tegula_compile_interruptibly(
+    const char *text, size_t size, const tegula_compile_options *options,
+    bool (*should_stop)(void *context), void *context, tegula_kernel **kernel);
+
 /** Accepts null, like every function that destroys. */
 TEGULA_API void tegula_kernel_destroy(tegula_kernel *kernel);
 
-/** Look in TEGULA_PTXAS or TEGULA_LIBDEVICE, in NVIDIA's wheels beside the
- * installed package, then in the CUDA Toolkit. Return null if there is none;
- * the string is valid until the thread's next call. */
+typedef enum tegula_tool {
+  TEGULA_TOOL_PTXAS,
+  TEGULA_TOOL_LIBDEVICE,
+  TEGULA_TOOL_NVDISASM
+} tegula_tool;
+
+/** Looks in TEGULA_PTXAS or TEGULA_LIBDEVICE, then in NVIDIA's wheels in the
+ * given folders of Python packages and beside the library, then in the CUDA
+ * Toolkit. Returns a path, valid until the thread's next call, or null. */
+TEGULA_API const char *
+tegula_find_tool(tegula_tool tool, const char *const *folders, size_t count);
+/** The same with no folders. Each keeps its own string. */
 TEGULA_API const char *tegula_find_ptxas(void);
 TEGULA_API const char *tegula_find_libdevice(void);
 
@@ -174,6 +223,7 @@ typedef struct tegula_parameter {
 } tegula_parameter;
 
 typedef struct tegula_kernel_info {
+  /** The name in the IR, which may be any text, as an ASCII identifier. */
   const char *name;
   const char *target;
   const char *architecture;
@@ -204,6 +254,10 @@ tegula_kernel_get_info(const tegula_kernel *kernel);
  * docs/embedding.md lists the fields. */
 TEGULA_API const char *
 tegula_kernel_get_launch_json(const tegula_kernel *kernel);
+
+/** C99 source that checks a tensor map of that JSON, and turns it into the
+ * arguments of cuTensorMapEncodeTiled, as tegula_launch() does. */
+TEGULA_API const char *tegula_tensor_map_source(void);
 
 /** The text of a stage, the bytes of the cubin, or null if it was not kept. */
 TEGULA_API const char *tegula_kernel_get_stage(const tegula_kernel *kernel,
@@ -250,8 +304,9 @@ tegula_simulate(const tegula_kernel *kernel, const uint32_t grid[3],
 
 /*===--- Devices ----------------------------------------------------------===//
  * The driver is opened at first use: libcuda.so.1, or TEGULA_CUDA_DRIVER. Work
- * runs in a device's primary context, which the CUDA runtime and torch use too.
- * A thread that has a current context keeps it. A stream is a CUstream.
+ * runs in the thread's current context if that is on the device, and else in
+ * the device's primary context. The current context never changes. A stream is
+ * a CUstream.
  */
 
 typedef struct tegula_device_info {
@@ -280,6 +335,13 @@ TEGULA_API tegula_status tegula_current_device(int32_t *device);
  * know. */
 TEGULA_API tegula_status tegula_pointer_device(const void *pointer,
                                                int32_t *device);
+/** The allocation that holds `pointer`. It begins at null for memory that the
+ * driver does not know. Pointers into different allocations never overlap. */
+TEGULA_API tegula_status tegula_pointer_storage(const void *pointer,
+                                                tegula_storage *storage);
+/** Whether `pointer` is host memory that a GPU can reach. This never
+ * initializes CUDA, so a child that is forked afterwards can still use it. */
+TEGULA_API bool tegula_pointer_is_pinned(const void *pointer);
 
 TEGULA_API tegula_status tegula_memory_allocate(int32_t device, size_t size,
                                                 void **pointer);
@@ -293,20 +355,25 @@ TEGULA_API tegula_status tegula_memory_fill(int32_t device, void *stream,
                                             size_t size);
 TEGULA_API tegula_status tegula_stream_synchronize(int32_t device,
                                                    void *stream);
+/** Makes later work on `stream` wait for what `other` holds now. The host does
+ * not wait. */
+TEGULA_API tegula_status tegula_stream_wait(int32_t device, void *stream,
+                                            void *other);
 TEGULA_API tegula_status tegula_stream_is_capturing(int32_t device,
                                                     void *stream,
                                                     bool *capturing);
 
 /*===--- Launching --------------------------------------------------------===*/
 
-/** A kernel loaded on one device. It may outlive its tegula_kernel. */
+/** A kernel loaded on one device, for all of its contexts. It may outlive its
+ * tegula_kernel. */
 typedef struct tegula_function tegula_function;
 
 typedef struct tegula_function_info {
   /** From the driver, so also known for a kernel without a cubin. */
   int32_t registers, local_bytes;
   int32_t programs_per_multiprocessor;
-  void *handle; /**< The CUfunction. */
+  void *handle; /**< The CUfunction in the primary context. */
 } tegula_function_info;
 
 /** Loads the cubin, or the PTX if the driver cannot use the cubin. Allowed
@@ -320,7 +387,9 @@ TEGULA_API const tegula_function_info *
 tegula_function_get_info(const tegula_function *function);
 
 /** Enqueues the kernel. `arguments[i]` points to the value of parameter i. An
- * empty grid does nothing. Takes no lock, and allocates nothing once warm. */
+ * empty grid does nothing. Once warm, it takes no lock and allocates nothing.
+ * The caller answers for the facts in the IR: alignments, signs, and that
+ * pointers whose `tile.storage` differs do not overlap. */
 TEGULA_API tegula_status tegula_launch(const tegula_function *function,
                                        const uint32_t grid[3], void *stream,
                                        void *const *arguments);

@@ -1,6 +1,6 @@
 # What a launch needs, which must be fast and includes no MLIR.
 tegula_add_library(TegulaAbi NO_PCH
-  SOURCES KernelInfo.cpp
+  SOURCES KernelInfo.cpp Symbol.cpp
   DEPENDS TegulaTarget
 )
 

@@ -1,6 +1,7 @@
 //===- KernelInfo.cpp - Parameter types and tensor maps -------------------===//
 
 #include "tegula/Abi/KernelInfo.h"
+#include "tegula/Abi/TensorMapEncoding.h"
 
 #include <cstring>
 
@@ -68,11 +69,9 @@ TensorMapValues KernelInfo::evaluate(const TensorMapInfo &map,
 
   TensorMapValues values;
   values.address = valueOf(map.address);
-  // A map cannot be empty. The kernel stays clear of the element that this
-  // adds.
   for (size_t dim = 0; dim < map.shape.size(); ++dim)
     values.shape[dim] =
-        std::max<int64_t>(1, static_cast<int64_t>(valueOf(map.shape[dim])));
+        tegula_tma_extent(static_cast<int64_t>(valueOf(map.shape[dim])));
   for (size_t dim = 0; dim < map.strides.size(); ++dim)
     values.strides[dim] = static_cast<int64_t>(valueOf(map.strides[dim]));
   return values;
@@ -80,20 +79,15 @@ TensorMapValues KernelInfo::evaluate(const TensorMapInfo &map,
 
 std::optional<std::string> findTensorMapError(const TensorMapInfo &map,
                                               const TensorMapValues &values) {
-  constexpr int64_t alignment = 16;
-  constexpr int64_t extentLimit = int64_t(1) << 31;
-  constexpr int64_t strideLimit = int64_t(1) << 40;
-
-  if (values.address % alignment != 0)
+  if (!tegula_tma_takes_base(values.address))
     return "the base of a tensor descriptor must be aligned to 16 bytes";
   for (size_t dim = 0; dim < map.shape.size(); ++dim)
-    if (int64_t extent = values.shape[dim]; extent >= extentLimit)
+    if (int64_t extent = values.shape[dim]; !tegula_tma_takes_extent(extent))
       return "the extents of a tensor descriptor must be below 2**31, "
              "but that of dimension " +
              std::to_string(dim) + " is " + std::to_string(extent);
   for (size_t dim = 0; dim < map.strides.size(); ++dim)
-    if (int64_t stride = values.strides[dim];
-        stride < 0 || stride >= strideLimit || stride % alignment != 0)
+    if (int64_t stride = values.strides[dim]; !tegula_tma_takes_stride(stride))
       return "the strides of a tensor descriptor must be multiples of 16 bytes "
              "between 0 and 2**40, but that of dimension " +
              std::to_string(dim) + " is " + std::to_string(stride) + " bytes";

@@ -5,6 +5,7 @@
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/DotLayouts.h"
+#include "tegula/Target/Architecture.h"
 
 using namespace mlir;
 
@@ -16,8 +17,7 @@ unsigned roundRegisters(unsigned count) {
 }
 
 unsigned getLaunchRegisters(unsigned warps) {
-  constexpr unsigned kRegistersPerMultiprocessor = 64 * 1024;
-  return roundRegisters(kRegistersPerMultiprocessor / (warps * kWarpSize));
+  return roundRegisters(registersPerMultiprocessor / (warps * kWarpSize));
 }
 
 bool fitsLaunchRegisters(Operation *kernel, unsigned warps) {

@@ -2,7 +2,9 @@
 
 #include "BackendSteps.h"
 #include "Ptxas/Faults.h"
+#include "tegula/Abi/Symbol.h"
 #include "tegula/Support/FatalErrors.h"
+#include "tegula/Support/Interruption.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/IR/DebugInfoMetadata.h"
@@ -93,12 +95,14 @@ private:
 
 /// Leaves out a pass of NVPTX's pipeline that takes quadratic time on unrolled
 /// code, and finds next to nothing once the lowering has shared the addresses.
+/// After an interruption it leaves out every pass that is optional.
 class PassFilter : public llvm::OptPassGate {
 public:
   bool isEnabled() const override { return true; }
 
   bool shouldRunPass(StringRef name, StringRef /*unit*/) const override {
-    return name != "slsr"; // Straight-line strength reduction.
+    constexpr StringRef straightLineStrengthReduction = "slsr";
+    return !pollInterruption() && name != straightLineStrengthReduction;
   }
 };
 
@@ -163,7 +167,7 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
   context->setDiagnosticHandler(std::move(reporter));
 
   std::unique_ptr<llvm::Module> module = translateToLLVM(source, *context);
-  if (!module)
+  if (!module || pollInterruption())
     return failure();
   check(*module, errors);
   if (errors.HasErrors)
@@ -176,16 +180,14 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
   std::optional<std::string> fatal = catchFatalError([&] {
     optimize(*module, *machine, info);
     llvm::Function *kernel = module->getFunction(info.name);
-    avoidWgmmaFaults(*kernel);
-    avoidAccumulatorFaults(*kernel);
-    avoidFp8Faults(*kernel);
+    avoidPtxasFaults(*kernel);
     kernel->setName(getPtxSymbol(info.name));
     if (options.receiveLLVM) {
       std::string text;
       llvm::raw_string_ostream(text) << *module;
       options.receiveLLVM(std::move(text));
     }
-    if (options.emitPtx)
+    if (options.emitPtx && !pollInterruption())
       ptx.text = emitPtx(*module, *machine);
   });
   if (fatal) {
@@ -196,7 +198,7 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
     llvm::BuryPointer(std::move(machine));
     return failure();
   }
-  if (errors.HasErrors)
+  if (errors.HasErrors || pollInterruption())
     return failure();
   return ptx;
 }

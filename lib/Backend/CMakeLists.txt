@@ -5,6 +5,7 @@ tegula_add_library(TegulaBackend
     InstructionsAsm.cpp
     Libdevice.cpp
     Optimizer.cpp
+    Ptxas/Faults.cpp
     Ptxas/FaultsAccumulators.cpp
     Ptxas/FaultsFp8.cpp
     Ptxas/FaultsWgmma.cpp

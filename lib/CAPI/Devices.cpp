@@ -50,6 +50,15 @@ tegula_status tegula_pointer_device(const void *pointer, int32_t *device) {
   return toStatus(getDeviceOf(pointer), device, __func__);
 }
 
+tegula_status tegula_pointer_storage(const void *pointer,
+                                     tegula_storage *storage) {
+  return toStatus(getStorageOf(pointer), storage, __func__);
+}
+
+bool tegula_pointer_is_pinned(const void *pointer) {
+  return cuda::isPinned(pointer);
+}
+
 tegula_status tegula_memory_allocate(int32_t device, size_t size,
                                      void **pointer) {
   if (!pointer)
@@ -82,6 +91,11 @@ tegula_status tegula_memory_fill(int32_t device, void *stream,
 
 tegula_status tegula_stream_synchronize(int32_t device, void *stream) {
   return callOn(device, "wait for the stream", &Driver::synchronize, stream);
+}
+
+tegula_status tegula_stream_wait(int32_t device, void *stream, void *other) {
+  llvm::Expected<const Device &> gpu = Device::get(device);
+  return toStatus(gpu ? gpu->orderStreams(stream, other) : gpu.takeError());
 }
 
 tegula_status tegula_stream_is_capturing(int32_t device, void *stream,

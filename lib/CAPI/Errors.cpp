@@ -2,8 +2,6 @@
 
 #include "Errors.h"
 
-#include "llvm/ADT/STLExtras.h"
-
 using namespace llvm;
 
 namespace tegula {
@@ -18,38 +16,6 @@ MessageList::MessageList(std::vector<Message> list)
         {message.severity, message.text.c_str(), stack.data(), stack.size()});
   }
 }
-
-static raw_ostream &operator<<(raw_ostream &stream, const SourceLocation &at) {
-  return stream << at.file << ':' << at.line << ':' << at.column;
-}
-
-/// Writes the errors among `messages` as a C compiler would.
-static std::string describe(ArrayRef<Message> messages) {
-  std::string text;
-  raw_string_ostream stream(text);
-  for (const Message &message : messages) {
-    if (message.severity != TEGULA_SEVERITY_ERROR)
-      continue;
-    if (!text.empty())
-      stream << '\n';
-    if (message.stack.empty()) {
-      stream << message.text;
-      continue;
-    }
-    stream << message.stack.back() << ": " << message.text;
-    for (const SourceLocation &caller : drop_begin(reverse(message.stack)))
-      stream << "\n  called from " << caller;
-  }
-  return text;
-}
-
-char LocatedFailure::ID;
-
-LocatedFailure::LocatedFailure(tegula_status status,
-                               std::vector<Message> messages,
-                               std::optional<tegula_fault> fault)
-    : ErrorInfo(status, describe(messages)), messages(std::move(messages)),
-      fault(fault) {}
 
 namespace {
 struct LastError {

@@ -3,16 +3,9 @@
 #ifndef TEGULA_LIB_CAPI_ERRORS_H
 #define TEGULA_LIB_CAPI_ERRORS_H
 
-#include "tegula/Runtime/Failure.h"
-#include "tegula/Support/Diagnostics.h"
+#include "tegula/Support/Failure.h"
 
 namespace tegula {
-
-struct Message {
-  tegula_severity severity = TEGULA_SEVERITY_ERROR;
-  std::string text;
-  std::vector<SourceLocation> stack;
-};
 
 /// Owns messages together with the C structures that point into them.
 class MessageList {
@@ -28,17 +21,6 @@ private:
   std::vector<Message> messages;
   std::vector<std::vector<tegula_location>> stacks;
   std::vector<tegula_diagnostic> views;
-};
-
-/// A failure that points at the user's source.
-struct LocatedFailure : llvm::ErrorInfo<LocatedFailure, Failure> {
-  static char ID;
-
-  LocatedFailure(tegula_status status, std::vector<Message> messages,
-                 std::optional<tegula_fault> fault = std::nullopt);
-
-  std::vector<Message> messages;
-  std::optional<tegula_fault> fault;
 };
 
 /// Makes `error` the thread's last error, and returns its status.

@@ -1,6 +1,7 @@
 //===- Kernel.cpp - The C functions that make and inspect kernels ---------===//
 
 #include "Kernel.h"
+#include "tegula/Abi/Symbol.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -41,14 +42,45 @@ static tegula_status publish(llvm::Expected<Compilation> compilation,
   return TEGULA_OK;
 }
 
+static Request toRequest(llvm::StringRef text,
+                         const tegula_compile_options *given) {
+  tegula_compile_options options = given ? *given : tegula_compile_options{};
+  auto unlessNull = [](const char *value) {
+    return value ? std::optional<std::string>(value) : std::nullopt;
+  };
+  Request request{text.str()};
+  request.keepStages = options.keep_stages;
+  request.architecture = unlessNull(options.architecture);
+  request.ptxas = unlessNull(options.ptxas);
+  request.libdevice = unlessNull(options.libdevice);
+  request.dumpDir = unlessNull(options.dump_dir).value_or("");
+  request.simulate = options.simulate;
+  request.verify = options.verify;
+  if (options.first_stage)
+    request.firstStage = options.first_stage;
+  if (options.last_stage)
+    request.lastStage = options.last_stage;
+  else if (options.simulate)
+    request.lastStage =
+        request.dumpDir.empty() ? TEGULA_STAGE_THREAD : TEGULA_STAGE_PTX;
+  return request;
+}
+
 tegula_status tegula_compile(const char *text, size_t size,
                              const tegula_compile_options *options,
                              tegula_kernel **kernel) {
   if (!text || !kernel)
     return refuseNull(__func__);
-  return publish(
-      compile({text, size}, options ? *options : tegula_compile_options{}),
-      kernel);
+  return publish(compile(toRequest({text, size}, options)), kernel);
+}
+
+tegula_status tegula_compile_interruptibly(
+    const char *text, size_t size, const tegula_compile_options *options,
+    bool (*should_stop)(void *), void *context, tegula_kernel **kernel) {
+  if (!text || !should_stop || !kernel)
+    return refuseNull(__func__);
+  auto shouldStop = [&] { return should_stop(context); };
+  return publish(compile(toRequest({text, size}, options), shouldStop), kernel);
 }
 
 tegula_status tegula_kernel_deserialize(const char *bytes, size_t size,
@@ -77,6 +109,12 @@ const char *tegula_kernel_get_launch_json(const tegula_kernel *kernel) {
   return kernel->launchJson.c_str();
 }
 
+const char *tegula_tensor_map_source() {
+  return
+#include "TensorMapEncoding.inc"
+      ;
+}
+
 static const char *expose(const std::string *bytes, size_t *size) {
   if (size)
     *size = bytes ? bytes->size() : 0;
@@ -96,19 +134,4 @@ const char *tegula_kernel_serialize(const tegula_kernel *kernel, size_t *size) {
   if (kernel->serialized.empty())
     kernel->serialized = serialize(kernel->compilation);
   return expose(&kernel->serialized, size);
-}
-
-static const char *exposePath(std::string path, std::string &storage) {
-  storage = std::move(path);
-  return storage.empty() ? nullptr : storage.c_str();
-}
-
-const char *tegula_find_ptxas() {
-  static thread_local std::string storage;
-  return exposePath(findPtxas(), storage);
-}
-
-const char *tegula_find_libdevice() {
-  static thread_local std::string storage;
-  return exposePath(findLibdevice(), storage);
 }

@@ -4,31 +4,10 @@
 #define TEGULA_LIB_CAPI_KERNEL_H
 
 #include "Errors.h"
-#include "tegula/Backend/Ptxas.h"
-#include "tegula/Simulator/Simulator.h"
-
-#include <mutex>
+#include "tegula/Driver/Compiler.h"
+#include "tegula/Support/Fork.h"
 
 namespace tegula {
-
-constexpr unsigned numStages = TEGULA_STAGE_CUBIN + 1;
-
-/// The outcome of compiling.
-struct Compilation {
-  KernelInfo info;
-  const Architecture *architecture = nullptr;
-  /// Indexed by tegula_stage.
-  std::array<std::optional<std::string>, numStages> stages;
-  PtxasReport ptxas;
-  /// False if the PTX still calls libdevice, and so cannot be loaded.
-  bool ptxComplete = true;
-  std::vector<Message> messages;
-  /// Not serialized.
-  std::unique_ptr<sim::Executable> executable;
-};
-
-llvm::Expected<Compilation> compile(llvm::StringRef text,
-                                    const tegula_compile_options &options);
 
 std::string serialize(const Compilation &compilation);
 llvm::Expected<Compilation> deserialize(llvm::StringRef bytes);
@@ -45,7 +24,7 @@ struct tegula_kernel {
   tegula_kernel_info view;
 
   /// Guards what is made on demand.
-  mutable std::mutex mutex;
+  mutable tegula::ForkSafeMutex mutex;
   mutable std::string serialized;
   mutable std::string launchJson;
   mutable std::unique_ptr<tegula::sim::Executable> lateExecutable;

@@ -6,9 +6,11 @@
 using namespace llvm;
 using namespace tegula;
 
-static const LoadedKernel *unwrap(const tegula_function *function) {
-  return reinterpret_cast<const LoadedKernel *>(function);
-}
+struct tegula_function {
+  std::unique_ptr<LoadedKernel> kernel;
+  /// What the kernel was compiled from, since the tegula_kernel may be gone.
+  std::shared_ptr<const Request> request;
+};
 
 static Expected<tegula_function *> load(const Compilation &compilation,
                                         int ordinal) {
@@ -27,7 +29,7 @@ static Expected<tegula_function *> load(const Compilation &compilation,
                          cubin ? &*cubin : nullptr, *ptx);
   if (!loaded)
     return loaded.takeError();
-  return reinterpret_cast<tegula_function *>(loaded->release());
+  return new tegula_function{std::move(*loaded), compilation.request};
 }
 
 tegula_status tegula_function_load(const tegula_kernel *kernel, int32_t device,
@@ -38,20 +40,17 @@ tegula_status tegula_function_load(const tegula_kernel *kernel, int32_t device,
   return toStatus(load(kernel->compilation, device), function, __func__);
 }
 
-void tegula_function_destroy(tegula_function *function) {
-  delete unwrap(function);
-}
+void tegula_function_destroy(tegula_function *function) { delete function; }
 
 const tegula_function_info *
 tegula_function_get_info(const tegula_function *function) {
-  return function ? &unwrap(function)->getInfo() : nullptr;
+  return function ? &function->kernel->getInfo() : nullptr;
 }
 
 tegula_status tegula_launch(const tegula_function *function,
                             const uint32_t grid[3], void *stream,
                             void *const *arguments) {
-  const LoadedKernel *kernel = unwrap(function);
-  if (!kernel || !grid || (!arguments && kernel->takesArguments()))
+  if (!function || !grid || (!arguments && function->kernel->takesArguments()))
     return refuseNull(__func__);
-  return toStatus(kernel->launch(grid, stream, arguments));
+  return toStatus(function->kernel->launch(grid, stream, arguments));
 }

@@ -1,7 +1,8 @@
 //===- Serialization.cpp - A compiled kernel as bytes ---------------------===//
 //
 // The bytes are a checksum, then fields that each begin with their length: the
-// build's hash, a JSON header, and the stages that the header lists.
+// build's hash, a JSON header, the input with the paths of its tools, and the
+// stages that the header lists.
 //
 //===----------------------------------------------------------------------===//
 
@@ -86,6 +87,46 @@ static std::optional<StringRef> consumeField(StringRef &bytes) {
   return field;
 }
 
+/// The options that decide the code. The folder for dumps is left out.
+static json::Value toJSON(const Request &request) {
+  return json::Object{
+      {"first_stage", static_cast<unsigned>(request.firstStage)},
+      {"last_stage", static_cast<unsigned>(request.lastStage)},
+      {"simulate", request.simulate},
+      {"has_ptxas", request.ptxas.has_value()},
+      {"has_libdevice", request.libdevice.has_value()}};
+}
+
+static bool fromJSON(const json::Value &value, Request &request,
+                     json::Path path) {
+  json::ObjectMapper object(value, path);
+  unsigned first = 0, last = 0;
+  bool hasPtxas = false, hasLibdevice = false;
+  if (!object || !object.map("first_stage", first) ||
+      !object.map("last_stage", last) || first > last || last >= numStages ||
+      !object.map("simulate", request.simulate) ||
+      !object.map("has_ptxas", hasPtxas) ||
+      !object.map("has_libdevice", hasLibdevice))
+    return false;
+  request.firstStage = static_cast<tegula_stage>(first);
+  request.lastStage = static_cast<tegula_stage>(last);
+  if (hasPtxas)
+    request.ptxas.emplace();
+  if (hasLibdevice)
+    request.libdevice.emplace();
+  return true;
+}
+
+/// The fields that follow the header, because they need not be UTF-8.
+template <typename MaybeConstRequest>
+static auto getTexts(MaybeConstRequest &request) {
+  SmallVector<decltype(&request.text), 3> texts = {&request.text};
+  for (auto *path : {&request.ptxas, &request.libdevice})
+    if (*path)
+      texts.push_back(&**path);
+  return texts;
+}
+
 std::string serialize(const Compilation &compilation) {
   std::vector<unsigned> stages;
   for (unsigned stage = 0; stage < numStages; ++stage)
@@ -94,6 +135,7 @@ std::string serialize(const Compilation &compilation) {
   std::string header;
   raw_string_ostream(header) << json::Value(
       json::Object{{"kernel", compilation.info},
+                   {"request", *compilation.request},
                    {"architecture", compilation.architecture->name},
                    {"ptxas", compilation.ptxas},
                    {"ptx_complete", compilation.ptxComplete},
@@ -103,6 +145,8 @@ std::string serialize(const Compilation &compilation) {
   std::string bytes(wordBytes, '\0');
   appendField(bytes, tegula_build_hash());
   appendField(bytes, header);
+  for (const std::string *text : getTexts(*compilation.request))
+    appendField(bytes, *text);
   for (const std::optional<std::string> &stage : compilation.stages)
     if (stage)
       appendField(bytes, *stage);
@@ -117,15 +161,26 @@ static bool readFields(StringRef bytes, Compilation &compilation) {
     return false;
   json::Path::Root root;
   json::ObjectMapper object(*header, root);
+  Request request;
   std::string architecture;
   std::vector<unsigned> stages;
   if (!object || !object.map("kernel", compilation.info) ||
+      !object.map("request", request) ||
       !object.map("architecture", architecture) ||
       !object.map("ptxas", compilation.ptxas) ||
       !object.map("ptx_complete", compilation.ptxComplete) ||
       !object.map("messages", compilation.messages) ||
       !object.map("stages", stages))
     return false;
+
+  for (std::string *text : getTexts(request)) {
+    std::optional<StringRef> field = consumeField(bytes);
+    if (!field)
+      return false;
+    *text = field->str();
+  }
+  request.architecture = architecture;
+  compilation.request = std::make_shared<Request>(std::move(request));
 
   for (unsigned stage : stages) {
     std::optional<StringRef> field = consumeField(bytes);

@@ -8,25 +8,26 @@ using namespace tegula;
 
 /// Compiles the kernel's per-thread code for the host, unless that was done.
 static Expected<const sim::Executable &>
-getExecutable(const tegula_kernel &kernel) {
+getExecutable(const tegula_kernel &kernel, function_ref<bool()> shouldStop) {
   if (kernel.compilation.executable)
     return *kernel.compilation.executable;
-
-  std::lock_guard lock(kernel.mutex);
-  if (kernel.lateExecutable)
+  if (std::lock_guard lock(kernel.mutex); kernel.lateExecutable)
     return *kernel.lateExecutable;
+
   const auto &threadCode = kernel.compilation.stages[TEGULA_STAGE_THREAD];
   if (!threadCode)
     return invalidArgument("to be simulated, a kernel must be compiled with "
                            "`simulate` or keep its per-thread code");
-  tegula_compile_options options = {};
-  options.first_stage = TEGULA_STAGE_THREAD;
-  options.architecture = kernel.compilation.architecture->name;
-  options.simulate = true;
-  Expected<Compilation> again = compile(*threadCode, options);
+  Request request{*threadCode, TEGULA_STAGE_THREAD, TEGULA_STAGE_THREAD};
+  request.architecture = kernel.compilation.architecture->name;
+  request.simulate = true;
+  Expected<Compilation> again = compile(std::move(request), shouldStop);
   if (!again)
     return again.takeError();
-  kernel.lateExecutable = std::move(again->executable);
+  // Another thread may have been quicker.
+  std::lock_guard lock(kernel.mutex);
+  if (!kernel.lateExecutable)
+    kernel.lateExecutable = std::move(again->executable);
   return *kernel.lateExecutable;
 }
 
@@ -67,7 +68,11 @@ static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
     return error;
   if (!grid[0] || !grid[1] || !grid[2])
     return Error::success();
-  Expected<const sim::Executable &> executable = getExecutable(kernel);
+  auto shouldStop = [&] {
+    return options.should_stop && options.should_stop(options.context);
+  };
+  Expected<const sim::Executable &> executable =
+      getExecutable(kernel, shouldStop);
   if (!executable)
     return executable.takeError();
 
@@ -81,7 +86,7 @@ static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
   run.storages = storages.data();
   run.checkGlobalRaces = options.check_global_races;
   if (options.should_stop)
-    run.shouldStop = [&] { return options.should_stop(options.context); };
+    run.shouldStop = shouldStop;
   sim::RunResult result =
       executable->run({grid[0], grid[1], grid[2]}, arguments, run);
   if (options.warn)

@@ -34,7 +34,8 @@ static std::string readBuildId() {
 
 const char *tegula_version() { return TEGULA_VERSION; }
 
-const char *tegula_build_hash() {
-  static const std::string &hash = *new std::string(readBuildId());
-  return hash.c_str();
-}
+/// Read when the library is loaded, so that no fork can meet it half made.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+static const std::string buildHash = readBuildId();
+
+const char *tegula_build_hash() { return buildHash.c_str(); }

@@ -1,12 +1,15 @@
 //===- Compiler.cpp - Takes IR text through the stages --------------------===//
 
-#include "../CAPI/Kernel.h"
-#include "Workspace.h"
+#include "tegula/Driver/Compiler.h"
+#include "tegula/Abi/Symbol.h"
+#include "tegula/Backend/Toolkit.h"
 #include "tegula/Dialect/Hw/HwOps.h"
-#include "tegula/Layout/SharedLimit.h"
+#include "tegula/Driver/Workspace.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Support/FatalErrors.h"
 #include "tegula/Support/Files.h"
+#include "tegula/Support/Fork.h"
+#include "tegula/Support/Interruption.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -19,10 +22,6 @@ using namespace mlir;
 using llvm::Error;
 
 namespace tegula {
-
-/// Indexed by tegula_stage.
-static constexpr const char *stageSuffixes[numStages] = {
-    "", ".tile.mlir", ".gpu.mlir", ".thread.mlir", ".ll", ".ptx", ".cubin"};
 
 static Message toMessage(const Diagnostic &diagnostic) {
   Message message{TEGULA_SEVERITY_REMARK, diagnostic.str(),
@@ -42,11 +41,9 @@ static bool isFallbackRemark(const Diagnostic &diagnostic) {
          named.getName() == kFallbackLocation;
 }
 
-/// Such a name is safe in PTX, in C and as the name of a file.
-static bool isIdentifier(StringRef name) {
-  return !name.empty() && name != "_" && !llvm::isDigit(name.front()) &&
-         llvm::all_of(name,
-                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
+static Error interrupted() {
+  return llvm::make_error<Failure>(TEGULA_ERROR_INTERRUPTED,
+                                   "the compilation was interrupted");
 }
 
 /// MLIR's parser recurses at each bracket, and has no limit of its own.
@@ -77,24 +74,20 @@ namespace {
 /// failure of another kind in `refusal`.
 class Compiler {
 public:
-  Compiler(Workspace &workspace, const tegula_compile_options &options)
-      : workspace(workspace), options(options),
+  Compiler(Workspace &workspace, const Request &request)
+      : workspace(workspace), request(request),
         handler(&workspace.context, [this](Diagnostic &diagnostic) {
           if (!isFallbackRemark(diagnostic))
             result.messages.push_back(toMessage(diagnostic));
         }) {}
 
-  llvm::Expected<Compilation> compile(StringRef text);
-
-  /// After a fatal error, the workspace is in no state to be used or destroyed.
-  bool spoiledWorkspace() const { return spoiled; }
+  llvm::Expected<Compilation> compile();
 
 private:
-  LogicalResult runStages(StringRef text);
-  LogicalResult parse(const std::string &source);
-  LogicalResult readKernelName();
+  LogicalResult runStages();
+  LogicalResult parse();
   LogicalResult readArchitecture();
-  LogicalResult planKernel(const std::string &source);
+  LogicalResult planKernel();
   LogicalResult runPasses(PassManager &passes, tegula_stage stage);
   LogicalResult readThreadCode();
   LogicalResult prepareSimulation();
@@ -104,28 +97,29 @@ private:
   LogicalResult check(Error error);
   bool keeps(tegula_stage stage) const;
   bool wants(tegula_stage stage) const {
-    return options.dump_dir || keeps(stage);
+    return !request.dumpDir.empty() || keeps(stage);
   }
   void record(tegula_stage stage, std::string contents);
   void recordModule(tegula_stage stage);
   void dump(StringRef suffix, StringRef contents);
 
   Workspace &workspace;
-  const tegula_compile_options &options;
+  const Request &request;
   Compilation result;
   ScopedDiagnosticHandler handler;
   OwningOpRef<ModuleOp> module;
   LocationAttr kernelLocation;
   std::optional<Error> refusal;
-  bool spoiled = false;
 };
 
 } // namespace
 
-llvm::Expected<Compilation> Compiler::compile(StringRef text) {
-  LogicalResult outcome = runStages(text);
+llvm::Expected<Compilation> Compiler::compile() {
+  LogicalResult outcome = runStages();
   if (refusal)
     return std::move(*refusal);
+  if (pollInterruption())
+    return interrupted();
   bool hasError = llvm::any_of(result.messages, [](const Message &message) {
     return message.severity == TEGULA_SEVERITY_ERROR;
   });
@@ -138,38 +132,35 @@ llvm::Expected<Compilation> Compiler::compile(StringRef text) {
                                           std::move(result.messages));
 }
 
-LogicalResult Compiler::runStages(StringRef text) {
+LogicalResult Compiler::runStages() {
   kernelLocation = UnknownLoc::get(&workspace.context);
-  if (nestsTooDeeply(text))
+  if (nestsTooDeeply(request.text))
     return emitError(kernelLocation, "the IR's brackets nest more than ")
            << maxBracketDepth << " deep";
-  // The lexer stops at a zero byte, which the caller need not provide.
-  std::string source = text.str();
-  if (failed(parse(source)) || failed(readKernelName()) ||
-      failed(readArchitecture()))
+  if (failed(parse()) || failed(readArchitecture()))
     return failure();
-  record(options.first_stage, source);
+  record(request.firstStage, request.text);
 
-  if (failed(planKernel(source)) ||
+  if (failed(planKernel()) ||
       failed(runPasses(workspace.gpuToThread, TEGULA_STAGE_THREAD)))
     return failure();
-  if (options.last_stage < TEGULA_STAGE_THREAD)
+  if (request.lastStage < TEGULA_STAGE_THREAD)
     return success();
   if (failed(readThreadCode()) ||
-      (options.simulate && failed(prepareSimulation())))
+      (request.simulate && failed(prepareSimulation())))
     return failure();
-  return options.last_stage < TEGULA_STAGE_LLVM ? success() : generatePtx();
+  return request.lastStage < TEGULA_STAGE_LLVM ? success() : generatePtx();
 }
 
-LogicalResult Compiler::parse(const std::string &source) {
-  module = parseSourceString<ModuleOp>(source, ParserConfig(&workspace.context),
-                                       "<input>");
-  if (module && options.simulate)
+/// Reads the module, and gives its kernel a name that every stage can take.
+LogicalResult Compiler::parse() {
+  module = parseSourceString<ModuleOp>(
+      request.text, ParserConfig(&workspace.context), "<input>");
+  if (!module)
+    return failure();
+  if (request.simulate)
     (*module)->setAttr(kSimulatedAttr, UnitAttr::get(&workspace.context));
-  return success(static_cast<bool>(module));
-}
 
-LogicalResult Compiler::readKernelName() {
   auto functions = llvm::to_vector(llvm::make_filter_range(
       module->getOps<FunctionOpInterface>(),
       [](FunctionOpInterface function) { return !function.isExternal(); }));
@@ -178,26 +169,25 @@ LogicalResult Compiler::readKernelName() {
            << functions.size();
   FunctionOpInterface kernel = functions.front();
   kernelLocation = kernel.getLoc();
-  if (!isIdentifier(kernel.getName()))
-    return kernel.emitError("the name of a kernel must be an ASCII identifier");
-  result.info.name = kernel.getName().str();
+  result.info.name = toIdentifier(kernel.getName());
+  SymbolTable::setSymbolName(kernel, result.info.name);
   return success();
 }
 
 LogicalResult Compiler::readArchitecture() {
   auto name = (*module)->getAttrOfType<StringAttr>("tile.target");
   const Architecture *target = name ? findArchitecture(name.strref()) : nullptr;
-  if (!target)
+  if (!target || !target->isTarget())
     return emitError(kernelLocation,
                      "the module's 'tile.target' must be one of ")
-           << listArchitectures();
+           << listArchitectures(/*onlyTargets=*/true);
   result.info.target = target->name;
   result.architecture =
-      options.architecture ? findArchitecture(options.architecture) : target;
+      request.architecture ? findArchitecture(*request.architecture) : target;
   if (!result.architecture)
     return check(invalidArgument("the architecture '" +
-                                 Twine(options.architecture) + "' is none of " +
-                                 listArchitectures()));
+                                 Twine(*request.architecture) +
+                                 "' is none of " + listArchitectures()));
   if (!result.architecture->implements(*target))
     return check(invalidArgument("code for " + Twine(target->name) +
                                  " cannot run on " +
@@ -205,10 +195,11 @@ LogicalResult Compiler::readArchitecture() {
   return success();
 }
 
-/// Plans for speed, and once more, frugally, if shared memory is too small.
-LogicalResult Compiler::planKernel(const std::string &source) {
-  if (options.first_stage > TEGULA_STAGE_TILE ||
-      options.last_stage < TEGULA_STAGE_GPU)
+/// Runs the tile passes. They plan for speed, so if the result does not fit
+/// into shared memory, they run once more with the order to save buffers.
+LogicalResult Compiler::planKernel() {
+  if (request.firstStage > TEGULA_STAGE_TILE ||
+      request.lastStage < TEGULA_STAGE_GPU)
     return success();
   size_t numEarlierMessages = result.messages.size();
   if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)))
@@ -216,11 +207,11 @@ LogicalResult Compiler::planKernel(const std::string &source) {
   func::FuncOp kernel = *module->getOps<func::FuncOp>().begin();
   int64_t bytes =
       kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr).getInt();
-  if (bytes <= getSharedLimit(result.architecture->capability))
+  if (bytes <= result.architecture->getSharedBytesPerProgram())
     return success();
 
   result.messages.resize(numEarlierMessages);
-  if (failed(parse(source)))
+  if (failed(parse()))
     return failure();
   (*module)->setAttr(tile::kFrugalAttr, UnitAttr::get(&workspace.context));
   emitRemark(kernelLocation)
@@ -230,20 +221,20 @@ LogicalResult Compiler::planKernel(const std::string &source) {
 }
 
 LogicalResult Compiler::runPasses(PassManager &passes, tegula_stage stage) {
-  if (stage <= options.first_stage || stage > options.last_stage)
+  if (stage <= request.firstStage || stage > request.lastStage)
     return success();
-  passes.enableVerifier(options.verify);
+  passes.enableVerifier(request.verify);
   LogicalResult outcome = failure();
   if (auto fatal = catchFatalError([&] { outcome = passes.run(*module); })) {
-    spoiled = true;
+    workspace.spoiled = true;
     llvm::BuryPointer(module.release().getOperation());
     return emitError(kernelLocation, "internal error: ") << *fatal;
   }
-  if (failed(outcome))
+  if (failed(outcome) || pollInterruption())
     return failure();
   // Translation to LLVM IR would crash on invalid ops, so these are always
   // verified.
-  if (stage == TEGULA_STAGE_THREAD && !options.verify &&
+  if (stage == TEGULA_STAGE_THREAD && !request.verify &&
       failed(verify(*module)))
     return failure();
   recordModule(stage);
@@ -260,27 +251,28 @@ LogicalResult Compiler::readThreadCode() {
                                 architecture.name))))
     return failure();
   return check(checkSharedBytes(result.info.sharedBytes,
-                                getSharedLimit(architecture.capability),
+                                architecture.getSharedBytesPerProgram(),
                                 architecture.name));
 }
 
 LogicalResult Compiler::prepareSimulation() {
   // The simulator consumes its module, and so does the back end.
-  OwningOpRef<ModuleOp> own = options.last_stage > TEGULA_STAGE_THREAD
+  OwningOpRef<ModuleOp> own = request.lastStage > TEGULA_STAGE_THREAD
                                   ? OwningOpRef(module->clone())
                                   : std::move(module);
   result.executable = sim::Executable::compile(*own, result.info);
-  return success(result.executable != nullptr);
+  return success(result.executable && !pollInterruption());
 }
 
 LogicalResult Compiler::generatePtx() {
   BackendOptions backend;
   backend.architecture = result.architecture;
   backend.findLibdevice = [&] {
-    return options.libdevice ? options.libdevice : findLibdevice();
+    return request.libdevice ? *request.libdevice
+                             : findTool(TEGULA_TOOL_LIBDEVICE);
   };
-  backend.allowMissingLibdevice = options.simulate;
-  backend.emitPtx = options.last_stage >= TEGULA_STAGE_PTX;
+  backend.allowMissingLibdevice = request.simulate;
+  backend.emitPtx = request.lastStage >= TEGULA_STAGE_PTX;
   if (wants(TEGULA_STAGE_LLVM))
     backend.receiveLLVM = [&](std::string text) {
       record(TEGULA_STAGE_LLVM, std::move(text));
@@ -292,13 +284,14 @@ LogicalResult Compiler::generatePtx() {
     return success(succeeded(ptx));
   result.ptxComplete = ptx->complete;
   record(TEGULA_STAGE_PTX, ptx->text);
-  if (options.last_stage < TEGULA_STAGE_CUBIN || !ptx->complete)
+  if (request.lastStage < TEGULA_STAGE_CUBIN || !ptx->complete)
     return success();
   return assemble(ptx->text, allowFusion);
 }
 
 LogicalResult Compiler::assemble(const std::string &ptx, bool allowFusion) {
-  std::string ptxas = options.ptxas ? options.ptxas : findPtxas();
+  std::string ptxas =
+      request.ptxas ? *request.ptxas : findTool(TEGULA_TOOL_PTXAS);
   if (ptxas.empty()) {
     emitRemark(kernelLocation,
                "there is no ptxas, so the driver compiles the PTX");
@@ -313,10 +306,15 @@ LogicalResult Compiler::assemble(const std::string &ptx, bool allowFusion) {
   case Assembly::Outcome::Assembled:
     record(TEGULA_STAGE_CUBIN, std::move(assembly.cubin));
     return success();
-  case Assembly::Outcome::Unsuitable:
+  case Assembly::Outcome::TooOld:
     emitRemark(kernelLocation) << "cannot use '" << ptxas
                                << "', so the driver compiles the PTX: " << log;
     return success();
+  case Assembly::Outcome::DidNotRun:
+    return check(llvm::make_error<Failure>(
+        TEGULA_ERROR_TOOL, "cannot run ptxas ('" + ptxas + "'): " + log +
+                               "\nTEGULA_PTXAS selects another ptxas, or, if "
+                               "it is empty, leaves the work to the driver"));
   case Assembly::Outcome::OutOfRegisters:
     return check(llvm::make_error<Failure>(
         TEGULA_ERROR_OUT_OF_RESOURCES,
@@ -342,8 +340,8 @@ LogicalResult Compiler::check(Error error) {
 }
 
 bool Compiler::keeps(tegula_stage stage) const {
-  return stage == options.last_stage || stage >= TEGULA_STAGE_PTX ||
-         (options.keep_stages & TEGULA_STAGE_BIT(stage));
+  return stage == request.lastStage || stage >= TEGULA_STAGE_PTX ||
+         (request.keepStages & TEGULA_STAGE_BIT(stage));
 }
 
 void Compiler::record(tegula_stage stage, std::string contents) {
@@ -367,52 +365,69 @@ void Compiler::recordModule(tegula_stage stage) {
 }
 
 void Compiler::dump(StringRef suffix, StringRef contents) {
-  if (!options.dump_dir)
+  if (request.dumpDir.empty())
     return;
+  // File systems limit the length of a name.
   std::string path =
-      (Twine(options.dump_dir) + "/" + result.info.name + suffix).str();
+      request.dumpDir + "/" + result.info.name.substr(0, 200) + suffix.str();
   if (std::error_code error = writeFile(path, contents))
     emitWarning(kernelLocation)
         << "cannot write '" << path << "': " << error.message();
 }
 
-static tegula_compile_options withDefaults(tegula_compile_options options) {
-  if (options.dump_dir && !*options.dump_dir)
-    options.dump_dir = nullptr;
-  if (!options.first_stage)
-    options.first_stage = TEGULA_STAGE_TILE;
-  if (!options.last_stage && !options.simulate)
-    options.last_stage = TEGULA_STAGE_CUBIN;
-  if (!options.last_stage)
-    options.last_stage =
-        options.dump_dir ? TEGULA_STAGE_PTX : TEGULA_STAGE_THREAD;
-  StringRef verify = std::getenv("TEGULA_VERIFY");
-  options.verify |= !verify.empty() && verify != "0";
-  return options;
-}
-
-llvm::Expected<Compilation> compile(StringRef text,
-                                    const tegula_compile_options &given) {
-  tegula_compile_options options = withDefaults(given);
-  if (options.first_stage > TEGULA_STAGE_THREAD)
+static Error checkStages(const Request &request) {
+  if (request.firstStage < TEGULA_STAGE_TILE ||
+      request.firstStage > TEGULA_STAGE_THREAD)
     return invalidArgument("the first stage must be TILE, GPU or THREAD");
-  if (options.last_stage < options.first_stage ||
-      options.last_stage > TEGULA_STAGE_CUBIN)
+  if (request.lastStage < request.firstStage ||
+      request.lastStage > TEGULA_STAGE_CUBIN)
     return invalidArgument(
         "the last stage must lie between the first and CUBIN");
-  if (options.simulate && options.last_stage < TEGULA_STAGE_THREAD)
+  if (request.simulate && request.lastStage < TEGULA_STAGE_THREAD)
     return invalidArgument("simulating needs the stage THREAD");
+  return Error::success();
+}
 
-  std::unique_ptr<Workspace> workspace = Workspace::acquire();
-  std::optional<Compiler> compiler(std::in_place, *workspace, options);
-  llvm::Expected<Compilation> result = compiler->compile(text);
-  bool spoiled = compiler->spoiledWorkspace();
-  compiler.reset();
-  if (spoiled)
-    llvm::BuryPointer(std::move(workspace));
-  else
-    Workspace::release(std::move(workspace));
+llvm::Expected<Compilation> compileIn(Workspace &workspace, Request request) {
+  if (Error error = checkStages(request))
+    return error;
+  StringRef verify = std::getenv("TEGULA_VERIFY");
+  request.verify |= !verify.empty() && verify != "0";
+  llvm::Expected<Compilation> result = Compiler(workspace, request).compile();
+  if (result)
+    result->request = std::make_shared<Request>(std::move(request));
   return result;
+}
+
+static llvm::Expected<Compilation> compileInPooledWorkspace(Request request) {
+  DelayFork whileLLVMRuns;
+  std::unique_ptr<Workspace> workspace = Workspace::acquire();
+  llvm::Expected<Compilation> result =
+      compileIn(*workspace, std::move(request));
+  Workspace::release(std::move(workspace));
+  return result;
+}
+
+llvm::Expected<Compilation> compile(Request request,
+                                    function_ref<bool()> shouldStop) {
+  if (!shouldStop)
+    return compileInPooledWorkspace(std::move(request));
+
+  struct Outcome {
+    std::optional<llvm::Expected<Compilation>> result;
+    // After an interruption, nobody else looks at it.
+    ~Outcome() {
+      if (result)
+        llvm::consumeError(result->takeError());
+    }
+  };
+  auto outcome = std::make_shared<Outcome>();
+  auto work = [outcome, request = std::move(request)]() mutable {
+    outcome->result.emplace(compileInPooledWorkspace(std::move(request)));
+  };
+  if (!runInterruptibly(std::move(work), shouldStop))
+    return interrupted();
+  return std::move(*outcome->result);
 }
 
 } // namespace tegula

@@ -1,9 +1,11 @@
 //===- Workspace.cpp - What compilations reuse ----------------------------===//
 
-#include "Workspace.h"
+#include "tegula/Driver/Workspace.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Support/Interruption.h"
+#include "tegula/Support/Pool.h"
 
-#include <mutex>
+#include "llvm/Support/BuryPointer.h"
 
 using namespace mlir;
 
@@ -12,14 +14,13 @@ namespace tegula {
 /// A context never frees a type, an attribute or a location, so it is retired
 /// after this many kernels.
 constexpr unsigned maxUses = 32;
-constexpr size_t maxIdle = 16;
 
-static std::mutex poolMutex;
+static Pool<Workspace> pool;
 
-/// Never destroyed: other threads may still compile while the process exits.
-static std::vector<std::unique_ptr<Workspace>> &getPool() {
-  static auto *pool = new std::vector<std::unique_ptr<Workspace>>;
-  return *pool;
+/// Skips the passes that remain after an interruption.
+static void runAction(function_ref<void()> run, const tracing::Action &action) {
+  if (!isa<PassExecutionAction>(action) || !pollInterruption())
+    run();
 }
 
 // Callers compile several kernels at once, so MLIR needs no threads or locks.
@@ -32,28 +33,21 @@ Workspace::Workspace()
   context.appendDialectRegistry(registry);
   context.loadAllAvailableDialects();
   context.printOpOnDiagnostic(false);
+  context.registerActionHandler(runAction);
   buildTileToGpuPipeline(tileToGpu);
   buildGpuToThreadPipeline(gpuToThread);
 }
 
 std::unique_ptr<Workspace> Workspace::acquire() {
-  std::unique_lock lock(poolMutex);
-  auto &pool = getPool();
-  if (pool.empty()) {
-    lock.unlock();
-    return std::make_unique<Workspace>();
-  }
-  std::unique_ptr<Workspace> workspace = std::move(pool.back());
-  pool.pop_back();
-  return workspace;
+  std::unique_ptr<Workspace> idle = pool.take();
+  return idle ? std::move(idle) : std::make_unique<Workspace>();
 }
 
 void Workspace::release(std::unique_ptr<Workspace> workspace) {
-  if (++workspace->numUses == maxUses)
-    return;
-  std::lock_guard lock(poolMutex);
-  if (getPool().size() < maxIdle)
-    getPool().push_back(std::move(workspace));
+  if (workspace->spoiled)
+    llvm::BuryPointer(std::move(workspace));
+  else if (++workspace->numUses < maxUses)
+    pool.giveBack(std::move(workspace));
 }
 
 } // namespace tegula

@@ -1,6 +1,6 @@
 tegula_add_library(TegulaRuntime NO_PCH
-  SOURCES Device.cpp Driver.cpp Failure.cpp LoadedKernel.cpp TensorMaps.cpp
-  DEPENDS TegulaAbi
+  SOURCES Device.cpp Driver.cpp LoadedKernel.cpp TensorMaps.cpp
+  DEPENDS TegulaAbi TegulaSupport
 )
 
 # Driver.h declares the driver's C functions with types of its own, and UBSan compares

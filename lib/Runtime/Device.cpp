@@ -1,4 +1,4 @@
-//===- Device.cpp - A GPU and its primary context -------------------------===//
+//===- Device.cpp - A GPU and its contexts --------------------------------===//
 
 #include "tegula/Runtime/Device.h"
 #include "tegula/Target/Architecture.h"
@@ -67,13 +67,12 @@ Expected<int> getCurrentDevice() {
 }
 
 Expected<int> getDeviceOf(const void *pointer) {
-  constexpr int deviceOrdinalAttribute = 9;
   auto driver = cuda::Driver::get();
   if (!driver)
     return driver.takeError();
   int ordinal = -1;
   cuda::Result result =
-      driver->getPointerAttribute(&ordinal, deviceOrdinalAttribute, pointer);
+      driver->getPointerAttribute(&ordinal, cuda::DeviceOrdinal, pointer);
   if (result == cuda::InvalidValue)
     return -1;
   if (result)
@@ -81,9 +80,44 @@ Expected<int> getDeviceOf(const void *pointer) {
   return ordinal;
 }
 
+Expected<tegula_storage> getStorageOf(const void *pointer) {
+  auto driver = cuda::Driver::get();
+  if (!driver)
+    return driver.takeError();
+  tegula_storage storage = {};
+  cuda::Result result = driver->getPointerAttribute(
+      static_cast<void *>(&storage.begin), cuda::RangeStart, pointer);
+  if (!result)
+    result =
+        driver->getPointerAttribute(&storage.size, cuda::RangeSize, pointer);
+  if (result == cuda::InvalidValue)
+    return tegula_storage{};
+  if (result)
+    return driver->fail(result, "find the allocation of a pointer");
+  return storage;
+}
+
+Error Device::orderStreams(void *stream, void *other) const {
+  if (stream == other)
+    return Error::success();
+  cuda::Result result = inContext([&] {
+    constexpr unsigned disableTiming = 2;
+    cuda::Event event = nullptr;
+    cuda::Result result = driver.createEvent(&event, disableTiming);
+    if (result)
+      return result;
+    result = driver.recordEvent(event, other);
+    if (!result)
+      result = driver.waitForEvent(stream, event, 0);
+    // The driver keeps the event until the wait is over.
+    driver.destroyEvent(event);
+    return result;
+  });
+  return driver.check(result, "make one stream wait for another");
+}
+
 Expected<const Device &> Device::get(int ordinal) {
-  // Never destroyed: other threads may still launch while the process exits.
-  static auto &devices = *new std::map<int, Device>;
+  static std::map<int, Device> devices;
   static std::mutex mutex;
   std::lock_guard lock(mutex);
   if (auto known = devices.find(ordinal); known != devices.end())
@@ -103,7 +137,8 @@ Expected<const Device &> Device::get(int ordinal) {
   cuda::Context context = nullptr;
   if (cuda::Result result = driver.retainPrimaryContext(&context, ordinal))
     return driver.fail(result, "open GPU " + Twine(ordinal));
-  return devices.emplace(ordinal, Device{driver, context, *info}).first->second;
+  return devices.emplace(ordinal, Device{driver, ordinal, context, *info})
+      .first->second;
 }
 
 } // namespace tegula

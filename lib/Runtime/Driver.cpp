@@ -2,6 +2,7 @@
 
 #include "tegula/Runtime/Driver.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <dlfcn.h>
 
@@ -9,11 +10,14 @@ using namespace llvm;
 
 namespace tegula::cuda {
 
+static const char *getLibraryName() {
+  const char *chosen = std::getenv("TEGULA_CUDA_DRIVER");
+  return chosen && *chosen ? chosen : "libcuda.so.1";
+}
+
 /// Fills the table. Returns why the driver is unusable, or "".
 static std::string open(Driver &driver) {
-  const char *chosen = std::getenv("TEGULA_CUDA_DRIVER");
-  void *library = dlopen(chosen && *chosen ? chosen : "libcuda.so.1",
-                         RTLD_NOW | RTLD_LOCAL);
+  void *library = dlopen(getLibraryName(), RTLD_NOW | RTLD_LOCAL);
   if (!library)
     return std::string("there is no CUDA driver: ") + dlerror();
 
@@ -32,11 +36,39 @@ static std::string open(Driver &driver) {
 }
 
 Expected<const Driver &> Driver::get() {
-  static Driver driver;
-  static const std::string &problem = *new std::string(open(driver));
-  if (!problem.empty())
-    return make_error<Failure>(TEGULA_ERROR_UNAVAILABLE, problem);
-  return driver;
+  struct Opened {
+    Driver driver;
+    std::string problem;
+  };
+  // Initializing takes seconds, and a child that was forked meanwhile would
+  // find a lock held. So racing threads each open the driver, and one wins.
+  static std::atomic<const Opened *> winner = nullptr;
+  const Opened *opened = winner;
+  if (!opened) {
+    auto own = std::make_unique<Opened>();
+    own->problem = open(own->driver);
+    if (winner.compare_exchange_strong(opened, own.get()))
+      opened = own.release();
+  }
+  if (!opened->problem.empty())
+    return make_error<Failure>(TEGULA_ERROR_UNAVAILABLE, opened->problem);
+  return opened->driver;
+}
+
+bool isPinned(const void *pointer) {
+  void *library = dlopen(getLibraryName(), RTLD_NOW | RTLD_NOLOAD);
+  if (!library)
+    return false;
+  auto getAttribute = reinterpret_cast<decltype(Driver::getPointerAttribute)>(
+      dlsym(library, "cuPointerGetAttribute"));
+  constexpr int hostMemory = 1;
+  int type = 0;
+  // A driver that is not initialized fails, and then nothing is pinned.
+  bool pinned = getAttribute &&
+                getAttribute(&type, MemoryType, pointer) == Success &&
+                type == hostMemory;
+  dlclose(library);
+  return pinned;
 }
 
 Error Driver::fail(Result result, const Twine &action,

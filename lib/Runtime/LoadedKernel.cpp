@@ -2,9 +2,10 @@
 
 #include "tegula/Runtime/LoadedKernel.h"
 #include "TensorMaps.h"
+#include "tegula/Abi/Symbol.h"
+#include "tegula/Abi/TensorMapEncoding.h"
 
 #include "llvm/ADT/SmallVector.h"
-#include "llvm/Support/MathExtras.h"
 
 #include <cstring>
 
@@ -46,7 +47,11 @@ LoadedKernel::~LoadedKernel() {
   if (!module)
     return;
   RelaxedCapture relaxed(device.driver);
-  device.inContext([&] { return device.driver.unloadModule(module); });
+  device.inPrimaryContext([&] {
+    if (library)
+      device.driver.unloadLibrary(library);
+    return device.driver.unloadModule(module);
+  });
 }
 
 Expected<std::unique_ptr<LoadedKernel>>
@@ -80,10 +85,11 @@ Error LoadedKernel::loadModule(const std::string *cubin,
                                const std::string &ptx) {
   enum { ErrorLog = 5, ErrorLogSize = 6 };
   char log[4096] = "";
-  auto loadImage = [&](const std::string &image) {
+  auto loadImage = [&](const std::string &candidate) {
+    image = candidate;
     int options[] = {ErrorLog, ErrorLogSize};
     void *values[] = {log, reinterpret_cast<void *>(sizeof(log) - 1)};
-    return device.inContext([&] {
+    return device.inPrimaryContext([&] {
       return device.driver.loadModule(&module, image.c_str(),
                                       std::size(options), options, values);
     });
@@ -102,7 +108,7 @@ Error LoadedKernel::loadModule(const std::string *cubin,
 Error LoadedKernel::configure() {
   const cuda::Driver &driver = device.driver;
   int maxThreads = 0;
-  cuda::Result result = device.inContext([&] {
+  cuda::Result result = device.inPrimaryContext([&] {
     cuda::Result result = driver.getFunction(&function, module,
                                              getPtxSymbol(kernel.name).c_str());
     // More than 48 KiB is given only on request.
@@ -127,8 +133,32 @@ Error LoadedKernel::configure() {
   return checkThreads(kernel.threads, maxThreads, device.info.name);
 }
 
+cuda::Result LoadedKernel::loadForSecondaryContexts() const {
+  if (contextFreeKernel)
+    return cuda::Success;
+  const cuda::Driver &driver = device.driver;
+  std::lock_guard lock(libraryMutex);
+  RelaxedCapture relaxed(driver);
+  cuda::Result result = cuda::Success;
+  if (!library)
+    result = driver.loadLibrary(&library, image.c_str(), nullptr, nullptr, 0,
+                                nullptr, nullptr, 0);
+  cuda::Function handle = nullptr;
+  if (!result)
+    result =
+        driver.getKernel(&handle, library, getPtxSymbol(kernel.name).c_str());
+  if (!result)
+    result = driver.setKernelAttribute(MaxDynamicSharedBytes,
+                                       static_cast<int>(kernel.sharedBytes),
+                                       handle, device.ordinal);
+  if (!result)
+    contextFreeKernel = handle;
+  return result;
+}
+
 Error checkGrid(const uint32_t grid[3]) {
-  constexpr uint32_t limits[] = {INT32_MAX, UINT16_MAX, UINT16_MAX};
+  constexpr uint32_t limits[] = {TEGULA_MAX_GRID_X, TEGULA_MAX_GRID_Y,
+                                 TEGULA_MAX_GRID_Z};
   for (unsigned axis = 0; axis < 3; ++axis)
     if (LLVM_UNLIKELY(grid[axis] > limits[axis]))
       return invalidArgument("the grid has " + Twine(grid[axis]) +
@@ -150,28 +180,42 @@ Error LoadedKernel::launch(const uint32_t grid[3], void *stream,
 
 Error LoadedKernel::enqueue(const uint32_t grid[3], void *stream,
                             void *const *arguments) const {
-  cuda::Result result = device.inContext([&] {
-    return device.driver.launch(function, grid[0], grid[1], grid[2],
-                                kernel.threads, 1, 1, kernel.sharedBytes,
-                                stream, arguments, nullptr);
-  });
+  auto launch = [&](cuda::Function code) {
+    return device.driver.launch(code, grid[0], grid[1], grid[2], kernel.threads,
+                                1, 1, kernel.sharedBytes, stream, arguments,
+                                nullptr);
+  };
+  cuda::Result result = cuda::Success;
+  switch (device.examineCurrentContext()) {
+  case Device::Current::Primary:
+    result = launch(function);
+    break;
+  case Device::Current::Secondary:
+    result = loadForSecondaryContexts();
+    if (!result)
+      result = launch(contextFreeKernel);
+    break;
+  case Device::Current::Unrelated:
+    result = device.inPrimaryContext([&] { return launch(function); });
+    break;
+  }
   if (LLVM_UNLIKELY(result))
     return device.driver.fail(result, "launch '" + kernel.name + "'");
   return Error::success();
 }
 
-/// TMA faults unless a map starts at memory that exists, even for a block that
-/// is masked entirely. An empty tensor has none, so its map borrows this.
-static uint64_t findAnyTensor(const KernelInfo &kernel,
+/// The address that the map of an empty tensor takes in place of null.
+static uint64_t borrowAddress(const KernelInfo &kernel,
                               void *const *arguments) {
+  uint64_t base = 0;
   for (size_t index = 0; index < kernel.parameters.size(); ++index) {
-    uint64_t address = 0;
-    if (kernel.parameters[index].type == ParameterType::Pointer)
-      std::memcpy(&address, arguments[index], sizeof(address));
-    if (address)
-      return alignDown(address, 16);
+    if (kernel.parameters[index].type != ParameterType::Pointer)
+      continue;
+    uint64_t pointer = 0;
+    std::memcpy(&pointer, arguments[index], sizeof(pointer));
+    base = tegula_tma_borrow(base, pointer);
   }
-  return 0;
+  return base;
 }
 
 Error LoadedKernel::enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
@@ -182,7 +226,7 @@ Error LoadedKernel::enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
     const TensorMapInfo &map = kernel.tensorMaps[index];
     TensorMapValues values = kernel.evaluate(map, arguments);
     if (LLVM_UNLIKELY(!values.address))
-      values.address = findAnyTensor(kernel, arguments);
+      values.address = borrowAddress(kernel, arguments);
     if (Error error = encodeTensorMap(device, firstMapId + index, map, values,
                                       encoded[index]))
       return error;

@@ -1,9 +1,7 @@
 //===- TensorMaps.cpp - Encodes TMA tensor maps, with a cache -------------===//
 
 #include "TensorMaps.h"
-
-#include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/MathExtras.h"
+#include "tegula/Abi/TensorMapEncoding.h"
 
 #include <atomic>
 
@@ -16,43 +14,20 @@ uint64_t reserveTensorMapIds(size_t count) {
   return next.fetch_add(count);
 }
 
-/// The CUtensorMapDataType. A copy moves bits, so only NaN fill needs more than
-/// the size.
-static int getDataType(const TensorMapInfo &map) {
-  enum { U8 = 0, U16 = 1, U32 = 2, U64 = 4, F16 = 6, F32, F64, BF16 };
-  constexpr int integers[] = {U8, U16, U32, U64};
-  return StringSwitch<int>(map.element)
-      .Case("f16", F16)
-      .Case("bf16", BF16)
-      .Case("f32", F32)
-      .Case("f64", F64)
-      .Default(integers[Log2_32(map.elementBytes)]);
-}
-
 static Error encode(const Device &device, const TensorMapInfo &map,
                     const TensorMapValues &values, cuda::TensorMap &encoded) {
   if (std::optional<std::string> error = findTensorMapError(map, values))
     return invalidArgument(*error);
 
-  // The driver lists dimensions innermost first.
-  size_t rank = map.box.size();
-  uint64_t shape[maxTensorMapRank] = {};
-  uint64_t strides[maxTensorMapRank] = {};
-  uint32_t box[maxTensorMapRank] = {};
-  constexpr uint32_t steps[maxTensorMapRank] = {1, 1, 1, 1, 1};
-  std::reverse_copy(values.shape.begin(), values.shape.begin() + rank, shape);
-  std::reverse_copy(values.strides.begin(), values.strides.begin() + rank - 1,
-                    strides);
-  std::reverse_copy(map.box.begin(), map.box.end(), box);
-
-  constexpr int noInterleave = 0;
-  constexpr int promoteTo128Bytes = 2;
-  int swizzle =
-      map.swizzleBytes ? static_cast<int>(Log2_32(map.swizzleBytes / 16)) : 0;
+  auto rank = static_cast<uint32_t>(map.box.size());
+  tegula_tma_encoding fields = tegula_tma_encode(
+      map.element.c_str(), map.elementBytes, map.swizzleBytes, map.nanFill,
+      rank, map.box.data(), values.shape.data(), values.strides.data());
   cuda::Result result = device.inContext([&] {
     return device.driver.encodeTensorMap(
-        &encoded, getDataType(map), rank, values.address, shape, strides, box,
-        steps, noInterleave, swizzle, promoteTo128Bytes, map.nanFill);
+        &encoded, fields.data_type, rank, values.address, fields.shape,
+        fields.strides, fields.box, fields.steps, fields.interleave,
+        fields.swizzle, fields.l2_promotion, fields.fill);
   });
   return device.driver.check(result, "encode a tensor descriptor");
 }

@@ -28,5 +28,5 @@ tegula_add_library(TegulaSimulator
     HostEmitter.cpp
     HostInstructions.cpp
     InFlight.cpp
-  DEPENDS TegulaSimulatorRuntime TegulaBackend
+  DEPENDS TegulaAbi TegulaHw TegulaSimulatorRuntime TegulaSupport
 )

@@ -1,6 +1,7 @@
 //===- Executable.cpp - Compiles a kernel for the host --------------------===//
 
 #include "HostEmitter.h"
+#include "tegula/Support/Pool.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
@@ -29,7 +30,7 @@ struct Linker {
   /// Never destroyed, because kernels may outlive static objects.
   static llvm::Expected<Linker &> get();
 
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   orc::ExecutionSession session;
   orc::ObjectLinkingLayer layer;
   uint64_t libraryCount = 0;
@@ -38,7 +39,7 @@ struct Linker {
 } // namespace
 
 llvm::Expected<Linker &> Linker::get() {
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static Linker *linker = nullptr;
   std::lock_guard lock(mutex);
   if (linker)
@@ -77,7 +78,8 @@ Executable::Impl::~Impl() {
 static llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 generateCode(llvm::Module &module) {
   // For the baseline processor, so that every host computes the same bits.
-  static thread_local std::unique_ptr<llvm::TargetMachine> machine;
+  static Pool<llvm::TargetMachine> machines;
+  std::unique_ptr<llvm::TargetMachine> machine = machines.take();
   if (!machine) {
     llvm::Triple triple(llvm::sys::getProcessTriple());
     orc::JITTargetMachineBuilder builder(triple);
@@ -91,7 +93,9 @@ generateCode(llvm::Module &module) {
   }
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
-  return orc::SimpleCompiler(*machine)(module);
+  auto object = orc::SimpleCompiler(*machine)(module);
+  machines.giveBack(std::move(machine));
+  return object;
 }
 
 llvm::Error Executable::Impl::load(llvm::Module &module) {

@@ -1,3 +1,9 @@
 tegula_add_library(TegulaSupport
-  SOURCES Diagnostics.cpp FatalErrors.cpp
+  SOURCES
+    Diagnostics.cpp
+    Failure.cpp
+    FatalErrors.cpp
+    Fork.cpp
+    Interruption.cpp
+    Process.cpp
 )

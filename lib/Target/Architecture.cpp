@@ -4,15 +4,29 @@
 
 namespace tegula {
 
-/// Ordered by preference, the best last.
+constexpr unsigned tma = Architecture::Tma, wgmma = Architecture::Wgmma;
+
+// The limits are NVIDIA's for each compute capability. GPUs after Hopper lack
+// its wgmma, and so run the code for Ada.
+// clang-format off
 static constexpr Architecture architectures[] = {
-    {"sm_80", 80, false, 82},   {"sm_86", 86, false, 82},
-    {"sm_87", 87, false, 82},   {"sm_89", 89, false, 84},
-    {"sm_90", 90, false, 84},   {"sm_90a", 90, true, 84},
-    {"sm_100", 100, false, 86}, {"sm_103", 103, false, 88},
-    {"sm_110", 110, false, 90}, {"sm_120", 120, false, 87},
-    {"sm_121", 121, false, 88},
+  //                                         on a multiprocessor:   the simulator's card:
+  // name          target   PTX features      KiB  threads programs  name        SMs  MHz   memory bus
+  {"sm_80",   80, "sm_80",  82, 0,           {164, 2048, 32},       {"A100",     108, 1410,  1593, 5120}},
+  {"sm_86",   86, "sm_86",  82, 0,           {100, 1536, 16},       {"A10",       72, 1695,  6251,  384}},
+  {"sm_87",   87, "sm_87",  82, 0,           {164, 1536, 16},       {"AGX Orin",  16, 1300,  3200,  256}},
+  {"sm_89",   89, "sm_89",  84, 0,           {100, 1536, 24},       {"L40S",     142, 2520,  9001,  384}},
+  {"sm_90",   90, "sm_90",  84, tma,         {228, 2048, 32},       {"H100",     132, 1980,  2619, 5120}},
+  {"sm_90a",  90, "sm_90a", 84, tma | wgmma, {228, 2048, 32},       {"H100",     132, 1980,  2619, 5120}},
+  {"sm_100", 100, "sm_89",  86, 0,           {228, 2048, 32},       {"B200",     148, 1965,  3996, 7680}},
+  {"sm_103", 103, "sm_89",  88, 0,           {228, 2048, 32},       {"B300",     148, 2032,  3996, 7680}},
+  {"sm_110", 110, "sm_89",  90, 0,           {228, 1536, 24},       {"AGX Thor",  20, 1575,  4266,  256}},
+  {"sm_120", 120, "sm_89",  87, 0,           {100, 1536, 24},       {"RTX 5090", 170, 2407, 14001,  512}},
+  {"sm_121", 121, "sm_89",  88, 0,           {100, 1536, 24},       {"GB10",      48, 2418,  4266,  256}},
 };
+// clang-format on
+
+llvm::ArrayRef<Architecture> getArchitectures() { return architectures; }
 
 const Architecture *findArchitecture(std::string_view name) {
   for (const Architecture &architecture : architectures)
@@ -24,23 +38,17 @@ const Architecture *findArchitecture(std::string_view name) {
 const Architecture *chooseArchitecture(unsigned capability) {
   const Architecture *best = nullptr;
   for (const Architecture &architecture : architectures)
-    if (architecture.exclusive ? architecture.capability == capability
-                               : architecture.capability <= capability)
+    if (architecture.isExclusive() ? architecture.capability == capability
+                                   : architecture.capability <= capability)
       best = &architecture;
   return best;
 }
 
-std::string getPtxSymbol(std::string name) {
-  for (const char *reserved : {"A7", "WARP_SZ", "function_name", "inlined_at"})
-    if (name == reserved)
-      return name + "$";
-  return name;
-}
-
-std::string listArchitectures() {
+std::string listArchitectures(bool onlyTargets) {
   std::string names;
   for (const Architecture &architecture : architectures)
-    names.append(names.empty() ? "" : ", ").append(architecture.name);
+    if (architecture.isTarget() || !onlyTargets)
+      names.append(names.empty() ? "" : ", ").append(architecture.name);
   return names;
 }
 

@@ -109,7 +109,8 @@ static Kernel compile(std::string_view text, const OptionalText &architecture,
   options.dump_dir = orNull(dumpDir);
   options.simulate = simulate;
   tegula_kernel *kernel = nullptr;
-  callWithoutGil(tegula_compile, text.data(), text.size(), &options, &kernel);
+  callWithoutGil(tegula_compile_interruptibly, text.data(), text.size(),
+                 &options, shouldStop, nullptr, &kernel);
   return Kernel(kernel);
 }
 
@@ -220,6 +221,40 @@ static py::dict getDeviceInfo(int device) {
       "memory_bus_bits"_a = info.memory_bus_bits);
 }
 
+static py::list getArchitectures() {
+  py::list rows;
+  for (size_t i = 0; i < tegula_architecture_count(); ++i) {
+    tegula_architecture_info info{};
+    check(tegula_architecture_get_info(i, &info));
+    rows.append(py::dict(
+        "name"_a = info.name, "major"_a = info.major, "minor"_a = info.minor,
+        "target"_a = info.target, "has_tma"_a = info.has_tma,
+        "has_wgmma"_a = info.has_wgmma, "max_threads"_a = info.max_threads,
+        "max_shared_bytes"_a = info.max_shared_bytes,
+        "max_threads_per_multiprocessor"_a =
+            info.max_threads_per_multiprocessor,
+        "max_programs_per_multiprocessor"_a =
+            info.max_programs_per_multiprocessor,
+        "registers_per_multiprocessor"_a = info.registers_per_multiprocessor,
+        "shared_bytes_per_multiprocessor"_a =
+            info.shared_bytes_per_multiprocessor,
+        "card"_a = info.card, "multiprocessors"_a = info.multiprocessors,
+        "clock_khz"_a = info.clock_khz,
+        "memory_clock_khz"_a = info.memory_clock_khz,
+        "memory_bus_bits"_a = info.memory_bus_bits));
+  }
+  return rows;
+}
+
+static py::object findTool(int tool, const std::vector<std::string> &folders) {
+  std::vector<const char *> paths;
+  paths.reserve(folders.size());
+  for (const std::string &folder : folders)
+    paths.push_back(folder.c_str());
+  return decode(tegula_find_tool(static_cast<tegula_tool>(tool), paths.data(),
+                                 paths.size()));
+}
+
 /// Calls a function whose last parameter receives its result.
 template <typename Result, typename Function, typename... Arguments>
 static Result query(Function function, Arguments... arguments) {
@@ -251,6 +286,9 @@ static void bindDevices(py::module_ &module) {
   module.def("pointer_device", [](uintptr_t address) {
     return query<int32_t>(tegula_pointer_device, toPointer(address));
   });
+  module.def("is_pinned", [](uintptr_t address) {
+    return tegula_pointer_is_pinned(toPointer(address));
+  });
   module.def("copy", [](int device, uintptr_t stream, uintptr_t destination,
                         uintptr_t source, size_t size) {
     callWithoutGil(tegula_memory_copy, device, toPointer(stream),
@@ -258,6 +296,10 @@ static void bindDevices(py::module_ &module) {
   });
   module.def("synchronize", [](int device, uintptr_t stream) {
     callWithoutGil(tegula_stream_synchronize, device, toPointer(stream));
+  });
+  module.def("stream_wait", [](int device, uintptr_t stream, uintptr_t other) {
+    callWithoutGil(tegula_stream_wait, device, toPointer(stream),
+                   toPointer(other));
   });
   module.def("is_capturing", [](int device, uintptr_t stream) {
     return query<bool>(tegula_stream_is_capturing, device, toPointer(stream));
@@ -269,8 +311,9 @@ void tegula::python::bindLibrary(py::module_ &module) {
   module.def("set_exception_factory",
              [](py::function factory) { makeException = factory.release(); });
   module.def("build_hash", tegula_build_hash);
-  module.def("find_ptxas", [] { return decode(tegula_find_ptxas()); });
-  module.def("find_libdevice", [] { return decode(tegula_find_libdevice()); });
+  module.def("architectures", getArchitectures);
+  module.def("find_tool", findTool);
+  module.def("tensor_map_source", tegula_tensor_map_source);
 
   py::class_<Kernel>(module, "Kernel")
       .def("info", getInfo)

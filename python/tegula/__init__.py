@@ -5,6 +5,7 @@ from ._autotune import Config, autotune, heuristics
 from ._core import VERSION as __version__
 from ._frontend import constexpr_function
 from .compat._runtime import set_allocator
+from .compiler._settings import get_architecture
 from .compiler._toolchain import compiler_key
 from .errors import CompilationError, KernelError, OutOfResources, TegulaError
 from .runtime import (
@@ -36,6 +37,7 @@ __all__ = [
     "compiler",
     "compiler_key",
     "constexpr_function",
+    "get_architecture",
     "heuristics",
     "is_available",
     "jit",

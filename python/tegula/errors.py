@@ -15,6 +15,7 @@ __all__ = [
     "OutOfResources",
     "SourceLocation",
     "TegulaError",
+    "ToolError",
 ]
 
 
@@ -104,6 +105,10 @@ class OutOfResources(CompilationError):
 
 class DriverError(TegulaError, RuntimeError):
     """The CUDA driver is missing or refused a request, or the GPU is not supported."""
+
+
+class ToolError(TegulaError, RuntimeError):
+    """ptxas could not be run, or was killed. The kernel is not at fault, and nothing is cached."""
 
 
 class AutotunerError(TegulaError):

@@ -3,6 +3,7 @@
 #include "Support.h"
 
 #include <filesystem>
+#include <map>
 #include <thread>
 
 namespace fs = std::filesystem;
@@ -125,6 +126,53 @@ TEST(Compile, AcceptsNamesThatPtxReserves) {
   }
 }
 
+TEST(Compile, AcceptsAnyTextAsAName) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"3d_conv", "kernel3d_conv"},
+      {"gr\\C3\\B6\\C3\\9Fe", "gr_u00f6_u00dfe"},
+      {"\\F0\\9F\\99\\82\\FF", "_u1f642_u00ff"},
+      {"../a b", "_u002e_u002e_u002fa_u0020b"},
+      {"llvm.trap", "llvm_u002etrap"},
+      {"_", "kernel_"},
+      {"vprintf", "kernelvprintf"},
+      {"__nv_expf", "kernel__nv_expf"}};
+  ThreadCode code = multiplyAdd();
+  for (const auto &[name, identifier] : cases) {
+    code.name = '"' + name + '"';
+    Kernel kernel = compile(code);
+    ASSERT_COMPILED(kernel);
+    EXPECT_EQ(tegula_kernel_get_info(kernel.get())->name, identifier);
+    EXPECT_TRUE(contains(getStage(kernel, TEGULA_STAGE_PTX),
+                         ".entry " + identifier + "("));
+  }
+}
+
+TEST(Architectures, HaveTheirOwnLimits) {
+  const std::map<std::string, int> sharedKiB = {
+      {"sm_80", 163},  {"sm_86", 99},   {"sm_87", 163},  {"sm_89", 99},
+      {"sm_90", 227},  {"sm_90a", 227}, {"sm_100", 227}, {"sm_103", 227},
+      {"sm_110", 227}, {"sm_120", 99},  {"sm_121", 99}};
+  ASSERT_EQ(tegula_architecture_count(), sharedKiB.size());
+  tegula_architecture_info info;
+  for (size_t index = 0; index < sharedKiB.size(); ++index) {
+    ASSERT_OK(tegula_architecture_get_info(index, &info));
+    EXPECT_EQ(info.max_shared_bytes, 1024 * sharedKiB.at(info.name));
+
+    // The compiler holds a kernel to the same limit.
+    ThreadCode code = multiplyAdd();
+    code.target = info.target;
+    tegula_compile_options options = upTo(TEGULA_STAGE_THREAD);
+    options.architecture = info.name;
+    for (int excess : {0, 1}) {
+      code.attributes = ", hw.shared_bytes = " +
+                        std::to_string(info.max_shared_bytes + excess);
+      EXPECT_EQ(compile(code, options) != nullptr, excess == 0) << info.name;
+    }
+  }
+  EXPECT_EQ(tegula_architecture_get_info(sharedKiB.size(), &info),
+            TEGULA_ERROR_INVALID_ARGUMENT);
+}
+
 TEST(Libdevice, IsInlinedAndPrecise) {
   Kernel kernel = compile(callOf("__nv_sqrtf"));
   ASSERT_COMPILED(kernel);
@@ -153,20 +201,6 @@ TEST(Libdevice, IsNeededOnlyWhenCalled) {
   options.libdevice = "/dev/null";
   EXPECT_FALSE(compile(callOf("__nv_sinf"), options));
   EXPECT_TRUE(failedWith(TEGULA_ERROR_COMPILATION, "cannot read libdevice"));
-}
-
-TEST(Compile, LeavesThePtxToTheDriverWithoutPtxas) {
-  for (const char *ptxas : {"", "/nonexistent/ptxas"}) {
-    tegula_compile_options options = {};
-    options.ptxas = ptxas;
-    Kernel kernel = compile(multiplyAdd(), options);
-    ASSERT_COMPILED(kernel);
-    EXPECT_EQ(getStage(kernel, TEGULA_STAGE_CUBIN), "");
-    const tegula_kernel_info &info = *tegula_kernel_get_info(kernel.get());
-    EXPECT_EQ(info.registers, -1);
-    ASSERT_EQ(info.diagnostic_count, 1u);
-    EXPECT_TRUE(contains(info.diagnostics[0].message, "the driver compiles"));
-  }
 }
 
 TEST(Compile, SurvivesWhatLLVMCannotSelect) {
@@ -216,7 +250,7 @@ TEST(Compile, RefusesTextThatIsNoKernel) {
       {"", "expected one kernel"},
       {"module {\n  nonsense", "<input>:2:"},
       {"func.func @k() { return }", "tile.target"},
-      {"func.func @\"../k\"() { return }", "ASCII identifier"}};
+      {"func.func @a() { return }\nfunc.func @b() { return }", "but found 2"}};
   for (const auto &[text, message] : cases) {
     tegula_kernel *kernel = nullptr;
     EXPECT_NE(tegula_compile(text.data(), text.size(), nullptr, &kernel),

@@ -10,6 +10,9 @@ void mock_cuda_fail(const char *function, int result, int times);
 void mock_cuda_record(const unsigned *sizes, int count);
 const char *mock_cuda_events();
 void mock_cuda_set_device(int device);
+void mock_cuda_set_secondary_context(int device);
+int cuMemHostRegister_v2(uintptr_t pointer, size_t size, unsigned flags);
+int cuMemHostUnregister(uintptr_t pointer);
 int64_t mock_cuda_launch_count();
 int64_t mock_cuda_module_count();
 }
@@ -62,6 +65,60 @@ TEST(Devices, HoldMemory) {
   ASSERT_OK(tegula_stream_synchronize(ampere, nullptr));
   EXPECT_EQ(value, 0x01010101);
   ASSERT_OK(tegula_memory_free(ampere, pointer));
+}
+
+TEST(Devices, KnowTheAllocationOfAPointer) {
+  void *pointer = nullptr;
+  ASSERT_OK(tegula_memory_allocate(hopper, 100, &pointer));
+  tegula_storage storage;
+  ASSERT_OK(
+      tegula_pointer_storage(static_cast<char *>(pointer) + 99, &storage));
+  EXPECT_EQ(storage.begin, pointer);
+  EXPECT_EQ(storage.size, 100u);
+  EXPECT_FALSE(tegula_pointer_is_pinned(pointer));
+  ASSERT_OK(tegula_memory_free(hopper, pointer));
+
+  int host = 0;
+  ASSERT_OK(tegula_pointer_storage(&host, &storage));
+  EXPECT_EQ(storage.begin, nullptr);
+  EXPECT_FALSE(tegula_pointer_is_pinned(&host));
+  mock_cuda_set_device(hopper);
+  cuMemHostRegister_v2(reinterpret_cast<uintptr_t>(&host), sizeof(host), 0);
+  EXPECT_TRUE(tegula_pointer_is_pinned(&host));
+  cuMemHostUnregister(reinterpret_cast<uintptr_t>(&host));
+  mock_cuda_set_device(-1);
+}
+
+TEST(Streams, CanWaitForEachOther) {
+  char other = 0;
+  mock_cuda_record(nullptr, 0);
+  ASSERT_OK(tegula_stream_wait(ampere, &other, &other));
+  ASSERT_OK(tegula_stream_wait(ampere, nullptr, &other));
+  EXPECT_EQ(mock_cuda_events(),
+            R"({"call": "wait", "device": 1, "stream": 0, "other": )" +
+                std::to_string(reinterpret_cast<uintptr_t>(&other)) + "}\n");
+}
+
+TEST(Launch, StaysInAnyContextOfItsDevice) {
+  ThreadCode code = multiplyAdd();
+  code.attributes = ", hw.shared_bytes = 90000";
+  mock_cuda_set_secondary_context(hopper);
+  Function function = load(compile(code), hopper);
+  auto runsInSecondaryContext = [&] {
+    mock_cuda_record(nullptr, 0);
+    EXPECT_EQ(launch(function, {1, 1, 1}), TEGULA_OK);
+    return contains(mock_cuda_events(), "secondary_context");
+  };
+  EXPECT_TRUE(runsInSecondaryContext());
+  EXPECT_TRUE(runsInSecondaryContext());
+  EXPECT_EQ(mock_cuda_module_count(), 2);
+  mock_cuda_set_secondary_context(ampere);
+  EXPECT_FALSE(runsInSecondaryContext());
+  mock_cuda_set_device(hopper);
+  EXPECT_FALSE(runsInSecondaryContext());
+  mock_cuda_set_device(-1);
+  function.reset();
+  EXPECT_EQ(mock_cuda_module_count(), 0);
 }
 
 TEST(Launch, PassesEverythingOn) {

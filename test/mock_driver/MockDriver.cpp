@@ -30,16 +30,34 @@ enum Result {
   InvalidHandle = 400,
 };
 
-/// A device is also its own primary context.
-struct Device {
-  int ordinal, major, minor;
+enum FunctionAttribute {
+  MaxThreads = 0,
+  Registers = 4,
+  MaxDynamicSharedBytes = 8
 };
 
-/// A module is also its only function.
+/// A device is also its own primary context, and a copy is another context.
+struct Device {
+  int ordinal, major, minor;
+  bool isPrimary = true;
+};
+
+/// A module or a library is also its only function.
 struct Module {
+  /// Its context. A library has none, and can be launched in any.
   const Device *device;
   std::string name;
   unsigned maxSharedBytes = 48 * 1024;
+};
+
+struct Allocation {
+  size_t size;
+  int device;
+  bool isPinned = false;
+};
+
+struct Event {
+  void *stream = nullptr;
 };
 
 struct PlannedFailure {
@@ -72,7 +90,7 @@ std::atomic<int64_t> numLaunches = 0, numModules = 0;
 
 std::mutex mutex;
 std::map<std::string, PlannedFailure> failures;
-std::map<uintptr_t, std::pair<size_t, int>> allocations;
+std::map<uintptr_t, Allocation> allocations;
 std::vector<unsigned> argumentSizes;
 bool recording = false;
 std::string events;
@@ -102,6 +120,8 @@ template <typename Writer> void record(const char *call, Writer writeFields) {
   std::ostringstream line;
   line << R"({"call": ")" << call << R"(", "device": )"
        << currentDevice()->ordinal;
+  if (!currentDevice()->isPrimary)
+    line << R"(, "secondary_context": true)";
   writeFields(line);
   events += line.str() + "}\n";
 }
@@ -269,8 +289,33 @@ int cuModuleGetFunction(Module **function, Module *module, const char *name) {
   return Success;
 }
 
+int cuLibraryLoadData(Module **library, const char *, int *, void **, unsigned,
+                      int *, void **, unsigned) {
+  FAIL_IF_PLANNED();
+  ++numModules;
+  *library = new Module{nullptr};
+  return Success;
+}
+
+int cuLibraryUnload(Module *library) {
+  --numModules;
+  delete library;
+  return Success;
+}
+
+int cuLibraryGetKernel(Module **kernel, Module *library, const char *name) {
+  library->name = name;
+  *kernel = library;
+  return Success;
+}
+
+int cuKernelSetAttribute(int attribute, int value, Module *kernel, int) {
+  if (attribute == MaxDynamicSharedBytes)
+    kernel->maxSharedBytes = value;
+  return Success;
+}
+
 int cuFuncGetAttribute(int *value, int attribute, Module *) {
-  enum { MaxThreads = 0, Registers = 4 };
   *value = attribute == Registers ? 32 : 0;
   if (attribute == MaxThreads)
     *value = 1024;
@@ -279,7 +324,6 @@ int cuFuncGetAttribute(int *value, int attribute, Module *) {
 
 int cuFuncSetAttribute(Module *function, int attribute, int value) {
   REQUIRE_CONTEXT();
-  enum { MaxDynamicSharedBytes = 8 };
   if (attribute == MaxDynamicSharedBytes)
     function->maxSharedBytes = value;
   return Success;
@@ -295,7 +339,7 @@ int cuLaunchKernel(Module *function, unsigned x, unsigned y, unsigned z,
                    unsigned threads, unsigned, unsigned, unsigned sharedBytes,
                    void *stream, void **arguments, void **) {
   REQUIRE_CONTEXT();
-  if (function->device != currentDevice())
+  if (function->device && function->device != currentDevice())
     return InvalidHandle;
   if (!x || !y || !z || sharedBytes > function->maxSharedBytes)
     return InvalidValue;
@@ -334,16 +378,41 @@ int cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, uint64_t address,
   return Success;
 }
 
-int cuPointerGetAttribute(int *device, int, uintptr_t pointer) {
+int cuPointerGetAttribute(void *value, int attribute, uintptr_t pointer) {
+  FAIL_IF_PLANNED();
   std::lock_guard lock(mutex);
   auto next = allocations.upper_bound(pointer);
   if (next == allocations.begin())
     return InvalidValue;
   auto [begin, allocation] = *std::prev(next);
-  if (pointer - begin >= allocation.first)
+  if (pointer - begin >= allocation.size)
     return InvalidValue;
-  *device = allocation.second;
+  enum { MemoryType = 2, DeviceOrdinal = 9, RangeStart = 11, RangeSize = 12 };
+  enum { HostMemory = 1, DeviceMemory = 2 };
+  if (attribute == MemoryType)
+    *static_cast<int *>(value) =
+        allocation.isPinned ? HostMemory : DeviceMemory;
+  else if (attribute == DeviceOrdinal)
+    *static_cast<int *>(value) = allocation.device;
+  else if (attribute == RangeStart)
+    *static_cast<uintptr_t *>(value) = begin;
+  else if (attribute == RangeSize)
+    *static_cast<size_t *>(value) = allocation.size;
+  else
+    return InvalidValue;
   return Success;
+}
+
+int cuMemHostRegister_v2(uintptr_t pointer, size_t size, unsigned) {
+  REQUIRE_CONTEXT();
+  std::lock_guard lock(mutex);
+  allocations[pointer] = {size, currentDevice()->ordinal, /*isPinned=*/true};
+  return Success;
+}
+
+int cuMemHostUnregister(uintptr_t pointer) {
+  std::lock_guard lock(mutex);
+  return allocations.erase(pointer) ? Success : InvalidValue;
 }
 
 int cuMemAlloc_v2(void **pointer, size_t size) {
@@ -381,6 +450,32 @@ int cuStreamSynchronize(void *) {
   return Success;
 }
 
+int cuEventCreate(Event **event, unsigned) {
+  REQUIRE_CONTEXT();
+  *event = new Event;
+  return Success;
+}
+
+int cuEventDestroy_v2(Event *event) {
+  delete event;
+  return Success;
+}
+
+int cuEventRecord(Event *event, void *stream) {
+  REQUIRE_CONTEXT();
+  event->stream = stream;
+  return Success;
+}
+
+int cuStreamWaitEvent(void *stream, Event *event, unsigned) {
+  REQUIRE_CONTEXT();
+  record("wait", [&](std::ostream &line) {
+    line << R"(, "stream": )" << reinterpret_cast<uintptr_t>(stream)
+         << R"(, "other": )" << reinterpret_cast<uintptr_t>(event->stream);
+  });
+  return Success;
+}
+
 int cuStreamIsCapturing(void *, int *status) {
   REQUIRE_CONTEXT();
   *status = capturing;
@@ -399,8 +494,8 @@ void mock_cuda_fail(const char *function, int result, int times) {
   failures[function] = {result, times};
 }
 
-/// Starts a new log of loads, encodings and launches. Each launch lists the
-/// bytes of its first `count` arguments, whose `sizes` only the test knows.
+/// Starts a new log of loads, encodings, waits and launches. Each launch lists
+/// the bytes of its first `count` arguments, whose `sizes` only the test knows.
 void mock_cuda_record(const unsigned *sizes, int count) {
   std::lock_guard lock(mutex);
   steered = recording = true;
@@ -420,6 +515,14 @@ void mock_cuda_set_device(int device) {
   contextStack.clear();
   if (device >= 0)
     contextStack.push_back(&devices().at(device));
+}
+
+/// Gives the calling thread a context that is not the device's primary one.
+void mock_cuda_set_secondary_context(int device) {
+  static thread_local Device context;
+  context = devices().at(device);
+  context.isPrimary = false;
+  contextStack = {&context};
 }
 
 void mock_cuda_set_capturing(int active) { capturing = active; }

@@ -48,7 +48,8 @@ public:
   Backend();
   ~Backend();
 
-  /// Rewrites `module` on the way. Reports a failure as a diagnostic.
+  /// Rewrites `module` on the way. Reports a failure as a diagnostic, unless
+  /// it is an interruption.
   mlir::FailureOr<Ptx> compile(mlir::ModuleOp module, const KernelInfo &info,
                                const BackendOptions &options);
 

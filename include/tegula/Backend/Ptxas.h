@@ -12,10 +12,6 @@
 
 namespace tegula {
 
-/// Return a path, or "" if nothing is found.
-std::string findPtxas();
-std::string findLibdevice();
-
 /// What ptxas says of a kernel. The numbers are for one thread.
 struct PtxasReport {
   int registers = -1;
@@ -29,12 +25,15 @@ struct PtxasReport {
 struct Assembly {
   enum class Outcome {
     Assembled,
-    /// This ptxas cannot run, or is too old. The driver may do better.
-    Unsuitable,
+    /// This ptxas is too old for the GPU. The driver may do better.
+    TooOld,
+    /// ptxas did not start, or ended with neither a cubin nor a complaint. That
+    /// says nothing about the kernel, and may not happen again.
+    DidNotRun,
     OutOfRegisters,
     Refused,
   };
-  Outcome outcome = Outcome::Unsuitable;
+  Outcome outcome = Outcome::DidNotRun;
   std::string cubin;
   PtxasReport report;
   /// The source of the first line that ptxas refused.

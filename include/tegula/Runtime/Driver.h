@@ -8,7 +8,7 @@
 #ifndef TEGULA_RUNTIME_DRIVER_H
 #define TEGULA_RUNTIME_DRIVER_H
 
-#include "tegula/Runtime/Failure.h"
+#include "tegula/Support/Failure.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -27,6 +27,15 @@ enum Result : int {
 using Context = struct OpaqueContext *;
 using Module = struct OpaqueModule *;
 using Function = struct OpaqueFunction *;
+using Library = struct OpaqueLibrary *;
+using Event = struct OpaqueEvent *;
+
+enum PointerAttribute : uint8_t {
+  MemoryType = 2,
+  DeviceOrdinal = 9,
+  RangeStart = 11,
+  RangeSize = 12,
+};
 
 struct alignas(128) TensorMap {
   uint64_t opaque[16];
@@ -58,6 +67,14 @@ struct alignas(128) TensorMap {
       (int *value, int attribute, Function))                                   \
   ROW(setFunctionAttribute, cuFuncSetAttribute,                                \
       (Function, int attribute, int value))                                    \
+  ROW(loadLibrary, cuLibraryLoadData,                                          \
+      (Library *, const void *image, int *jitOptions, void **jitValues,        \
+       unsigned numJitOptions, int *options, void **values,                    \
+       unsigned numOptions))                                                   \
+  ROW(unloadLibrary, cuLibraryUnload, (Library))                               \
+  ROW(getKernel, cuLibraryGetKernel, (Function *, Library, const char *))      \
+  ROW(setKernelAttribute, cuKernelSetAttribute,                                \
+      (int attribute, int value, Function, int device))                        \
   ROW(getOccupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor,               \
       (int *blocks, Function, int threads, size_t sharedBytes))                \
   ROW(launch, cuLaunchKernel,                                                  \
@@ -79,6 +96,10 @@ struct alignas(128) TensorMap {
   ROW(fill, cuMemsetD8Async,                                                   \
       (void *destination, unsigned char value, size_t size, void *stream))     \
   ROW(synchronize, cuStreamSynchronize, (void *stream))                        \
+  ROW(createEvent, cuEventCreate, (Event *, unsigned flags))                   \
+  ROW(destroyEvent, cuEventDestroy_v2, (Event))                                \
+  ROW(recordEvent, cuEventRecord, (Event, void *stream))                       \
+  ROW(waitForEvent, cuStreamWaitEvent, (void *stream, Event, unsigned flags))  \
   ROW(getCaptureStatus, cuStreamIsCapturing, (void *stream, int *status))      \
   ROW(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, (int *mode))
 // clang-format on
@@ -101,6 +122,9 @@ struct Driver {
   llvm::Error fail(Result result, const llvm::Twine &action,
                    const llvm::Twine &detail = "") const;
 };
+
+/// Asks the driver only if the process has loaded it, and never initializes it.
+bool isPinned(const void *pointer);
 
 } // namespace tegula::cuda
 

@@ -7,7 +7,9 @@
 #include "tegula/Runtime/Device.h"
 #include "tegula/Target/Architecture.h"
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 
 namespace tegula {
 
@@ -36,6 +38,7 @@ public:
 private:
   llvm::Error loadModule(const std::string *cubin, const std::string &ptx);
   llvm::Error configure();
+  cuda::Result loadForSecondaryContexts() const;
   llvm::Error enqueue(const uint32_t grid[3], void *stream,
                       void *const *arguments) const;
   llvm::Error enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
@@ -43,8 +46,16 @@ private:
 
   const Device &device;
   KernelInfo kernel;
+  /// The cubin or the PTX, whichever the driver took.
+  std::string image;
+  /// The code in the primary context.
   cuda::Module module = nullptr;
   cuda::Function function = nullptr;
+  /// The code for all other contexts, loaded when a launch first meets one. The
+  /// driver binds such a CUkernel to the context of each launch.
+  mutable std::mutex libraryMutex;
+  mutable cuda::Library library = nullptr;
+  mutable std::atomic<cuda::Function> contextFreeKernel = nullptr;
   tegula_function_info info = {};
   /// Tensor map i is known to the cache as `firstMapId + i`.
   uint64_t firstMapId;

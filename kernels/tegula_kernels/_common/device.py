@@ -1,10 +1,11 @@
 """What launch configurations need to know of a device."""
 
 import functools
-import os
 from typing import NamedTuple
 
 import torch
+
+import tegula
 
 
 class Card(NamedTuple):
@@ -14,17 +15,13 @@ class Card(NamedTuple):
 
 
 # The simulator has few multiprocessors, so that persistent loops repeat on small inputs too.
-SIMULATED = {
-    "sm_90a": Card(3, 227 * 1024),
-    "sm_80": Card(3, 163 * 1024),
-    "sm_86": Card(3, 99 * 1024),  # No supported card has less, so it stands for all others.
-}
+SIMULATED_MULTIPROCESSORS = 3
 
 
 def card_of(tensor: torch.Tensor) -> Card:
     if tensor.is_cuda:
         return _gpu(tensor.get_device())
-    return SIMULATED.get(os.environ.get("TEGULA_TARGET") or "sm_90a", SIMULATED["sm_86"])
+    return Card(SIMULATED_MULTIPROCESSORS, tegula.get_architecture().max_shared_bytes)
 
 
 @functools.cache

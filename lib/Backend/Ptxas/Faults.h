@@ -1,4 +1,4 @@
-//===- Faults.h - Avoids code that ptxas gets wrong --------*- C++ -*------===//
+//===- Faults.h - Avoids code that ptxas gets wrong -------------*- C++ -*-===//
 //
 // These steps work on optimized LLVM IR. Only there is it settled which values
 // are hoisted, equal or constant, and no later pass sees through a disguise.
@@ -13,6 +13,9 @@
 #include "llvm/IR/IntrinsicsNVPTX.h"
 
 namespace tegula {
+
+/// Applies the workarounds in the table of Faults.cpp.
+void avoidPtxasFaults(llvm::Function &kernel);
 
 void avoidWgmmaFaults(llvm::Function &kernel);
 void avoidAccumulatorFaults(llvm::Function &kernel);

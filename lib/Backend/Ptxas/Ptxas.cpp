@@ -2,12 +2,16 @@
 
 #include "tegula/Backend/Ptxas.h"
 #include "tegula/Support/Files.h"
+#include "tegula/Support/Process.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/BinaryFormat/ELF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
+
+#include <cstring>
+#include <sys/wait.h>
 
 using namespace llvm;
 
@@ -61,14 +65,36 @@ static std::optional<SourceLocation> findSource(StringRef ptx, int lineNumber) {
   return std::nullopt;
 }
 
+/// Whether `cubin` was written to its end, where its tables of headers lie.
+static bool isWhole(StringRef cubin) {
+  ELF::Elf64_Ehdr header;
+  if (cubin.size() < sizeof(header))
+    return false;
+  std::memcpy(&header, cubin.data(), sizeof(header));
+  return header.checkMagic() &&
+         cubin.size() >=
+             header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize &&
+         cubin.size() >=
+             header.e_phoff + uint64_t{header.e_phnum} * header.e_phentsize;
+}
+
 static Assembly::Outcome classifyFailure(StringRef log) {
   if (log.contains("Unsupported .version") ||
       log.contains("is not defined for option"))
-    return Assembly::Outcome::Unsuitable;
+    return Assembly::Outcome::TooOld;
   if (log.contains("Register allocation failed") ||
       log.contains("Insufficient registers"))
     return Assembly::Outcome::OutOfRegisters;
-  return Assembly::Outcome::Refused;
+  bool complained = Regex("(error|fatal) +:").match(log);
+  return complained ? Assembly::Outcome::Refused : Assembly::Outcome::DidNotRun;
+}
+
+static std::string describeEnd(std::optional<int> status) {
+  if (!status || *status == 0)
+    return "it wrote no cubin";
+  if (WIFSIGNALED(*status))
+    return "it was ended by signal " + std::to_string(WTERMSIG(*status));
+  return "it exited with status " + std::to_string(WEXITSTATUS(*status));
 }
 
 /// Removes the temporary folder from the paths that ptxas prints.
@@ -89,36 +115,33 @@ static Assembly assemble(const std::string &ptxas, std::string_view ptx,
   SmallString<128> created;
   if (std::error_code error =
           sys::fs::createUniqueDirectory("tegula", created)) {
-    log = "cannot create a temporary folder: " + error.message();
+    log = "cannot create a temporary folder (check TMPDIR): " + error.message();
     return assembly;
   }
   scope_exit cleanUp([&] { (void)sys::fs::remove_directories(created); });
   std::string folder = (created + "/").str();
   std::string input = folder + "kernel.ptx";
   std::string output = folder + "kernel.cubin";
-  std::string logFile = folder + "log";
 
   if (std::error_code error = writeFile(input, ptx)) {
     log = "cannot write a temporary file: " + error.message();
     return assembly;
   }
-  std::string launchError;
-  bool didNotStart = false;
-  int status = sys::ExecuteAndWait(
-      ptxas,
+  ErrorOr<ProcessResult> process = runProcess(
       {ptxas, "--verbose", "--generate-line-info", "--gpu-name",
        architecture.name, allowFusion ? "--fmad=true" : "--fmad=false", input,
-       "--output-file", output},
-      /*Env=*/std::nullopt,
-      {StringRef(), StringRef(logFile), StringRef(logFile)},
-      /*SecondsToWait=*/0, /*MemoryLimit=*/0, &launchError, &didNotStart);
-  log = withoutFolder(readFile(logFile), folder) + launchError;
-  if (didNotStart)
+       "--output-file", output});
+  if (!process) {
+    log = process.getError().message();
     return assembly;
+  }
+  log = withoutFolder(process->output, folder);
 
   assembly.cubin = readFile(output);
-  if (status != 0 || assembly.cubin.empty()) {
+  if (process->status.value_or(0) != 0 || !isWhole(assembly.cubin)) {
     assembly.outcome = classifyFailure(log);
+    if (assembly.outcome == Assembly::Outcome::DidNotRun)
+      log = describeEnd(process->status) + "\n" + log;
     assembly.culprit = findSource(ptx, findNumber(log, ", line ([0-9]+);"));
     return assembly;
   }
@@ -130,8 +153,8 @@ static Assembly assemble(const std::string &ptxas, std::string_view ptx,
 Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
                   const Architecture &architecture, bool allowFusion) {
   Assembly assembly = assemble(ptxas, ptx, architecture, allowFusion);
-  // Left to itself, ptxas will spill in order to fit one more block on a
-  // multiprocessor. Saying that one is enough stops that.
+  // ptxas may spill registers just to fit one more program on a multiprocessor.
+  // If it spilled while it had registers to spare, tell it that one is enough.
   size_t at = ptx.find("\n.reqntid");
   constexpr int manyRegisters = 128;
   if (assembly.report.spillStoreBytes <= 0 || at == std::string_view::npos ||

@@ -10,6 +10,7 @@
 
 #include "Block.h"
 #include "ProgramRaces.h"
+#include "tegula/Support/Fork.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ThreadPool.h"
@@ -169,7 +170,7 @@ bool Launch::poll(Time start) {
 
 static llvm::ThreadPoolInterface &getThreadPool() {
   // Never destroyed: after a fork its threads are gone, and cannot be joined.
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static llvm::ThreadPoolInterface *pool = nullptr;
   static pid_t owner = 0;
   std::lock_guard lock(mutex);

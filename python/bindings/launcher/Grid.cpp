@@ -4,7 +4,7 @@
 
 using namespace tegula::python;
 
-static constexpr Grid kLimits{(1U << 31) - 1, 65535, 65535};
+static constexpr Grid kLimits{TEGULA_MAX_GRID_X, TEGULA_MAX_GRID_Y, TEGULA_MAX_GRID_Z};
 
 /// Takes the result of converting `grid` or one of its extents.
 static py::object checkConversion(PyObject *result, const Call &call,

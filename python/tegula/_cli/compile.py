@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import importlib
 import importlib.util
-import os
 import re
 import shutil
 import subprocess
@@ -93,12 +92,7 @@ def _cubin(compiled: CompiledKernel) -> bytes:
 
 
 def _disassemble(cubin: bytes) -> bytes:
-    beside_ptxas = os.path.dirname(_toolchain.find().ptxas)
-    tool = (
-        _toolchain.in_wheels("bin/nvdisasm")
-        or shutil.which("nvdisasm", path=beside_ptxas)
-        or shutil.which("nvdisasm")
-    )
+    tool = _toolchain.find_tool(_toolchain.Tool.NVDISASM) or shutil.which("nvdisasm")
     if tool is None:
         raise TegulaError("SASS needs nvdisasm, from the CUDA Toolkit or the extra 'sass'")
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:

@@ -14,12 +14,6 @@ from ..testing import do_bench
 
 __all__ = ["GPUTarget", "driver"]
 
-# The H100 SXM and the A100, from their data sheets.
-_SIMULATED = {
-    90: {"multiprocessors": 132, "max_shared_bytes": 227 << 10, "clock_khz": 1_980_000},
-    80: {"multiprocessors": 108, "max_shared_bytes": 163 << 10, "clock_khz": 1_410_000},
-}
-
 
 class GPUTarget(NamedTuple):
     backend: str
@@ -31,15 +25,7 @@ def _properties(device: Any) -> dict[str, Any]:
     if _devices.is_available():
         index = device if isinstance(device, int) else getattr(device, "index", None)
         return _devices.properties(_devices.current_device() if index is None else index)
-    arch = int((_settings.target() or _settings.DEFAULT_TARGET)[3:].rstrip("a"))
-    return {
-        **_SIMULATED.get(arch, _SIMULATED[80]),
-        "major": arch // 10,
-        "minor": arch % 10,
-        "registers_per_multiprocessor": 1 << 16,
-        "memory_clock_khz": 2_619_000 if arch == 90 else 1_593_000,
-        "memory_bus_bits": 5120,
-    }
+    return _settings.get_architecture()._asdict()
 
 
 class _Utils:

@@ -11,7 +11,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _core
-from ..errors import CompilationError, DriverError, KernelError, OutOfResources, SourceLocation
+from ..errors import (
+    CompilationError,
+    DriverError,
+    KernelError,
+    OutOfResources,
+    SourceLocation,
+    ToolError,
+)
 
 # A severity, a message and a call stack.
 Diagnostic = tuple[str, str, Sequence[tuple[str, int, int]]]
@@ -28,6 +35,7 @@ class _Status(enum.IntEnum):
     UNAVAILABLE = 4
     DRIVER = 5
     KERNEL_FAULT = 6
+    TOOL = 8
 
 
 def exception_for(
@@ -40,6 +48,8 @@ def exception_for(
         return ValueError(message)
     if status in (_Status.UNAVAILABLE, _Status.DRIVER):
         return DriverError(message)
+    if status == _Status.TOOL:
+        return ToolError(message)
     first = next((each for each in diagnostics if each[0] == "error"), ("error", message, ()))
     locations = [SourceLocation(*place) for place in first[2]]
     if status != _Status.KERNEL_FAULT:

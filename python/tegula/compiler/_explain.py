@@ -6,7 +6,8 @@ import linecache
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+
+from ._architectures import ARCHITECTURES
 
 _Line = tuple[str, int]
 _Frame = tuple[str, int, int]  # File, line and column.
@@ -16,50 +17,32 @@ _WIDTH = re.compile(r"(\w+): (\d+)-byte accesses")
 # Lowering says this of an access that it made narrower than an earlier remark had planned.
 _NARROWED = ("limited by the layout", "limited by the instruction")
 
-_KIB = 1024
-_SCHEDULERS = 4
-_REGISTERS_PER_SCHEDULER = 16 * _KIB
+_SCHEDULERS = 4  # Each has a quarter of the registers.
 _REGISTER_UNIT = 256  # For each warp.
 _SHARED_UNIT = 128
-_SYSTEM_SHARED_BYTES = _KIB  # For each program.
-
-
-class _Multiprocessor(NamedTuple):
-    warps: int
-    programs: int
-    shared_bytes: int
-
-
-_MULTIPROCESSORS = {
-    "sm_80": _Multiprocessor(64, 32, 164 * _KIB),
-    "sm_86": _Multiprocessor(48, 16, 100 * _KIB),
-    "sm_87": _Multiprocessor(48, 16, 164 * _KIB),
-    "sm_89": _Multiprocessor(48, 24, 100 * _KIB),
-    "sm_90": _Multiprocessor(64, 32, 228 * _KIB),
-    "sm_90a": _Multiprocessor(64, 32, 228 * _KIB),
-}
 
 
 def _round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
-def occupancy(architecture: str, threads: int, registers: int, shared_bytes: int) -> str | None:
-    """Says how many programs share a multiprocessor, if the architecture's limits are known."""
-    if (most := _MULTIPROCESSORS.get(architecture)) is None:
-        return None
-    warps = threads // 32
+def occupancy(architecture: str, threads: int, registers: int, shared_bytes: int) -> str:
+    """Says how many programs share a multiprocessor."""
+    gpu = ARCHITECTURES[architecture]
+    warps, most_warps = threads // 32, gpu.max_threads_per_multiprocessor // 32
     per_warp = _round_up(32 * max(registers, 1), _REGISTER_UNIT)
-    per_program = _round_up(shared_bytes + _SYSTEM_SHARED_BYTES, _SHARED_UNIT)
+    per_scheduler = gpu.registers_per_multiprocessor // _SCHEDULERS
+    reserved_bytes = gpu.shared_bytes_per_multiprocessor - gpu.max_shared_bytes
+    per_program = _round_up(shared_bytes + reserved_bytes, _SHARED_UNIT)
     limits = {
-        "threads": most.warps // warps,
-        "the number of programs": most.programs,
-        "registers": _REGISTERS_PER_SCHEDULER // per_warp * _SCHEDULERS // warps,
-        "shared memory": most.shared_bytes // per_program,
+        "threads": most_warps // warps,
+        "the number of programs": gpu.max_programs_per_multiprocessor,
+        "registers": per_scheduler // per_warp * _SCHEDULERS // warps,
+        "shared memory": gpu.shared_bytes_per_multiprocessor // per_program,
     }
     count = min(limits.values())
-    text = f"{count} program{'s' * (count != 1)} per SM ({count * warps} of {most.warps} warps)"
-    if count * warps == most.warps:
+    text = f"{count} program{'s' * (count != 1)} per SM ({count * warps} of {most_warps} warps)"
+    if count * warps == most_warps:
         return text
     reasons = " and ".join(name for name, limit in limits.items() if limit == count)
     return f"{text}, limited by {reasons}"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
+
+from ._architectures import ARCHITECTURES, Architecture
 
 DEFAULT_TARGET = "sm_90a"
 
@@ -15,14 +16,19 @@ WATCHED = ("TEGULA_TARGET", *_DEBUG_SWITCHES)
 
 def check_target(name: str, origin: str) -> str:
     """Returns the compiler's name for an architecture."""
-    if not re.fullmatch(r"sm_(8[0679]|90a?|1\d\d)", name):
-        raise ValueError(f"{origin} is {name!r}: use sm_90a, sm_80 or a later architecture")
+    if name not in ARCHITECTURES:
+        raise ValueError(f"{origin} is {name!r}: use one of {', '.join(ARCHITECTURES)}")
     return "sm_90a" if name == "sm_90" else name
 
 
 def target() -> str | None:
     name = os.environ.get("TEGULA_TARGET")
     return check_target(name, "TEGULA_TARGET") if name else None
+
+
+def get_architecture(name: str | None = None) -> Architecture:
+    """Describes an architecture such as "sm_89", by default the one that is simulated."""
+    return ARCHITECTURES[check_target(name or target() or DEFAULT_TARGET, "the architecture")]
 
 
 def debug() -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import hashlib
 import os
@@ -21,13 +22,18 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()
 
 
-def in_wheels(name: str) -> str | None:
-    """Looks in NVIDIA's wheels for CUDA 13, then in those for CUDA 12."""
-    for package in ("cu13", "cuda_nvcc"):
-        for root in sys.path:
-            if os.path.isfile(path := os.path.join(root, "nvidia", package, name)):
-                return path
-    return None
+class Tool(enum.IntEnum):
+    """`tegula_tool` in tegula.h."""
+
+    PTXAS = 0
+    LIBDEVICE = 1
+    NVDISASM = 2
+
+
+def find_tool(tool: Tool) -> str:
+    """Returns a path, or "" if there is none. NVIDIA's wheels may be anywhere on `sys.path`."""
+    folders = [os.fsencode(folder or os.curdir) for folder in sys.path]
+    return _core.find_tool(tool, folders) or ""
 
 
 def _identity(path: str) -> str:
@@ -40,11 +46,9 @@ def _identity(path: str) -> str:
 
 
 @functools.cache
-def _find(ptxas: str | None, libdevice: str | None) -> Toolchain:
-    if ptxas is None:
-        ptxas = in_wheels("bin/ptxas") or _core.find_ptxas() or ""
-    if libdevice is None:
-        libdevice = in_wheels("nvvm/libdevice/libdevice.10.bc") or _core.find_libdevice() or ""
+def _find(*overrides: str | None) -> Toolchain:
+    """The library reads the overrides itself. Here they only key the cache."""
+    ptxas, libdevice = find_tool(Tool.PTXAS), find_tool(Tool.LIBDEVICE)
     key = digest(_core.build_hash(), _identity(ptxas), _identity(libdevice))
     return Toolchain(ptxas, libdevice, key)
 

@@ -9,14 +9,13 @@ from typing import Any
 
 from .. import _core
 from ..compiler import _settings
+from ..compiler._architectures import ARCHITECTURES
 from ..compiler._program import Destination
 from ..errors import DriverError
 
 
 def destination_for(architecture: str, simulated: bool = False) -> Destination:
-    """Cards after Hopper lack its `wgmma`, and run the code for Ada."""
-    is_later = int(architecture[3:].rstrip("a")) > 90
-    return Destination("sm_89" if is_later else architecture, architecture, simulated)
+    return Destination(ARCHITECTURES[architecture].target, architecture, simulated)
 
 
 @functools.cache

@@ -14,14 +14,15 @@ PACKAGES = {"tegula": ROOT / "python/tegula", "tegula_kernels": ROOT / "kernels/
 
 # What each folder may include from include/tegula, beside its own headers.
 MAY_INCLUDE = {
-    "Support": set(),
+    "Support": {"tegula.h"},
     "Target": set(),
     "Layout": set(),
     "Dialect": {"Layout", "Target"},
     "Analysis": {"Dialect", "Layout", "Target"},
     "Passes": {"Analysis", "Dialect", "Layout", "Target"},
     "Abi": {"Dialect", "Target"},
-    "Backend": {"Abi", "Dialect", "Support", "Target"},
+    "Backend": {"Abi", "Dialect", "Support", "Target", "tegula.h"},
+    "Driver": {"Abi", "Backend", "Dialect", "Passes", "Simulator", "Support"},
     "Runtime": {"Abi", "Support", "Target", "tegula.h"},
     "Simulator": {"Abi", "Dialect", "Support", "Target"},
 }

@@ -1,8 +1,9 @@
 //===- Failure.h - An error with its status in the C interface --*- C++ -*-===//
 
-#ifndef TEGULA_RUNTIME_FAILURE_H
-#define TEGULA_RUNTIME_FAILURE_H
+#ifndef TEGULA_SUPPORT_FAILURE_H
+#define TEGULA_SUPPORT_FAILURE_H
 
+#include "tegula/Support/Diagnostics.h"
 #include "tegula/tegula.h"
 
 #include "llvm/ADT/Twine.h"
@@ -30,6 +31,23 @@ struct Failure : llvm::ErrorInfo<Failure> {
   std::optional<tegula_resource> resource;
 };
 
+struct Message {
+  tegula_severity severity = TEGULA_SEVERITY_ERROR;
+  std::string text;
+  std::vector<SourceLocation> stack;
+};
+
+/// A failure that points at the user's source.
+struct LocatedFailure : llvm::ErrorInfo<LocatedFailure, Failure> {
+  static char ID;
+
+  LocatedFailure(tegula_status status, std::vector<Message> messages,
+                 std::optional<tegula_fault> fault = std::nullopt);
+
+  std::vector<Message> messages;
+  std::optional<tegula_fault> fault;
+};
+
 inline llvm::Error invalidArgument(const llvm::Twine &message) {
   return llvm::make_error<Failure>(TEGULA_ERROR_INVALID_ARGUMENT, message);
 }
@@ -42,4 +60,4 @@ llvm::Error checkThreads(int64_t required, int64_t limit,
 
 } // namespace tegula
 
-#endif // TEGULA_RUNTIME_FAILURE_H
+#endif // TEGULA_SUPPORT_FAILURE_H

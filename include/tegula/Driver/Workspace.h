@@ -1,7 +1,7 @@
 //===- Workspace.h - What compilations reuse --------------------*- C++ -*-===//
 
-#ifndef TEGULA_LIB_DRIVER_WORKSPACE_H
-#define TEGULA_LIB_DRIVER_WORKSPACE_H
+#ifndef TEGULA_DRIVER_WORKSPACE_H
+#define TEGULA_DRIVER_WORKSPACE_H
 
 #include "tegula/Backend/Backend.h"
 
@@ -10,8 +10,8 @@
 
 namespace tegula {
 
-/// A context with its dialects loaded, its pipelines built and its target
-/// machines made, which together take longer than a small kernel does.
+/// An MLIR context with its dialects loaded, the pipelines and LLVM's target
+/// machines. Making these takes longer than compiling a small kernel does.
 struct Workspace {
   Workspace();
 
@@ -24,8 +24,10 @@ struct Workspace {
   mlir::PassManager gpuToThread;
   Backend backend;
   unsigned numUses = 0;
+  /// After a fatal error in LLVM, it can be neither used nor destroyed.
+  bool spoiled = false;
 };
 
 } // namespace tegula
 
-#endif // TEGULA_LIB_DRIVER_WORKSPACE_H
+#endif // TEGULA_DRIVER_WORKSPACE_H
