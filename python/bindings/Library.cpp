@@ -146,9 +146,9 @@ static py::dict getInfo(const Kernel &kernel) {
   for (size_t i = 0; i < info.parameter_count; ++i)
     written.append(info.parameters[i].written);
   return py::dict(
-      "written"_a = written, "threads"_a = info.threads,
-      "shared_bytes"_a = info.shared_bytes, "registers"_a = info.registers,
-      "stack_bytes"_a = info.stack_bytes,
+      "identifier"_a = info.name, "written"_a = written,
+      "threads"_a = info.threads, "shared_bytes"_a = info.shared_bytes,
+      "registers"_a = info.registers, "stack_bytes"_a = info.stack_bytes,
       "spill_store_bytes"_a = info.spill_store_bytes,
       "writes_untraced"_a = info.writes_untraced,
       "wgmma_serialized"_a = info.wgmma_serialized,

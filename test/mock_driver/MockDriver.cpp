@@ -82,6 +82,7 @@ const std::vector<Device> &devices() {
 
 thread_local std::vector<const Device *> contextStack;
 thread_local int captureMode = 0;
+thread_local const Module *lastFunction = nullptr;
 
 /// Until a test steers the mock, a launch takes no lock, and can be timed.
 std::atomic<bool> steered = false;
@@ -345,6 +346,7 @@ int cuLaunchKernel(Module *function, unsigned x, unsigned y, unsigned z,
     return InvalidValue;
   ++numLaunches;
   record("launch", [&](std::ostream &line) {
+    lastFunction = function;
     line << R"(, "name": ")" << function->name << R"(", "threads": )" << threads
          << R"(, "shared_bytes": )" << sharedBytes << R"(, "stream": )"
          << reinterpret_cast<uintptr_t>(stream);
@@ -524,6 +526,9 @@ void mock_cuda_set_secondary_context(int device) {
   context.isPrimary = false;
   contextStack = {&context};
 }
+
+/// The function of the calling thread's latest launch in the log.
+const void *mock_cuda_last_function() { return lastFunction; }
 
 void mock_cuda_set_capturing(int active) { capturing = active; }
 int64_t mock_cuda_launch_count() { return numLaunches; }

@@ -4,7 +4,8 @@
 
 using namespace tegula::python;
 
-static constexpr Grid kLimits{TEGULA_MAX_GRID_X, TEGULA_MAX_GRID_Y, TEGULA_MAX_GRID_Z};
+static constexpr Grid kLimits{TEGULA_MAX_GRID_X, TEGULA_MAX_GRID_Y,
+                              TEGULA_MAX_GRID_Z};
 
 /// Takes the result of converting `grid` or one of its extents.
 static py::object checkConversion(PyObject *result, const Call &call,

@@ -12,10 +12,6 @@ from .. import _frontend
 _C_TYPES = {"u1": "bool", "fp16": "uint16_t", "bf16": "uint16_t", "fp32": "float", "fp64": "double"}
 
 
-# A map cannot be empty. The kernel stays clear of the element that this adds.
-EXTENT = "((int64_t)({0}) < 1 ? 1 : {0})"
-
-
 class Parameter(NamedTuple):
     name: str  # As the kernel's author knows it, such as `a.shape[0]`.
     identifier: str
@@ -121,9 +117,9 @@ def check_tensor_map(map: dict[str, Any], parameters: Sequence[Parameter]) -> It
             f"the descriptor {subject} made from {names} must be {requirement}",
         )
 
-    yield check(map["address"], "{0} % 16 == 0", "base", "aligned to 16 bytes")
+    yield check(map["address"], "tegula_tma_takes_base{0}", "base", "aligned to 16 bytes")
     for extent in map["shape"]:
-        yield check(extent, f"{EXTENT} < UINT64_C(1) << 31", "extent", "below 2^31")
+        yield check(extent, "tegula_tma_takes_extent((int64_t){0})", "extent", "below 2^31")
     for stride in map["strides"]:
-        condition = "{0} % 16 == 0 && {0} < UINT64_C(1) << 40"
-        yield check(stride, condition, "stride", "a multiple of 16 bytes, from 0 to below 2^40")
+        requirement = "a multiple of 16 bytes, from 0 to below 2^40"
+        yield check(stride, "tegula_tma_takes_stride((int64_t){0})", "stride", requirement)

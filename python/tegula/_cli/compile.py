@@ -16,17 +16,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import _frontend
 from ..compiler import _program, _settings, _toolchain
+from ..compiler._binary import Binary
 from ..errors import TegulaError
-from ..runtime import CompiledKernel, JITFunction, KernelInterface, _devices
+from ..runtime import JITFunction, KernelInterface, _devices
 from . import c_launcher, signature
 
 _STAGES = ("tile", "gpu", "thread", "llvm", "ptx", "cubin", "sass", "c")
 _SIGNATURE_HELP = (
     "an entry for each parameter, in order or as NAME=ENTRY: a constexpr's value, or a type such "
     "as *fp16, i32 or tensordesc<fp16[128,64]>. After a type, :16 promises divisibility by 16, :+ "
-    "a value that is not negative, and :1 the value 1"
+    "a value that is not negative, :1 the value 1, and :restrict a pointer that overlaps no other"
 )
 
 
@@ -84,7 +84,7 @@ def _find_kernel(text: str) -> JITFunction[Any]:
     return kernel
 
 
-def _cubin(compiled: CompiledKernel) -> bytes:
+def _cubin(compiled: Binary) -> bytes:
     try:
         return bytes(compiled.asm["cubin"])
     except KeyError as error:
@@ -104,18 +104,19 @@ def _disassemble(cubin: bytes) -> bytes:
     return result.stdout
 
 
-def _stage(compiled: CompiledKernel, name: str) -> bytes:
+def _stage(compiled: Binary, name: str) -> bytes:
     if name == "sass":
         return _disassemble(_cubin(compiled))
     return _cubin(compiled) if name == "cubin" else str(compiled.asm[name]).encode()
 
 
 def _write_c(
-    compiled: CompiledKernel, arguments: list[_frontend.Argument], name: str, folder: Path
+    entries: signature.Signature, general: Binary, disjoint: Binary, name: str | None, folder: Path
 ) -> None:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+    if name and not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise TegulaError(f"--name must be a C identifier, not {name!r}")
-    files = c_launcher.generate(name, compiled, arguments, _cubin(compiled))
+    _cubin(general)  # Says what is missing, if there is no ptxas.
+    files = c_launcher.generate(name or general._info["identifier"], entries, general, disjoint)
     folder.mkdir(parents=True, exist_ok=True)
     for file, text in files.items():
         (folder / file).write_text(text)
@@ -132,16 +133,27 @@ def _run(options: argparse.Namespace) -> None:
         "debug": options.debug or kernel.debug,
     }
     try:
-        arguments = signature.read(options.signature, kernel.source)
+        entries = signature.read(options.signature, kernel.source)
     except ValueError as error:
         raise TegulaError(f"--signature: {error}") from None
     try:
         target = options.target or _settings.target() or _settings.DEFAULT_TARGET
         destination = _devices.destination_for(_settings.check_target(target, "--target"))
         settings = kernel._signature.read_options(launch_options, destination.target)
-        compiled = CompiledKernel(_program.translate(kernel, arguments, settings, destination)[0])
+
+        def build(storages: list[int]) -> Binary:
+            program, _ = _program.translate(
+                kernel, entries.arguments, settings, destination, storages
+            )
+            return Binary(program)
+
+        # A stage is that of the usual launch, in which each pointer has a storage of its own.
+        compiled = build(list(range(len(entries.restricted))))
         if options.emit == "c":
-            _write_c(compiled, arguments, options.name or compiled.name, options.output or Path())
+            # In the general binary, the pointers without a promise share one.
+            shared = [i + 1 if promised else 0 for i, promised in enumerate(entries.restricted)]
+            general = build(shared) if shared.count(0) > 1 else compiled
+            _write_c(entries, general, compiled, options.name, options.output or Path())
         elif options.output:
             options.output.write_bytes(_stage(compiled, options.emit))
         elif options.emit == "cubin" and sys.stdout.isatty():

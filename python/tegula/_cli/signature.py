@@ -6,7 +6,7 @@ import ast
 import functools
 import inspect
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _frontend
 
@@ -15,6 +15,12 @@ _TOKEN = re.compile(r"""'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*"|.""", re.DOTALL)
 _KEYWORD = re.compile(r"(\w+)\s*=\s*(.*)", re.DOTALL)
 _DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(:16)?(:nan)?")
 _FACTS = ("16", "1", "+")
+_RESTRICT = re.compile(r"\s*:\s*restrict\b")
+
+
+class Signature(NamedTuple):
+    arguments: list[_frontend.Argument]  # One for each of the kernel's parameters.
+    restricted: list[bool]  # For each pointer, whether it is promised to overlap no other.
 
 
 def _split(text: str) -> list[str]:
@@ -90,28 +96,36 @@ def _descriptor(text: str) -> _frontend.Descriptor:
     return _frontend.Descriptor(element, block_shape, "nan" if match[4] else "zero", bool(match[3]))
 
 
-def _run_time(text: str, parameter: _frontend.Parameter) -> _frontend.Argument:
+def _run_time(
+    text: str, parameter: _frontend.Parameter, restricted: list[bool]
+) -> _frontend.Argument:
+    """Appends to `restricted` for each pointer that it reads."""
     if text == "None":
         return _frontend.Constant(None)
     if text.startswith("(") and text.endswith(")"):
-        return _frontend.Aggregate(tuple(_run_time(item, parameter) for item in _split(text[1:-1])))
-    return _descriptor(text) if text.startswith("tensordesc") else _scalar(text, parameter)
+        items = (_run_time(item, parameter, restricted) for item in _split(text[1:-1]))
+        return _frontend.Aggregate(tuple(items))
+    is_descriptor = text.startswith("tensordesc")
+    if is_descriptor or text.startswith("*"):
+        text, promises = _RESTRICT.subn("", text)
+        restricted.append(promises > 0)
+    return _descriptor(text) if is_descriptor else _scalar(text, parameter)
 
 
 def _argument(
-    text: str | None, parameter: _frontend.Parameter, names: dict[str, Any]
+    text: str | None, parameter: _frontend.Parameter, names: dict[str, Any], restricted: list[bool]
 ) -> _frontend.Argument:
     if text is not None:
         if parameter.is_constexpr:
             return _frontend.Constant(_constant(text, names))
-        return _run_time(text, parameter)
+        return _run_time(text, parameter, restricted)
     if parameter.is_constexpr or parameter.default is None:
         return _frontend.Constant(_frontend.unwrap(parameter.default))
     raise ValueError("it is not a constexpr, so it needs a type in spite of its default")
 
 
-def read(text: str, source: _frontend.KernelSource) -> list[_frontend.Argument]:
-    """Returns an argument for each of the kernel's parameters, or raises ValueError."""
+def read(text: str, source: _frontend.KernelSource) -> Signature:
+    """Raises ValueError if `text` does not suit the kernel."""
     variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     if any(parameter.kind in variadic for parameter in source.parameters):
         raise ValueError(f"{source.name}() has *args or **kwargs, so it cannot be launched")
@@ -133,12 +147,12 @@ def read(text: str, source: _frontend.KernelSource) -> list[_frontend.Argument]:
         names = ", ".join(parameter.name for parameter in source.parameters)
         raise ValueError(f"{error}, for {source.name}({names})") from None
 
-    arguments = []
+    result, scope = Signature([], []), source.function.__globals__
     for parameter in source.parameters:
         try:
-            arguments.append(
-                _argument(given.get(parameter.name), parameter, source.function.__globals__)
+            result.arguments.append(
+                _argument(given.get(parameter.name), parameter, scope, result.restricted)
             )
         except ValueError as error:
             raise ValueError(f"parameter '{parameter.name}': {error}") from None
-    return arguments
+    return result

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -84,14 +83,6 @@ class _Parameters:
         )
 
 
-def _symbol(name: str) -> str:
-    """Returns a name that PTX accepts."""
-    symbol = re.sub(r"[^A-Za-z0-9_]", lambda match: f"_u{ord(match[0]):04x}", name)
-    if symbol[:1].isdigit():
-        return f"kernel_{symbol}"
-    return symbol if symbol.strip("_") and not symbol.startswith("__") else f"kernel{symbol}"
-
-
 def _build(
     source: KernelSource, arguments: Sequence[Argument], storages: Sequence[int | None]
 ) -> Translation:
@@ -108,7 +99,7 @@ def _build(
         builder.op("func.return")
     body.ops[:0] = builder.constants.values()
 
-    name = _symbol(source.name)
+    name = source.name
     attributes: _ir.Attributes = {
         "sym_name": _ir.string(name),
         "function_type": f"({', '.join(value.type for value in parameters.values)}) -> ()",

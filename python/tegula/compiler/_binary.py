@@ -149,11 +149,8 @@ class Binary:
         ]
         if registers is not None:
             lines[0] += f", {registers} registers, {self.n_spills} spills"
-            if occupancy := _explain.occupancy(architecture, threads, registers, shared):
-                lines.append(f"occupancy: {occupancy}")
-            elif self._function:
-                count = self._function["programs_per_multiprocessor"]
-                lines.append(f"occupancy: {count} per SM")
+            occupancy = _explain.occupancy(architecture, threads, registers, shared)
+            lines.append(f"occupancy: {occupancy}")
         if self._assembled().info()["wgmma_serialized"]:
             lines.append("ptxas made each wgmma wait for the one before")
         lines += _explain.by_line((text, stack) for _, text, stack in self._info["diagnostics"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +13,7 @@ from .. import _core, _frontend
 from .._threads import cached_property
 from ..errors import OutOfResources
 from . import _disk_cache, _settings, _toolchain
-
-_MAX_THREADS = 1024
+from ._architectures import ARCHITECTURES
 
 # A number for each pointer parameter. Pointers with different numbers never reach the same memory,
 # and one with None may reach any.
@@ -56,8 +56,9 @@ class Program:
         """Runs the back end, without the GIL. `options` are those of `_core.compile`."""
         tools = _toolchain.find()
         with self.named_in_errors():
-            if (threads := 32 * self.options.num_warps) > _MAX_THREADS:
-                raise OutOfResources(threads, _MAX_THREADS, "threads")
+            limit = ARCHITECTURES[self.destination.architecture].max_threads
+            if (threads := 32 * self.options.num_warps) > limit:
+                raise OutOfResources(threads, limit, "threads")
             return _core.compile(
                 self.text,
                 architecture=self.destination.architecture,
@@ -70,7 +71,8 @@ class Program:
         """Returns code for the destination, from the disk cache if it is there."""
         simulated = self.destination.simulated
         if (root := _settings.dump_dir()) is not None:
-            folder = os.path.join(root, f"{self.name[:200]}-{self.hash[:12]}")
+            name = re.sub(r"\W", "_", self.name[:200], flags=re.ASCII)
+            folder = os.path.join(root, f"{name}-{self.hash[:12]}")
             os.makedirs(folder, exist_ok=True)
             return self.compile(simulate=simulated, dump_dir=os.fsencode(folder))
         if stored := _disk_cache.read(self.hash, "kernel"):

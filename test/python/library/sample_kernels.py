@@ -35,6 +35,13 @@ def WARP_SZ(int, NULL, größe, gr_e, arguments, map0):
 
 
 @tegula.jit
+def reverse(first, second, out):
+    """If `out` overlaps an input, every thread must load before any stores."""
+    i = tl.arange(0, 1024)
+    tl.store(out + i, tl.load(first + 1023 - i) + tl.load(second + 1023 - i))
+
+
+@tegula.jit
 def nothing():
     pass
 

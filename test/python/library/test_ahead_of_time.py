@@ -49,14 +49,14 @@ def build_example(folder, kernel, target, driver):
 class Launcher:
     """A generated launcher, loaded on the mock driver. `codes` gives its parameters' types."""
 
-    def __init__(self, folder, kernel, signature, codes, file=sample_kernels.__file__):
+    def __init__(self, folder, kernel, signature, codes, file=sample_kernels.__file__, options=()):
         shared = ["-shared", "-fPIC", *link_with(MOCK)]
-        library = build(folder, f"{file}:{kernel}", signature, ["--name", "k"], shared)
+        library = build(folder, f"{file}:{kernel}", signature, ["--name", "k", *options], shared)
         self.codes = codes
         self.library = ctypes.CDLL(library, os.RTLD_DEEPBIND)  # The real driver may be loaded.
         self.library.k_check.restype = self.library.mock_cuda_events.restype = ctypes.c_char_p
         self.library.mock_cuda_set_device(0)
-        self.module = (ctypes.c_void_p * 2)()
+        self.module = (ctypes.c_void_p * 4)()
         assert self.library.k_load(self.module) == 0
 
     def convert(self, values):
@@ -70,6 +70,18 @@ class Launcher:
             self.module, ctypes.c_void_p(77), *grid, *self.convert(values)
         )
         return status, list(map(json.loads, self.library.mock_cuda_events().splitlines()))
+
+    def allocate(self):
+        pointer = ctypes.c_uint64()
+        assert self.library.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(16384)) == 0
+        return pointer.value
+
+    def chosen_binary(self, *values):
+        """Launches, and returns which of the module's functions ran."""
+        assert self.launch(*values)[0] == 0
+        self.library.mock_cuda_last_function.restype = ctypes.c_void_p
+        functions = {self.module[1]: "general", self.module[3]: "disjoint"}
+        return functions[self.library.mock_cuda_last_function()]
 
     def objection(self, *values):
         assert self.launch(*values) == (INVALID_VALUE, [])
@@ -96,9 +108,54 @@ def test_arguments_reach_the_driver_only_as_specialized(tmp_path):
 
 
 @needs_mock
+def test_the_allocations_choose_the_binary(tmp_path):
+    launcher = Launcher(tmp_path, "reverse", "*fp32:16, *fp32:16, *fp32:16", "QQQ")
+    a, b, c = (launcher.allocate() for _ in range(3))
+    for pointers in [(a, b, c), (a, a + 16, c), (0, 0, c)]:
+        assert launcher.chosen_binary(*pointers) == "disjoint"
+    unknown = 4096
+    for pointers in [(a, b, a), (a, b, b + 16), (a + 8192, b, a), (unknown, b, c), (a, b, unknown)]:
+        assert launcher.chosen_binary(*pointers) == "general"
+
+    before = launcher.library.mock_cuda_module_count()
+    assert launcher.library.k_unload(launcher.module) == 0
+    assert launcher.library.mock_cuda_module_count() == before - 2
+    run("c++", "-fsyntax-only", "-xc++", "-isystem", cuda_headers(), tmp_path / "k.c")
+
+
+@needs_mock
+def test_a_restricted_pointer_is_not_tested(tmp_path):
+    launcher = Launcher(tmp_path, "reverse", "*fp32:16:restrict, *fp32:16, *fp32:16", "QQQ")
+    a, b = launcher.allocate(), launcher.allocate()
+    assert launcher.chosen_binary(a + 8192, b, a) == "disjoint"
+    assert launcher.chosen_binary(b, a, a) == "general"
+
+
+@pytest.mark.parametrize(
+    "signature",
+    ["*fp32:16, *fp32:16, *fp32:16:restrict", "*fp32:restrict, *fp32:restrict:16, *fp32"],
+)
+def test_without_possible_overlap_there_is_one_binary_and_no_test(tmp_path, signature):
+    kernel = f"{sample_kernels.__file__}:reverse"
+    main(["compile", kernel, "--signature", signature, "-o", str(tmp_path)])
+    source = (tmp_path / "reverse.c").read_text()
+    assert source.count("cuLaunchKernel") == 1
+    assert "cuPointerGetAttribute" not in source
+
+
+@needs_mock
+def test_a_debug_build_passes_the_bounds_too(tmp_path):
+    launcher = Launcher(tmp_path, "reverse", "*fp32, *fp32, *fp32", "QQQ", options=["--debug"])
+    launcher.library.mock_cuda_record((ctypes.c_uint * 9)(*[8] * 9), 9)
+    launcher.library.k_launch(launcher.module, None, 1, 1, 1, *launcher.convert([4, 8, 12]))
+    passed = json.loads(launcher.library.mock_cuda_events())["arguments"]
+    assert "".join(passed) == struct.pack("<9q", 4, 8, 12, *[-(2**63), 2**63 - 1] * 3).hex()
+
+
+@needs_mock
 def test_a_failed_load_leaves_no_module(tmp_path):
     library = Launcher(tmp_path, "nothing", "", "").library
-    before, module = library.mock_cuda_module_count(), (ctypes.c_void_p * 2)()
+    before, module = library.mock_cuda_module_count(), (ctypes.c_void_p * 4)()
     library.mock_cuda_fail(b"cuFuncSetAttribute", INVALID_VALUE, 1)
     assert library.k_load(module) == INVALID_VALUE
     assert library.mock_cuda_module_count() == before
