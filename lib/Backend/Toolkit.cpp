@@ -43,6 +43,8 @@ getToolkitRoots(ArrayRef<const char *> packageFolders) {
   for (const char *wheel : {"/nvidia/cu13", "/nvidia/cuda_nvcc"})
     for (StringRef folder : packages)
       roots.push_back((folder + wheel).str());
+  if (const char *ptxas = std::getenv("TEGULA_PTXAS"); ptxas && *ptxas)
+    roots.push_back(parent_path(parent_path(ptxas)).str());
   for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
     if (const char *root = std::getenv(variable); root && *root)
       roots.emplace_back(root);

@@ -85,7 +85,10 @@ static Assembly::Outcome classifyFailure(StringRef log) {
   if (log.contains("Register allocation failed") ||
       log.contains("Insufficient registers"))
     return Assembly::Outcome::OutOfRegisters;
-  bool complained = Regex("(error|fatal) +:").match(log);
+  // A lack of memory or of disk space is no complaint about the kernel.
+  bool complained =
+      Regex("(error|fatal) +:").match(log) &&
+      !Regex("Memory allocation|(Could not|Cannot) (open|write)").match(log);
   return complained ? Assembly::Outcome::Refused : Assembly::Outcome::DidNotRun;
 }
 
