@@ -13,7 +13,7 @@ from ..harness import compilers
 from ..harness.case import Machine
 
 SHARED_BYTES, REGISTERS = 227 << 10, 1 << 16
-_READS = {"item": int, "__bool__": bool, "__int__": int, "__float__": float}
+_READS = {"item": 1, "__bool__": True, "__int__": 1, "__float__": 1.0, "equal": False}
 
 
 class _CudaIsMeta(torch.overrides.TorchFunctionMode):
@@ -22,8 +22,8 @@ class _CudaIsMeta(torch.overrides.TorchFunctionMode):
             is_cuda = isinstance(value, str | torch.device) and str(value).startswith("cuda")
             return "meta" if is_cuda else value
 
-        if (kind := _READS.get(getattr(func, "__name__", ""))) and args[0].is_meta:
-            return kind(1)
+        if (name := getattr(func, "__name__", "")) in _READS and args[0].is_meta:
+            return _READS[name]
         if func is not torch.device:
             args = tuple(map(on_meta, args))
         return func(*args, **{name: on_meta(value) for name, value in (kwargs or {}).items()})

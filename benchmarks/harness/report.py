@@ -56,7 +56,7 @@ def markdown(heading: str, rows: Mapping[str, Row]) -> str:
     """Returns a table that ends with the geometric mean and the worst of each ratio."""
     columns = columns_of(rows.values())
     ratios = {c: [row[c] for row in rows.values() if c in row] for c in columns if "vs " in c}
-    if len(rows) > 1:
+    if ratios and len(rows) > 1:
         mean = {column: statistics.geometric_mean(values) for column, values in ratios.items()}
         worst = {column: min(values) for column, values in ratios.items()}
         rows = {**rows, "geometric mean": mean, "worst": worst}
