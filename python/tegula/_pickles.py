@@ -14,6 +14,7 @@ from typing import Any
 
 from . import _autotune, compiler, language
 from .compat import _runtime
+from .compiler import _toolchain
 
 # Each module of version 0.1 that has lost a name, and what that name stands for now.
 _MOVED: dict[str, dict[str, Any]] = {
@@ -24,11 +25,12 @@ _MOVED: dict[str, dict[str, Any]] = {
         "heuristics": _autotune.heuristics,
     },
     "tegula.runtime._helpers": {"set_allocator": _runtime.set_allocator},
+    "tegula.runtime._toolchain": {"compiler_key": _toolchain.compiler_key},
 }
 
 # An object that several of these export is named after the first.
 _PUBLIC = (
-    *("tegula", "tegula.language", "tegula.compiler"),
+    *("tegula", "tegula.language", "tegula.compiler", "tegula.compat"),
     *("tegula.runtime", "tegula.runtime.driver"),
 )
 

@@ -215,7 +215,8 @@ void Specialization::addTensor(PyObject *value, size_t slot,
                          getSignature(*parameter.fixedType) +
                          ", so it cannot be a tensor");
   TensorView view = call.getTensor(slot, value, type);
-  foreign |= view.details != nullptr;
+  // Python also sees to pinned tensors, and refuses stand-ins.
+  foreign |= view.isForeign || (view.details && view.device < 0);
   addLeaf(value, slot, parameter.fixedType.value_or(view.element), view.address,
           Leaf::Pointer | getAlignmentFlag(view.address, parameter), view);
 }
@@ -280,14 +281,15 @@ void Specialization::addDescriptor(PyObject *value, size_t slot,
 Placement Specialization::place() const {
   // An empty tensor may be a placeholder from any device.
   int32_t device = kAnyDevice;
-  bool isUsual = !foreign;
+  bool isUsual = !foreign, hasNativeTensor = false;
   for (const Leaf &leaf : leaves) {
     if (leaf.device == kAnyDevice || !leaf.bits)
       continue;
     isUsual &= device == kAnyDevice || device == leaf.device;
     device = leaf.device;
+    hasNativeTensor |= !leaf.details;
   }
-  if (isUsual && device >= 0)
+  if (isUsual && hasNativeTensor)
     return {device, call.stream ? *call.stream : getTorchStream(device)};
   auto [chosen, stream] =
       callPython(services.place, call.signature.kernelName, describeLeaves())
@@ -296,6 +298,8 @@ Placement Specialization::place() const {
 }
 
 py::list Specialization::describeLeaves() const {
+  if (described)
+    return described;
   py::list result;
   for (const Leaf &leaf : leaves) {
     auto has = [&](Leaf::Flag flag) { return (leaf.flags & flag) != 0; };
@@ -311,6 +315,7 @@ py::list Specialization::describeLeaves() const {
         has(Leaf::Nonnegative), has(Leaf::One), storage, bounds,
         py::handle(leaf.details ? leaf.details : Py_None)));
   }
+  described = result;
   return result;
 }
 
@@ -326,9 +331,9 @@ py::object Specialization::describeNode(const Node *&node, PyObject **&leaf) {
 }
 
 py::object Specialization::describe() const {
-  py::list trees, described = describeLeaves();
-  PyObject **leaf = PySequence_Fast_ITEMS(described.ptr());
+  py::list trees, flat = describeLeaves();
+  PyObject **leaf = PySequence_Fast_ITEMS(flat.ptr());
   for (const Node *node = nodes.data(); node != nodes.data() + nodes.size();)
     trees.append(describeNode(node, leaf));
-  return callPython(services.arguments, trees, described, call.getOptions());
+  return callPython(services.arguments, trees, flat, call.getOptions());
 }

@@ -52,7 +52,7 @@ public:
 
   /// Finds where the launch runs.
   Placement place() const;
-  /// Whether Python read a tensor, whose library may have streams of its own.
+  /// Whether a tensor may have work pending outside the launch's stream.
   bool hasForeignTensor() const { return foreign; }
 
   /// Returns a list of `_arguments.Leaf`.
@@ -88,6 +88,8 @@ private:
   Call &call;
   std::pmr::vector<Node> nodes;
   bool foreign = false;
+  /// The result of `describeLeaves`, once it has been asked for.
+  mutable py::object described;
 };
 
 } // namespace tegula::python

@@ -46,6 +46,8 @@ struct TensorView {
   ScalarType element = ScalarType::U1;
   bool isPinned = false;
   bool isReadOnly = false;
+  /// Whether it came through a protocol whose producers have their own streams.
+  bool isForeign = false;
   /// Those of the whole storage, since a kernel may reach past its view.
   Bounds bounds{};
   /// The `_tensors.View`, if Python read the tensor. The call owns it.

@@ -62,9 +62,12 @@ TypeClass tegula::python::classify(PyObject *value) {
 static TensorView readInPython(PyObject *value, PyObject *name) {
   py::tuple details =
       callPython(services.readTensor, py::handle(value), py::handle(name));
-  TensorView view{details[0].cast<uint64_t>(), details[1].cast<int32_t>(),
+  TensorView view{details[0].cast<uint64_t>(),
+                  details[1].cast<int32_t>(),
                   parseSignature(details[2].cast<std::string>()),
-                  details[3].cast<bool>(), details[4].cast<bool>()};
+                  details[3].cast<bool>(),
+                  details[4].cast<bool>(),
+                  !details[6].is_none()};
   if (!details[5].is_none())
     std::tie(view.bounds.begin, view.bounds.end) =
         details[5].cast<std::pair<uint64_t, uint64_t>>();

@@ -79,9 +79,7 @@ class CompiledKernel(Binary):
         program = self._program
         if program.destination.simulated != (device == _core.HOST):
             place = "the simulator" if program.destination.simulated else "a GPU"
-            raise ValueError(
-                f"{self.name}() was compiled for {place}, and its tensors are not there"
-            )
+            raise ValueError(f"{self.name}() runs on {place}, but its tensors are elsewhere")
         for (name, assumed), tree in zip(program.arguments.items(), given.trees, strict=True):
             actual = _signature.describe(tree)
             if not _signature.satisfies(actual, assumed):

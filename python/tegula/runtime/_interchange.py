@@ -44,7 +44,7 @@ class Layout(NamedTuple):
 
 
 class View(NamedTuple):
-    """What a launch needs to know of a tensor. The native launcher reads the first six fields."""
+    """What a launch needs to know of a tensor. The native launcher reads the first seven fields."""
 
     address: int
     device: int  # A CUDA ordinal, `_core.HOST` or `_core.ANY_DEVICE`.

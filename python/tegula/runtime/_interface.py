@@ -90,9 +90,12 @@ class KernelInterface(Generic[_T]):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         kernel = super().__new__(cls)
-        kernel._token = str(next(_tokens))
-        kernels[kernel._token] = kernel
+        kernel._register()
         return kernel
+
+    def _register(self) -> None:
+        self._token = str(next(_tokens))
+        kernels[self._token] = self
 
     def run(self, *args: Any, grid: Any, warmup: Any, **kwargs: Any) -> Any:
         """Launches the kernel, or with `warmup` only compiles it."""
@@ -132,7 +135,8 @@ class KernelInterface(Generic[_T]):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _token=self._token)
+        vars(self).update(state)
+        self._register()
 
     def __copy__(self) -> KernelInterface[_T]:
         return self

@@ -1,6 +1,7 @@
 """Each part of the project uses only the parts below it."""
 
 import ast
+import graphlib
 import re
 import sys
 from pathlib import Path
@@ -29,19 +30,50 @@ MAY_INCLUDE = {
 SOURCES = {"Dialect": "dialects", "Passes": "passes"}
 
 
-def imports(folder):
-    """The dotted name of each thing that the modules in `folder` import."""
+# The parts of the Python package. Each may import only those on earlier lines.
+LAYERS = [
+    {"errors", "_threads", "_core", "tools"},
+    {"_frontend"},
+    {"compiler"},
+    {"runtime"},
+    {"language", "testing"},
+    {"_autotune"},
+    {"_torch", "compat", "_cli"},
+    {"_pickles", "__main__"},
+]
+
+
+def imports_of(file):
+    """The dotted name of each thing that a module imports, inside its functions too."""
     names = set()
-    for file in folder.rglob("*.py"):
-        package = file.relative_to(ROOT).parts[1:-1]
-        for node in ast.walk(ast.parse(file.read_text(), feature_version=(3, 10))):
-            if isinstance(node, ast.Import):
-                names |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                base = package[: len(package) + 1 - node.level] if node.level else ()
-                module = ".".join(filter(None, (*base, node.module)))
-                names |= {f"{module}.{alias.name}" for alias in node.names}
+    package = file.relative_to(ROOT).parts[1:-1]
+    for node in ast.walk(ast.parse(file.read_text(), feature_version=(3, 10))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            module = ".".join(filter(None, (*base, node.module)))
+            names |= {f"{module}.{alias.name}" for alias in node.names}
     return names
+
+
+def imports(folder):
+    return {name for file in folder.rglob("*.py") for name in imports_of(file)}
+
+
+def import_graph(package):
+    """Maps each module of a package to the modules of that package that it imports."""
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts[1:]).removesuffix(".__init__"): file
+        for file in PACKAGES[package].rglob("*.py*")
+        if file.suffix in (".py", ".pyi")
+    }
+    graph = {}
+    for module, file in files.items():
+        names = imports_of(file) if file.suffix == ".py" else ()
+        homes = {name if name in files else name.rpartition(".")[0] for name in names}
+        graph[module] = homes & files.keys()
+    return graph
 
 
 def third_parties(package):
@@ -69,7 +101,30 @@ def test_importing_tegula_loads_no_framework():
 def test_the_front_end_knows_nothing_of_launches():
     names = imports(PACKAGES["tegula"] / "_frontend")
     parts = {name.split(".")[1] for name in names if name.startswith("tegula.")}
-    assert parts == {"errors", "_frontend"}
+    assert parts == {"errors", "_frontend", "_threads"}
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_no_modules_import_each_other(package):
+    graph = import_graph(package)
+    assert graph[package]
+    graphlib.TopologicalSorter(graph).prepare()  # Its error lists the cycle.
+
+
+def test_each_python_part_imports_only_the_layers_below():
+    level = {part: index for index, layer in enumerate(LAYERS) for part in layer}
+    for module, imported in import_graph("tegula").items():
+        for other in imported if module != "tegula" else ():
+            assert other != "tegula", f"{module} imports the whole package"
+            part, used = module.split(".")[1], other.split(".")[1]
+            assert part == used or level[used] < level[part], f"{module} imports {other}"
+
+
+def test_the_native_module_imports_no_python_and_its_launcher_binds_nothing():
+    for file in (ROOT / "python/bindings").rglob("*.cpp"):
+        text = file.read_text()
+        assert not re.search(r"module_::import|PyImport_", text), file
+        assert file.parent.name != "launcher" or not re.search(r"\.(attr|def)\(", text), file
 
 
 def test_the_kernels_use_only_torch_and_public_names():

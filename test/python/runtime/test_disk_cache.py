@@ -3,6 +3,7 @@
 import hashlib
 import os
 import signal
+import stat
 import warnings
 
 import numpy as np
@@ -128,3 +129,49 @@ def test_processes_share_a_cache_and_survive_a_killed_writer(start_python, run_p
     processes = [start_python(SCRIPT, **cache) for _ in range(3)]
     assert [process.communicate()[0] for process in processes] == ["1 2 3\n"] * 3
     assert run_python(SCRIPT, "warm", **cache) == "1 2 3\n"
+
+
+def test_the_cache_is_private_to_its_user(compilations, monkeypatch, tmp_path):
+    monkeypatch.delenv("TEGULA_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    mask = os.umask(0)
+    try:
+        launch(1)
+        (tmp_path / "cache/tegula").chmod(0o775)  # As version 0.1 left it.
+        launch(2)
+    finally:
+        os.umask(mask)
+    paths = [tmp_path / "cache", *(tmp_path / "cache").rglob("*")]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600}
+
+
+def test_an_entry_that_others_can_write_is_not_run(compilations, tmp_path):
+    launch(5)
+    (entry,) = entries(tmp_path)
+    entry.chmod(0o666)
+    assert [launch(5), launch(5), len(compilations)] == [5, 5, 2]
+
+
+@pytest.mark.parametrize("variable", ["TEGULA_CACHE_DIR", "XDG_CACHE_HOME"])
+def test_a_tilde_is_the_home_folder(variable, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("TEGULA_CACHE_DIR")
+    monkeypatch.setenv(variable, "~/cache")
+    launch(5)
+    assert ([path.name for path in tmp_path.iterdir()], len(entries(tmp_path))) == (["cache"], 1)
+
+
+@pytest.mark.parametrize("script", [None, "", "#!/bin/sh\nkill -9 $$\n"])
+def test_a_failure_to_run_ptxas_is_reported_and_not_cached(
+    script, compilations, monkeypatch, tmp_path
+):
+    if script is not None:
+        (tmp_path / "ptxas").write_text(script)
+        (tmp_path / "ptxas").chmod(0o700 if script else 0o600)
+    monkeypatch.setenv("TEGULA_PTXAS", str(tmp_path / "ptxas"))
+    kernel = tegula.jit(put)
+    for _ in range(2):
+        with pytest.raises((tegula.TegulaError, ValueError), match="ptxas"):
+            kernel.warmup(tl.int32, 5, target="sm_80")
+    assert not entries(tmp_path)

@@ -229,6 +229,109 @@ def test_code_outlives_its_kernel_and_is_loaded_once():
     assert mock().mock_cuda_module_count() == 1
 
 
+def order(action):
+    """Returns the waits and launches of `action`, each with its streams."""
+    events = [event for event in record(action) if event["call"] in ("wait", "launch")]
+    return [tuple(e[key] for key in ("call", "stream", "other") if key in e) for e in events]
+
+
+class Exported:
+    """Shows a NumPy array through DLPack alone, as if it were on GPU 0."""
+
+    def __init__(self):
+        self.array, self.streams = np.zeros(64, np.float32), []
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, stream, **options):
+        self.streams.append(stream)
+        capsule = self.array.__dlpack__(**options)
+        device_type = open_capsule(capsule, b"dltensor_versioned") + 40
+        ctypes.c_int32.from_address(device_type).value = 2
+        return capsule
+
+
+def open_capsule(capsule, name):
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+
+
+@with_gpus("9.0")
+def test_a_launch_is_ordered_with_the_streams_of_its_arrays():
+    x, out, exported = DeviceArray(stream=7), DeviceArray(stream=8), Exported()
+    launch = scale[(1,)]
+    assert order(lambda: launch(x, out)) == [("wait", 7, 8), ("launch", 7), ("wait", 8, 7)]
+    assert order(lambda: launch(DeviceArray(), out)) == [("launch", 8)]
+    assert order(lambda: launch(exported, out)) == [("launch", 8)]
+    assert order(lambda: launch(exported, DeviceArray())) == [("launch", 0)]
+    assert [stream for stream in exported.streams if stream != -1] == [8, 1]
+
+    compiled = launch(x, out)
+    given = order(lambda: compiled.launch((1,), x, DeviceArray(), 64, 2.0, stream=9))
+    assert given == [("wait", 9, 7), ("launch", 9), ("wait", 7, 9)]
+    mock().mock_cuda_set_capturing(1)
+    assert order(lambda: launch(x, DeviceArray(stream=1))) == [("launch", 7)]
+
+    out.values.flags.writeable = False
+    with pytest.raises(ValueError, match="argument 'out' is written, but read-only"):
+        launch(x, out)
+
+
+@with_gpus("9.0")
+def test_torch_tensors_are_read_without_python():
+    import torch
+
+    # Torch's table for DLPack is changed to place every tensor on GPU 0, with the stream 5.
+    table = open_capsule(torch.Tensor.__dlpack_c_exchange_api__, b"dlpack_exchange_api")
+    functions = (ctypes.c_void_p * 7).from_buffer_copy(ctypes.string_at(table, 56))
+    describing = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    original = describing(functions[5])
+
+    @describing
+    def describe(tensor, description):
+        status = original(tensor, description)
+        (ctypes.c_int32 * 2).from_address(description + 8)[:] = 2, 0
+        return status
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
+    def current_stream(kind, device, stream):
+        stream[0] = 5
+        return 0
+
+    functions[5:] = [ctypes.cast(f, ctypes.c_void_p).value for f in (describe, current_stream)]
+    making = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    new_capsule = making(("PyCapsule_New", ctypes.pythonapi))
+    torch.Tensor.__dlpack_c_exchange_api__ = new_capsule(functions, b"dlpack_exchange_api", None)
+
+    a, b = torch.zeros(2, 64), torch.nn.Parameter(torch.zeros(64))
+    *_, launch = record(lambda: scale[(1,)](a[1], b, debug=True), [8, 8, 4, 4] + [8] * 4)
+    bounds = struct.unpack("4q", bytes.fromhex("".join(launch["arguments"][4:])))
+    assert bounds == (a.data_ptr(), a.data_ptr() + 512, b.data_ptr(), b.data_ptr() + 256)
+    assert launch["stream"] == 5
+    first, second = a
+    assert scale[(1,)](first, second) is not scale[(1,)](first, b)
+
+    called = []
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    scale[(1,)](first, b)
+    sys.setprofile(None)
+    assert not set(called) - {"__getitem__", "describe", "current_stream"}
+
+    for lazy in a._neg_view(), torch._efficientzerotensor(128)[64:]:
+        with pytest.raises(ValueError, match=r"negated lazily|without storage"):
+            scale[(1,)](lazy, b)
+
+
+@with_gpus("9.0")
+def test_a_launch_on_the_cpu_does_not_load_the_driver():
+    x = np.ones(64, np.float32)
+    tuned_scale()[(1,)](x, x)
+    scale.warmup(x, x).explain()
+    assert (x == 2).all()
+    assert MOCK.name not in pathlib.Path("/proc/self/maps").read_text()
+
+
 def tuned_scale(**options):
     configs = [tegula.Config({"BLOCK": 64}), tegula.Config({"BLOCK": 128})]
     return tegula.autotune(configs, ["n"], warmup=0, rep=0, **options)(tegula.jit(scale.fn))
