@@ -13,7 +13,8 @@ function(tegula_add_reference_page page td)
 endfunction()
 
 tegula_add_reference_page(tile-dialect.md Dialect/Tile/TileOps.td -gen-dialect-doc -dialect=tile)
-tegula_add_reference_page(hw-dialect.md Dialect/Hw/Hw.td -gen-dialect-doc -dialect=hw)
+tegula_add_reference_page(hw-dialect.md Dialect/Hw/HwOps.td -gen-dialect-doc -dialect=hw)
+tegula_add_reference_page(thread-dialect.md Dialect/Thread/ThreadOps.td -gen-dialect-doc -dialect=thread)
 tegula_add_reference_page(passes.md Passes/Passes.td -gen-pass-doc)
 
 add_custom_target(tegula-reference ALL DEPENDS ${pages})

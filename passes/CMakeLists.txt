@@ -4,6 +4,7 @@ tegula_add_library(TegulaPasses
   SOURCES
     Pipeline.cpp
     Registration.cpp
+    Remarks.cpp
     Simplify/CarryOffsets.cpp
     Simplify/CheckKernel.cpp
     Simplify/HoistInvariants.cpp
@@ -33,6 +34,7 @@ tegula_add_library(TegulaPasses
     Layouts/LayoutRules.cpp
     Layouts/LayoutSolver.cpp
     Resources/AllocateShared.cpp
+    Resources/NamedBarriers.cpp
     Sync/InsertBarriers.cpp
     Sync/PlaceWaits.cpp
     Lowering/Atomic.cpp
@@ -62,5 +64,5 @@ tegula_add_library(TegulaPasses
     Lowering/Tma.cpp
     Lowering/Vectors.cpp
     Lowering/Wgmma.cpp
-  DEPENDS TegulaAnalysis TegulaHw TegulaTile
+  DEPENDS TegulaAnalysis TegulaHw TegulaThread TegulaTile
 )

@@ -1,6 +1,7 @@
 //===- Registration.cpp - Makes dialects and passes known by name ---------===//
 
-#include "tegula/Dialect/Hw/Hw.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
+#include "tegula/Dialect/Thread/Thread.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
 
@@ -24,7 +25,7 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
                   func::FuncDialect, hw::HwDialect, LLVM::LLVMDialect,
                   math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect,
-                  tile::TileDialect, ub::UBDialect>();
+                  thread::ThreadDialect, tile::TileDialect, ub::UBDialect>();
 }
 
 void registerPasses() {

@@ -1,11 +1,80 @@
-//===- HwDialect.cpp - The hw dialect -------------------------------------===//
+//===- HwDialect.cpp - The hw dialect, and where its attributes stand -----===//
 
-#include "tegula/Dialect/Hw/HwDialect.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tegula/Dialect/Hw/HwOps.h"
+
+using namespace mlir;
+using namespace tegula;
+using namespace tegula::hw;
 
 #include "tegula/Dialect/Hw/HwDialect.cpp.inc"
 
-void tegula::hw::HwDialect::initialize() {
+void HwDialect::initialize() {
   registerTypes();
-  registerTileOps();
-  registerInstructions();
+  registerAttributes();
+  registerOps();
+}
+
+static bool isByteCount(Attribute value) {
+  auto bytes = dyn_cast<IntegerAttr>(value);
+  return bytes && bytes.getType().isSignlessInteger() &&
+         bytes.getValue().isNonNegative() && bytes.getValue().isIntN(63);
+}
+
+static LogicalResult verifyTmaTensor(tile::MakeDescriptorOp descriptor,
+                                     GlobalTensorAttr tensor) {
+  if (tensor.getShape().size() != descriptor.getShape().size())
+    return descriptor.emitOpError("needs a tensor of its own rank");
+  auto kernel = descriptor->getParentOfType<func::FuncOp>();
+  return tensor.verifyParameters(descriptor,
+                                 kernel ? kernel.getNumArguments() : 0);
+}
+
+LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
+                                                  NamedAttribute attr) {
+  StringRef name = attr.getName();
+  Attribute value = attr.getValue();
+  auto require = [&](bool holds, StringRef form) -> LogicalResult {
+    if (!holds)
+      return op->emitError() << name << " must be " << form;
+    return success();
+  };
+  bool isFlag = isa<UnitAttr>(value);
+  if (name == kSimulatedAttr)
+    return require(isFlag && isa<ModuleOp>(op), "a flag on a module");
+  if (name == kPromisedAttr)
+    return require(isFlag && isa<tile::AccessOpInterface>(op),
+                   "a flag on an access through pointers");
+  if (name == kForProducerAttr)
+    return require(isFlag && isa<RingOp>(op), "a flag on a ring");
+  if (name == kSharedOffsetAttr || name == kSharedBytesAttr)
+    return require(isByteCount(value), "a number of bytes");
+  if (name == kSignalOffsetAttr)
+    return require(isByteCount(value) && isa<RingOp>(op),
+                   "a number of bytes on a ring");
+  if (name != kTmaTensorAttr)
+    return op->emitError("unknown attribute ") << name;
+  auto descriptor = dyn_cast<tile::MakeDescriptorOp>(op);
+  auto tensor = dyn_cast<GlobalTensorAttr>(value);
+  if (failed(require(descriptor && tensor, "a #hw.tensor on a descriptor")))
+    return failure();
+  return verifyTmaTensor(descriptor, tensor);
+}
+
+LogicalResult HwDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                  unsigned argIndex,
+                                                  NamedAttribute attr) {
+  if (attr.getName() != kTensorMapAttr)
+    return op->emitError("unknown parameter attribute ")
+           << attr.getName().getValue();
+  auto map = dyn_cast<TensorMapAttr>(attr.getValue());
+  auto kernel = dyn_cast<FunctionOpInterface>(op);
+  if (!map || !kernel)
+    return op->emitError() << kTensorMapAttr
+                           << " must be a #hw.tensor_map on a parameter";
+  // The launch computes the maps from the parameters before the first map.
+  unsigned count = 0;
+  while (count < argIndex && !kernel.getArgAttr(count, kTensorMapAttr))
+    ++count;
+  return map.getTensor().verifyParameters(op, count);
 }

@@ -12,16 +12,16 @@ using namespace tegula::hw;
 #define GET_OP_CLASSES
 #include "tegula/Dialect/Hw/HwOps.cpp.inc"
 
-void HwDialect::registerTileOps() {
+void HwDialect::registerOps() {
   addOperations<
 #define GET_OP_LIST
 #include "tegula/Dialect/Hw/HwOps.cpp.inc"
       >();
 }
 
-DictionaryAttr hw::getTensorMap(Value descriptor) {
+GlobalTensorAttr hw::getTmaTensor(Value descriptor) {
   Operation *op = descriptor.getDefiningOp();
-  return op ? op->getAttrOfType<DictionaryAttr>(kTensorMapAttr) : nullptr;
+  return op ? op->getAttrOfType<GlobalTensorAttr>(kTmaTensorAttr) : nullptr;
 }
 
 Operation *hw::getOwner(Value memory) {
@@ -167,16 +167,16 @@ LogicalResult CopyOp::verify() {
 //===----------------------------------------------------------------------===//
 
 static LogicalResult verifyBlock(Operation *op, RankedTensorType block,
-                                 ValueRange offsets, DictionaryAttr tensor) {
-  auto shape = tensor.getAs<ArrayAttr>("shape");
+                                 ValueRange offsets, GlobalTensorAttr tensor) {
   size_t rank = block.getRank();
-  if (!shape || shape.size() != rank || offsets.size() != rank)
+  if (tensor.getShape().size() != rank || offsets.size() != rank)
     return op->emitOpError("needs an offset and an extent for each dimension");
   if (!tile::isNumber(block.getElementType()) ||
       block.getShape().back() * block.getElementTypeBitWidth() %
           (8 * kMaxVectorBytes))
     return op->emitOpError("needs rows of a multiple of 16 bytes");
-  return success();
+  auto kernel = op->getParentOfType<func::FuncOp>();
+  return tensor.verifyParameters(op, kernel ? kernel.getNumArguments() : 0);
 }
 
 LogicalResult BulkLoadOp::verify() {
@@ -189,8 +189,8 @@ LogicalResult BulkLoadOp::verify() {
 }
 
 LogicalResult BulkStoreOp::verify() {
-  if (!getOutbox().getDefiningOp<OutboxOp>())
-    return emitOpError("needs the result of a hw.outbox");
+  if (!getStoreBuffer().getDefiningOp<StoreBufferOp>())
+    return emitOpError("needs the result of a hw.store_buffer");
   return verifyBlock(*this, getValue().getType(), getOffsets(), getTensor());
 }
 
@@ -242,7 +242,7 @@ LogicalResult AsyncDotOp::verify() {
 LogicalResult ProducerOp::verify() {
   if (!isa<func::FuncOp>((*this)->getParentOp()))
     return emitOpError("must stand at the top of the kernel");
-  if (!(*this)->hasAttr("tile.num_warps"))
+  if (!(*this)->hasAttr(tile::kNumWarpsAttr))
     return emitOpError("needs its own tile.num_warps");
   return success();
 }

@@ -1,5 +1,7 @@
 tegula_tablegen(Dialect/Tile/TileDialect.td TileDialect.h.inc -gen-dialect-decls)
 tegula_tablegen(Dialect/Tile/TileDialect.td TileDialect.cpp.inc -gen-dialect-defs)
+tegula_tablegen(Dialect/Tile/TileEnums.td TileEnums.h.inc -gen-enum-decls)
+tegula_tablegen(Dialect/Tile/TileEnums.td TileEnums.cpp.inc -gen-enum-defs)
 tegula_tablegen(Dialect/Tile/TileTypes.td TileTypes.h.inc -gen-typedef-decls)
 tegula_tablegen(Dialect/Tile/TileTypes.td TileTypes.cpp.inc -gen-typedef-defs)
 tegula_tablegen(Dialect/Tile/TileTypes.td TileAttributes.h.inc -gen-attrdef-decls)

@@ -114,7 +114,7 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyInteger(op, attr, 1, 256);
   if (llvm::is_contained({kFrugalAttr, kNoFpFusionAttr, kDebugAttr,
                           kWarpSpecializeAttr, kFlattenAttr, kNoLicmAttr,
-                          kIndependentAttr, kWritesUntracedAttr},
+                          kFallbackAttr, kIndependentAttr, kWritesUntracedAttr},
                          name))
     return verifyUnit(op, attr);
   return op->emitError("unknown attribute ") << name;

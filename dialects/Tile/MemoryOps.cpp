@@ -115,11 +115,13 @@ LogicalResult StoreOp::canonicalize(StoreOp op, PatternRewriter &rewriter) {
 
 LogicalResult AtomicRMWOp::verify() {
   Type element = getElementTypeOrSelf(getValue());
-  if (getKind() == "xchg")
+  if (getKind() == AtomicKind::Xchg)
     return success();
-  bool wantsFloat = llvm::is_contained({"fadd", "fmax", "fmin"}, getKind());
+  bool wantsFloat = llvm::is_contained(
+      {AtomicKind::FAdd, AtomicKind::FMax, AtomicKind::FMin}, getKind());
   if (wantsFloat != isa<FloatType>(element) || isFp8(element))
-    return emitOpError("cannot apply ") << getKind() << " to " << element;
+    return emitOpError("cannot apply ")
+           << stringifyEnum(getKind()) << " to " << element;
   return success();
 }
 

@@ -8,6 +8,7 @@ using namespace mlir;
 using namespace tegula::tile;
 
 #include "tegula/Dialect/Tile/TileDialect.cpp.inc"
+#include "tegula/Dialect/Tile/TileEnums.cpp.inc"
 #include "tegula/Dialect/Tile/TileInterfaces.cpp.inc"
 
 void TileDialect::initialize() {
@@ -21,18 +22,6 @@ void TileDialect::initialize() {
 Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
                                             Type type, Location loc) {
   return arith::ConstantOp::materialize(builder, value, type, loc);
-}
-
-static ParseResult parseKeyword(OpAsmParser &parser, StringAttr &word) {
-  StringRef text;
-  if (parser.parseKeyword(&text))
-    return failure();
-  word = parser.getBuilder().getStringAttr(text);
-  return success();
-}
-
-static void printKeyword(OpAsmPrinter &printer, Operation *, StringAttr word) {
-  printer << word.getValue();
 }
 
 #define GET_OP_CLASSES

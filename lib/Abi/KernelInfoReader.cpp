@@ -5,6 +5,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
 
 using namespace mlir;
 
@@ -16,69 +17,39 @@ static std::string spell(Type type) {
   return text;
 }
 
-static bool readPolynomial(Attribute attribute, size_t numParameters,
-                           Polynomial &polynomial) {
-  auto terms = dyn_cast_if_present<ArrayAttr>(attribute);
-  if (!terms)
-    return false;
-  for (Attribute termAttr : terms) {
-    auto numbers = dyn_cast<DenseI64ArrayAttr>(termAttr);
-    if (!numbers || numbers.empty())
-      return false;
-    Polynomial::Term &term = polynomial.terms.emplace_back();
-    term.coefficient = numbers[0];
-    for (int64_t index : numbers.asArrayRef().drop_front()) {
-      if (static_cast<uint64_t>(index) >= numParameters)
-        return false;
-      term.parameters.push_back(index);
-    }
-  }
-  return true;
+static Polynomial readPolynomial(hw::PolynomialAttr attr) {
+  Polynomial polynomial;
+  for (hw::TermAttr term : attr.getTerms())
+    polynomial.terms.push_back(
+        {term.getCoefficient(), term.getParameters().vec()});
+  return polynomial;
 }
 
-static bool readPolynomials(ArrayAttr list, size_t count, size_t numParameters,
-                            std::vector<Polynomial> &polynomials) {
-  return list && list.size() == count &&
-         llvm::all_of(list, [&](Attribute attribute) {
-           return readPolynomial(attribute, numParameters,
-                                 polynomials.emplace_back());
-         });
-}
-
-static bool readTensorMap(DictionaryAttr fields, size_t numParameters,
-                          TensorMapInfo &map) {
-  auto element = fields.getAs<TypeAttr>("element");
-  auto box = fields.getAs<DenseI64ArrayAttr>("box");
-  auto swizzle = fields.getAs<IntegerAttr>("swizzle");
-  if (!element || !element.getValue().isIntOrFloat() || !box || !swizzle)
-    return false;
-
-  map.element = spell(element.getValue());
-  map.elementBytes = element.getValue().getIntOrFloatBitWidth() / 8;
-  map.box.assign(box.asArrayRef().begin(), box.asArrayRef().end());
-  map.swizzleBytes = swizzle.getValue().getLimitedValue(~0u);
-  map.nanFill = fields.contains("nan_fill");
-  size_t rank = map.box.size();
-  return rank >= 1 && rank <= maxTensorMapRank &&
-         llvm::is_contained({1u, 2u, 4u, 8u}, map.elementBytes) &&
-         llvm::is_contained({0u, 32u, 64u, 128u}, map.swizzleBytes) &&
-         readPolynomial(fields.get("address"), numParameters, map.address) &&
-         readPolynomials(fields.getAs<ArrayAttr>("shape"), rank, numParameters,
-                         map.shape) &&
-         readPolynomials(fields.getAs<ArrayAttr>("strides"), rank - 1,
-                         numParameters, map.strides);
+static TensorMapInfo readTensorMap(hw::TensorMapAttr attr) {
+  RankedTensorType box = attr.getBox();
+  hw::GlobalTensorAttr tensor = attr.getTensor();
+  TensorMapInfo map;
+  map.element = spell(box.getElementType());
+  map.elementBytes = box.getElementTypeBitWidth() / 8;
+  map.box.assign(box.getShape().begin(), box.getShape().end());
+  map.swizzleBytes = attr.getSwizzle();
+  map.nanFill = tensor.getNanFill();
+  map.address = readPolynomial(tensor.getAddress());
+  llvm::transform(tensor.getShape(), std::back_inserter(map.shape),
+                  readPolynomial);
+  llvm::transform(tensor.getStrides(), std::back_inserter(map.strides),
+                  readPolynomial);
+  return map;
 }
 
 static LogicalResult readParameter(LLVM::LLVMFuncOp kernel, unsigned index,
                                    KernelInfo &info) {
-  if (auto map =
-          kernel.getArgAttrOfType<DictionaryAttr>(index, "hw.tensor_map")) {
+  if (auto map = kernel.getArgAttrOfType<hw::TensorMapAttr>(
+          index, hw::kTensorMapAttr)) {
     if (info.tensorMaps.size() == maxTensorMaps)
       return kernel.emitError("a kernel can use at most ")
              << maxTensorMaps << " tensor descriptors";
-    if (!readTensorMap(map, info.parameters.size(),
-                       info.tensorMaps.emplace_back()))
-      return kernel.emitError("malformed tensor map in parameter ") << index;
+    info.tensorMaps.push_back(readTensorMap(map));
     return success();
   }
   if (!info.tensorMaps.empty())
@@ -122,7 +93,7 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
     info.target = target.str();
   info.threads = threads[0];
   info.writesUntraced = kernel->hasAttr("tile.writes_untraced");
-  if (auto bytes = kernel->getAttrOfType<IntegerAttr>("hw.shared_bytes"))
+  if (auto bytes = kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr))
     info.sharedBytes = bytes.getValue().getLimitedValue(~0u);
   for (unsigned index : llvm::seq(kernel.getNumArguments()))
     if (failed(readParameter(kernel, index, info)))

@@ -9,18 +9,16 @@ using namespace mlir;
 
 namespace tegula {
 
-DotEngine getEngine(tile::DotOp dot) {
-  return llvm::StringSwitch<DotEngine>(dot.getEngine().value_or("fma"))
-      .Case("wgmma", DotEngine::Wgmma)
-      .Case("mma", DotEngine::Mma)
-      .Default(DotEngine::Fma);
+LogicalResult verifyEnginesChosen(func::FuncOp kernel) {
+  WalkResult search = kernel.walk([](tile::DotOp dot) -> WalkResult {
+    if (!dot.getEngine())
+      return dot.emitOpError("has no engine; select-mma must run first");
+    return WalkResult::advance();
+  });
+  return failure(search.wasInterrupted());
 }
 
-void setEngine(tile::DotOp dot, DotEngine engine) {
-  dot.setEngine(engine == DotEngine::Wgmma ? "wgmma"
-                : engine == DotEngine::Mma ? "mma"
-                                           : "fma");
-}
+DotEngine getEngine(tile::DotOp dot) { return dot.getEngineAttr().getValue(); }
 
 bool feedsDot(hw::AsyncDotOp dot) {
   llvm::SetVector<Operation *> reached;

@@ -53,7 +53,7 @@ SmallVector<SharedAccess, 2> getSharedAccesses(Operation *op) {
 
   if (usesScratch(op)) {
     accesses.push_back(describe(op, SharedAccess::Write));
-    accesses.back().teamWarps = getScratch(op).teamWarps;
+    accesses.back().warpsPerSet = getScratch(op).warpsPerSet;
   }
   return accesses;
 }
@@ -61,18 +61,18 @@ SmallVector<SharedAccess, 2> getSharedAccesses(Operation *op) {
 static bool conflict(const SharedAccess &earlier, const SharedAccess &later) {
   if (earlier.end <= later.begin || later.end <= earlier.begin)
     return false;
-  // A ring keeps its slots apart, and an outbox synchronizes by itself.
+  // A ring keeps its slots apart, and a store buffer synchronizes by itself.
   // The barrier that readers need after a wait may as well precede an acquire,
   // where it also covers the release of the iteration before.
   if (earlier.owner == later.owner &&
-      isa<hw::RingOp, hw::OutboxOp>(earlier.owner))
+      isa<hw::RingOp, hw::StoreBufferOp>(earlier.owner))
     return (earlier.kind == SharedAccess::Landed &&
             (later.kind == SharedAccess::Read ||
              later.kind == SharedAccess::Acquired)) ||
            (earlier.kind == SharedAccess::Released &&
             later.kind == SharedAccess::Acquired);
-  // Each team comes back to its own part, and synchronizes first.
-  if (earlier.teamWarps && earlier.teamWarps == later.teamWarps &&
+  // Each warp set comes back to its own part, and synchronizes first.
+  if (earlier.warpsPerSet && earlier.warpsPerSet == later.warpsPerSet &&
       earlier.begin == later.begin && earlier.end == later.end)
     return false;
   return earlier.kind != SharedAccess::Read || later.kind != SharedAccess::Read;

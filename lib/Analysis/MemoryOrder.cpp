@@ -3,6 +3,7 @@
 #include "tegula/Analysis/MemoryOrder.h"
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Dialect/Tile/Tile.h"
 
 using namespace mlir;
@@ -11,7 +12,8 @@ namespace tegula {
 
 std::optional<GlobalAccess> getGlobalAccess(Operation *op) {
   auto interface = dyn_cast<MemoryEffectOpInterface>(op);
-  if (!interface)
+  // select-tma gives TMA only the stores that need no order with any access.
+  if (!interface || isa<hw::BulkStoreOp>(op))
     return std::nullopt;
   SmallVector<MemoryEffects::EffectInstance> effects;
   interface.getEffectsOnResource(tile::GlobalMemory::get(), effects);

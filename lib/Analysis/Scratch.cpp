@@ -34,8 +34,8 @@ Scratch getScratch(Operation *op) {
     return {static_cast<unsigned>(getShape(source).getNumElements()) *
             getElementBytes(source.getType())};
   Exchange exchange = planExchange(op);
-  bool hasTeams = exchange.teamWarps < exchange.from.getNumWarps();
-  return {exchange.getBytes(), hasTeams ? exchange.teamWarps : 0};
+  bool hasSets = exchange.warpsPerSet < exchange.from.getNumWarps();
+  return {exchange.getBytes(), hasSets ? exchange.warpsPerSet : 0};
 }
 
 } // namespace tegula

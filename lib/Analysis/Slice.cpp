@@ -117,6 +117,7 @@ void Slice::cloneControlFlow(Operation *op, OpBuilder &builder,
                           mapping.lookupOrDefault(op->getOperand(0)),
                           /*addThenBlock=*/true,
                           /*addElseBlock=*/!op->getRegion(1).empty());
+    copy->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     for (auto [from, to] :
          llvm::zip_equal(op->getRegions(), copy->getRegions())) {
       if (from.empty())

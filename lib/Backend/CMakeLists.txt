@@ -1,8 +1,11 @@
 tegula_add_library(TegulaBackend
   SOURCES
     Backend.cpp
-    Instructions.cpp
-    InstructionsAsm.cpp
+    Instructions/Compute.cpp
+    Instructions/Debugging.cpp
+    Instructions/InlinePtx.cpp
+    Instructions/Memory.cpp
+    Instructions/PtxLowering.cpp
     Libdevice.cpp
     Optimizer.cpp
     Ptxas/Faults.cpp
@@ -12,5 +15,5 @@ tegula_add_library(TegulaBackend
     Ptxas/Ptxas.cpp
     Toolkit.cpp
     Translation.cpp
-  DEPENDS TegulaAbiReaders TegulaHw TegulaSupport
+  DEPENDS TegulaAbiReaders TegulaHw TegulaSupport TegulaThread
 )

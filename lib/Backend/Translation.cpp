@@ -1,8 +1,10 @@
 //===- Translation.cpp - From per-thread code to LLVM IR ------------------===//
 
 #include "BackendSteps.h"
+#include "Marker.h"
 #include "tegula/Backend/Instructions.h"
-#include "tegula/Dialect/Hw/Hw.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
+#include "tegula/Dialect/Thread/Thread.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Support/Diagnostics.h"
 
@@ -15,6 +17,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/BinaryFormat/Dwarf.h"
+#include "llvm/IR/Instructions.h"
 
 using namespace mlir;
 
@@ -26,14 +29,35 @@ struct IgnoreAttributes : LLVMTranslationDialectInterface {
   explicit IgnoreAttributes(Dialect *dialect)
       : LLVMTranslationDialectInterface(dialect) {}
 };
+
+/// Carries the markers over to the calls that the inline assembly becomes.
+struct TranslateMarkers : LLVMTranslationDialectInterface {
+  explicit TranslateMarkers(Dialect *dialect)
+      : LLVMTranslationDialectInterface(dialect) {}
+
+  LogicalResult amendOperation(Operation *op,
+                               ArrayRef<llvm::Instruction *> instructions,
+                               NamedAttribute attr,
+                               LLVM::ModuleTranslation &) const override {
+    auto mark = dyn_cast<StringAttr>(attr.getValue());
+    if (attr.getName() != marker::kAttr || !mark)
+      return op->emitError("unknown attribute ") << attr.getName();
+    for (llvm::Instruction *instruction : instructions)
+      if (auto *call = dyn_cast<llvm::CallInst>(instruction))
+        call->addFnAttr(llvm::Attribute::get(call->getContext(), marker::kAttr,
+                                             mark.getValue()));
+    return success();
+  }
+};
 } // namespace
 
 void registerTranslations(DialectRegistry &registry) {
-  registry.addExtension(
-      +[](MLIRContext *, tile::TileDialect *tile, hw::HwDialect *hw) {
-        tile->addInterfaces<IgnoreAttributes>();
-        hw->addInterfaces<IgnoreAttributes>();
-      });
+  registry.addExtension(+[](MLIRContext *, tile::TileDialect *tile,
+                            hw::HwDialect *hw, thread::ThreadDialect *thread) {
+    tile->addInterfaces<IgnoreAttributes>();
+    hw->addInterfaces<IgnoreAttributes>();
+    thread->addInterfaces<TranslateMarkers>();
+  });
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);

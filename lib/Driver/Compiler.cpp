@@ -35,12 +35,6 @@ static Message toMessage(const Diagnostic &diagnostic) {
   return message;
 }
 
-static bool isFallbackRemark(const Diagnostic &diagnostic) {
-  auto named = dyn_cast<NameLoc>(diagnostic.getLocation());
-  return diagnostic.getSeverity() == DiagnosticSeverity::Remark && named &&
-         named.getName() == kFallbackLocation;
-}
-
 static Error interrupted() {
   return llvm::make_error<Failure>(TEGULA_ERROR_INTERRUPTED,
                                    "the compilation was interrupted");
@@ -77,8 +71,7 @@ public:
   Compiler(Workspace &workspace, const Request &request)
       : workspace(workspace), request(request),
         handler(&workspace.context, [this](Diagnostic &diagnostic) {
-          if (!isFallbackRemark(diagnostic))
-            result.messages.push_back(toMessage(diagnostic));
+          result.messages.push_back(toMessage(diagnostic));
         }) {}
 
   llvm::Expected<Compilation> compile();
@@ -159,7 +152,7 @@ LogicalResult Compiler::parse() {
   if (!module)
     return failure();
   if (request.simulate)
-    (*module)->setAttr(kSimulatedAttr, UnitAttr::get(&workspace.context));
+    (*module)->setAttr(hw::kSimulatedAttr, UnitAttr::get(&workspace.context));
 
   auto functions = llvm::to_vector(llvm::make_filter_range(
       module->getOps<FunctionOpInterface>(),

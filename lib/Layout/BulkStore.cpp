@@ -12,13 +12,13 @@ namespace tegula {
 
 constexpr unsigned kChunkBytesPerWarp = 2048;
 
-/// The extents of the smallest box that spans a team's threads, is a line wide
-/// if it can be, and divides the tile.
+/// The extents of the smallest box that spans a warp set's threads, is a line
+/// wide if it can be, and divides the tile.
 static SmallVector<int64_t> getSmallestChunk(const Layout &layout,
                                              unsigned elementBytes,
-                                             unsigned teamWarps) {
+                                             unsigned warpsPerSet) {
   const TileShape &shape = layout.getShape();
-  uint32_t spanned = layout.getThreadIndex(teamWarps * kWarpSize - 1);
+  uint32_t spanned = layout.getThreadIndex(warpsPerSet * kWarpSize - 1);
   SmallVector<int64_t> extents;
   for (unsigned dim = 0; dim < shape.getRank(); ++dim) {
     uint32_t divisor = lowestBit(shape.getExtent(dim));
@@ -31,11 +31,11 @@ static SmallVector<int64_t> getSmallestChunk(const Layout &layout,
   return extents;
 }
 
-/// Whether a box of `extents` lies within what one team holds.
-static bool isWithinTeam(const Layout &layout, ArrayRef<int64_t> extents,
-                         unsigned teamWarps) {
+/// Whether a box of `extents` lies within what one warp set holds.
+static bool isWithinSet(const Layout &layout, ArrayRef<int64_t> extents,
+                        unsigned warpsPerSet) {
   const TileShape &shape = layout.getShape();
-  return all_of(layout.getWarps().drop_front(Log2_32(teamWarps)),
+  return all_of(layout.getWarps().drop_front(Log2_32(warpsPerSet)),
                 [&](uint32_t bit) {
                   if (!bit || !shape.isWhole(bit))
                     return false;
@@ -44,30 +44,32 @@ static bool isWithinTeam(const Layout &layout, ArrayRef<int64_t> extents,
                 });
 }
 
-unsigned BulkStore::getTeamWarps(const Layout &layout, unsigned elementBytes) {
+unsigned BulkStore::getWarpsPerSet(const Layout &layout,
+                                   unsigned elementBytes) {
   unsigned numWarps = layout.getNumWarps(), smallest = numWarps;
-  // Every larger team must work too: a kernel's stores all use the same one.
-  for (unsigned team = numWarps / 2; team; team /= 2) {
-    if (!isWithinTeam(layout, getSmallestChunk(layout, elementBytes, team),
-                      team))
+  // Every larger warp set must work too: a kernel's stores all use the same
+  // one.
+  for (unsigned warpSet = numWarps / 2; warpSet; warpSet /= 2) {
+    if (!isWithinSet(layout, getSmallestChunk(layout, elementBytes, warpSet),
+                     warpSet))
       break;
-    smallest = team;
+    smallest = warpSet;
   }
-  return roundUpTeam(smallest, numWarps);
+  return roundUpWarpSet(smallest, numWarps);
 }
 
 BulkStore BulkStore::plan(const Layout &layout, unsigned elementBytes,
-                          unsigned teamWarps) {
+                          unsigned warpsPerSet) {
   const TileShape &shape = layout.getShape();
   SmallVector<int64_t> extents =
-      getSmallestChunk(layout, elementBytes, teamWarps);
+      getSmallestChunk(layout, elementBytes, warpsPerSet);
   // Grow the outer dimensions first: a chunk one panel wide is a single box.
   for (unsigned dim = 0; dim < shape.getRank(); ++dim) {
     while (product_of(extents) * elementBytes <
-               kChunkBytesPerWarp * teamWarps &&
+               kChunkBytesPerWarp * warpsPerSet &&
            extents[dim] < lowestBit(shape.getExtent(dim))) {
       extents[dim] *= 2;
-      if (!isWithinTeam(layout, extents, teamWarps)) {
+      if (!isWithinSet(layout, extents, warpsPerSet)) {
         extents[dim] /= 2;
         break;
       }

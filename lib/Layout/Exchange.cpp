@@ -12,21 +12,22 @@ namespace tegula {
 
 using Bits = SmallVector<uint32_t, 8>;
 
-/// Of the 16 named barriers, the roles need some.
-constexpr unsigned kMaxTeams = 8;
+/// Each warp set needs a named barrier, and a kernel may have sets of every
+/// size at once: 1 + 2 + 4 + 8 of them, beside the barrier of the whole block.
+constexpr unsigned kMaxWarpSets = kNumNamedBarriers / 2;
 
 /// An exchange is cut into rounds while it needs more than this for a warp.
 constexpr unsigned kBytesPerWarp = 2048;
 
-unsigned roundUpTeam(unsigned minimum, unsigned numWarps) {
-  return minimum == 1 ? 1 : std::max(minimum, numWarps / kMaxTeams);
+unsigned roundUpWarpSet(unsigned minimum, unsigned numWarps) {
+  return minimum == 1 ? 1 : std::max(minimum, numWarps / kMaxWarpSets);
 }
 
-unsigned getTeamWarps(const Layout &from, const Layout &to) {
+unsigned getWarpsPerSet(const Layout &from, const Layout &to) {
   unsigned bits = from.getWarps().size();
   while (bits && from.getWarps()[bits - 1] == to.getWarps()[bits - 1])
     --bits;
-  return roundUpTeam(1u << bits, from.getNumWarps());
+  return roundUpWarpSet(1u << bits, from.getNumWarps());
 }
 
 static uint32_t joinBits(ArrayRef<uint32_t> bits) {
@@ -77,12 +78,12 @@ struct Attempt {
 };
 } // namespace
 
-static Attempt arrange(Exchange exchange, uint32_t teamMask, const Bits &vector,
-                       bool hasStoreMatrix) {
+static Attempt arrange(Exchange exchange, uint32_t warpSetMask,
+                       const Bits &vector, bool hasStoreMatrix) {
   const Layout &from = exchange.from, &to = exchange.to;
   AddressMap &map = exchange.map;
   unsigned elementBytes = map.getElementBytes();
-  uint32_t pending = (from.getShape().getNumIndices() - 1) & ~teamMask;
+  uint32_t pending = (from.getShape().getNumIndices() - 1) & ~warpSetMask;
   uint32_t next = elementBytes;
   auto place = [&](uint32_t bit, uint32_t swizzle = 0) {
     if (!(pending & bit))
@@ -105,7 +106,7 @@ static Attempt arrange(Exchange exchange, uint32_t teamMask, const Bits &vector,
   uint32_t spare = pending & from.getRegisterMask() & to.getRegisterMask() &
                    ~joinBits(store.packedBits) & ~joinBits(load.packedBits);
   while (spare &&
-         next << popcount(pending) > kBytesPerWarp * exchange.teamWarps) {
+         next << popcount(pending) > kBytesPerWarp * exchange.warpsPerSet) {
     uint32_t bit = bit_floor(spare);
     exchange.roundMask |= bit;
     spare &= ~bit;
@@ -132,7 +133,7 @@ static Attempt arrange(Exchange exchange, uint32_t teamMask, const Bits &vector,
                      : 0);
   while (pending)
     place(lowestBit(pending));
-  exchange.teamBytes = std::max(next, kBankLineBytes);
+  exchange.bytesPerSet = std::max(next, kBankLineBytes);
 
   auto getCost = [&](const Layout &layout, bool allowMatrix) {
     Transfer transfer = Transfer::plan(layout, map, allowMatrix);
@@ -148,7 +149,7 @@ static Attempt arrange(Exchange exchange, uint32_t teamMask, const Bits &vector,
 
 Exchange Exchange::plan(const Layout &from, const Layout &to,
                         unsigned elementBytes, bool hasStoreMatrix) {
-  Exchange blank{getTeamWarps(from, to), from, to, AddressMap(elementBytes)};
+  Exchange blank{getWarpsPerSet(from, to), from, to, AddressMap(elementBytes)};
   if (from.hasRaggedRegisters() || to.hasRaggedRegisters()) {
     SmallVector<int64_t> extents;
     for (int64_t extent : from.getShape().getExtents())
@@ -156,12 +157,12 @@ Exchange Exchange::plan(const Layout &from, const Layout &to,
     blank.from = Layout(TileShape(extents), from.getColumns());
     blank.to = Layout(TileShape(extents), to.getColumns());
   }
-  uint32_t teamMask =
-      joinBits(from.getWarps().drop_front(Log2_32(blank.teamWarps)));
+  uint32_t warpSetMask =
+      joinBits(from.getWarps().drop_front(Log2_32(blank.warpsPerSet)));
 
   std::optional<Attempt> best;
   for (const Bits &vector : listVectors(blank.from, blank.to, elementBytes)) {
-    Attempt attempt = arrange(blank, teamMask, vector, hasStoreMatrix);
+    Attempt attempt = arrange(blank, warpSetMask, vector, hasStoreMatrix);
     if (!best || attempt.cost < best->cost)
       best = std::move(attempt);
   }

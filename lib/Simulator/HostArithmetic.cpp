@@ -24,7 +24,7 @@ static StringRef getIntrinsicName(Operation *op) {
 
 bool HostEmitter::emitElementwise(Operation *op) {
   if (op->getNumResults() != 1 || op->getNumOperands() == 0 ||
-      hw::getValueBits(op->getResult(0).getType()) == 0)
+      thread::getValueBits(op->getResult(0).getType()) == 0)
     return false;
   auto vector = dyn_cast<VectorType>(op->getResult(0).getType());
   size_t count = vector ? vector.getNumElements() : 1;
@@ -215,18 +215,21 @@ Scalar HostEmitter::emitContracted(Operation *op, unsigned lane) {
   return emitMath("fma", type, in);
 }
 
-Scalar HostEmitter::emitApprox(hw::ApproxOp op, ArrayRef<Scalar> in) {
+Scalar HostEmitter::emitApprox(thread::ApproxOp op, ArrayRef<Scalar> in) {
   auto flush = [&](Scalar x) {
     return op.getFtz() ? call(flushSubnormal, x) : x;
   };
-  StringRef kind = op.getKind();
+  using thread::ApproxKind;
+  ApproxKind kind = op.getKind();
   Scalar x = flush(in[0]);
-  if (kind == "div")
+  if (kind == ApproxKind::Div)
     return flush(builder.CreateFDiv(x, flush(in[1])));
-  if (kind == "rcp")
+  if (kind == ApproxKind::Rcp)
     return flush(
         builder.CreateFDiv(llvm::ConstantFP::get(x->getType(), 1.0), x));
-  StringRef name = kind == "ex2" ? "exp2" : kind == "lg2" ? "log2" : kind;
+  StringRef name = kind == ApproxKind::Ex2   ? "exp2"
+                   : kind == ApproxKind::Lg2 ? "log2"
+                                             : stringifyEnum(kind);
   return flush(emitMath(name, op.getType(), x));
 }
 
@@ -285,7 +288,7 @@ Scalar HostEmitter::emitFloatOp(Operation *op, ArrayRef<Scalar> in,
             predicates[static_cast<size_t>(compare.getPredicate())], wide(0),
             wide(1));
       })
-      .Case([&](hw::ApproxOp approx) { return emitApprox(approx, in); })
+      .Case([&](thread::ApproxOp approx) { return emitApprox(approx, in); })
       .Case([&](LLVM::CallOp call) { return emitLibdeviceCall(call, in); })
       .Default([](Operation *) { return nullptr; });
 }
@@ -327,7 +330,7 @@ Scalar HostEmitter::emitCast(Operation *op, Scalar in) {
       .Case([&](LLVM::SExtOp) { return resize(in, true); })
       .Case([&](LLVM::PtrToIntOp) {
         bool isShared = cast<LLVM::LLVMPointerType>(from).getAddressSpace() ==
-                        hw::sharedAddressSpace;
+                        thread::sharedAddressSpace;
         return resize(isShared ? builder.CreateTrunc(in, builder.getInt32Ty())
                                : call(rt::getAddress, {thread, in}),
                       false);
@@ -338,7 +341,7 @@ Scalar HostEmitter::emitCast(Operation *op, Scalar in) {
       .Case([&](LLVM::UIToFPOp) { return toFloat(false); })
       .Case([&](LLVM::FPToSIOp) { return toInteger(in, from, to, true); })
       .Case([&](LLVM::FPToUIOp) { return toInteger(in, from, to, false); })
-      .Case([&](hw::CvtIntOp convert) {
+      .Case([&](thread::CvtIntOp convert) {
         return toInteger(in, from, to, !convert.getIsUnsigned());
       })
       .Default([](Operation *) { return nullptr; });

@@ -93,7 +93,7 @@ llvm::Type *HostEmitter::getHostType(Type type) {
   if (type.isF64())
     return builder.getDoubleTy();
   if (isa<IntegerType, Float16Type, BFloat16Type, LLVM::LLVMPointerType>(type))
-    if (unsigned bits = hw::getValueBits(type); bits >= 1 && bits <= 128)
+    if (unsigned bits = thread::getValueBits(type); bits >= 1 && bits <= 128)
       return builder.getIntNTy(bits);
   return nullptr;
 }
@@ -298,13 +298,13 @@ size_t HostEmitter::getFrameBytes() const {
 }
 
 LogicalResult HostEmitter::emitOp(Operation *op) {
-  if (isa<hw::UserAsmOp, LLVM::InlineAsmOp>(op))
+  if (isa<thread::UserAsmOp, LLVM::InlineAsmOp>(op))
     return emitError(op->getLoc(),
                      "the simulator cannot run inline assembly; launch this "
                      "kernel on a GPU");
   checkAccumulators(op);
   if (!llvm::is_contained(getHostTypes(op->getResultTypes()), nullptr) &&
-      (emitElementwise(op) || emitStructuralOp(op) || emitHwOp(op) ||
+      (emitElementwise(op) || emitStructuralOp(op) || emitThreadOp(op) ||
        emitNvvmOp(op) || emitTerminator(op)))
     return success();
   StringRef name = op->getName().getStringRef();
@@ -403,8 +403,9 @@ bool HostEmitter::emitAccess(Operation *op, Value pointer, Value stored,
   }
   unsigned space =
       cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace();
-  bool isGlobal = space == hw::globalAddressSpace;
-  if (hw::getValueBits(type) == 0 || (!isGlobal && !hw::isShared(pointer)))
+  bool isGlobal = space == thread::globalAddressSpace;
+  if (thread::getValueBits(type) == 0 ||
+      (!isGlobal && !thread::isShared(pointer)))
     return false;
   uint32_t bytes = 0;
   for (llvm::Type *scalar : getHostTypes(type))
@@ -450,7 +451,7 @@ bool HostEmitter::emitStructuralOp(Operation *op) {
         return result(zeros);
       })
       .Case([&](LLVM::AddressOfOp op) {
-        return hw::isShared(op) && result(builder.getInt64(sharedBase));
+        return thread::isShared(op) && result(builder.getInt64(sharedBase));
       })
       .Case([&](LLVM::AllocaOp op) {
         // A thread's own variable, such as the cursor of a ring.

@@ -14,7 +14,7 @@
 #include "InFlight.h"
 #include "Runtime/HostFunction.h"
 #include "Runtime/Instructions.h"
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Support/StringSaver.h"
@@ -97,7 +97,7 @@ private:
   Scalar emitContracted(mlir::Operation *op, unsigned lane);
   Scalar emitDivision(llvm::Instruction::BinaryOps opcode, Scalar a, Scalar b);
   Scalar emitShift(llvm::Instruction::BinaryOps opcode, Scalar a, Scalar b);
-  Scalar emitApprox(hw::ApproxOp op, llvm::ArrayRef<Scalar> in);
+  Scalar emitApprox(thread::ApproxOp op, llvm::ArrayRef<Scalar> in);
   Scalar emitMath(llvm::StringRef name, mlir::Type type,
                   llvm::ArrayRef<Scalar> in);
   Scalar emitLibdeviceCall(mlir::LLVM::CallOp op, llvm::ArrayRef<Scalar> in);
@@ -107,19 +107,20 @@ private:
   Scalar widen(Scalar value, mlir::Type type);
   Scalar round(Scalar value, mlir::Type type);
 
-  // HostInstructions.cpp: hw and nvvm ops.
-  bool emitHwOp(mlir::Operation *op);
+  // HostInstructions.cpp: thread and nvvm ops.
+  bool emitThreadOp(mlir::Operation *op);
   bool emitNvvmOp(mlir::Operation *op);
+  bool emitAsyncOp(mlir::Operation *op);
   bool emitWarpOp(mlir::Operation *op);
-  void emitLoad(hw::LoadOp op);
-  void emitStore(hw::StoreOp op);
+  void emitLoad(thread::LoadOp op);
+  void emitStore(thread::StoreOp op);
   template <typename OpT>
   void emitAtomic(OpT op, Combiner combiner, mlir::ValueRange values);
   void emitFence(mlir::LLVM::FenceOp op);
-  void emitWgmma(hw::WgmmaOp op);
+  void emitWgmma(thread::WgmmaOp op);
   void emitCarry(mlir::Operation *op, bool waits);
-  void emitCvtFp8(hw::CvtFp8Op op);
-  void emitPrint(hw::PrintOp op);
+  void emitCvtFp8(thread::CvtFp8Op op);
+  void emitPrint(thread::PrintOp op);
   template <typename OpT> bool emitTma(OpT op, mlir::Value shared);
   void checkAccumulators(mlir::Operation *op);
   void emitIf(mlir::Value predicate, llvm::function_ref<void()> body);

@@ -1,4 +1,4 @@
-//===- HostInstructions.cpp - hw and nvvm ops as calls of the runtime -----===//
+//===- HostInstructions.cpp - thread and nvvm ops as runtime calls --------===//
 
 #include "HostEmitter.h"
 #include "Runtime/Numbers.h"
@@ -10,6 +10,8 @@ using namespace mlir;
 using namespace tegula;
 using namespace tegula::sim;
 using Scalar = llvm::Value *;
+using TmaLoadOp = NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp;
+using TmaStoreOp = NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp;
 
 static Element getElement(Type type) {
   return llvm::TypeSwitch<Type, Element>(type)
@@ -24,24 +26,64 @@ static Element getElement(Type type) {
       .Default([](Type) { return Element::F32; });
 }
 
-/// For the kinds of hw.atomic and of nvvm.redux.sync.
-static Combiner getCombiner(StringRef kind) {
-  return llvm::StringSwitch<Combiner>(kind)
-      .Case("add", Combiner::Add)
-      .Case("fadd", Combiner::FloatAdd)
-      .Case("and", Combiner::And)
-      .Case("or", Combiner::Or)
-      .Case("xor", Combiner::Xor)
-      .Case("max", Combiner::Max)
-      .Case("min", Combiner::Min)
-      .Case("umax", Combiner::UnsignedMax)
-      .Case("umin", Combiner::UnsignedMin)
-      .Default(Combiner::Exchange);
+static Combiner getCombiner(tile::AtomicKind kind) {
+  using tile::AtomicKind;
+  switch (kind) {
+  case AtomicKind::Add:
+    return Combiner::Add;
+  case AtomicKind::And:
+    return Combiner::And;
+  case AtomicKind::Or:
+    return Combiner::Or;
+  case AtomicKind::Xor:
+    return Combiner::Xor;
+  case AtomicKind::Max:
+    return Combiner::Max;
+  case AtomicKind::Min:
+    return Combiner::Min;
+  case AtomicKind::UMax:
+    return Combiner::UnsignedMax;
+  case AtomicKind::UMin:
+    return Combiner::UnsignedMin;
+  case AtomicKind::FAdd:
+    return Combiner::FloatAdd;
+  case AtomicKind::Xchg:
+    return Combiner::Exchange;
+  case AtomicKind::FMax:
+  case AtomicKind::FMin:
+    break;
+  }
+  llvm_unreachable("the verifier refuses the kinds that PTX lacks");
+}
+
+/// Nothing for the reductions of floats, which the simulator does not model.
+static std::optional<Combiner> getCombiner(NVVM::ReduxKind kind) {
+  using NVVM::ReduxKind;
+  switch (kind) {
+  case ReduxKind::ADD:
+    return Combiner::Add;
+  case ReduxKind::AND:
+    return Combiner::And;
+  case ReduxKind::OR:
+    return Combiner::Or;
+  case ReduxKind::XOR:
+    return Combiner::Xor;
+  case ReduxKind::MAX:
+    return Combiner::Max;
+  case ReduxKind::MIN:
+    return Combiner::Min;
+  case ReduxKind::UMAX:
+    return Combiner::UnsignedMax;
+  case ReduxKind::UMIN:
+    return Combiner::UnsignedMin;
+  default:
+    return std::nullopt;
+  }
 }
 
 /// An access of `count` values of one type, aligned to its size.
 static AccessSite getAccess(const char *name, Type type, size_t count) {
-  auto bytes = static_cast<uint32_t>(count * hw::getValueBits(type) / 8);
+  auto bytes = static_cast<uint32_t>(count * thread::getValueBits(type) / 8);
   return {{nullptr, name}, bytes, bytes};
 }
 
@@ -60,7 +102,7 @@ void HostEmitter::emitIf(Value predicate, llvm::function_ref<void()> body) {
 // Memory
 //===----------------------------------------------------------------------===//
 
-void HostEmitter::emitLoad(hw::LoadOp op) {
+void HostEmitter::emitLoad(thread::LoadOp op) {
   Scalar active = get(op.getPred(), builder.getTrue());
   Scalar site = addSite(
       op, getAccess("load", op.getResult(0).getType(), op.getNumResults()));
@@ -79,13 +121,13 @@ void HostEmitter::emitLoad(hw::LoadOp op) {
   define(op, words);
 }
 
-void HostEmitter::emitStore(hw::StoreOp op) {
+void HostEmitter::emitStore(thread::StoreOp op) {
   ValueRange words = op.getWords();
   Scalar site = addSite(
       op, StoreSite{getAccess("store", words[0].getType(), words.size()),
-                    op->hasAttr("continues")});
+                    op.getContinues()});
   Scalar memory =
-      call(hw::isShared(op.getAddress()) ? HostFunction(rt::storeShared)
+      call(thread::isShared(op.getAddress()) ? HostFunction(rt::storeShared)
                                          : rt::storeGlobal,
            {thread, site, get(op.getAddress()),
             get(op.getPred(), builder.getTrue())});
@@ -96,13 +138,11 @@ template <typename OpT>
 void HostEmitter::emitAtomic(OpT op, Combiner combiner, ValueRange operands) {
   Type type = operands[0].getType();
   size_t count = combiner == Combiner::CompareAndSwap ? 1 : operands.size();
-  StringRef sem = op.getSem();
-  Scalar site =
-      addSite(op, AtomicSite{getAccess("atomic", type, count), combiner,
-                             getElement(type), hw::isShared(op.getAddress()),
-                             sem == "acquire" || sem == "acq_rel",
-                             sem == "release" || sem == "acq_rel",
-                             op.getScope() != "cta"});
+  Scalar site = addSite(
+      op, AtomicSite{getAccess("atomic", type, count), combiner,
+                     getElement(type), thread::isShared(op.getAddress()),
+                     tile::acquires(op.getSem()), tile::releases(op.getSem()),
+                     op.getScope() != tile::MemoryScope::Cta});
   storeAll(scratch, getAll(operands));
   emitIf(op.getPred(), [&] {
     call(rt::atomic, {thread, site, get(op.getAddress()), scratch});
@@ -121,18 +161,18 @@ void HostEmitter::emitFence(LLVM::FenceOp op) {
 
 template <typename OpT> bool HostEmitter::emitTma(OpT op, Value shared) {
   // The runtime trusts the map's number and rank.
-  auto map = dyn_cast<BlockArgument>(op.getMap());
+  auto map = dyn_cast<BlockArgument>(op.getTmaDescriptor());
   if (!map || !map.getOwner()->isEntryBlock() ||
       map.getArgNumber() < info.parameters.size())
     return false;
   size_t index = map.getArgNumber() - info.parameters.size();
-  if (info.tensorMaps[index].box.size() != op.getCoords().size())
+  if (info.tensorMaps[index].box.size() != op.getCoordinates().size())
     return false;
-  emitIf(op.getPred(), [&] {
-    storeAll(scratch, getAll(op.getCoords()));
-    if constexpr (std::is_same_v<OpT, hw::TmaLoadOp>)
+  emitIf(op.getPredicate(), [&] {
+    storeAll(scratch, getAll(op.getCoordinates()));
+    if constexpr (std::is_same_v<OpT, TmaLoadOp>)
       call(rt::tmaLoad, {thread, addSite(op, "TMA load"), get(shared),
-                         constant(index), scratch, get(op.getBarrier())});
+                         constant(index), scratch, get(op.getMbar())});
     else
       call(rt::tmaStore, {thread, addSite(op, "TMA store"), get(shared),
                           constant(index), scratch});
@@ -140,11 +180,56 @@ template <typename OpT> bool HostEmitter::emitTma(OpT op, Value shared) {
   return true;
 }
 
+/// Only the forms that stay within one block are modelled.
+bool HostEmitter::emitAsyncOp(Operation *op) {
+  auto onBarrier = [&](Value barrier, Value predicate,
+                       const HostFunction &callee, const char *name,
+                       auto... rest) {
+    if (!thread::isShared(barrier))
+      return false;
+    emitIf(predicate, [&] {
+      call(callee, {thread, addSite(op, name), get(barrier), rest...});
+    });
+    return true;
+  };
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case([&](TmaLoadOp op) {
+        return op.getMode() == NVVM::TMALoadMode::TILE &&
+               op.getIm2colOffsets().empty() && !op.getMulticastMask() &&
+               emitTma(op, op.getDstMem());
+      })
+      .Case([&](TmaStoreOp op) {
+        return op.getMode() == NVVM::TMAStoreMode::TILE &&
+               emitTma(op, op.getSrcMem());
+      })
+      .Case([&](NVVM::MBarrierInitOp op) {
+        return onBarrier(op.getAddr(), op.getPredicate(), rt::mbarrierInit,
+                         "mbarrier initialization", get(op.getCount()));
+      })
+      .Case([&](NVVM::MBarrierArriveExpectTxOp op) {
+        return !op.getRes() && !op.getRelaxed() &&
+               onBarrier(op.getAddr(), op.getPredicate(), rt::mbarrierArrive,
+                         "mbarrier arrival", get(op.getTxcount()));
+      })
+      .Case([&](NVVM::CpAsyncMBarrierArriveOp op) {
+        return op.getNoinc() &&
+               onBarrier(op.getAddr(), Value(), rt::cpAsyncArrive,
+                         "mbarrier arrival");
+      })
+      .Case([&](NVVM::BarrierArriveOp op) {
+        call(rt::barrierArrive, {thread, addSite(op, "barrier arrival"),
+                                 get(op.getBarrierId(), constant(0)),
+                                 get(op.getNumberOfThreads())});
+        return true;
+      })
+      .Default([](Operation *) { return false; });
+}
+
 //===----------------------------------------------------------------------===//
 // Tensor cores
 //===----------------------------------------------------------------------===//
 
-void HostEmitter::emitWgmma(hw::WgmmaOp op) {
+void HostEmitter::emitWgmma(thread::WgmmaOp op) {
   // A chain of wgmmas works in one place, and loads that nothing else uses are
   // dropped.
   Scalars inputs = getAll(op.getAccumulators());
@@ -203,10 +288,10 @@ void HostEmitter::checkAccumulators(Operation *op) {
 }
 
 //===----------------------------------------------------------------------===//
-// The rest of hw
+// The other thread ops
 //===----------------------------------------------------------------------===//
 
-void HostEmitter::emitCvtFp8(hw::CvtFp8Op op) {
+void HostEmitter::emitCvtFp8(thread::CvtFp8Op op) {
   bool isE4M3 = isa<Float8E4M3FNType>(op.getFormat());
   Scalars in = getAll(op.getInputs()), halves;
   for (unsigned i = 0; i < 2; ++i) {
@@ -231,7 +316,7 @@ TextSite HostEmitter::makeText(const char *name, StringRef text) {
           llvm::StringSaver(storage.allocator).save(text).data()};
 }
 
-void HostEmitter::emitPrint(hw::PrintOp op) {
+void HostEmitter::emitPrint(thread::PrintOp op) {
   Scalars words;
   for (Value value : op.getArgs()) {
     Scalar word = get(value);
@@ -247,12 +332,7 @@ void HostEmitter::emitPrint(hw::PrintOp op) {
   call(rt::print, {addSite(op, makeText("print", op.getFormat())), scratch});
 }
 
-bool HostEmitter::emitHwOp(Operation *op) {
-  if (auto load = dyn_cast<hw::TmaLoadOp>(op))
-    return emitTma(load, load.getDestination());
-  if (auto store = dyn_cast<hw::TmaStoreOp>(op))
-    return emitTma(store, store.getSource());
-
+bool HostEmitter::emitThreadOp(Operation *op) {
   auto callOnBarrier = [&](auto op, const HostFunction &callee,
                            const char *name, auto... rest) {
     emitIf(op.getPred(), [&] {
@@ -261,16 +341,16 @@ bool HostEmitter::emitHwOp(Operation *op) {
   };
   bool isKnown = true;
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](hw::LoadOp op) { emitLoad(op); })
-      .Case([&](hw::StoreOp op) { emitStore(op); })
-      .Case([&](hw::AtomicOp op) {
+      .Case([&](thread::LoadOp op) { emitLoad(op); })
+      .Case([&](thread::StoreOp op) { emitStore(op); })
+      .Case([&](thread::AtomicOp op) {
         emitAtomic(op, getCombiner(op.getKind()), op.getValues());
       })
-      .Case([&](hw::AtomicCASOp op) {
+      .Case([&](thread::AtomicCASOp op) {
         emitAtomic(op, Combiner::CompareAndSwap,
                    {op.getExpected(), op.getValue()});
       })
-      .Case([&](hw::CpAsyncOp op) {
+      .Case([&](thread::CpAsyncOp op) {
         uint32_t bytes = op.getBytes();
         Scalar site =
             addSite(op, AccessSite{{nullptr, "cp.async"}, bytes, bytes});
@@ -280,26 +360,15 @@ bool HostEmitter::emitHwOp(Operation *op) {
                 get(op.getSourceBytes(), constant(bytes))});
         });
       })
-      .Case([&](hw::CpAsyncArriveOp op) {
-        callOnBarrier(op, rt::cpAsyncArrive, "mbarrier arrival");
-      })
-      .Case([&](hw::BarrierArriveOp op) {
-        call(rt::barrierArrive, {thread, addSite(op, "barrier arrival"),
-                                 get(op.getId()), get(op.getThreads())});
-      })
-      .Case([&](hw::MBarrierInitOp op) {
-        callOnBarrier(op, rt::mbarrierInit, "mbarrier initialization",
-                      constant(op.getCount()));
-      })
-      .Case([&](hw::MBarrierArriveOp op) {
+      .Case([&](thread::MBarrierArriveOp op) {
         callOnBarrier(op, rt::mbarrierArrive, "mbarrier arrival",
-                      get(op.getExpectBytes(), constant(0)));
+                      /*bytes=*/constant(0));
       })
-      .Case([&](hw::MBarrierWaitOp op) {
+      .Case([&](thread::MBarrierWaitOp op) {
         callOnBarrier(op, rt::mbarrierWait, "mbarrier wait",
                       get(op.getParity()));
       })
-      .Case([&](hw::MmaOp op) {
+      .Case([&](thread::MmaOp op) {
         Scalars registers = getAll(op.getAccumulators());
         registers.append(getAll(op.getA()));
         registers.append(getAll(op.getB()));
@@ -312,24 +381,24 @@ bool HostEmitter::emitHwOp(Operation *op) {
         call(rt::mma, {thread, addSite(op, site), scratch});
         define(op, loadAll(scratch, op.getResultTypes()));
       })
-      .Case([&](hw::WgmmaOp op) { emitWgmma(op); })
-      .Case([&](hw::WgmmaFenceOp op) { emitCarry(op, /*waits=*/false); })
-      .Case([&](hw::WgmmaWaitOp op) {
+      .Case([&](thread::WgmmaOp op) { emitWgmma(op); })
+      .Case([&](thread::WgmmaFenceOp op) { emitCarry(op, /*waits=*/false); })
+      .Case([&](thread::WgmmaWaitOp op) {
         call(rt::wgmmaWait,
              {thread, addSite(op, "wgmma wait"), constant(op.getPending()),
               constant(!op.getInputs().empty())});
         emitCarry(op, /*waits=*/true);
       })
-      .Case([&](hw::CvtFp8Op op) { emitCvtFp8(op); })
+      .Case([&](thread::CvtFp8Op op) { emitCvtFp8(op); })
       .Case(
-          [&](hw::PrintOp op) { emitIf(op.getPred(), [&] { emitPrint(op); }); })
-      .Case([&](hw::AssertFailOp op) {
+          [&](thread::PrintOp op) { emitIf(op.getPred(), [&] { emitPrint(op); }); })
+      .Case([&](thread::AssertFailOp op) {
         Scalar site = addSite(op, makeText("assertion", op.getMessage()));
         emitIf(op.getPred(), [&] { call(rt::failAssertion, {thread, site}); });
       })
-      .Case([&](hw::ExpectOp op) {
+      .Case([&](thread::ExpectOp op) {
         HintSite site{makeText("hint", op.getMessage()),
-                      op->hasAttr("only_reads")};
+                      op.getOnlyReads()};
         call(rt::expect, {thread, addSite(op, site), get(op.getCondition()),
                           get(op.getAddress())});
       })
@@ -387,9 +456,9 @@ bool HostEmitter::emitWarpOp(Operation *op) {
                           get(op.getMask()), get(op.getPred()));
       })
       .Case([&](NVVM::ReduxOp op) {
-        Combiner combiner = getCombiner(stringifyReduxKind(op.getKind()));
-        return op.getType().isInteger() &&
-               collective(rt::reduce, "warp reduction", constant(combiner),
+        std::optional<Combiner> combiner = getCombiner(op.getKind());
+        return combiner &&
+               collective(rt::reduce, "warp reduction", constant(*combiner),
                           get(op.getMaskAndClamp()), get(op.getVal()));
       })
       .Case([&](NVVM::ElectSyncOp op) {
@@ -463,5 +532,5 @@ bool HostEmitter::emitNvvmOp(Operation *op) {
       .Case<NVVM::FenceMbarrierInitOp, NVVM::SetMaxRegisterOp, NVVM::PrefetchOp,
             NVVM::NanosleepOp, NVVM::GriddepcontrolOp>(
           [](auto) { return true; }) // Nothing that the model holds changes.
-      .Default([&](Operation *) { return emitWarpOp(op); });
+      .Default([&](Operation *) { return emitAsyncOp(op) || emitWarpOp(op); });
 }

@@ -2,7 +2,7 @@
 
 #include "InFlight.h"
 
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -11,7 +11,7 @@ using namespace tegula;
 /// the register on.
 static Value getContinuation(OpOperand &use) {
   Operation *user = use.getOwner();
-  if (isa<hw::WgmmaFenceOp, hw::WgmmaWaitOp>(user))
+  if (isa<thread::WgmmaFenceOp, thread::WgmmaWaitOp>(user))
     return user->getResult(use.getOperandNumber());
   if (auto branch = dyn_cast<BranchOpInterface>(user))
     if (auto argument =
@@ -21,16 +21,16 @@ static Value getContinuation(OpOperand &use) {
 }
 
 static bool isHarmless(OpOperand &use) {
-  if (auto wait = dyn_cast<hw::WgmmaWaitOp>(use.getOwner()))
+  if (auto wait = dyn_cast<thread::WgmmaWaitOp>(use.getOwner()))
     return wait.getPending() == 0;
   // The accumulators follow a and b.
-  auto wgmma = dyn_cast<hw::WgmmaOp>(use.getOwner());
+  auto wgmma = dyn_cast<thread::WgmmaOp>(use.getOwner());
   return wgmma && use.getOperandNumber() > wgmma.getA().size();
 }
 
 sim::InFlight::InFlight(Region &body) {
   SmallVector<Value> reached, needed;
-  for (auto wgmma : body.getOps<hw::WgmmaOp>())
+  for (auto wgmma : body.getOps<thread::WgmmaOp>())
     llvm::append_range(reached, wgmma.getResults());
 
   DenseMap<Value, SmallVector<Value, 2>> sources;

@@ -4,6 +4,7 @@
 #include "tegula/Passes/Passes.h"
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
 
 namespace tegula {
 #define GEN_PASS_DEF_EXPANDDESCRIPTORS
@@ -125,7 +126,7 @@ static LogicalResult expand(Operation *access) {
   if (!descriptor)
     return access->emitError(
         "a descriptor must come directly from tile.make_descriptor");
-  if (descriptor->hasAttr("hw.tensor_map"))
+  if (descriptor->hasAttr(hw::kTmaTensorAttr))
     return success();
 
   BlockBuilder block(access, descriptor);

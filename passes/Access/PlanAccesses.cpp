@@ -2,8 +2,10 @@
 
 #include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/Provenance.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 namespace tegula {
 #define GEN_PASS_DEF_PLANACCESSES
@@ -90,14 +92,16 @@ static void report(tile::AccessOpInterface access, const Plan &plan,
   if (!isa<RankedTensorType>(pointee))
     return;
   int64_t bytes = plan.width * tile::getElementBitWidth(pointee) / 8;
-  InFlightDiagnostic remark = emitRemark(access.getLoc());
-  remark << access->getName().stripDialect() << ": " << bytes
-         << "-byte accesses along axis " << plan.axis;
+  Remark note = remark(access, "access-width");
+  note << field("access", access->getName().stripDialect()) << ": "
+       << field("bytes", bytes) << "-byte accesses along axis "
+       << field("axis", plan.axis);
   if (!plan.limit.empty())
-    remark << ", limited by " << plan.limit;
+    note << ", limited by " << field("limit", plan.limit);
   if (plan.limit == kContiguity && hingesOnSign(access.getPtr(), analysis))
-    remark << " (the left side of a % may be negative; tl.assume can rule that "
-              "out)";
+    note.with("cause", "sign")
+        << " (the left side of a % may be negative; tl.assume can rule that "
+           "out)";
 }
 
 /// Erases `root`, and the ops that computed nothing but its operands.
@@ -132,10 +136,11 @@ static bool erasePromises(func::FuncOp kernel) {
   return found;
 }
 
-/// A false alignment needs no mark: it shows as a misaligned access.
+/// Marks the accesses whose width the simulator must check, because it does not
+/// follow without the hints. A false alignment needs no mark: it shows as a
+/// misaligned access.
 static void markPromisedAccesses(func::FuncOp kernel) {
   AxisAnalysis proven(kernel);
-  llvm::SetVector<Attribute> locations;
   kernel.walk([&](tile::AccessOpInterface access) {
     int64_t width = *access.getVectorWidth();
     auto along = [&](Value tile) {
@@ -144,11 +149,8 @@ static void markPromisedAccesses(func::FuncOp kernel) {
     if (width > 1 &&
         (along(access.getPtr()).contiguity < width ||
          (access.getMask() && along(access.getMask()).constancy < width)))
-      locations.insert(LocationAttr(access.getLoc()));
+      access->setAttr(hw::kPromisedAttr, UnitAttr::get(kernel.getContext()));
   });
-  if (!locations.empty())
-    kernel->setAttr(kPromisedAttr, ArrayAttr::get(kernel.getContext(),
-                                                  locations.getArrayRef()));
 }
 
 static void markWrittenParameters(func::FuncOp kernel) {
@@ -173,7 +175,8 @@ struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
       access.setVectorWidth(chosen.width);
       report(access, chosen, analysis);
     });
-    if (erasePromises(kernel) && kernel->getParentOp()->hasAttr(kSimulatedAttr))
+    if (erasePromises(kernel) &&
+        kernel->getParentOp()->hasAttr(hw::kSimulatedAttr))
       markPromisedAccesses(kernel);
     markWrittenParameters(kernel);
   }

@@ -10,6 +10,7 @@
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -22,7 +23,7 @@ static bool onlyFeedsWgmma(Value tile) {
     if (auto permute = dyn_cast<tile::PermuteOp>(use.getOwner()))
       return onlyFeedsWgmma(permute);
     auto dot = dyn_cast<tile::DotOp>(use.getOwner());
-    return dot && getEngine(dot) == DotEngine::Wgmma &&
+    return dot && dot.getEngine() == DotEngine::Wgmma &&
            &use != &dot.getAccMutable();
   });
 }
@@ -82,7 +83,7 @@ static void recognize(tile::LoadOp load, const DenseSet<Value> &addressTerms) {
   if (inner == 0)
     result = tile::PermuteOp::create(b, result, ArrayRef<int32_t>{1, 0});
   load.replaceAllUsesWith(result);
-  emitRemark(load.getLoc()) << "load uses TMA";
+  remark(load, "tma") << field("access", "load") << " uses TMA";
   load.erase();
   giveToTma(copy);
 }

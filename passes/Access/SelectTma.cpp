@@ -5,6 +5,7 @@
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -86,12 +87,12 @@ struct SelectTma : impl::SelectTmaBase<SelectTma> {
       StringRef obstacle = findObstacle(
           access, access.address.getDefiningOp<tile::MakeDescriptorOp>(),
           order);
-      InFlightDiagnostic remark = emitRemark(access.op->getLoc());
-      remark << (access.writes ? "store" : "load");
+      RemarkField kind = field("access", access.writes ? "store" : "load");
       if (obstacle.empty())
-        remark << " uses TMA";
+        remark(access.op, "tma") << kind << " uses TMA";
       else
-        remark << " does not use TMA: " << obstacle;
+        remark(access.op, "no-tma")
+            << kind << " does not use TMA: " << field("reason", obstacle);
       return !obstacle.empty();
     });
 

@@ -71,33 +71,32 @@ static std::optional<Polynomial> expand(Value value, unsigned depth = 0) {
   return lhs;
 }
 
-DictionaryAttr describeTensor(tile::MakeDescriptorOp descriptor) {
-  Builder b(descriptor);
-  bool isKnown = true;
-  auto describe = [&](ValueRange values, int64_t factor) {
-    SmallVector<Attribute> polynomials;
+hw::GlobalTensorAttr describeTensor(tile::MakeDescriptorOp descriptor) {
+  MLIRContext *context = descriptor.getContext();
+  auto toAttr = [&](const Term &term) {
+    SmallVector<unsigned> parameters(llvm::drop_begin(term));
+    return hw::TermAttr::get(context, term.front(), parameters);
+  };
+  auto describe = [&](ValueRange values, int64_t factor,
+                      SmallVectorImpl<hw::PolynomialAttr> &polynomials) {
     for (Value value : values) {
       std::optional<Polynomial> polynomial = expand(value);
-      isKnown &= polynomial.has_value();
-      SmallVector<Attribute> terms;
-      for (const Term &term : scale(polynomial.value_or(Polynomial()), factor))
-        terms.push_back(b.getDenseI64ArrayAttr(term));
-      polynomials.push_back(b.getArrayAttr(terms));
+      if (!polynomial)
+        return false;
+      polynomials.push_back(hw::PolynomialAttr::get(
+          context, llvm::map_to_vector(scale(*polynomial, factor), toAttr)));
     }
-    return b.getArrayAttr(polynomials);
+    return true;
   };
-  NamedAttrList fields;
-  fields.set("address", describe(descriptor.getBase(), 1)[0]);
-  fields.set("shape", describe(descriptor.getShape(), 1));
-  fields.set("strides",
-             describe(descriptor.getStrides().drop_back(),
-                      getElementBytes(descriptor.getType().getBlock())));
-  if (descriptor.getNanFill())
-    fields.set("nan_fill", b.getUnitAttr());
-  return isKnown ? fields.getDictionary(b.getContext()) : nullptr;
+  SmallVector<hw::PolynomialAttr> address, shape, strides;
+  if (!describe(descriptor.getBase(), 1, address) ||
+      !describe(descriptor.getShape(), 1, shape) ||
+      !describe(descriptor.getStrides().drop_back(),
+                getElementBytes(descriptor.getType().getBlock()), strides))
+    return nullptr;
+  return hw::GlobalTensorAttr::get(context, address.front(), shape, strides,
+                                   descriptor.getNanFill());
 }
-
-constexpr unsigned kMaxTensorRank = 5;
 
 bool isLegalBox(RankedTensorType block) {
   ArrayRef<int64_t> shape = block.getShape();
@@ -108,7 +107,7 @@ bool isLegalBox(RankedTensorType block) {
       rows.empty() ||
       (llvm::all_of(rows.drop_front(), llvm::isPowerOf2_64) &&
        (buffer.getSwizzle() || llvm::isPowerOf2_64(shape.back())));
-  return shape.size() <= kMaxTensorRank && hasDenseRows &&
+  return shape.size() <= hw::kMaxTensorRank && hasDenseRows &&
          shape.back() * getElementBytes(block) % kMaxVectorBytes == 0 &&
          (buffer.getSwizzle() || shape.back() <= kMaxBoxExtent) &&
          llvm::all_of(rows,
@@ -165,7 +164,7 @@ static BlockArgument findAlignedParameter(Value base) {
 }
 
 bool canRebase(tile::MakeDescriptorOp descriptor) {
-  return descriptor.getShape().size() + 2 <= kMaxTensorRank &&
+  return descriptor.getShape().size() + 2 <= hw::kMaxTensorRank &&
          findAlignedParameter(descriptor.getBase()) &&
          llvm::all_of(descriptor->getOperands().drop_front(),
                       [](Value value) { return expand(value).has_value(); });
@@ -274,7 +273,7 @@ void giveToTma(Operation *access) {
   avoidEmptyDimensions(access, getDescriptor());
   // Accesses that TMA cannot make may share the descriptor.
   Operation *copy = OpBuilder(access).clone(*getDescriptor());
-  copy->setAttr(hw::kTensorMapAttr, describeTensor(getDescriptor()));
+  copy->setAttr(hw::kTmaTensorAttr, describeTensor(getDescriptor()));
   access->setOperand(0, copy->getResult(0));
 }
 

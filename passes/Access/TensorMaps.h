@@ -3,13 +3,13 @@
 #ifndef TEGULA_PASSES_ACCESS_TENSORMAPS_H
 #define TEGULA_PASSES_ACCESS_TENSORMAPS_H
 
-#include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
 
 namespace tegula {
 
 /// The descriptor's base, shape and strides as polynomials over the kernel's
 /// parameters. Null unless they all are such.
-mlir::DictionaryAttr describeTensor(tile::MakeDescriptorOp descriptor);
+hw::GlobalTensorAttr describeTensor(tile::MakeDescriptorOp descriptor);
 
 /// Whether only the base keeps the descriptor from being described, as when
 /// each program has its own.

@@ -6,6 +6,7 @@
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -70,16 +71,6 @@ static unsigned countScatteredLoads(func::FuncOp kernel) {
   return count;
 }
 
-static void markAsFallback(Operation *root) {
-  auto name = StringAttr::get(root->getContext(), kFallbackLocation);
-  root->walk(
-      [&](Operation *op) { op->setLoc(NameLoc::get(name, op->getLoc())); });
-  root->walk([&](Block *block) {
-    for (BlockArgument argument : block->getArguments())
-      argument.setLoc(NameLoc::get(name, argument.getLoc()));
-  });
-}
-
 /// The kernel as it is goes to the fast branch, and a copy to the slow one.
 static void version(func::FuncOp kernel, ArrayRef<Operation *> starts) {
   Block &body = kernel.front();
@@ -95,12 +86,12 @@ static void version(func::FuncOp kernel, ArrayRef<Operation *> starts) {
     holds = b.createOrFold<arith::AndIOp>(
         loc, isNonNegative(b, early.lookup(start->getResult(0))), holds);
   auto branch = scf::IfOp::create(b, loc, holds, /*withElseRegion=*/true);
+  branch->setAttr(tile::kFallbackAttr, b.getUnitAttr());
 
   IRMapping slow;
   b.setInsertionPoint(branch.elseYield());
   for (Operation *op : original) {
     Operation *copy = b.clone(*op, slow);
-    markAsFallback(copy);
     // The slow branch is not meant to run, so it is kept small.
     copy->walk([&](scf::ForOp loop) {
       loop->setAttr(tile::kNumStagesAttr, b.getI32IntegerAttr(1));
@@ -109,8 +100,9 @@ static void version(func::FuncOp kernel, ArrayRef<Operation *> starts) {
     op->moveBefore(branch.thenYield());
   }
   llvm::for_each(starts, assumeNonNegative);
-  emitRemark(loc) << "the kernel has a second, slow version for when this is "
-                     "negative; tl.assume can rule that out";
+  remark(loc, "versioned")
+      << "the kernel has a second, slow version for when this is "
+         "negative; tl.assume can rule that out";
 }
 
 namespace {

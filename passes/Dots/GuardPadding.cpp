@@ -53,6 +53,8 @@ static void pad(tile::DotOp dot) {
 namespace {
 struct GuardPadding : impl::GuardPaddingBase<GuardPadding> {
   void runOnOperation() override {
+    if (failed(verifyEnginesChosen(getOperation())))
+      return signalPassFailure();
     getOperation().walk([](tile::DotOp dot) {
       if (getEngine(dot) != DotEngine::Fma)
         pad(dot);

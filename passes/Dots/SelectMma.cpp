@@ -2,6 +2,7 @@
 
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -9,20 +10,30 @@ namespace tegula {
 #define GEN_PASS_DEF_SELECTMMA
 #include "tegula/Passes/Passes.h.inc"
 
-/// The engine for `dot`, and the remark that explains it.
+/// The engine for `dot`, and why no faster one that the target has will do.
 static std::pair<DotEngine, StringRef> choose(tile::DotOp dot) {
   Type element = dot.getA().getType().getElementType();
   if (element.isF64() || (element.isF32() && !dot.getTf32()))
-    return {DotEngine::Fma, "FMA: tensor cores lack the precision"};
+    return {DotEngine::Fma, "tensor cores lack the precision"};
   if (!tile::getTarget(dot).hasWgmma)
-    return {DotEngine::Mma, "mma.sync"};
+    return {DotEngine::Mma, ""};
   if (dot.getType().getRank() != 2)
-    return {DotEngine::Mma, "mma.sync: wgmma has no batches"};
+    return {DotEngine::Mma, "wgmma has no batches"};
   if (tile::getNumWarps(dot) < kWarpsPerGroup)
-    return {DotEngine::Mma, "mma.sync: wgmma needs 4 warps"};
+    return {DotEngine::Mma, "wgmma needs 4 warps"};
   if (dot.getType().getDimSize(0) % kWgmmaRows)
-    return {DotEngine::Mma, "mma.sync: wgmma needs rows in multiples of 64"};
-  return {DotEngine::Wgmma, "wgmma"};
+    return {DotEngine::Mma, "wgmma needs rows in multiples of 64"};
+  return {DotEngine::Wgmma, ""};
+}
+
+static void report(tile::DotOp dot, DotEngine engine, StringRef reason) {
+  StringRef instruction = engine == DotEngine::Wgmma ? "wgmma"
+                          : engine == DotEngine::Mma ? "mma.sync"
+                                                     : "FMA";
+  Remark note = remark(dot, "dot");
+  note << "dot uses " << field("instruction", instruction);
+  if (!reason.empty())
+    note << ": " << field("reason", reason);
 }
 
 /// Every fp8 value is also an f16 value, so this is exact.
@@ -39,8 +50,8 @@ struct SelectMma : impl::SelectMmaBase<SelectMma> {
   void runOnOperation() override {
     getOperation().walk([](tile::DotOp dot) {
       auto [engine, reason] = choose(dot);
-      setEngine(dot, engine);
-      emitRemark(dot.getLoc()) << "dot uses " << reason;
+      dot.setEngine(engine);
+      report(dot, engine, reason);
       if (tile::isFp8(dot.getA().getType().getElementType()) &&
           tile::getTarget(dot).computeCapability < 89)
         widenFp8(dot);

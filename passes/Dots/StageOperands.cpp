@@ -157,6 +157,8 @@ void Stager::run(tile::DotOp dot) {
 namespace {
 struct StageOperands : impl::StageOperandsBase<StageOperands> {
   void runOnOperation() override {
+    if (failed(verifyEnginesChosen(getOperation())))
+      return signalPassFailure();
     SmallVector<tile::DotOp> dots;
     getOperation().walk([&](tile::DotOp dot) { dots.push_back(dot); });
     // Last to first, so that no dot is replaced while another's key names it.

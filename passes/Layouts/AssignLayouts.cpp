@@ -3,9 +3,11 @@
 #include "LayoutRules.h"
 #include "LayoutSolver.h"
 #include "mlir/IR/IRMapping.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -45,8 +47,9 @@ Value Rewriter::lookUp(Value tile, const Layout &layout) {
   b.setInsertionPointAfterValue(tile);
   auto convert = tile::ConvertLayoutOp::create(b, tile.getLoc(), type, tile);
   if (!isLocalRearrangement(convert))
-    emitRemark(convert.getLoc())
-        << "layout is converted through " << getScratch(convert).bytes
+    remark(convert, "layout-conversion")
+        << "layout is converted through "
+        << field("bytes", getScratch(convert).bytes)
         << " bytes of shared memory";
   return version = convert;
 }
@@ -109,7 +112,11 @@ void Rewriter::run() {
 
 namespace {
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
-  void runOnOperation() override { Rewriter(getOperation()).run(); }
+  void runOnOperation() override {
+    if (failed(verifyEnginesChosen(getOperation())))
+      return signalPassFailure();
+    Rewriter(getOperation()).run();
+  }
 };
 } // namespace
 } // namespace tegula

@@ -20,7 +20,7 @@ double getConversionCost(const Layout &from, const Layout &to,
     return 0;
   unsigned registers = from.getNumLiveRegisters() + to.getNumLiveRegisters();
   return registers * elementBytes / 6.0 +
-         (getTeamWarps(from, to) == 1 ? kWarpSyncCost : kBarrierCost);
+         (getWarpsPerSet(from, to) == 1 ? kWarpSyncCost : kBarrierCost);
 }
 
 double getReductionCost(const Layout &layout, unsigned axis) {

@@ -314,7 +314,7 @@ double Solver::getCost(const Group &group, const Layout &layout) const {
     cost +=
         wish.weight * getConversionCost(layout, wish.layout, wish.elementBytes);
     if (hasProducer && layout != wish.layout &&
-        getTeamWarps(layout, wish.layout) > kWarpsPerGroup)
+        getWarpsPerSet(layout, wish.layout) > kWarpsPerGroup)
       cost += wish.weight * kLockstepCost;
   }
   for (Operation *op : group.ops) {

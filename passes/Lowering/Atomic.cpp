@@ -10,17 +10,20 @@
 #include "Collectives.h"
 #include "Combiner.h"
 #include "TileOps.h"
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
 namespace tegula::lowering {
+
+using tile::AtomicKind;
+
 namespace {
 
 /// The instructions that one thread runs for an atomic op.
 class Atomics {
 public:
   /// Each instruction takes `width` elements along `axis`.
-  Atomics(Lowering &b, Operation *op, StringRef sem, StringRef scope,
-          unsigned axis = 0, unsigned width = 1)
+  Atomics(Lowering &b, Operation *op, tile::Ordering sem,
+          tile::MemoryScope scope, unsigned axis = 0, unsigned width = 1)
       : b(b), op(op), layout(getLayout(op->getResult(0))), sem(sem),
         scope(scope), axis(axis), width(width) {}
 
@@ -30,24 +33,24 @@ public:
                                                  Value address, Value runs)>;
   void forEachRun(Value pointers, Value mask, Access access);
 
-  SmallVector<Value> update(StringRef kind, Type type, Value address,
+  SmallVector<Value> update(AtomicKind kind, Type type, Value address,
                             ArrayRef<Value> values, Value runs);
   Value compareAndSwap(Value address, Value expected, Value value, Value runs);
 
 private:
   bool isOldValueUsed() const { return !op->use_empty(); }
   void fence();
-  SmallVector<Value> emit(StringRef kind, Value address, ArrayRef<Value> values,
-                          Value runs);
+  SmallVector<Value> emit(AtomicKind kind, Value address,
+                          ArrayRef<Value> values, Value runs);
   Value updateFloatExtreme(bool isMax, Value address, Value value, Value runs);
-  Value apply(StringRef kind, Type type, Value old, Value value);
-  Value updateInLoop(StringRef kind, Type type, Value address, Value value);
+  Value apply(AtomicKind kind, Type type, Value old, Value value);
+  Value updateInLoop(AtomicKind kind, Type type, Value address, Value value);
 
   Lowering &b;
   Operation *op;
   Layout layout;
-  StringRef sem;
-  StringRef scope;
+  tile::Ordering sem;
+  tile::MemoryScope scope;
   unsigned axis;
   unsigned width;
 };
@@ -60,9 +63,9 @@ static Type getBitsType(Emitter &b, Value value) {
 
 void Atomics::fence() {
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel,
-                        scope == "cta"   ? "block"
-                        : scope == "gpu" ? "device"
-                                         : "");
+                        scope == tile::MemoryScope::Cta   ? "block"
+                        : scope == tile::MemoryScope::Gpu ? "device"
+                                                          : "");
 }
 
 void Atomics::forEachRun(Value pointers, Value mask, Access access) {
@@ -76,10 +79,10 @@ void Atomics::forEachRun(Value pointers, Value mask, Access access) {
           : layout.getRegister(layout.getShape().getIndex(axis, width - 1));
 
   // An ordered instruction is a fence and a relaxed one. Several share a fence.
-  StringRef ordering = layout.getNumLiveRegisters() > width
-                           ? std::exchange(sem, "relaxed")
-                           : "relaxed";
-  if (ordering == "release" || ordering == "acq_rel")
+  tile::Ordering ordering = layout.getNumLiveRegisters() > width
+                                ? std::exchange(sem, tile::Ordering::Relaxed)
+                                : tile::Ordering::Relaxed;
+  if (tile::releases(ordering))
     fence();
   SmallVector<Value> old(addresses.size());
   for (unsigned first = 0; first < addresses.size(); ++first) {
@@ -93,7 +96,7 @@ void Atomics::forEachRun(Value pointers, Value mask, Access access) {
          llvm::zip(run, access(run, addresses[first], runs)))
       old[reg] = value;
   }
-  if (ordering == "acquire" || ordering == "acq_rel")
+  if (tile::acquires(ordering))
     fence();
 
   if (!isOldValueUsed())
@@ -121,10 +124,11 @@ void takeFromFirstCopy(Lowering &b, Operation *op,
   }
 }
 
-SmallVector<Value> Atomics::emit(StringRef kind, Value address,
+SmallVector<Value> Atomics::emit(AtomicKind kind, Value address,
                                  ArrayRef<Value> values, Value runs) {
   TypeRange types = isOldValueUsed() ? TypeRange(values) : TypeRange();
-  return hw::AtomicOp::create(b, types, address, values, runs, kind, sem, scope)
+  return thread::AtomicOp::create(b, types, address, values, runs, kind, sem,
+                                  scope)
       .getOld();
 }
 
@@ -132,8 +136,8 @@ Value Atomics::compareAndSwap(Value address, Value expected, Value value,
                               Value runs) {
   Type bits = getBitsType(b, value);
   Value old =
-      hw::AtomicCASOp::create(b, bits, address, b.bitcast(expected, bits),
-                              b.bitcast(value, bits), runs, sem, scope);
+      thread::AtomicCASOp::create(b, bits, address, b.bitcast(expected, bits),
+                                  b.bitcast(value, bits), runs, sem, scope);
   return b.bitcast(old, value.getType());
 }
 
@@ -146,9 +150,11 @@ Value Atomics::updateFloatExtreme(bool isMax, Value address, Value value,
   Value isNegative = b.compare(LLVM::ICmpPredicate::slt, bits, zero);
   Value isPositive = b.compare(LLVM::ICmpPredicate::sge, bits, zero);
   SmallVector<Value> ifPositive =
-      emit(isMax ? "max" : "min", address, bits, b.both(runs, isPositive));
+      emit(isMax ? AtomicKind::Max : AtomicKind::Min, address, bits,
+           b.both(runs, isPositive));
   SmallVector<Value> ifNegative =
-      emit(isMax ? "umin" : "umax", address, bits, b.both(runs, isNegative));
+      emit(isMax ? AtomicKind::UMin : AtomicKind::UMax, address, bits,
+           b.both(runs, isNegative));
   if (!isOldValueUsed())
     return nullptr;
   return b.bitcast(b.select(isNegative, ifNegative.front(), ifPositive.front()),
@@ -156,32 +162,42 @@ Value Atomics::updateFloatExtreme(bool isMax, Value address, Value value,
 }
 
 /// What memory holds after `kind`, for elements of `type`.
-Value Atomics::apply(StringRef kind, Type type, Value old, Value value) {
-  if (kind == "xchg")
+Value Atomics::apply(AtomicKind kind, Type type, Value old, Value value) {
+  if (kind == AtomicKind::Xchg)
     return value;
   if (isa<FloatType>(type)) {
     Cast widen{type, b.getF32Type()}, narrow{b.getF32Type(), type};
     Value x = widen.emit(b, old), y = widen.emit(b, value);
-    return narrow.emit(b, kind == "fadd"   ? b.binary<LLVM::FAddOp>(x, y)
-                          : kind == "fmax" ? b.binary<LLVM::MaximumOp>(x, y)
-                                           : b.binary<LLVM::MinimumOp>(x, y));
+    return narrow.emit(
+        b, kind == AtomicKind::FAdd   ? b.binary<LLVM::FAddOp>(x, y)
+           : kind == AtomicKind::FMax ? b.binary<LLVM::MaximumOp>(x, y)
+                                      : b.binary<LLVM::MinimumOp>(x, y));
   }
-  using Operator = Value (Emitter::*)(Value, Value);
-  Operator function = llvm::StringSwitch<Operator>(kind)
-                          .Case("and", &Emitter::bitAnd)
-                          .Case("or", &Emitter::bitOr)
-                          .Case("xor", &Emitter::bitXor)
-                          .Case("max", &Emitter::binary<LLVM::SMaxOp>)
-                          .Case("min", &Emitter::binary<LLVM::SMinOp>)
-                          .Case("umax", &Emitter::binary<LLVM::UMaxOp>)
-                          .Case("umin", &Emitter::binary<LLVM::UMinOp>)
-                          .Default(&Emitter::add);
-  return (b.*function)(old, value);
+  switch (kind) {
+  case AtomicKind::Add:
+    return b.add(old, value);
+  case AtomicKind::And:
+    return b.bitAnd(old, value);
+  case AtomicKind::Or:
+    return b.bitOr(old, value);
+  case AtomicKind::Xor:
+    return b.bitXor(old, value);
+  case AtomicKind::Max:
+    return b.binary<LLVM::SMaxOp>(old, value);
+  case AtomicKind::Min:
+    return b.binary<LLVM::SMinOp>(old, value);
+  case AtomicKind::UMax:
+    return b.binary<LLVM::UMaxOp>(old, value);
+  case AtomicKind::UMin:
+    return b.binary<LLVM::UMinOp>(old, value);
+  default:
+    llvm_unreachable("the verifier allows the other kinds only on floats");
+  }
 }
 
 /// Updates an 8-bit or 16-bit element by swapping the 16 bits around it, until
 /// nobody else has changed them.
-Value Atomics::updateInLoop(StringRef kind, Type type, Value address,
+Value Atomics::updateInLoop(AtomicKind kind, Type type, Value address,
                             Value value) {
   Type i16 = b.getI16Type();
   Type bits = getBitsType(b, value);
@@ -217,17 +233,17 @@ static bool addsNatively(Type type, const tile::Target &target) {
   return type.isBF16() ? target.computeCapability >= 90 : !tile::isFp8(type);
 }
 
-SmallVector<Value> Atomics::update(StringRef kind, Type type, Value address,
+SmallVector<Value> Atomics::update(AtomicKind kind, Type type, Value address,
                                    ArrayRef<Value> values, Value runs) {
-  if (kind == "fadd" && addsNatively(type, b.getTarget()))
+  if (kind == AtomicKind::FAdd && addsNatively(type, b.getTarget()))
     return emit(kind, address, values, runs);
   Value value = values.front();
   if (type.getIntOrFloatBitWidth() < 32)
     return b.computeIf(runs, [&] {
       return SmallVector<Value>{updateInLoop(kind, type, address, value)};
     });
-  if (kind == "fmax" || kind == "fmin")
-    return {updateFloatExtreme(kind == "fmax", address, value, runs)};
+  if (kind == AtomicKind::FMax || kind == AtomicKind::FMin)
+    return {updateFloatExtreme(kind == AtomicKind::FMax, address, value, runs)};
   return llvm::map_to_vector(
       emit(kind, address, b.bitcast(value, getBitsType(b, value)), runs),
       [&](Value old) { return b.bitcast(old, type); });
@@ -237,8 +253,8 @@ SmallVector<Value> Atomics::update(StringRef kind, Type type, Value address,
 static unsigned getWidth(tile::AtomicRMWOp op, const tile::Target &target) {
   Type type = getElementTypeOrSelf(op.getType());
   std::optional<uint32_t> axis = op.getVectorAxis();
-  if (!axis || !isTile(op) || op.getKind() != "fadd" || type.isF64() ||
-      !addsNatively(type, target))
+  if (!axis || !isTile(op) || op.getKind() != AtomicKind::FAdd ||
+      type.isF64() || !addsNatively(type, target))
     return 1;
   Layout layout = getLayout(op);
   unsigned maxBytes = target.computeCapability >= 90 ? kMaxVectorBytes : 4;

@@ -9,7 +9,7 @@
 
 #include "Cast.h"
 
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
 #include <cmath>
 
@@ -60,7 +60,7 @@ static Values widenFp8(Emitter &b, ArrayRef<Value> bytes, Type format) {
         bytes, [&](Value byte) { return decodeFp8(b, byte, format); });
   Value word =
       b.resize(b.packWords(bytes).front(), b.getI16Type(), /*isSigned=*/false);
-  return hw::CvtFp8Op::create(b, word, format)
+  return thread::CvtFp8Op::create(b, word, format)
       .getOutputs()
       .take_front(bytes.size());
 }
@@ -161,8 +161,8 @@ static Values narrowF32(Emitter &b, ArrayRef<Value> values, Type to) {
     return llvm::map_to_vector<2>(values, [&](Value value) {
       return encodeFp8(b, value, cast<FloatType>(to));
     });
-  auto pair =
-      hw::CvtFp8Op::create(b, ValueRange{values.front(), values.back()}, to);
+  auto pair = thread::CvtFp8Op::create(
+      b, ValueRange{values.front(), values.back()}, to);
   Values bytes = b.unpackWords(pair.getOutputs(), to);
   bytes.truncate(values.size());
   return bytes;
@@ -210,7 +210,7 @@ static Value convertToInteger(Emitter &b, Value value, Type to,
   if (value.getType().isF64() || width == 64)
     return b.callIntrinsic(isUnsigned ? "llvm.fptoui.sat" : "llvm.fptosi.sat",
                            to, value);
-  Value word = hw::CvtIntOp::create(b, b.getI32Type(), value, isUnsigned);
+  Value word = thread::CvtIntOp::create(b, b.getI32Type(), value, isUnsigned);
   if (width == 32)
     return word;
   if (isUnsigned) {

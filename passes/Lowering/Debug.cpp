@@ -2,7 +2,7 @@
 
 #include "Cast.h"
 #include "Collectives.h"
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace tegula::lowering {
@@ -62,8 +62,8 @@ LogicalResult lower(Lowering &b, tile::PrintOp op) {
   std::string start = "pid (%u, %u, %u) ";
   std::string prefix = escapeFormat(op.getPrefix());
   if (op.getValues().empty())
-    hw::PrintOp::create(b, start + prefix + "\n", program,
-                        b.isFirstOf(b.getRole().numWarps * kWarpSize - 1));
+    thread::PrintOp::create(b, start + prefix + "\n", program,
+                            b.isFirstOf(b.getRole().numWarps * kWarpSize - 1));
   prefix = StringRef(prefix).rtrim(": ").str();
 
   for (auto [position, value] : llvm::enumerate(op.getValues())) {
@@ -93,8 +93,8 @@ LogicalResult lower(Lowering &b, tile::PrintOp op) {
             b.add(b.getThreadCoordinate(layout, dim),
                   b.i32(shape.getCoordinate(layout.getIndex(reg), dim))));
       arguments.push_back(conversion.getArgument(b, element));
-      hw::PrintOp::create(b, format, arguments,
-                          b.both(owns, b.isValid(layout, reg)));
+      thread::PrintOp::create(b, format, arguments,
+                              b.both(owns, b.isValid(layout, reg)));
     }
   }
   return success();
@@ -110,7 +110,7 @@ LogicalResult lower(Lowering &b, tile::AssertOp op) {
           b.bitOr(fails, b.both(b.isValid(layout, reg),
                                 b.compare(LLVM::ICmpPredicate::eq, holds, no)));
   // Every copy stops, so that none goes on to make the access that was checked.
-  hw::AssertFailOp::create(b, op.getMessage(), fails);
+  thread::AssertFailOp::create(b, op.getMessage(), fails);
   return success();
 }
 

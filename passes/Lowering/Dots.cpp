@@ -26,7 +26,7 @@ void lower(Lowering &b, tile::DotOp op) {
   auto blocks = getAccumulatorBlocks(layout, kMmaColumns);
   for (unsigned k = 0; k < depth; k += kMmaDepthBytes / getElementBytes(a)) {
     for (const auto &[at, regs] : blocks) {
-      auto mma = hw::MmaOp::create(
+      auto mma = thread::MmaOp::create(
           b, lhs.getFragment(at, k), rhs.getFragment(at, k), gather(sums, regs),
           a.getElementType(), op.getB().getType().getElementType());
       scatter(mma.getResults(), regs, sums);

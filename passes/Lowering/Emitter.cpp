@@ -29,14 +29,14 @@ Value Emitter::reuse(const Key &key, function_ref<Value()> build) {
 Type Emitter::getRegisterType(Type type) {
   Type element = getElementTypeOrSelf(type);
   if (isa<tile::PointerType>(element))
-    return LLVM::LLVMPointerType::get(getContext(), kGlobalSpace);
+    return LLVM::LLVMPointerType::get(getContext(), thread::globalAddressSpace);
   if (tile::isFp8(element))
     return getI8Type();
   return element;
 }
 
 Type Emitter::getSharedPointerType() {
-  return LLVM::LLVMPointerType::get(getContext(), kSharedSpace);
+  return LLVM::LLVMPointerType::get(getContext(), thread::sharedAddressSpace);
 }
 
 //===----------------------------------------------------------------------===//

@@ -6,15 +6,13 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "tegula/Dialect/Thread/Thread.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "llvm/ADT/DenseMap.h"
 
 namespace tegula::lowering {
 
 using namespace mlir;
-
-constexpr unsigned kGlobalSpace = 1;
-constexpr unsigned kSharedSpace = 3;
 
 /// Builds LLVM-dialect code. The named helpers fold constants and reuse what
 /// they have already built, so callers may ask for an address or a predicate

@@ -2,7 +2,7 @@
 
 #include "Emitter.h"
 
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 #include "tegula/Layout/Layout.h"
 
 namespace tegula::lowering {
@@ -181,7 +181,7 @@ void Emitter::storeShared(Value address, ArrayRef<Value> elements,
     LLVM::StoreOp::create(*this, makeVector(words), address,
                           getBytes(words.front().getType()) * words.size());
   else
-    hw::StoreOp::create(*this, address, words, predicate);
+    thread::StoreOp::create(*this, address, words, predicate);
 }
 
 Value Emitter::shuffle(NVVM::ShflKind kind, Value value, Value lane) {

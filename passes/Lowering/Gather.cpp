@@ -2,7 +2,7 @@
 
 #include "Collectives.h"
 #include "tegula/Analysis/CollectivePlan.h"
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
 namespace tegula::lowering {
 
@@ -157,8 +157,9 @@ LogicalResult lower(Lowering &b, tile::HistogramOp op) {
                              b.integer(bin.getType(), numBins));
     Value counts =
         b.both(b.both(owns, b.isValid(source, reg)), b.both(mask, hasBin));
-    hw::AtomicOp::create(b, TypeRange(), getAddress(readIndex(b, bin)),
-                         b.i32(1), counts, "add", "relaxed", "cta");
+    thread::AtomicOp::create(b, TypeRange(), getAddress(readIndex(b, bin)),
+                             b.i32(1), counts, tile::AtomicKind::Add,
+                             tile::Ordering::Relaxed, tile::MemoryScope::Cta);
   }
   b.barrier();
 

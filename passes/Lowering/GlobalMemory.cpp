@@ -61,7 +61,7 @@ void lower(Lowering &b, tile::LoadOp op) {
   forEachVector(b, op, [&](const Vector &vector) {
     Value predicate = b.both(vector.isWanted, vector.isValid);
     SmallVector<Type> words = b.getWordTypes(type, vector.regs.size());
-    auto load = hw::LoadOp::create(
+    auto load = thread::LoadOp::create(
         b, words.front(), words.size(), vector.address, predicate,
         vector.isWanted ? vector.pack(b, fill) : SmallVector<Value>());
     load.setCacheAttr(op.getCacheAttr());
@@ -82,12 +82,12 @@ void lower(Lowering &b, tile::StoreOp op) {
   bool continues = false;
   forEachVector(b, op, [&](const Vector &vector) {
     Value predicate = b.both(b.both(isOwner, vector.isValid), vector.isWanted);
-    auto store = hw::StoreOp::create(b, vector.address, vector.pack(b, values),
-                                     predicate);
+    auto store = thread::StoreOp::create(b, vector.address,
+                                         vector.pack(b, values), predicate);
     store.setCacheAttr(op.getCacheAttr());
     store.setEvictAttr(op.getEvictAttr());
     if (std::exchange(continues, true))
-      store->setAttr("continues", b.getUnitAttr());
+      store.setContinues(true);
   });
 }
 
@@ -102,9 +102,9 @@ void lower(Lowering &b, hw::CopyOp op) {
     Value read = vector.isWanted
                      ? b.select(vector.isWanted, b.i32(bytes), b.i32(0))
                      : nullptr;
-    hw::CpAsyncOp::create(b, addresses.get(layout.getIndex(vector.regs[0])),
-                          vector.address, read, b.both(isOwner, vector.isValid),
-                          bytes);
+    thread::CpAsyncOp::create(b, addresses.get(layout.getIndex(vector.regs[0])),
+                              vector.address, read,
+                              b.both(isOwner, vector.isValid), bytes);
   });
 }
 

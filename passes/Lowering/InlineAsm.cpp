@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Collectives.h"
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
 namespace tegula::lowering {
 
@@ -80,10 +80,10 @@ LogicalResult lower(Lowering &b, tile::InlineAsmOp op) {
       llvm::append_range(inputs, count == 1 ? elements : b.packWords(elements));
     }
 
-    hw::UserAsmOp text;
+    thread::UserAsmOp text;
     SmallVector<Value> outputs = b.computeIf(runs, [&] {
-      text = hw::UserAsmOp::create(b, outputTypes, inputs, op.getAsmText(),
-                                   op.getConstraints(), op.getPure());
+      text = thread::UserAsmOp::create(b, outputTypes, inputs, op.getAsmText(),
+                                       op.getConstraints(), op.getPure());
       return SmallVector<Value>(text.getOutputs());
     });
     // The pipeline may run without the verifier, and LLVM aborts on bad text.

@@ -1,6 +1,7 @@
 //===- LowerToNvvm.cpp - Turn a kernel into per-thread code ---------------===//
 
 #include "Lowering.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
@@ -19,7 +20,7 @@ static void declareSharedMemory(OpBuilder &b, Location loc) {
   LLVM::GlobalOp::create(b, loc, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
                          /*isConstant=*/false, LLVM::Linkage::External,
                          lowering::kSharedMemoryName, Attribute(),
-                         kSharedAlignment, lowering::kSharedSpace);
+                         kSharedAlignment, thread::sharedAddressSpace);
 }
 
 static DictionaryAttr describeTensorMap(Builder &b, Attribute map) {
@@ -67,6 +68,8 @@ static void describeParameters(func::FuncOp kernel, LLVM::LLVMFuncOp function,
 }
 
 static LogicalResult lowerKernel(func::FuncOp kernel) {
+  if (failed(verifyEnginesChosen(kernel)))
+    return failure();
   OpBuilder outer(kernel);
   auto function = LLVM::LLVMFuncOp::create(
       outer, kernel.getLoc(), kernel.getName(),

@@ -60,8 +60,9 @@ LogicalResult Lowering::lowerOp(Operation *op) {
             tile::ConvertLayoutOp, tile::BarrierOp, tile::DotOp>(infallible)
       .Case<hw::CopyOp, hw::StageOp, hw::FetchOp, hw::ViewOp, hw::BarrierOp,
             hw::ProxyFenceOp, hw::RingOp, hw::RingAcquireOp, hw::RingCommitOp,
-            hw::RingWaitOp, hw::RingReleaseOp, hw::BulkLoadOp, hw::OutboxOp,
-            hw::BulkStoreOp, hw::OutboxFlushOp, hw::AsyncDotOp, hw::DotWaitOp,
+            hw::RingWaitOp, hw::RingReleaseOp, hw::BulkLoadOp,
+            hw::StoreBufferOp, hw::BulkStoreOp, hw::BulkWaitOp,
+            hw::StoreBufferFlushOp, hw::AsyncDotOp, hw::DotWaitOp,
             hw::TakeTurnOp, hw::PassTurnOp>(infallible)
       .Default([&](Operation *) -> LogicalResult {
         if (op->hasTrait<OpTrait::Elementwise>())
@@ -74,7 +75,7 @@ LogicalResult Lowering::lowerBlock(Block &block) {
   Location outer = getLoc();
   for (Operation &op : block.without_terminator()) {
     setLoc(op.getLoc());
-    if (failed(lowerOp(&op)))
+    if (failed(lowerOp(&op)) || isOutOfBarriers)
       return failure();
     for (Value result : op.getResults())
       anchorOperand(*this, result);
@@ -141,37 +142,45 @@ Value Lowering::isFirstOf(uint32_t bits) {
                  i32(0));
 }
 
-Value Lowering::isLeader(unsigned teamWarps) {
+Value Lowering::isLeader(unsigned warpsPerSet) {
   Value elected = reuse(getKey<NVVM::ElectSyncOp>(nullptr), [&] {
     return NVVM::ElectSyncOp::create(*this, getI1Type(), Value());
   });
-  if (teamWarps == 1)
+  if (warpsPerSet == 1)
     return elected;
   return both(elected,
               compare(LLVM::ICmpPredicate::eq,
-                      bitAnd(getWarpId(), i32(teamWarps - 1)), i32(0)));
+                      bitAnd(getWarpId(), i32(warpsPerSet - 1)), i32(0)));
 }
 
-void Lowering::barrier(unsigned teamWarps) {
-  // Producers have the block's barrier to themselves once the roles have
-  // parted.
+Value Lowering::getBarrierIds(NamedBarriers::Use use, unsigned count) {
+  std::optional<unsigned> first = barriers.allocate(use, count);
+  if (!first && !std::exchange(isOutOfBarriers, true))
+    emitError() << "the kernel needs more than the " << kNumNamedBarriers
+                << " named barriers of a block; use fewer warps";
+  return i32(first.value_or(NamedBarriers::kBlock));
+}
+
+void Lowering::barrier(unsigned warpsPerSet) {
+  // The producers have one barrier, so all of them meet where a set would do.
   bool isProducer = role.firstWarp != 0;
-  if (!teamWarps || (isProducer && teamWarps > 1))
-    teamWarps = role.numWarps;
-  if (teamWarps == 1) {
+  if (!warpsPerSet || (isProducer && warpsPerSet > 1))
+    warpsPerSet = role.numWarps;
+  if (warpsPerSet == 1) {
     NVVM::SyncWarpOp::create(*this, i32(kAllLanes));
     return;
   }
-  if (teamWarps == role.numWarps && role.isAlone) {
+  if (warpsPerSet == role.numWarps && role.isAlone) {
     NVVM::BarrierOp::create(*this);
     return;
   }
-  // Teams are numbered like a binary heap, so that no two share a barrier.
-  Value id = i32(isProducer ? 0 : role.numWarps / teamWarps);
-  if (teamWarps < role.numWarps)
-    id = add(id, lshr(getWarpId(), llvm::Log2_32(teamWarps)));
+  Value id = isProducer ? i32(NamedBarriers::kBlock)
+                        : getBarrierIds(NamedBarriers::Use::WarpSets,
+                                        role.numWarps / warpsPerSet);
+  if (warpsPerSet < role.numWarps)
+    id = add(id, lshr(getWarpId(), llvm::Log2_32(warpsPerSet)));
   NVVM::BarrierOp::create(*this, Type(), id,
-                          i32(int64_t{teamWarps} * kWarpSize),
+                          i32(int64_t{warpsPerSet} * kWarpSize),
                           NVVM::BarrierReductionAttr(), Value());
 }
 
@@ -203,7 +212,7 @@ void Lowering::storeVariable(Operation *owner, unsigned id, Value value) {
   LLVM::StoreOp::create(*this, value, getVariable(owner, id));
 }
 
-Value Lowering::getTensorMap(DictionaryAttr map) {
+Value Lowering::getTensorMap(hw::TensorMapAttr map) {
   Value &parameter = tensorMaps[map];
   if (!parameter)
     parameter =

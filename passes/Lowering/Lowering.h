@@ -10,9 +10,9 @@
 #ifndef TEGULA_PASSES_LOWERING_LOWERING_H
 #define TEGULA_PASSES_LOWERING_LOWERING_H
 
+#include "../Resources/NamedBarriers.h"
 #include "Emitter.h"
 #include "tegula/Analysis/TileLayout.h"
-#include "tegula/Dialect/Hw/Hw.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -87,11 +87,15 @@ public:
   /// Layout::getCopyBits, it picks one of the threads that hold an element.
   Value isFirstOf(uint32_t bits);
 
-  /// Whether the thread is the one that acts for its team of warps.
-  Value isLeader(unsigned teamWarps);
+  /// Whether the thread is the one that acts for its set of warps.
+  Value isLeader(unsigned warpsPerSet);
 
-  /// Synchronizes the role's warps, or each team of `teamWarps` of them.
-  void barrier(unsigned teamWarps = 0);
+  /// Synchronizes the role's warps, or each set of `warpsPerSet` of them.
+  void barrier(unsigned warpsPerSet = 0);
+
+  /// The first of `count` ids of named barriers. If too few are left, this
+  /// emits an error, and the op that is being lowered fails.
+  Value getBarrierIds(NamedBarriers::Use use, unsigned count);
 
   /// The start of the shared memory that allocate-shared gave to `op`.
   Value getSharedMemory(Operation *op,
@@ -107,7 +111,7 @@ public:
   void storeVariable(Operation *owner, unsigned id, Value value);
 
   /// The parameter through which the launch passes a tensor map.
-  Value getTensorMap(DictionaryAttr map);
+  Value getTensorMap(hw::TensorMapAttr map);
   ArrayRef<std::pair<Attribute, Value>> getTensorMaps() const {
     return tensorMaps.getArrayRef();
   }
@@ -119,6 +123,8 @@ private:
 
   Block *entryBlock;
   Role role;
+  NamedBarriers barriers;
+  bool isOutOfBarriers = false;
   Value hardwareThreadId;
   Value hardwareWarpId;
   Value sharedBase;

@@ -88,10 +88,11 @@ void lower(Lowering &b, hw::RingOp op) {
       op.getBulk() ? 1 : getWarpsAt<hw::RingCommitOp>(op) * kWarpSize;
   Value isFirst = b.compare(LLVM::ICmpPredicate::eq, b.getThreadId(), b.i32(0));
   for (unsigned slot = 0; slot < op.getSlots(); ++slot) {
-    hw::MBarrierInitOp::create(b, getSignal(b, op, Signal::Full, b.i32(slot)),
-                               fillers, isFirst);
-    hw::MBarrierInitOp::create(b, getSignal(b, op, Signal::Empty, b.i32(slot)),
-                               getWarpsAt<hw::RingReleaseOp>(op), isFirst);
+    NVVM::MBarrierInitOp::create(b, getSignal(b, op, Signal::Full, b.i32(slot)),
+                                 b.i32(fillers), isFirst);
+    NVVM::MBarrierInitOp::create(
+        b, getSignal(b, op, Signal::Empty, b.i32(slot)),
+        b.i32(getWarpsAt<hw::RingReleaseOp>(op)), isFirst);
   }
   auto next = dyn_cast<hw::RingOp>(op->getNextNode());
   if (next && next.getSignalled())
@@ -112,7 +113,7 @@ void lower(Lowering &b, hw::RingAcquireOp op) {
   // A new mbarrier counts as having ended a lap of parity 1: all slots are
   // empty.
   auto waitUntilEmpty = [&] {
-    hw::MBarrierWaitOp::create(
+    thread::MBarrierWaitOp::create(
         b, getSignal(b, ring, Signal::Empty, cursor.getSlot()),
         b.bitXor(cursor.getLap(), b.i32(1)));
   };
@@ -131,9 +132,10 @@ void lower(Lowering &b, hw::RingAcquireOp op) {
   b.emitIf(isFirstWarp, [&] {
     waitUntilEmpty();
     // No lane may fall a whole lap behind the one that issues the copies.
-    b.barrier(/*teamWarps=*/1);
-    hw::MBarrierArriveOp::create(b, getFillingSignal(b, ring), b.i32(bytes),
-                                 b.isLeader(1));
+    b.barrier(/*warpsPerSet=*/1);
+    NVVM::MBarrierArriveExpectTxOp::create(
+        b, /*res=*/Type(), getFillingSignal(b, ring), b.i32(bytes),
+        NVVM::MemScopeKind::CTA, /*relaxed=*/false, b.isLeader(1));
   });
 }
 
@@ -142,7 +144,8 @@ void lower(Lowering &b, hw::RingCommitOp op) {
   if (!ring.getSignalled())
     NVVM::CpAsyncCommitGroupOp::create(b);
   else if (!ring.getBulk())
-    hw::CpAsyncArriveOp::create(b, getFillingSignal(b, ring), Value());
+    NVVM::CpAsyncMBarrierArriveOp::create(b, getFillingSignal(b, ring),
+                                          /*noinc=*/true);
   Cursor(b, ring, Cursor::Fill).advance();
 }
 
@@ -150,7 +153,7 @@ void lower(Lowering &b, hw::RingWaitOp op) {
   hw::RingOp ring = op.getRingOp();
   Cursor cursor(b, ring, Cursor::Wait);
   if (ring.getSignalled())
-    hw::MBarrierWaitOp::create(
+    thread::MBarrierWaitOp::create(
         b, getSignal(b, ring, Signal::Full, cursor.getSlot()), cursor.getLap());
   else
     NVVM::CpAsyncWaitGroupOp::create(b, op.getPending());
@@ -170,12 +173,12 @@ void lower(Lowering &b, hw::RingReleaseOp op) {
   if (isFetched && ring.getBulk())
     emitProxyFence(b);
   if (isFetched)
-    b.barrier(/*teamWarps=*/1);
+    b.barrier(/*warpsPerSet=*/1);
 
   Cursor cursor(b, ring, Cursor::Release);
   Value predicate = op.getPred() ? b.readScalar(op.getPred()) : nullptr;
-  hw::MBarrierArriveOp::create(
-      b, getSignal(b, ring, Signal::Empty, cursor.getSlot()), Value(),
+  thread::MBarrierArriveOp::create(
+      b, getSignal(b, ring, Signal::Empty, cursor.getSlot()),
       b.both(predicate, b.isFirstOf(kWarpSize - 1)));
   cursor.advance(predicate);
 }

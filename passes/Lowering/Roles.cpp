@@ -3,6 +3,7 @@
 #include "TileOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tegula/Analysis/Registers.h"
+#include "tegula/Passes/Remarks.h"
 
 namespace tegula::lowering {
 
@@ -12,13 +13,15 @@ constexpr unsigned kCopyProducerRegisters = 72;
 constexpr unsigned kReservedSharedBytes = 1024;
 
 namespace {
-/// The registers of each thread. All start alike, and the producers' warpgroup
-/// then gives to the consumers what it does not need.
+/// The registers of each thread. All threads start with `initial`. Then, by
+/// `setmaxnreg`, the producers' warpgroup hands what it does not need to the
+/// consumers.
 struct RegisterBudget {
   unsigned initial, producer, consumer;
 };
 } // namespace
 
+/// Returns nothing if moving registers between the roles would gain nothing.
 static std::optional<RegisterBudget> planRegisters(hw::ProducerOp op) {
   auto kernel = op->getParentOfType<func::FuncOp>();
   unsigned consumerWarps = tile::getNumWarps(kernel);
@@ -30,10 +33,13 @@ static std::optional<RegisterBudget> planRegisters(hw::ProducerOp op) {
                        tile::getTarget(op).sharedBytesPerBlock &&
                    fitsLaunchRegisters(kernel, 2 * warps);
   unsigned initial = getLaunchRegisters((fitsTwice ? 2 : 1) * warps);
-  if (initial == kMaxRegisters)
-    return std::nullopt;
+  // As in Triton, maxnreg limits the registers that the block is launched with.
+  if (auto limit = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr))
+    initial = std::min(initial, roundRegisters(limit.getInt()));
   unsigned producer = tile::getNumWarps(op) == 1 ? kTmaProducerRegisters
                                                  : kCopyProducerRegisters;
+  if (initial == kMaxRegisters || initial <= producer)
+    return std::nullopt;
   return RegisterBudget{
       initial, producer,
       roundRegisters((initial * warps - producer * kWarpsPerGroup) /
@@ -47,6 +53,12 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
     Operation *kernel = b.getInsertionBlock()->getParentOp();
     kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
                     b.getI32IntegerAttr(static_cast<int32_t>(budget->initial)));
+    if (op->getParentOp()->hasAttr(tile::kMaxNRegAttr))
+      remark(op, "register-budget")
+          << "under maxnreg, each thread starts with "
+          << field("initial", budget->initial) << " registers; producers keep "
+          << field("producer", budget->producer) << ", and consumers get "
+          << field("consumer", budget->consumer);
   }
 
   Role consumers = b.getRole();
@@ -83,9 +95,12 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
   return result;
 }
 
-/// Two warpgroups and their teams use the barriers below this one.
-constexpr unsigned kFirstTurnBarrier = 2 * kWarpsPerGroup;
 constexpr unsigned kTurnThreads = 2 * kWarpsPerGroup * kWarpSize;
+
+/// The barrier at which warpgroup `group` waits for its turn.
+static Value getTurnBarrier(Lowering &b, Value group) {
+  return b.add(b.getBarrierIds(NamedBarriers::Use::PingPong, 2), group);
+}
 
 /// Calls `emit` with the thread's warpgroup, in both or in `only` one.
 static void inWarpgroups(Lowering &b, std::optional<uint32_t> only,
@@ -99,7 +114,7 @@ static void inWarpgroups(Lowering &b, std::optional<uint32_t> only,
 
 void lower(Lowering &b, hw::TakeTurnOp op) {
   inWarpgroups(b, op.getOnly(), [&](Value group) {
-    NVVM::BarrierOp::create(b, Type(), b.add(b.i32(kFirstTurnBarrier), group),
+    NVVM::BarrierOp::create(b, Type(), getTurnBarrier(b, group),
                             b.i32(kTurnThreads), NVVM::BarrierReductionAttr(),
                             Value());
   });
@@ -108,8 +123,8 @@ void lower(Lowering &b, hw::TakeTurnOp op) {
 void lower(Lowering &b, hw::PassTurnOp op) {
   inWarpgroups(b, op.getOnly(), [&](Value group) {
     Value other = b.bitXor(group, b.i32(1));
-    hw::BarrierArriveOp::create(b, b.add(b.i32(kFirstTurnBarrier), other),
-                                b.i32(kTurnThreads));
+    NVVM::BarrierArriveOp::create(b, getTurnBarrier(b, other),
+                                  b.i32(kTurnThreads));
   });
 }
 

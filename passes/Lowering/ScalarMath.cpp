@@ -12,14 +12,16 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace tegula::lowering {
 
-static Value approximate(Emitter &b, StringRef kind, ValueRange inputs,
+using thread::ApproxKind;
+
+static Value approximate(Emitter &b, ApproxKind kind, ValueRange inputs,
                          bool flushes) {
-  return hw::ApproxOp::create(b, b.getF32Type(), kind, inputs, flushes);
+  return thread::ApproxOp::create(b, b.getF32Type(), kind, inputs, flushes);
 }
 
 static Value multiply(Emitter &b, Value value, double factor) {
@@ -56,8 +58,8 @@ static Value divideApproximately(Emitter &b, arith::DivFOp op, Value dividend,
   constexpr double kSmallest = 0x1p-126, kLargest = 0x1p126;
   Type f32 = b.getF32Type();
   auto reciprocal = [&](Value value) {
-    return b.reuse(Emitter::getKey<hw::ApproxOp>(value), [&] {
-      return approximate(b, "rcp", value, /*flushes=*/true);
+    return b.reuse(Emitter::getKey<thread::ApproxOp>(value), [&] {
+      return approximate(b, ApproxKind::Rcp, value, /*flushes=*/true);
     });
   };
 
@@ -80,7 +82,8 @@ static Value divideApproximately(Emitter &b, arith::DivFOp op, Value dividend,
         dividend, multiply(b, reciprocal(multiply(b, divisor, 0.25)), 0.25));
 
   if (original == op.getRhs())
-    return approximate(b, "div", {dividend, divisor}, /*flushes=*/false);
+    return approximate(b, ApproxKind::Div, {dividend, divisor},
+                       /*flushes=*/false);
 
   // Elements that share a divisor share its tests and its reciprocal.
   Value size = b.convert<LLVM::FAbsOp>(divisor, f32);
@@ -103,17 +106,29 @@ static Value emitApproximation(Emitter &b, Operation *op, ArrayRef<Value> x) {
         return divideApproximately(b, div, x[0], x[1]);
       })
       .Case([&](math::ExpOp) {
-        return approximate(b, "ex2", multiply(b, x[0], llvm::numbers::log2e),
+        return approximate(b, ApproxKind::Ex2,
+                           multiply(b, x[0], llvm::numbers::log2e),
                            llvm::all_of(op->getUsers(), addsOne));
       })
-      .Case([&](math::Exp2Op) { return approximate(b, "ex2", x, true); })
-      .Case([&](math::LogOp) {
-        return multiply(b, approximate(b, "lg2", x, false), llvm::numbers::ln2);
+      .Case([&](math::Exp2Op) {
+        return approximate(b, ApproxKind::Ex2, x, true);
       })
-      .Case([&](math::Log2Op) { return approximate(b, "lg2", x, false); })
-      .Case([&](math::SqrtOp) { return approximate(b, "sqrt", x, true); })
-      .Case([&](math::RsqrtOp) { return approximate(b, "rsqrt", x, true); })
-      .Case([&](math::TanhOp) { return approximate(b, "tanh", x, false); })
+      .Case([&](math::LogOp) {
+        return multiply(b, approximate(b, ApproxKind::Lg2, x, false),
+                        llvm::numbers::ln2);
+      })
+      .Case([&](math::Log2Op) {
+        return approximate(b, ApproxKind::Lg2, x, false);
+      })
+      .Case([&](math::SqrtOp) {
+        return approximate(b, ApproxKind::Sqrt, x, true);
+      })
+      .Case([&](math::RsqrtOp) {
+        return approximate(b, ApproxKind::Rsqrt, x, true);
+      })
+      .Case([&](math::TanhOp) {
+        return approximate(b, ApproxKind::Tanh, x, false);
+      })
       .Default(Value());
 }
 

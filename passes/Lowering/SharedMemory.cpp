@@ -11,14 +11,15 @@ void lower(Lowering &b, tile::ConvertLayoutOp op) {
     return b.bindElements(op, b.readElements(op.getSrc()));
 
   Exchange exchange = planExchange(op);
-  unsigned teamWarps = exchange.teamWarps;
-  bool hasTeams = teamWarps < b.getRole().numWarps;
+  unsigned warpsPerSet = exchange.warpsPerSet;
+  bool hasSets = warpsPerSet < b.getRole().numWarps;
   Value base = b.getSharedMemory(op);
-  if (hasTeams) {
-    Value team = b.lshr(b.getThreadId(), llvm::Log2_32(teamWarps * kWarpSize));
-    base = b.offsetPointer(base, b.mul(team, b.i32(exchange.teamBytes)));
+  if (hasSets) {
+    Value warpSet =
+        b.lshr(b.getThreadId(), llvm::Log2_32(warpsPerSet * kWarpSize));
+    base = b.offsetPointer(base, b.mul(warpSet, b.i32(exchange.bytesPerSet)));
   }
-  uint32_t copyBits = exchange.from.getCopyBits() % (teamWarps * kWarpSize);
+  uint32_t copyBits = exchange.from.getCopyBits() % (warpsPerSet * kWarpSize);
 
   // The exchange may move padding too, to leave nothing unwritten.
   Type type = b.getRegisterType(op.getType());
@@ -32,11 +33,12 @@ void lower(Lowering &b, tile::ConvertLayoutOp op) {
                          depositBits(n, exchange.roundMask)};
     if (shape.isPadding(part.value))
       continue;
-    // insert-barriers leaves it to a team to wait for its own earlier reads.
-    if (n || hasTeams)
-      b.barrier(teamWarps);
+    // insert-barriers leaves it to a warp set to wait for its own earlier
+    // reads.
+    if (n || hasSets)
+      b.barrier(warpsPerSet);
     storeTile(b, exchange.from, source, exchange.map, base, copyBits, part);
-    b.barrier(teamWarps);
+    b.barrier(warpsPerSet);
     loadTile(b, exchange.to, result, type, exchange.map, base, part);
   }
 

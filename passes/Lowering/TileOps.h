@@ -69,9 +69,10 @@ Value getFillingSignal(Lowering &b, hw::RingOp ring);
 
 // Tma.cpp
 void lower(Lowering &b, hw::BulkLoadOp op);
-void lower(Lowering &b, hw::OutboxOp op);
+void lower(Lowering &b, hw::StoreBufferOp op);
 void lower(Lowering &b, hw::BulkStoreOp op);
-void lower(Lowering &b, hw::OutboxFlushOp op);
+void lower(Lowering &b, hw::BulkWaitOp op);
+void lower(Lowering &b, hw::StoreBufferFlushOp op);
 
 // Dots.cpp
 void lower(Lowering &b, tile::DotOp op);

@@ -6,24 +6,21 @@
 
 namespace tegula::lowering {
 
-/// The outbox's one variable: the slot that its team fills next.
+/// The store buffer's one variable: the slot that its warp set fills next.
 constexpr unsigned kNextSlot = 0;
 
 /// Calls `emit` for each panel of a block, with the tensor map, the panel's
 /// address, and its coordinates, innermost first.
-static void forEachBox(Lowering &b, DictionaryAttr tensor, hw::BufferType block,
-                       Value base, ArrayRef<Value> origin,
+static void forEachBox(Lowering &b, hw::GlobalTensorAttr tensor,
+                       hw::BufferType block, Value base, ArrayRef<Value> origin,
                        function_ref<void(Value, Value, ArrayRef<Value>)> emit) {
   SwizzledLayout storage = block.getStorage();
   SmallVector<int64_t> box(block.getTile().getShape());
   box.back() = std::min<int64_t>(box.back(), storage.getPanelWidth());
   unsigned swizzle =
       block.getSwizzle() > kMaxVectorBytes ? block.getSwizzle() : 0;
-  NamedAttrList fields(tensor);
-  fields.set("element", TypeAttr::get(block.getTile().getElementType()));
-  fields.set("box", b.getDenseI64ArrayAttr(box));
-  fields.set("swizzle", b.getI64IntegerAttr(swizzle));
-  Value map = b.getTensorMap(fields.getDictionary(b.getContext()));
+  Value map = b.getTensorMap(hw::TensorMapAttr::get(
+      b.getContext(), tensor, block.getTile().clone(box), swizzle));
 
   SmallVector<Value> coordinates(llvm::reverse(origin));
   for (int64_t panel = 0; panel < storage.getNumPanels(); ++panel) {
@@ -38,6 +35,14 @@ static SmallVector<Value> readScalars(Lowering &b, ValueRange values) {
                              [&](Value value) { return b.readScalar(value); });
 }
 
+/// An address in the block's shared memory is also its address in the
+/// cluster's. A cast between the address spaces would cost instructions.
+static Value toClusterPointer(Lowering &b, Value pointer) {
+  return LLVM::IntToPtrOp::create(
+      b, b.getType<LLVM::LLVMPointerType>(thread::clusterAddressSpace),
+      LLVM::PtrToIntOp::create(b, b.getI32Type(), pointer).getResult());
+}
+
 void lower(Lowering &b, hw::BulkLoadOp op) {
   Value signal =
       getFillingSignal(b, cast<hw::RingOp>(hw::getOwner(op.getBuffer())));
@@ -46,13 +51,17 @@ void lower(Lowering &b, hw::BulkLoadOp op) {
     forEachBox(b, op.getTensor(), op.getBuffer().getType(),
                b.readScalar(op.getBuffer()), origin,
                [&](Value map, Value address, ArrayRef<Value> coordinates) {
-                 hw::TmaLoadOp::create(b, address, map, signal, coordinates,
-                                       Value());
+                 NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+                     b, toClusterPointer(b, address), map, coordinates, signal,
+                     /*im2colOffsets=*/ValueRange(), /*multicastMask=*/Value(),
+                     /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE,
+                     /*isCTAOnly=*/false, /*group=*/nullptr,
+                     /*predicate=*/Value());
                });
   });
 }
 
-void lower(Lowering &b, hw::OutboxOp op) {
+void lower(Lowering &b, hw::StoreBufferOp op) {
   b.storeVariable(op, kNextSlot, b.i32(0));
 }
 
@@ -62,28 +71,35 @@ static void waitForChunks(Lowering &b, unsigned pending) {
   NVVM::CpAsyncBulkWaitGroupOp::create(b, pending, b.getUnitAttr());
 }
 
-void lower(Lowering &b, hw::OutboxFlushOp) { waitForChunks(b, 0); }
+void lower(Lowering &b, hw::StoreBufferFlushOp) { waitForChunks(b, 0); }
 
-/// The address of the slot that the team fills next; and moves on to the next.
-static Value takeSlot(Lowering &b, hw::OutboxOp outbox, Value team) {
-  Value slots = b.i32(outbox.getSlots().value_or(1));
-  Value slot = b.loadVariable(outbox, kNextSlot), next = b.add(slot, b.i32(1));
-  b.storeVariable(outbox, kNextSlot,
+void lower(Lowering &b, hw::BulkWaitOp) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, 0u, /*read=*/UnitAttr());
+}
+
+/// Returns the address of the slot that the warp set fills next, and moves on.
+static Value takeSlot(Lowering &b, hw::StoreBufferOp storeBuffer,
+                      Value warpSet) {
+  Value slots = b.i32(storeBuffer.getSlots().value_or(1));
+  Value slot = b.loadVariable(storeBuffer, kNextSlot),
+        next = b.add(slot, b.i32(1));
+  b.storeVariable(storeBuffer, kNextSlot,
                   b.select(b.compare(LLVM::ICmpPredicate::eq, next, slots),
                            b.i32(0), next));
-  return b.offsetPointer(b.getSharedMemory(outbox),
-                         b.mul(b.add(b.mul(team, slots), slot),
-                               b.i32(outbox.getChunkBytes().value_or(0))));
+  return b.offsetPointer(b.getSharedMemory(storeBuffer),
+                         b.mul(b.add(b.mul(warpSet, slots), slot),
+                               b.i32(storeBuffer.getChunkBytes().value_or(0))));
 }
 
 void lower(Lowering &b, hw::BulkStoreOp op) {
-  auto outbox = op.getOutbox().getDefiningOp<hw::OutboxOp>();
-  unsigned teamWarps = outbox.getTeamWarps().value_or(b.getRole().numWarps);
-  unsigned slots = outbox.getSlots().value_or(1);
+  auto storeBuffer = op.getStoreBuffer().getDefiningOp<hw::StoreBufferOp>();
+  unsigned warpsPerSet =
+      storeBuffer.getWarpsPerSet().value_or(b.getRole().numWarps);
+  unsigned slots = storeBuffer.getSlots().value_or(1);
   RankedTensorType tile = op.getValue().getType();
   Layout layout = getLayout(op.getValue());
   const TileShape &shape = layout.getShape();
-  BulkStore plan = BulkStore::plan(layout, getElementBytes(tile), teamWarps);
+  BulkStore plan = BulkStore::plan(layout, getElementBytes(tile), warpsPerSet);
   auto order =
       llvm::to_vector(llvm::reverse(llvm::seq<int32_t>(tile.getRank())));
   auto chunk = hw::BufferType::get(
@@ -101,16 +117,16 @@ void lower(Lowering &b, hw::BulkStoreOp op) {
       chunkMask |= bit & layout.getRegisterMask();
   }
 
-  unsigned teamBits = llvm::Log2_32(teamWarps);
-  Value team = teamWarps == b.getRole().numWarps
-                   ? b.i32(0)
-                   : b.lshr(b.getWarpId(), teamBits);
+  unsigned bitsWithinSet = llvm::Log2_32(warpsPerSet);
+  Value warpSet = warpsPerSet == b.getRole().numWarps
+                      ? b.i32(0)
+                      : b.lshr(b.getWarpId(), bitsWithinSet);
   SmallVector<Value> origin = readScalars(b, op.getOffsets());
   for (auto [dim, coordinate] : llvm::enumerate(origin)) {
     SmallVector<uint32_t> steps;
-    for (uint32_t column : layout.getWarps().drop_front(teamBits))
+    for (uint32_t column : layout.getWarps().drop_front(bitsWithinSet))
       steps.push_back(shape.getCoordinate(column, dim));
-    coordinate = b.add(coordinate, b.applyMatrix(steps, team));
+    coordinate = b.add(coordinate, b.applyMatrix(steps, warpSet));
   }
 
   SmallVector<Value> registers = b.read(op.getValue());
@@ -120,25 +136,27 @@ void lower(Lowering &b, hw::BulkStoreOp op) {
       continue;
     if (slots == 1) {
       waitForChunks(b, 0);
-      b.barrier(teamWarps);
+      b.barrier(warpsPerSet);
     }
-    Value base = takeSlot(b, outbox, team);
+    Value base = takeSlot(b, storeBuffer, warpSet);
     storeTile(b, layout, registers, map, base, layout.getCopyBits(), part);
     emitProxyFence(b);
     // One barrier says both that this slot is full and that the next is free.
     if (slots > 1)
       waitForChunks(b, slots - 2);
-    b.barrier(teamWarps);
+    b.barrier(warpsPerSet);
 
     SmallVector<Value> corner;
     for (auto [dim, coordinate] : llvm::enumerate(origin))
       corner.push_back(
           b.add(coordinate, b.i32(shape.getCoordinate(part.value, dim))));
-    b.emitIf(b.isLeader(teamWarps), [&] {
+    b.emitIf(b.isLeader(warpsPerSet), [&] {
       forEachBox(
           b, op.getTensor(), chunk, base, corner,
           [&](Value tensorMap, Value address, ArrayRef<Value> coordinates) {
-            hw::TmaStoreOp::create(b, tensorMap, address, coordinates, Value());
+            NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+                b, tensorMap, address, coordinates, /*l2CacheHint=*/Value(),
+                NVVM::TMAStoreMode::TILE, /*predicate=*/Value());
           });
       NVVM::CpAsyncBulkCommitGroupOp::create(b);
     });

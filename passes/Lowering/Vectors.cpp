@@ -1,8 +1,8 @@
 //===- Vectors.cpp - What users learn of an access's vectors --------------===//
 
 #include "TileOps.h"
-#include "tegula/Analysis/AxisFacts.h"
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
+#include "tegula/Passes/Remarks.h"
 
 namespace tegula::lowering {
 
@@ -14,22 +14,18 @@ void reportNarrowing(tile::AccessOpInterface access, unsigned width,
                      StringRef limit) {
   if (width >= access.getVectorWidth().value_or(1))
     return;
-  emitRemark(access.getLoc())
-      << (isa<hw::CopyOp>(access) ? "load" : access->getName().stripDialect())
-      << ": " << width * getPointeeBytes(access) << "-byte accesses along axis "
-      << *access.getVectorAxis() << ", limited by " << limit;
-}
-
-static bool isPromised(Operation *access) {
-  auto kernel = access->getParentOfType<func::FuncOp>();
-  auto locations = kernel->getAttrOfType<ArrayAttr>(kPromisedAttr);
-  return locations &&
-         llvm::is_contained(locations, LocationAttr(access->getLoc()));
+  StringRef kind =
+      isa<hw::CopyOp>(access) ? "load" : access->getName().stripDialect();
+  remark(access, "access-narrowed")
+      << field("access", kind) << ": "
+      << field("bytes", int64_t{width} * getPointeeBytes(access))
+      << "-byte accesses along axis " << field("axis", *access.getVectorAxis())
+      << ", limited by " << field("limit", limit);
 }
 
 void expectVectors(Lowering &b, tile::AccessOpInterface access,
                    unsigned width) {
-  if (width == 1 || !isPromised(access))
+  if (width == 1 || !access->hasAttr(hw::kPromisedAttr))
     return;
   Layout layout = getLayout(access.getPtr());
   uint32_t within = layout.getRegister(
@@ -69,13 +65,11 @@ void expectVectors(Lowering &b, tile::AccessOpInterface access,
     Value address = b.materialize(pointers[first]);
     culprit = culprit ? b.select(flaws, address, culprit) : address;
   }
-  if (!isBroken)
-    return;
-  auto expect = hw::ExpectOp::create(
-      b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)), culprit,
-      "it promised consecutive addresses under one mask");
-  if (isa<tile::LoadOp, hw::CopyOp>(access))
-    expect->setAttr("only_reads", b.getUnitAttr());
+  if (isBroken)
+    thread::ExpectOp::create(
+        b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)), culprit,
+        "it promised consecutive addresses under one mask",
+        isa<tile::LoadOp, hw::CopyOp>(access));
 }
 
 } // namespace tegula::lowering

@@ -166,7 +166,7 @@ static void fence(Lowering &b, hw::AsyncDotOp op, MutableArrayRef<Value> sums) {
           b.packWords(ArrayRef(elements).slice(i, perWord)).front());
   }
 
-  ValueRange results = hw::WgmmaFenceOp::create(b, pinned).getResults();
+  ValueRange results = thread::WgmmaFenceOp::create(b, pinned).getResults();
   scatter(results.take_front(live.size()), live, sums);
   if (liveLhs.empty())
     return;
@@ -210,7 +210,7 @@ void lower(Lowering &b, hw::AsyncDotOp op) {
       SmallVector<Value, 4> lhs =
           sharedLhs ? SmallVector<Value, 4>{sharedLhs->getDescriptor(at, k)}
                     : heldLhs->getFragment(at, k);
-      auto wgmma = hw::WgmmaOp::create(
+      auto wgmma = thread::WgmmaOp::create(
           b, SmallVector<Type>(regs.size(), sumType), lhs,
           rhs.getDescriptor(at, k),
           startsAtZero && !k ? SmallVector<Value>() : gather(sums, regs),
@@ -231,7 +231,7 @@ void lower(Lowering &b, hw::DotWaitOp op) {
     llvm::append_range(pinned, gather(tiles.back(), getLive(tiles.back())));
   }
   ValueRange ready =
-      hw::WgmmaWaitOp::create(b, pinned, op.getPending()).getResults();
+      thread::WgmmaWaitOp::create(b, pinned, op.getPending()).getResults();
   for (auto [registers, result] : llvm::zip_equal(tiles, op.getResults())) {
     SmallVector<unsigned> live = getLive(registers);
     scatter(ready.take_front(live.size()), live, registers);

@@ -18,7 +18,7 @@ constexpr unsigned kSmallScratchBytes = 1024;
 constexpr unsigned kPrivateScratchBytes = 4096;
 
 constexpr unsigned kMaxSwizzleAlignment = 1024;
-constexpr unsigned kMaxOutboxSlots = 4;
+constexpr unsigned kMaxStoreBufferSlots = 4;
 
 namespace {
 /// From one op to another, in the order of a walk, both included.
@@ -49,7 +49,7 @@ private:
   void guardReuse(const Request &ring);
   void collect(Operation *op);
   int64_t place();
-  int64_t placeWithOutbox(hw::OutboxOp outbox);
+  int64_t placeWithStoreBuffer(hw::StoreBufferOp storeBuffer);
 
   func::FuncOp kernel;
   DenseMap<Operation *, Life> spans;
@@ -158,49 +158,52 @@ int64_t Allocator::place() {
   return total;
 }
 
-/// The outbox gets as many slots as cost no resident block.
-int64_t Allocator::placeWithOutbox(hw::OutboxOp outbox) {
+/// The store buffer gets as many slots as cost no resident block.
+int64_t Allocator::placeWithStoreBuffer(hw::StoreBufferOp storeBuffer) {
   SmallVector<Value> tiles;
-  for (Operation *user : outbox->getUsers())
+  for (Operation *user : storeBuffer->getUsers())
     if (auto store = dyn_cast<hw::BulkStoreOp>(user))
       tiles.push_back(store.getValue());
-  unsigned teamWarps = 1, chunkBytes = 0;
+  unsigned warpsPerSet = 1, chunkBytes = 0;
   for (Value tile : tiles)
-    teamWarps = std::max(
-        teamWarps, BulkStore::getTeamWarps(getLayout(tile),
-                                           getElementBytes(tile.getType())));
+    warpsPerSet = std::max(
+        warpsPerSet, BulkStore::getWarpsPerSet(
+                         getLayout(tile), getElementBytes(tile.getType())));
   for (Value tile : tiles)
-    chunkBytes = std::max(
-        chunkBytes, BulkStore::plan(getLayout(tile),
-                                    getElementBytes(tile.getType()), teamWarps)
-                        .storage.getBytes());
+    chunkBytes =
+        std::max(chunkBytes,
+                 BulkStore::plan(getLayout(tile),
+                                 getElementBytes(tile.getType()), warpsPerSet)
+                     .storage.getBytes());
   chunkBytes = llvm::alignTo(chunkBytes, kMaxSwizzleAlignment);
-  outbox.setTeamWarps(teamWarps);
-  outbox.setChunkBytes(chunkBytes);
+  storeBuffer.setWarpsPerSet(warpsPerSet);
+  storeBuffer.setChunkBytes(chunkBytes);
   requests.push_back(
-      {outbox, 0, kMaxSwizzleAlignment, getLife(outbox, nullptr)});
+      {storeBuffer, 0, kMaxSwizzleAlignment, getLife(storeBuffer, nullptr)});
 
   auto placeWith = [&](unsigned slots) {
-    outbox.setSlots(slots);
-    llvm::find_if(requests,
-                  [&](const Request &request) { return request.op == outbox; })
+    storeBuffer.setSlots(slots);
+    llvm::find_if(
+        requests,
+        [&](const Request &request) { return request.op == storeBuffer; })
         ->bytes =
-        int64_t{slots} * chunkBytes * (tile::getNumWarps(kernel) / teamWarps);
+        int64_t{slots} * chunkBytes * (tile::getNumWarps(kernel) / warpsPerSet);
     return place();
   };
   int64_t limit = tile::getTarget(kernel).sharedBytesPerBlock;
   int64_t blocks =
       std::clamp<int64_t>(limit / std::max<int64_t>(1, placeWith(2)), 1, 4);
-  for (unsigned slots = kMaxOutboxSlots;; --slots)
+  for (unsigned slots = kMaxStoreBufferSlots;; --slots)
     if (int64_t total = placeWith(slots); total * blocks <= limit || slots == 1)
       return total;
 }
 
 void Allocator::run() {
   kernel.walk([&](Operation *op) { collect(op); });
-  auto outboxes = kernel.getOps<hw::OutboxOp>();
-  int64_t total =
-      outboxes.empty() ? place() : placeWithOutbox(*outboxes.begin());
+  auto storeBuffers = kernel.getOps<hw::StoreBufferOp>();
+  int64_t total = storeBuffers.empty()
+                      ? place()
+                      : placeWithStoreBuffer(*storeBuffers.begin());
 
   Builder b(kernel);
   kernel->setAttr(hw::kSharedBytesAttr, b.getI64IntegerAttr(total));

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -45,7 +46,7 @@ static void insertTurn(scf::ForOp loop) {
   hw::TakeTurnOp::create(b, first.getLoc(), IntegerAttr());
   b.setInsertionPointAfter(findEndOfTurn(first));
   hw::PassTurnOp::create(b, first.getLoc(), IntegerAttr());
-  emitRemark(loop.getLoc()) << "two warpgroups take turns at the dots";
+  remark(loop, "ping-pong") << "two warpgroups take turns at the dots";
 }
 
 namespace {

@@ -57,12 +57,14 @@ static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
   Location loc = planned.op->getLoc();
   if (auto load = dyn_cast<tile::DescriptorLoadOp>(planned.op)) {
     hw::BulkLoadOp::create(b, loc, buffer, load.getOffsets(),
-                           hw::getTensorMap(load.getDescriptor()));
+                           hw::getTmaTensor(load.getDescriptor()));
     return;
   }
   auto load = cast<tile::LoadOp>(planned.op);
-  hw::CopyOp::create(b, loc, load.getPtr(), buffer, load.getMask(),
-                     load.getVectorAxisAttr(), load.getVectorWidthAttr());
+  auto copy =
+      hw::CopyOp::create(b, loc, load.getPtr(), buffer, load.getMask(),
+                         load.getVectorAxisAttr(), load.getVectorWidthAttr());
+  copy->setDiscardableAttrs(load->getDiscardableAttrDictionary());
 }
 
 static void replaceLoad(const PlannedLoad &load, Value buffer) {

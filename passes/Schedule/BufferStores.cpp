@@ -1,4 +1,5 @@
-//===- BufferStores.cpp - Send TMA's stores through the outbox ------------===//
+//===- BufferStores.cpp - Send TMA's stores through the store buffer
+//------------===//
 
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/DeadOps.h"
@@ -10,31 +11,34 @@ namespace tegula {
 #define GEN_PASS_DEF_BUFFERSTORES
 #include "tegula/Passes/Passes.h.inc"
 
-static Value createOutbox(func::FuncOp kernel) {
+static Value createStoreBuffer(func::FuncOp kernel) {
   auto b = OpBuilder::atBlockBegin(&kernel.front());
-  Value outbox =
-      hw::OutboxOp::create(b, kernel.getLoc(), nullptr, nullptr, nullptr);
+  Value storeBuffer =
+      hw::StoreBufferOp::create(b, kernel.getLoc(), nullptr, nullptr, nullptr);
   b.setInsertionPoint(kernel.front().getTerminator());
-  hw::OutboxFlushOp::create(b, kernel.getLoc(), outbox);
-  return outbox;
+  hw::StoreBufferFlushOp::create(b, kernel.getLoc(), storeBuffer);
+  return storeBuffer;
 }
 
 namespace {
 struct BufferStores : impl::BufferStoresBase<BufferStores> {
   void runOnOperation() override {
-    Value outbox;
+    Value storeBuffer;
     getOperation().walk([&](tile::DescriptorStoreOp store) {
-      DictionaryAttr tensor = hw::getTensorMap(store.getDescriptor());
+      hw::GlobalTensorAttr tensor = hw::getTmaTensor(store.getDescriptor());
       if (!tensor)
         return;
-      if (!outbox)
-        outbox = createOutbox(getOperation());
+      if (!storeBuffer)
+        storeBuffer = createStoreBuffer(getOperation());
       OpBuilder b(store);
-      hw::BulkStoreOp::create(b, store.getLoc(), outbox, store.getValue(),
+      hw::BulkStoreOp::create(b, store.getLoc(), storeBuffer, store.getValue(),
+                              store.getDescriptor()
+                                  .getDefiningOp<tile::MakeDescriptorOp>()
+                                  .getBase(),
                               store.getOffsets(), tensor);
       store.erase();
     });
-    if (outbox)
+    if (storeBuffer)
       eraseDeadOps(getOperation());
   }
 };

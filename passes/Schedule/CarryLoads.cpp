@@ -9,6 +9,7 @@
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -105,7 +106,8 @@ static void carry(tile::LoadOp load) {
   Value next =
       readIf(hasNext, arith::AddIOp::create(b, loc, index, step), carried);
 
-  emitRemark(loc) << "load is read one iteration ahead, into registers";
+  remark(load, "register-prefetch")
+      << "load is read one iteration ahead, into registers";
   b.replaceOp(load, first);
   (void)loop.replaceWithAdditionalYields(
       b, first, /*replaceInitOperandUsesInLoop=*/true,

@@ -12,6 +12,7 @@
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -186,7 +187,7 @@ static void delay(Chain &chain) {
   scf::ForOp loop = chain.loop;
   IRRewriter b(loop);
   Location loc = loop.getLoc();
-  emitRemark(chain.second.getLoc())
+  remark(chain.second, "dot-delayed")
       << "dot starts one iteration late, together with the next first dot";
   Value runs =
       arith::CmpIOp::create(b, loc, arith::CmpIPredicate::slt,

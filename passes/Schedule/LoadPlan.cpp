@@ -8,12 +8,14 @@
 #include "tegula/Analysis/Registers.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
 namespace tegula {
 
-/// What optional rings leave of shared memory, for scratch and the outbox.
+/// What optional rings leave of shared memory, for scratch and the store
+/// buffer.
 constexpr unsigned kReservedBytes = 32 * 1024;
 
 /// Loads that nobody asked to pipeline may take this much, which leaves room
@@ -254,6 +256,11 @@ StringRef Planner::planPrefetch(PlannedLoad &load) {
   return "";
 }
 
+static void reportNotPipelined(Operation *load, StringRef reason) {
+  remark(load, "not-pipelined")
+      << "load is not pipelined: " << field("reason", reason);
+}
+
 std::optional<PlannedLoad> Planner::plan(Operation *op) {
   auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
   if (!type || op->use_empty())
@@ -264,11 +271,11 @@ std::optional<PlannedLoad> Planner::plan(Operation *op) {
     if (!loop)
       return std::nullopt;
     if (StringRef reason = findReasonToStay(load, loop); !reason.empty()) {
-      emitRemark(op->getLoc()) << "load is not pipelined: " << reason;
+      reportNotPipelined(op, reason);
       return std::nullopt;
     }
     axis = load.getVectorAxis().value_or(axis);
-  } else if (!hw::getTensorMap(op->getOperand(0))) {
+  } else if (!hw::getTmaTensor(op->getOperand(0))) {
     return std::nullopt;
   }
 
@@ -276,13 +283,13 @@ std::optional<PlannedLoad> Planner::plan(Operation *op) {
   if (!loop)
     return load;
   StringRef obstacle = planPrefetch(load);
-  InFlightDiagnostic remark = emitRemark(op->getLoc());
   if (obstacle.empty())
-    remark << "load is pipelined through " << load.slots
-           << (load.slots == 1 ? " buffer" : " buffers")
-           << (load.forProducer ? " by producer warps" : "");
+    remark(op, "pipelined").with("by", load.forProducer ? "producers" : "all")
+        << "load is pipelined through " << field("buffers", load.slots)
+        << (load.slots == 1 ? " buffer" : " buffers")
+        << (load.forProducer ? " by producer warps" : "");
   else
-    remark << "load is not pipelined: " << obstacle;
+    reportNotPipelined(op, obstacle);
   if (obstacle.empty() || load.isBulk())
     return load;
   return std::nullopt;

@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Dialect/Hw/HwDialect.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Layout/Layout.h"
 #include "tegula/Passes/Passes.h"
@@ -202,8 +203,8 @@ namespace {
 struct CheckKernel : impl::CheckKernelBase<CheckKernel> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(checkAttributes(
-            module, {tile::kTargetAttr, tile::kFrugalAttr, kSimulatedAttr})) ||
+    if (failed(checkAttributes(module, {tile::kTargetAttr, tile::kFrugalAttr,
+                                        hw::kSimulatedAttr})) ||
         !llvm::all_of(module.getOps(),
                       [](Operation &op) { return succeeded(checkKernel(op)); }))
       return signalPassFailure();

@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Utils/Utils.h"
+#include "tegula/Passes/Remarks.h"
 
 namespace tegula {
 #define GEN_PASS_DEF_UNROLLLOOPS
@@ -27,7 +28,7 @@ static void unroll(scf::ForOp loop, uint64_t factor) {
   Location loc = loop.getLoc();
   FailureOr<UnrolledLoopInfo> unrolled = loopUnrollByFactor(loop, factor);
   if (failed(unrolled)) {
-    emitRemark(loc, "loop not unrolled");
+    remark(loc, "not-unrolled") << "loop not unrolled";
     return;
   }
   // The few trips that are left over would not repay a pipeline.

@@ -32,12 +32,12 @@ static void insertProxyFence(Operation *op) {
     hw::ProxyFenceOp::create(b, op->getLoc());
 }
 
-static StringRef getOrdering(Operation *op) {
+static tile::Ordering getOrdering(Operation *op) {
   if (auto atomic = dyn_cast<tile::AtomicRMWOp>(op))
     return atomic.getSem();
   if (auto atomic = dyn_cast<tile::AtomicCASOp>(op))
     return atomic.getSem();
-  return "relaxed";
+  return tile::Ordering::Relaxed;
 }
 
 namespace {
@@ -60,13 +60,12 @@ private:
 void BarrierInserter::visitAccesses(Operation *op, PendingAccesses &pending) {
   SmallVector<SharedAccess, 2> shared = getSharedAccesses(op);
   std::optional<GlobalAccess> global = getGlobalAccess(op);
-  StringRef ordering = getOrdering(op);
+  tile::Ordering ordering = getOrdering(op);
 
   Synchronization needs =
       global ? pending.getNeeds(*global, provenance) : Synchronization::None;
   // One thread's release must cover the accesses of all.
-  bool releases = ordering == "release" || ordering == "acq_rel";
-  if ((releases && pending.hasGlobalAccesses()) ||
+  if ((tile::releases(ordering) && pending.hasGlobalAccesses()) ||
       llvm::any_of(shared, [&](const SharedAccess &access) {
         return pending.conflictsWith(access);
       }))
@@ -83,10 +82,10 @@ void BarrierInserter::visitAccesses(Operation *op, PendingAccesses &pending) {
 
   if (global)
     pending.add(*global, provenance);
-  if (ordering == "acquire" || ordering == "acq_rel")
+  if (tile::acquires(ordering))
     pending.addAcquire();
   // Between writing and reading its scratch, an op has a barrier of its own.
-  if (usesScratch(op) && !shared.back().teamWarps) {
+  if (usesScratch(op) && !shared.back().warpsPerSet) {
     pending = {};
     shared.back().kind = SharedAccess::Read;
   }

@@ -199,10 +199,10 @@ TEST(TensorMaps, AreEncodedOnceForEachValue) {
   // A matrix of `rows` x `columns` that begins 32 bytes after `out`.
   ThreadCode code{"", R"(, %rows: i32, %columns: i64, %map: !llvm.ptr {
     llvm.byval = !llvm.array<128 x i8>, llvm.align = 64, nvvm.grid_constant,
-    hw.tensor_map = {element = bf16, box = array<i64: 8, 64>, swizzle = 128,
-                     address = [array<i64: 1, 0>, array<i64: 32>],
-                     shape = [[array<i64: 1, 1>], [array<i64: 1, 2>]],
-                     strides = [[array<i64: 2, 2>]]}})"};
+    hw.tensor_map = #hw.tensor_map<
+      #hw.tensor<address = 1 * arg0 + 32, shape = [1 * arg1, 1 * arg2],
+                 strides = [2 * arg2]>,
+      box = tensor<8x64xbf16>, swizzle = 128>})"};
   code.target = "sm_90a";
   Kernel compiled = compile(code);
   ASSERT_COMPILED(compiled);
@@ -240,9 +240,9 @@ TEST(TensorMaps, AreEncodedOnceForEachValue) {
 TEST(TensorMaps, OfAnEmptyTensorBorrowAnotherAddress) {
   ThreadCode code{"", R"(, %empty: !llvm.ptr<1>, %map: !llvm.ptr {
     llvm.byval = !llvm.array<128 x i8>, llvm.align = 64, nvvm.grid_constant,
-    hw.tensor_map = {element = bf16, box = array<i64: 64>, swizzle = 0,
-                     address = [array<i64: 1, 1>],
-                     shape = [[array<i64: 64>]], strides = []}})"};
+    hw.tensor_map = #hw.tensor_map<
+      #hw.tensor<address = 1 * arg1, shape = [64], strides = []>,
+      box = tensor<64xbf16>, swizzle = 0>})"};
   code.target = "sm_90a";
   Function function = load(compile(code), hopper);
   uint64_t out = 0x1008;

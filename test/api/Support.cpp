@@ -19,7 +19,7 @@ std::string ThreadCode::str() const {
 
 static const std::string storeY = R"(
   %bits = llvm.bitcast %y : f32 to i32
-  "hw.store"(%slot, %bits) <{operandSegmentSizes = array<i32: 1, 1, 0>}>
+  "thread.store"(%slot, %bits) <{operandSegmentSizes = array<i32: 1, 1, 0>}>
     : (!llvm.ptr<1>, i32) -> () loc(callsite("helper.py":3:4 at "user.py":9:2)))";
 
 static const std::string parameterX = R"(, %x: f32 {tile.name = "x"})";

@@ -148,11 +148,11 @@ void expectDelivery(const Layout &from, const Layout &to, unsigned bytes,
             0u);
   auto locate = [&](unsigned thread, uint32_t index) {
     uint32_t offset = exchange.map.getOffset(index);
-    EXPECT_LE(offset + bytes, exchange.teamBytes);
+    EXPECT_LE(offset + bytes, exchange.bytesPerSet);
     EXPECT_EQ(offset % bytes, 0u);
-    unsigned team = thread / kWarpSize / exchange.teamWarps;
+    unsigned warpSet = thread / kWarpSize / exchange.warpsPerSet;
     return std::pair(index & exchange.roundMask,
-                     team * exchange.teamBytes + offset);
+                     warpSet * exchange.bytesPerSet + offset);
   };
   DenseMap<std::pair<uint32_t, uint32_t>, uint32_t> memory;
   forEachRegister(from, [&](unsigned thread, unsigned reg, uint32_t index) {
@@ -174,7 +174,7 @@ TEST(ExchangeTest, EveryRegisterGetsItsElement) {
     Layout from = random.getLayout(random.getShape(), random.getWarps());
     Layout to = random.getLayout(from.getShape(), from.getNumWarps());
     if (random.below(2)) {
-      // Other lanes in the same warps, which makes small teams.
+      // Other lanes in the same warps, which makes small warp sets.
       auto columns = to_vector(from.getColumns());
       std::swap(columns[0], columns[random.below(kLaneBits)]);
       columns[random.below(kLaneBits)] = lowestBit(from.getRegisterMask());
@@ -207,20 +207,20 @@ TEST(ExchangeTest, TransposesAndEpiloguesHaveNoConflicts) {
   }
 }
 
-TEST(ExchangeTest, TeamsAreAsSmallAsTheWarpsAllow) {
+TEST(ExchangeTest, WarpSetsAreAsSmallAsTheWarpsAllow) {
   TileShape shape = shapeOf({64, 64});
   Layout layout(shape, {1, 2, 4, 8, 16, 256, 512, 1024});
-  EXPECT_EQ(getTeamWarps(layout, {shape, {2, 1, 4, 8, 32, 256, 512, 1024}}),
+  EXPECT_EQ(getWarpsPerSet(layout, {shape, {2, 1, 4, 8, 32, 256, 512, 1024}}),
             1u);
-  EXPECT_EQ(getTeamWarps(layout, {shape, {1, 2, 4, 8, 16, 512, 256, 1024}}),
+  EXPECT_EQ(getWarpsPerSet(layout, {shape, {1, 2, 4, 8, 16, 512, 256, 1024}}),
             4u);
-  EXPECT_EQ(getTeamWarps(layout, {shape, {1, 2, 4, 8, 16, 256, 512, 2048}}),
+  EXPECT_EQ(getWarpsPerSet(layout, {shape, {1, 2, 4, 8, 16, 256, 512, 2048}}),
             8u);
   // Sixteen pairs would need more named barriers than there are.
-  EXPECT_EQ(roundUpTeam(2, 32), 4u);
+  EXPECT_EQ(roundUpWarpSet(2, 32), 4u);
 }
 
-TEST(BulkStoreTest, ChunksTileTheTileAndEachLiesInOneTeam) {
+TEST(BulkStoreTest, ChunksTileTheTileAndEachLiesInOneWarpSet) {
   RandomLayouts random;
   for (unsigned trial = 0; trial < 2 * kTrials && !HasFailure(); ++trial) {
     TileShape shape = random.getShape();
@@ -233,9 +233,9 @@ TEST(BulkStoreTest, ChunksTileTheTileAndEachLiesInOneTeam) {
             ? random.getLayout(shape, warps)
             : Layout::getBlocked(shape, warps, last, kMaxVectorBytes / bytes);
     SCOPED_TRACE(describe(layout));
-    for (unsigned team = BulkStore::getTeamWarps(layout, bytes); team <= warps;
-         team *= 2) {
-      BulkStore plan = BulkStore::plan(layout, bytes, team);
+    for (unsigned warpSet = BulkStore::getWarpsPerSet(layout, bytes);
+         warpSet <= warps; warpSet *= 2) {
+      BulkStore plan = BulkStore::plan(layout, bytes, warpSet);
       for (unsigned dim = 0; dim <= last; ++dim)
         ASSERT_EQ(shape.getExtent(dim) % plan.chunk.getExtent(dim), 0u);
       ASSERT_EQ(plan.chunk.getExtent(last) * bytes % plan.swizzleBytes, 0u);
@@ -248,7 +248,7 @@ TEST(BulkStoreTest, ChunksTileTheTileAndEachLiesInOneTeam) {
         Coordinates chunk = getCoordinates(shape, index);
         for (auto [dim, coordinate] : enumerate(chunk))
           coordinate /= plan.chunk.getExtent(dim);
-        unsigned owner = thread / kWarpSize / team;
+        unsigned owner = thread / kWarpSize / warpSet;
         ASSERT_EQ(owners.emplace(chunk, owner).first->second, owner);
       });
     }
@@ -258,7 +258,7 @@ TEST(BulkStoreTest, ChunksTileTheTileAndEachLiesInOneTeam) {
 TEST(BulkStoreTest, EachWarpSendsItsOwnRowsOfAnAccumulator) {
   Layout acc =
       getAccumulatorLayout(DotEngine::Wgmma, shapeOf({128, 256}), 8, true);
-  ASSERT_EQ(BulkStore::getTeamWarps(acc, 2), 1u);
+  ASSERT_EQ(BulkStore::getWarpsPerSet(acc, 2), 1u);
   BulkStore plan = BulkStore::plan(acc, 2, 1);
   EXPECT_EQ(plan.chunk, shapeOf({16, 64}));
   EXPECT_EQ(plan.swizzleBytes, 128u);

@@ -88,11 +88,6 @@ private:
   llvm::DenseMap<mlir::Value, AxisFacts> facts;
 };
 
-/// On a kernel: the locations of the accesses whose vectors are consecutive and
-/// under one mask only by the user's word. Locations survive the passes that
-/// clone and replace accesses.
-inline constexpr llvm::StringLiteral kPromisedAttr = "hw.promised_accesses";
-
 /// The signed values of at least 32 bits that reach the offset of a
 /// `tile.addptr` through signed arithmetic alone. The language leaves overflow
 /// in these undefined; every other integer wraps.

@@ -9,9 +9,11 @@
 
 namespace tegula {
 
-/// What select-mma chose. A dot that it has not seen uses plain FMAs.
+/// Emits an error unless select-mma has chosen an engine for each dot.
+mlir::LogicalResult verifyEnginesChosen(mlir::func::FuncOp kernel);
+
+/// What select-mma chose. A pass that asks this first calls the function above.
 DotEngine getEngine(tile::DotOp dot);
-void setEngine(tile::DotOp dot, DotEngine engine);
 
 /// Whether `dot` may still be running when its loop starts the next iteration:
 ///  1. Its result is only accumulated into, by asynchronous dots of this loop,

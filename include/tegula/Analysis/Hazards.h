@@ -24,8 +24,8 @@ struct SharedAccess {
   mlir::Operation *owner;
   Kind kind;
   int64_t begin, end;
-  /// As in Scratch: each team of this many warps stays in its own part.
-  unsigned teamWarps = 0;
+  /// As in Scratch: each set of this many warps stays in its own part.
+  unsigned warpsPerSet = 0;
 
   bool operator==(const SharedAccess &other) const {
     return owner == other.owner && kind == other.kind;

@@ -15,9 +15,9 @@ namespace tegula {
 
 struct Scratch {
   unsigned bytes = 0;
-  /// Teams of this many consecutive warps each use an equal part of the bytes
+  /// Sets of this many consecutive warps each use an equal part of the bytes
   /// and synchronize among themselves. Zero means all warps.
-  unsigned teamWarps = 0;
+  unsigned warpsPerSet = 0;
 };
 
 /// What `op` needs, given the layouts of its operands and results.

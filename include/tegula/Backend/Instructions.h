@@ -1,4 +1,4 @@
-//===- Instructions.h - The PTX of the hw instructions ----------*- C++ -*-===//
+//===- Instructions.h - The PTX of the thread ops ---------------*- C++ -*-===//
 
 #ifndef TEGULA_BACKEND_INSTRUCTIONS_H
 #define TEGULA_BACKEND_INSTRUCTIONS_H
@@ -7,7 +7,7 @@
 
 namespace tegula {
 
-/// Rewrites every hw instruction to inline assembly, intrinsics or calls of
+/// Rewrites every thread op to inline assembly, intrinsics or calls of
 /// `vprintf` and `__assertfail`.
 mlir::LogicalResult lowerInstructionsToPtx(mlir::ModuleOp module);
 

@@ -10,19 +10,20 @@ namespace tegula {
 /// TMA moves boxes of at most this many elements in each dimension.
 constexpr unsigned kMaxBoxExtent = 256;
 
-/// A tile leaves through shared memory one chunk at a time. Each team of warps
-/// sends the boxes that it holds by itself, so teams never wait for each other.
+/// A tile leaves through shared memory one chunk at a time. Each set of warps
+/// sends the boxes that it holds by itself, so warp sets never wait for each
+/// other.
 struct BulkStore {
   TileShape chunk;
   unsigned swizzleBytes;
   SwizzledLayout storage;
 
-  /// The smallest teams that hold whole boxes of an efficient width.
-  static unsigned getTeamWarps(const Layout &layout, unsigned elementBytes);
+  /// The smallest warp sets that hold whole boxes of an efficient width.
+  static unsigned getWarpsPerSet(const Layout &layout, unsigned elementBytes);
 
-  /// `teamWarps` is at least what getTeamWarps gives.
+  /// `warpsPerSet` is at least what getWarpsPerSet gives.
   static BulkStore plan(const Layout &layout, unsigned elementBytes,
-                        unsigned teamWarps);
+                        unsigned warpsPerSet);
 };
 
 } // namespace tegula

@@ -3,13 +3,12 @@
 #ifndef TEGULA_LAYOUT_DOTLAYOUTS_H
 #define TEGULA_LAYOUT_DOTLAYOUTS_H
 
+#include "tegula/Layout/DotEngine.h"
 #include "tegula/Layout/Layout.h"
 
 #include <optional>
 
 namespace tegula {
-
-enum class DotEngine : uint8_t { Fma, Mma, Wgmma };
 
 /// One tensor-core instruction covers this many rows for each warp, a multiple
 /// of this many columns, and this many bytes along K.

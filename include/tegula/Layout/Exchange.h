@@ -10,14 +10,14 @@ namespace tegula {
 /// How a tile passes through shared memory from one layout to another, with
 /// the widest instructions that both allow and without bank conflicts.
 struct Exchange {
-  /// Elements move only within teams of this many consecutive warps.
-  unsigned teamWarps;
+  /// Elements move only within sets of this many consecutive warps.
+  unsigned warpsPerSet;
   /// The layouts to write and read with: the given ones, with the padding
   /// counted in where the two disagree about which registers are dead.
   Layout from, to;
-  /// Addresses within a team's memory.
+  /// Addresses within a warp set's memory.
   AddressMap map;
-  unsigned teamBytes = 0;
+  unsigned bytesPerSet = 0;
   /// The index bits, registers on both sides, that are taken one value at a
   /// time in order to need less memory.
   uint32_t roundMask = 0;
@@ -26,16 +26,16 @@ struct Exchange {
                        unsigned elementBytes, bool hasStoreMatrix);
 
   unsigned getBytes() const {
-    return teamBytes * (from.getNumWarps() / teamWarps);
+    return bytesPerSet * (from.getNumWarps() / warpsPerSet);
   }
 };
 
-/// The smallest teams of consecutive warps, of at least `minimum`, that the
+/// The smallest sets of consecutive warps, of at least `minimum`, that the
 /// hardware has enough barriers for.
-unsigned roundUpTeam(unsigned minimum, unsigned numWarps);
+unsigned roundUpWarpSet(unsigned minimum, unsigned numWarps);
 
-/// The smallest teams within which the elements stay between two layouts.
-unsigned getTeamWarps(const Layout &from, const Layout &to);
+/// The smallest warp sets within which the elements stay between two layouts.
+unsigned getWarpsPerSet(const Layout &from, const Layout &to);
 
 /// Whether each thread already holds, in registers known at compile time, the
 /// elements at `offsets` from those that `to` gives it.

@@ -31,6 +31,9 @@ constexpr unsigned kLaneBits = 5;
 constexpr unsigned kWarpSize = 1u << kLaneBits;
 constexpr unsigned kWarpsPerGroup = 4;
 
+/// The hardware gives each block this many barriers for its warps to meet at.
+constexpr unsigned kNumNamedBarriers = 16;
+
 /// The widest access that one thread makes, to any memory.
 constexpr unsigned kMaxVectorBytes = 16;
 

@@ -10,20 +10,13 @@
 
 namespace tegula {
 
-/// On a module that will run in the simulator, which checks the user's hints.
-inline constexpr llvm::StringLiteral kSimulatedAttr = "hw.simulated";
-
-/// Names the locations of code that is not meant to run. Remarks about it would
-/// mislead, and are dropped.
-inline constexpr llvm::StringLiteral kFallbackLocation = "fallback";
-
 #define GEN_PASS_DECL
 #include "tegula/Passes/Passes.h.inc"
 
 /// Tile IR to tiles with layouts, shared buffers, pipelines and barriers.
 void buildTileToGpuPipeline(mlir::OpPassManager &pm);
 
-/// The result of the former to per-thread code: llvm, nvvm and hw instructions.
+/// The result of the former to per-thread code: llvm, nvvm and thread ops.
 void buildGpuToThreadPipeline(mlir::OpPassManager &pm);
 
 /// Adds every dialect that occurs in any stage of the pipeline.

@@ -90,7 +90,7 @@ def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
     sums of products of the kernel's parameters. A base that is not becomes two
     more coordinates, from its parameter. The block must be a
     legal box, and the access must not need ordering against the kernel's other
-    accesses. Such an access gets a descriptor marked `hw.tensor_map`. A remark
+    accesses. Such an access gets a descriptor marked `hw.tma_tensor`. A remark
     says why any other does not.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
@@ -101,7 +101,7 @@ def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
   let description = [{
     The descriptor's promise of an aligned base and strides becomes hints, so
     the access moves 16 bytes at a time if the last offset and the last extent
-    are known to be multiples of that. Descriptors that carry `hw.tensor_map`
+    are known to be multiples of that. Descriptors that carry `hw.tma_tensor`
     go to TMA, and are left alone.
 
     ```mlir
@@ -208,9 +208,9 @@ def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
 //===----------------------------------------------------------------------===//
 
 def BufferStores : Pass<"buffer-stores", "::mlir::func::FuncOp"> {
-  let summary = "Sends the stores that TMA makes through the kernel's outbox";
+  let summary = "Sends the stores that TMA makes through the kernel's store buffer";
   let description = [{
-    Each becomes a `hw.bulk_store`, and the kernel ends with a `hw.outbox_flush`.
+    Each becomes a `hw.bulk_store`, and the kernel ends with a `hw.store_buffer_flush`.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
@@ -367,12 +367,13 @@ def InsertBarriers : Pass<"insert-barriers", "::mlir::func::FuncOp"> {
 def LowerToNvvm : Pass<"lower-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Turns tiles into the scalars that one thread holds";
   let description = [{
-    The result is per-thread code in the `llvm` and `nvvm` dialects, with `hw`
-    instructions. Both the PTX back end and the simulator start from it.
+    The result is per-thread code in the `llvm` and `nvvm` dialects, with `thread`
+    ops. Both the PTX back end and the simulator start from it.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
                            "::mlir::NVVM::NVVMDialect",
-                           "::tegula::hw::HwDialect"];
+                           "::tegula::hw::HwDialect",
+                           "::tegula::thread::ThreadDialect"];
 }
 
 #endif // TEGULA_PASSES_PASSES_TD

@@ -8,6 +8,8 @@
 #ifndef TEGULA_LIB_BACKEND_PTXAS_FAULTS_H
 #define TEGULA_LIB_BACKEND_PTXAS_FAULTS_H
 
+#include "../Marker.h"
+
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -21,21 +23,19 @@ void avoidWgmmaFaults(llvm::Function &kernel);
 void avoidAccumulatorFaults(llvm::Function &kernel);
 void avoidFp8Faults(llvm::Function &kernel);
 
-/// Returns `value` if it is inline assembly that starts with `opcode`.
-inline llvm::CallInst *matchAssembly(llvm::Value *value,
-                                     llvm::StringRef opcode) {
+/// Returns `value` if it is an instruction with one of the markers of Marker.h.
+inline llvm::CallInst *matchMarker(llvm::Value *value, llvm::StringRef mark) {
   auto *call = llvm::dyn_cast<llvm::CallInst>(value);
-  if (!call || !call->isInlineAsm())
-    return nullptr;
-  auto *assembly = llvm::cast<llvm::InlineAsm>(call->getCalledOperand());
-  return assembly->getAsmString().starts_with(opcode) ? call : nullptr;
+  return call && call->getFnAttr(marker::kAttr).getValueAsString() == mark
+             ? call
+             : nullptr;
 }
 
 /// The registers of a wgmma's left operand, if it is not in shared memory.
 constexpr unsigned kFragmentWords = 4;
 
 inline bool isWgmma(llvm::Instruction &instruction) {
-  return matchAssembly(&instruction, "wgmma.mma_async");
+  return matchMarker(&instruction, marker::kWgmma);
 }
 
 inline bool hasAccumulator(llvm::CallInst &wgmma) {

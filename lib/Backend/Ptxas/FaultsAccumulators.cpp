@@ -29,6 +29,13 @@ static bool isCopy(Instruction &instruction) {
       instruction);
 }
 
+/// Whether `instruction` gives its results the registers of its operands.
+static bool carriesAccumulators(Instruction &instruction) {
+  return isWgmma(instruction) ||
+         matchMarker(&instruction, marker::kWgmmaFence) ||
+         matchMarker(&instruction, marker::kWgmmaWait);
+}
+
 namespace {
 
 /// Numbers the registers that wgmma writes. Values that may share a register
@@ -86,7 +93,8 @@ void Accumulators::joinWithOperands(Instruction &instruction) {
     for (Value *source : instruction.operands())
       for (unsigned field : fields)
         join(field, source, field);
-  } else if (CallInst *call = matchAssembly(&instruction, "wgmma.")) {
+  } else if (carriesAccumulators(instruction)) {
+    auto *call = cast<CallInst>(&instruction);
     if (!isWgmma(*call) || hasAccumulator(*call))
       for (auto [field, tied] : zip(fields, call->args()))
         join(field, tied, 0);
@@ -109,7 +117,7 @@ SmallVector<unsigned> Accumulators::find(Value *value) const {
 static SmallVector<unsigned> findReads(Instruction &instruction,
                                        const Accumulators &accumulators) {
   SmallVector<unsigned> reads;
-  if (isCopy(instruction) || matchAssembly(&instruction, "wgmma."))
+  if (isCopy(instruction) || carriesAccumulators(instruction))
     return reads;
   for (Value *operand : instruction.operands())
     reads.append(accumulators.find(operand));
@@ -118,7 +126,7 @@ static SmallVector<unsigned> findReads(Instruction &instruction,
 
 /// Whether `instruction` waits on an mbarrier, in a loop that nothing skips.
 static bool alwaysEndsBlock(Instruction &instruction) {
-  return matchAssembly(&instruction, "{\n.reg .pred done;\nWAIT:");
+  return matchMarker(&instruction, marker::kWaitLoop);
 }
 
 /// Emits a trap that never fires. Each has its own condition, since ptxas

@@ -58,9 +58,7 @@ void avoidFp8Faults(Function &kernel) {
   for (Instruction &instruction : instructions(kernel)) {
     if (widensPair(instruction))
       isolatePair(instruction);
-    // Only fp8 has this depth together with floats for sums.
-    else if (CallInst *mma = matchAssembly(
-                 &instruction, "mma.sync.aligned.m16n8k32.row.col.f32"))
+    else if (CallInst *mma = matchMarker(&instruction, marker::kFp8Mma))
       disguiseOperands(*mma);
   }
 }

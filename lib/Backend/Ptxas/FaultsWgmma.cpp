@@ -52,7 +52,7 @@ static Value *findHeldValue(Value *word, const Loop &loop) {
     } else if (auto *bitCast = dyn_cast<BitCastInst>(value)) {
       aliases.insert(bitCast->getOperand(0));
     } else if (auto *result = dyn_cast<ExtractValueInst>(value)) {
-      CallInst *fence = matchAssembly(result->getOperand(0), "wgmma.fence");
+      CallInst *fence = matchMarker(result->getOperand(0), marker::kWgmmaFence);
       if (!fence || result->getIndices().front() >= fence->arg_size())
         return nullptr;
       aliases.insert(fence->getArgOperand(result->getIndices().front()));
@@ -129,7 +129,7 @@ static void keepHeldOperands(DominatorTree &dominators, LoopInfo &loops) {
 static void separateTwins(BasicBlock &block) {
   unsigned overwriting = 0;
   for (Instruction &instruction : block) {
-    if (matchAssembly(&instruction, "wgmma.fence"))
+    if (matchMarker(&instruction, marker::kWgmmaFence))
       overwriting = 0;
     if (getFragment(instruction).empty())
       continue;

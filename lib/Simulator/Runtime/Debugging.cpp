@@ -14,7 +14,7 @@
 
 using namespace tegula::sim;
 
-// The verifier of hw.print has matched each conversion with its value.
+// The verifier of thread.print has matched each conversion with its value.
 void rt::print(const TextSite &site, const uint64_t *values) {
   std::string line;
   llvm::raw_string_ostream out(line);

@@ -36,8 +36,8 @@ def _atomic(name: str, pointer: Any, values: list[Any], mask: Any, sem: Any, sco
         return reinterpret(old, element)
     operands = written(pointer, [convert(value, element) for value in values], mask)
     attributes = {
-        "sem": keyword(sem or "acq_rel", _ORDERINGS, "sem"),
-        "scope": keyword(scope or "gpu", _SCOPES, "scope"),
+        "sem": keyword(sem or "acq_rel", _ORDERINGS, "sem", "ordering"),
+        "scope": keyword(scope or "gpu", _SCOPES, "scope", "scope"),
     }
     if name == "cas":
         return emit("tile.atomic_cas", operands, element, operands[0].shape, attributes)
@@ -45,7 +45,7 @@ def _atomic(name: str, pointer: Any, values: list[Any], mask: Any, sem: Any, sco
         name = "f" + name
     elif element.is_int_unsigned() and name in ("max", "min"):
         name = "u" + name
-    attributes["kind"] = f'"{name}"'
+    attributes["kind"] = f"#tile<atomic_kind {name}>"
     return emit("tile.atomic_rmw", operands, element, operands[0].shape, attributes)
 
 

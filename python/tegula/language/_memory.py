@@ -26,13 +26,13 @@ _STORE_CACHES = {".wb": "wb", ".cg": "cg", ".cs": "cs", ".wt": "wt"}
 _EVICTIONS = {"evict_first": "first", "evict_last": "last"}
 
 
-def keyword(given: Any, choices: dict[str, str], name: str) -> str | None:
-    """Returns the attribute for an optional string argument."""
+def keyword(given: Any, choices: dict[str, str], name: str, enum: str) -> str | None:
+    """Returns the attribute of the enumeration `enum` for an optional string argument."""
     if not given:
         return None
     if given not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
-    return _ir.string(choices[given])
+    return f"#tile<{enum} {choices[given]}>"
 
 
 def pointer_argument(pointer: Any, writing: bool) -> tensor:
@@ -98,8 +98,8 @@ def load(
         operands += [mask] if other is None else [mask, _stored(other, element)]
     attributes: _ir.Attributes = {
         "operandSegmentSizes": _ir.array("i32", (int(n < len(operands)) for n in range(3))),
-        "cache": keyword(cache_modifier, _LOAD_CACHES, "cache_modifier"),
-        "evict": keyword(eviction_policy, _EVICTIONS, "eviction_policy"),
+        "cache": keyword(cache_modifier, _LOAD_CACHES, "cache_modifier", "load_cache"),
+        "evict": keyword(eviction_policy, _EVICTIONS, "eviction_policy", "eviction"),
         "is_volatile": bool(volatile),
     }
     operands = expand_together(*operands)
@@ -130,8 +130,8 @@ def store(
         raise ValueError("boundary_check is for block pointers; use a mask")
     element = pointer_argument(pointer, writing=True).dtype.element_ty
     attributes = {
-        "cache": keyword(cache_modifier, _STORE_CACHES, "cache_modifier"),
-        "evict": keyword(eviction_policy, _EVICTIONS, "eviction_policy"),
+        "cache": keyword(cache_modifier, _STORE_CACHES, "cache_modifier", "store_cache"),
+        "evict": keyword(eviction_policy, _EVICTIONS, "eviction_policy", "eviction"),
     }
     operands = written(_address(pointer), [_stored(value, element)], mask)
     current().op("tile.store", [operand.handle for operand in operands], (), attributes)

@@ -30,7 +30,7 @@ def fuzz(*arguments, folder):
 @pytest.mark.slow
 def test_kernels_agree_with_their_twins(tmp_path):
     reached = fuzz("kernels", "--count", 100, "--assemble-every", 4, folder=tmp_path)
-    for feature in ("hw.async_dot", "hw.mma", "hw.copy", "hw.bulk_load", "hw.bulk_store"):
+    for feature in ("hw.async_dot", "thread.mma", "hw.copy", "hw.bulk_load", "hw.bulk_store"):
         assert reached[feature]
     assert reached["a conversion within warps"]
     assert reached["a conversion across warps"]

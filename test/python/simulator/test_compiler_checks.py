@@ -83,7 +83,7 @@ def test_shared_atomics_race_only_with_plain_accesses():
     k = Kernel("x", shared=128)
     k.store("%tid", "%smem", "%tid", 4)
     k.do("nvvm.barrier")
-    k.do(f'hw.atomic "add" "relaxed" "cta" %smem[%tid] : {SHARED}, i32')
+    k.do(f'thread.atomic add relaxed cta %smem[%tid] : {SHARED}, i32')
     k.do("nvvm.barrier // second")
     k.load("%smem", 0)
     expect(k, "shared-race", without="second")
@@ -114,7 +114,7 @@ def test_write_through_an_argument_marked_as_read():
 def staged_product(second_wait=1):
     """Copies an operand in, multiplies it twice, uses the first product, and copies again."""
     k = Kernel("x", threads=128, shared=2048)
-    copy = f"hw.cp_async {k.at('%smem', '%tid', 16)}, {k.at('%x', '%tid', 16)}, 16"
+    copy = f"thread.cp_async {k.at('%smem', '%tid', 16)}, {k.at('%x', '%tid', 16)}, 16"
     k.do(copy)
     k.do("nvvm.cp.async.commit.group")
     k.do("nvvm.cp.async.wait.group 0")
@@ -122,11 +122,11 @@ def staged_product(second_wait=1):
     k.do("nvvm.barrier")
     matrix, products = k.descriptor(0, 128, 256, 0), []
     for name in ["first", "second"]:
-        products.append(k.values(f"hw.wgmma f16[{matrix} : i64], f16[{matrix}], [] : 4 x f32", 4))
+        products.append(k.values(f"thread.wgmma f16[{matrix} : i64], f16[{matrix}], [] : 4 x f32", 4))
         k.do(f"nvvm.wgmma.commit.group.sync.aligned // {name} commit")
-    first = k.value(f"hw.wgmma_wait pending {second_wait} [{products[0][0]}] : f32")
+    first = k.value(f"thread.wgmma_wait pending {second_wait} [{products[0][0]}] : f32")
     k.store(first, "%x", "%tid", 4, type="f32")
-    k.do("hw.wgmma_wait pending 0 [] // last wait")
+    k.do("thread.wgmma_wait pending 0 [] // last wait")
     k.do(copy)
     return k, products
 
@@ -164,7 +164,7 @@ def test_proxy_fence_on_either_side_of_the_barrier(fence_first):
     for step in steps if fence_first else reversed(steps):
         step()
     matrix = k.descriptor(0, 128, 256, 0)
-    k.values(f"hw.wgmma f16[{matrix} : i64], f16[{matrix}], [] : 4 x f32", 4)
+    k.values(f"thread.wgmma f16[{matrix} : i64], f16[{matrix}], [] : 4 x f32", 4)
     expect(k, "missing-proxy-fence: .*after the store", without="fence.proxy")
 
 
@@ -177,13 +177,13 @@ def test_accumulators_pass_around_a_loop(pending):
     matrix, zero, types = k.descriptor(0, 128, 256, 0), k.constant(0.0, "f32"), "f32, " * 3 + "f32"
     k.do(f"llvm.br ^loop({k.constant(0)}, {', '.join([zero] * 4)} : i32, {types})")
     k.do("^loop(%i: i32, %a: f32, %b: f32, %c: f32, %d: f32):")
-    d = ", ".join(k.values(f"hw.wgmma_fence[%a, %b, %c, %d] : {types}", 4))
-    d = ", ".join(k.values(f"hw.wgmma f16[{matrix} : i64], f16[{matrix}], [{d}] : 4 x f32", 4))
+    d = ", ".join(k.values(f"thread.wgmma_fence[%a, %b, %c, %d] : {types}", 4))
+    d = ", ".join(k.values(f"thread.wgmma f16[{matrix} : i64], f16[{matrix}], [{d}] : 4 x f32", 4))
     k.do("nvvm.wgmma.commit.group.sync.aligned")
     following = k.op("add", "%i", 1)
     k.do(f"llvm.cond_br {k.where('slt', '%i', 3)}, ^loop({following}, {d} : i32, {types}), ^end")
     k.do("^end:")
-    k.store_row(k.values(f"hw.wgmma_wait pending {pending} [{d}] : {types}", 4), "%x", "f32")
+    k.store_row(k.values(f"thread.wgmma_wait pending {pending} [{d}] : {types}", 4), "%x", "f32")
     expect(k, "missing-wait", without="commit" if pending == 0 else None)
 
 
@@ -192,27 +192,27 @@ def ring(use_tma):
     k = Kernel("x", threads=64, shared=528)
     source = k.tensor_map(0, [4096], [128], 0)
     full, empty, leader = k.at("%smem", 512), k.at("%smem", 520), k.where("eq", "%tid", 0)
-    k.do(f"hw.mbarrier_init {full}, {1 if use_tma else 32} if {leader}")
-    k.do(f"hw.mbarrier_init {empty}, 32 if {leader}")
+    k.mbarrier_init(full, 1 if use_tma else 32, leader)
+    k.mbarrier_init(empty, 32, leader)
     k.do("nvvm.barrier")
     k.do(f"llvm.cond_br {k.where('slt', '%tid', 32)}, ^producer, ^consumer")
     k.do("^producer:")
     for turn in range(3):
         parity = k.constant(1 - turn % 2)
         if use_tma:
-            k.do(f"hw.mbarrier_wait {empty}, {parity} if {leader} // wait for empty")
-            k.do(f"hw.mbarrier_arrive {full} expect {k.constant(512)} if {leader}")
-            k.do(f"hw.tma_load %smem, {source}[{k.constant(0)}], {full} if {leader}")
+            k.do(f"thread.mbarrier_wait {empty}, {parity} if {leader} // wait for empty")
+            k.expect_bytes(full, 512, leader)
+            k.tma_load(source, k.constant(0), full, leader)
         else:
-            k.do(f"hw.mbarrier_wait {empty}, {parity} // wait for empty")
-            k.do(f"hw.cp_async {k.at('%smem', '%tid', 16)}, {k.at('%x', '%tid', 16)}, 16")
-            k.do(f"hw.cp_async_arrive {full}")
+            k.do(f"thread.mbarrier_wait {empty}, {parity} // wait for empty")
+            k.do(f"thread.cp_async {k.at('%smem', '%tid', 16)}, {k.at('%x', '%tid', 16)}, 16")
+            k.do(f"nvvm.cp.async.mbarrier.arrive {full} {{noinc = true}} : {SHARED}")
     k.do("llvm.return")
     k.do("^consumer:")
     for turn in range(3):
-        k.do(f"hw.mbarrier_wait {full}, {k.constant(turn % 2)} // wait for full")
+        k.do(f"thread.mbarrier_wait {full}, {k.constant(turn % 2)} // wait for full")
         k.load("%smem", "%tid", 4)
-        k.do(f"hw.mbarrier_arrive {empty} // release")
+        k.do(f"thread.mbarrier_arrive {empty} // release")
     return k
 
 
@@ -246,7 +246,7 @@ def test_tma_store(without, fault):
         k.store("%tid", "%smem", "%tid", 4)
         k.fence_proxy()
         k.do("nvvm.barrier")
-        k.do(f"hw.tma_store {out}[{k.constant(0)}], %smem if {leader}")
+        k.tma_store(out, k.constant(0), leader)
         k.do("nvvm.cp.async.bulk.commit.group")
         k.do(f"nvvm.cp.async.bulk.wait_group 0 {{read}} // {name} wait")
         k.do("nvvm.barrier // second barrier")
@@ -330,9 +330,9 @@ def _specialized_product(a, out, depth):
     ("removed", "fault"),
     [
         ("nvvm.barrier", "uninitialized: .*mbarrier wait"),
-        ("hw.mbarrier_wait", "uninitialized: .*wgmma"),
-        ("hw.mbarrier_arrive", "deadlock"),
-        ('"hw.wgmma_wait"()', "missing-wait"),
+        ("thread.mbarrier_wait", "uninitialized: .*wgmma"),
+        ("thread.mbarrier_arrive", "deadlock"),
+        ('"thread.wgmma_wait"()', "missing-wait"),
         ("nvvm.fence.proxy", "missing-proxy-fence"),
         ("nvvm.bar.warp.sync", "shared-race|missing-proxy-fence|uninitialized"),
         ("nvvm.cp.async.bulk.wait_group", "missing-wait"),

@@ -62,7 +62,7 @@ def test_mma(device, target, type):
     ra, rb, rc = map(
         ", ".join, [k.load_row("%a", 4), k.load_row("%b", 2), k.load_row("%c", 4, out)]
     )
-    k.store_row(k.values(f"hw.mma {type}[{ra}], {type}[{rb}], [{rc}] : 4 x {out}", 4), "%c", out)
+    k.store_row(k.values(f"thread.mma {type}[{ra}], {type}[{rb}], [{rc}] : 4 x {out}", 4), "%c", out)
     b = np.ascontiguousarray(b.reshape(8, 2, 4, per_register).transpose(0, 2, 1, 3))
     result = fragments(c, 2)
     k.run(fragments(a, per_register), b, result, device=device)
@@ -102,18 +102,18 @@ def check_wgmma(device, type, n, span, transposed=False, in_registers=False, acc
 
     registers = k.load_row("%a", 4) + k.load_row("%c", n // 2, out)
     types = ", ".join(["i32"] * 4 + [out] * (n // 2))
-    registers = k.values(f"hw.wgmma_fence[{', '.join(registers)}] : {types}", len(registers))
+    registers = k.values(f"thread.wgmma_fence[{', '.join(registers)}] : {types}", len(registers))
     operand = f"{describe(step, a)} : i64"
     if in_registers:
         operand = f"{', '.join(registers[:4])} : i32, i32, i32, i32"
     flags = ["transpose_a"] * (not in_registers) + ["transpose_b"] if transposed else []
     d = k.values(
-        f"hw.wgmma {type}[{operand}], {type}[{describe(8192 + step, b)}], "
+        f"thread.wgmma {type}[{operand}], {type}[{describe(8192 + step, b)}], "
         f"[{', '.join(registers[4:] * accumulates)}] {{{', '.join(flags)}}} : {n // 2} x {out}",
         n // 2,
     )
     k.do("nvvm.wgmma.commit.group.sync.aligned")
-    d = k.values(f"hw.wgmma_wait pending 0 [{', '.join(d)}] : {', '.join([out] * len(d))}", len(d))
+    d = k.values(f"thread.wgmma_wait pending 0 [{', '.join(d)}] : {', '.join([out] * len(d))}", len(d))
     k.store_row(d, "%c", out)
     result = fragments(c, 2)
     k.run(image, fragments(a, 4 // a.itemsize), result, device=device)
@@ -199,7 +199,7 @@ def test_shuffle(device, target, kind, offset, control, expected):
 def test_an_arrival_completes_the_barrier_of_another_warp(device, target):
     k = Kernel("out", threads=64, target=target)
     warp, threads = k.op("udiv", "%tid", 32), k.constant(64)
-    k.do(f"hw.barrier_arrive {k.op('sub', 2, warp)}, {threads}")
+    k.do(f"nvvm.barrier.arrive id = {k.op('sub', 2, warp)} number_of_threads = {threads}")
     k.do(f"nvvm.barrier id = {k.op('add', 1, warp)} number_of_threads = {threads}")
     k.store_row([warp], "%out")
     out = np.full(64, -1, np.int32)
@@ -227,7 +227,7 @@ def test_cp_async_fills_with_zeros(device, target, size):
     k = Kernel("source", "out", shared=32 * size, target=target)
     count = k.op("urem", "%tid", size + 1)
     addresses = f"{k.at('%smem', '%tid', size)}, {k.at('%source', '%tid', size)}"
-    k.do(f"hw.cp_async {addresses}, {size} reading {count}")
+    k.do(f"thread.cp_async {addresses}, {size} reading {count}")
     k.do("nvvm.cp.async.commit.group")
     k.do("nvvm.cp.async.wait.group 0")
     k.store_row(k.load_row("%smem", size // 4), "%out")
@@ -247,16 +247,16 @@ def test_tma(hopper, span, nan_fill):
     source_map = k.tensor_map(0, shape, box, span, nan_fill)
     out_map = k.tensor_map(2, shape, box, span)
     barrier, leader = k.at("%smem", size), k.where("eq", "%tid", 0)
-    k.do(f"hw.mbarrier_init {barrier}, 1 if {leader}")
+    k.mbarrier_init(barrier, 1, leader)
     k.do("nvvm.fence.mbarrier.init")
     k.do("nvvm.barrier")
-    k.do(f"hw.mbarrier_arrive {barrier} expect {k.constant(size)} if {leader}")
+    k.expect_bytes(barrier, size, leader)
     start = ", ".join(map(k.constant, [-4, -1, 0]))
-    k.do(f"hw.tma_load %smem, {source_map}[{start}], {barrier} if {leader}")
-    k.do(f"hw.mbarrier_wait {barrier}, {k.constant(0)}")
+    k.tma_load(source_map, start, barrier, leader)
+    k.do(f"thread.mbarrier_wait {barrier}, {k.constant(0)}")
     k.copy("%smem", "%image", size)
     start = ", ".join(map(k.constant, [16, 2, 1]))
-    k.do(f"hw.tma_store {out_map}[{start}], %smem if {leader}")
+    k.tma_store(out_map, start, leader)
     k.do("nvvm.cp.async.bulk.commit.group")
     k.do("nvvm.cp.async.bulk.wait_group 0")
 
@@ -271,18 +271,18 @@ def test_tma(hopper, span, nan_fill):
 
 
 @pytest.mark.parametrize(("word", "count"), [("i8", 1), ("i8", 4), ("i16", 2), ("i64", 2)])
-@pytest.mark.parametrize("hints", ["", '{evict = "first"}', '{cache = "cg"}'])
+@pytest.mark.parametrize("hints", ["", '{evict = #tile<eviction first>}', '{cache = #tile<load_cache cg>}'])
 def test_predicated_load_keeps_its_fill(device, target, word, count, hints):
     size, types = int(word[1:]) // 8 * count, ", ".join([word] * count)
     k = Kernel("source", "out", target=target)
     fill = ", ".join([k.constant(7, word)] * count)
     words = k.values(
-        f"hw.load {k.at('%source', '%tid', size)} if {k.where('slt', '%tid', 9)} "
+        f"thread.load {k.at('%source', '%tid', size)} if {k.where('slt', '%tid', 9)} "
         f"else({fill} : {types}) {hints} -> {types}",
         count,
     )
     k.do(
-        f"hw.store {k.at('%out', '%tid', size)}[{', '.join(words)}] "
+        f"thread.store {k.at('%out', '%tid', size)}[{', '.join(words)}] "
         f"if {k.where('slt', '%tid', 20)} {hints} : {GLOBAL}, {types}"
     )
     source = aligned(RANDOM.integers(-99, 99, (9, count)).astype(f"int{word[1:]}"))
@@ -296,7 +296,7 @@ def test_vector_atomics(hopper, type, count):
     k = Kernel("total", "old")
     one, types = k.constant(1.0, type), ", ".join([type] * count)
     old = k.values(
-        f'hw.atomic "fadd" "relaxed" "gpu" %total[{", ".join([one] * count)}] : {GLOBAL}, '
+        f'thread.atomic fadd relaxed gpu %total[{", ".join([one] * count)}] : {GLOBAL}, '
         f"{types} -> {types}",
         count,
     )
@@ -318,9 +318,9 @@ def test_vector_atomics(hopper, type, count):
 def test_fp8_conversions(hopper, format, values, codes):
     k = Kernel("x", "codes")
     pair = ", ".join(k.load_row("%x", 2, "f32"))
-    packed = k.value(f"hw.cvt_fp8 {format} {pair} : (f32, f32) -> i16")
-    halves = k.values(f"hw.cvt_fp8 {format} {packed} : (i16) -> (f16, f16)", 2)
-    again = k.value(f"hw.cvt_fp8 {format} {', '.join(halves)} : (f16, f16) -> i16")
+    packed = k.value(f"thread.cvt_fp8 {format} {pair} : (f32, f32) -> i16")
+    halves = k.values(f"thread.cvt_fp8 {format} {packed} : (i16) -> (f16, f16)", 2)
+    again = k.value(f"thread.cvt_fp8 {format} {', '.join(halves)} : (f16, f16) -> i16")
     k.store(again, "%codes", "%tid", 2, type="i16")
     k.store_row([k.value(f"llvm.fpext {half} : f16 to f32") for half in halves], "%x", "f32")
     x, out = np.resize(np.float32(values), 64), np.zeros(64, np.uint8)

@@ -198,8 +198,8 @@ def test_false_assumption_about_an_atomic():
 def test_hints_are_checked_only_for_the_simulator():
     x, out = aligned(np.zeros((2, 1024), np.float32))
     compiled = gather_runs[(1,)](x, aligned(np.arange(1024, dtype=np.int32)), out, 999)
-    assert "hw.expect" in compiled.asm["thread"]
-    assert b"hw.expect" not in compiled._program.compile(last_stage=3).stage(3)
+    assert "thread.expect" in compiled.asm["thread"]
+    assert b"thread.expect" not in compiled._program.compile(last_stage=3).stage(3)
 
 
 @tegula.jit

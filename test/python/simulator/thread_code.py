@@ -165,20 +165,40 @@ class Kernel:
 
     def tensor_map(self, parameter, shape, box, swizzle, nan_fill=False):
         """Adds a map of the contiguous f32 tensor in pointer `parameter`."""
-
-        def constants(values):
-            return "[" + ", ".join(f"[array<i64: {value}>]" for value in values) + "]"
-
         strides = [4 * int(np.prod(shape[dim:])) for dim in range(1, len(shape))]
         name = f"%map{len(self.parameters)}"
+        tensor = (
+            f"#hw.tensor<address = 1 * arg{parameter}, shape = {list(shape)}, "
+            f"strides = {strides}{', nan_fill' * nan_fill}>"
+        )
         self.parameters.append(
             f"{name}: !llvm.ptr {{llvm.byval = !llvm.array<128 x i8>, llvm.align = 64 : i64, "
-            f"nvvm.grid_constant, hw.tensor_map = {{element = f32, swizzle = {swizzle} : i64, "
-            f"box = array<i64: {', '.join(map(str, box))}>, {'nan_fill, ' * nan_fill}"
-            f"address = [array<i64: 1, {parameter}>], shape = {constants(shape)}, "
-            f"strides = {constants(strides)}}}}}"
+            f"nvvm.grid_constant, hw.tensor_map = #hw.tensor_map<{tensor}, "
+            f"box = tensor<{'x'.join(map(str, box))}xf32>, swizzle = {swizzle}>}}"
         )
         return name
+
+    def mbarrier_init(self, barrier, count, leader):
+        operands = f"{barrier}, {self.constant(count)}, predicate = {leader}"
+        self.do(f"nvvm.mbarrier.init {operands} : {SHARED}, i32, i1")
+
+    def expect_bytes(self, barrier, size, leader):
+        operands = f"{barrier}, {self.constant(size)}, predicate = {leader}"
+        self.do(f"nvvm.mbarrier.arrive.expect_tx {operands} : {SHARED}, i32, i1")
+
+    def tma_load(self, tensor_map, start, barrier, leader):
+        """Copies a box to the start of shared memory."""
+        self.do(
+            f"nvvm.cp.async.bulk.tensor.shared.cluster.global %smem, {tensor_map}, {barrier}, "
+            f"box[{start}] predicate = {leader} : {SHARED}, !llvm.ptr"
+        )
+
+    def tma_store(self, tensor_map, start, leader):
+        """Copies a box from the start of shared memory."""
+        self.do(
+            f"nvvm.cp.async.bulk.tensor.global.shared.cta {tensor_map}, %smem, box[{start}], "
+            f"predicate = {leader} : !llvm.ptr, {SHARED}"
+        )
 
     def text(self, without=None):
         """The module, less the ops whose text holds `without`."""

@@ -1,11 +1,30 @@
-//===- HwDialect.h - The hw dialect's class ---------------------*- C++ -*-===//
+//===- HwDialect.h - The hw dialect and its attributes ----------*- C++ -*-===//
 
 #ifndef TEGULA_DIALECT_HW_HWDIALECT_H
 #define TEGULA_DIALECT_HW_HWDIALECT_H
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Dialect.h"
+#include "tegula/Dialect/Tile/Tile.h"
 
 #include "tegula/Dialect/Hw/HwDialect.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "tegula/Dialect/Hw/HwAttributes.h.inc"
+
+namespace tegula::hw {
+
+// HwDialect.td says what each of these means.
+inline constexpr llvm::StringLiteral kSimulatedAttr = "hw.simulated";
+inline constexpr llvm::StringLiteral kPromisedAttr = "hw.promised";
+inline constexpr llvm::StringLiteral kTmaTensorAttr = "hw.tma_tensor";
+inline constexpr llvm::StringLiteral kTensorMapAttr = "hw.tensor_map";
+inline constexpr llvm::StringLiteral kForProducerAttr = "hw.for_producer";
+inline constexpr llvm::StringLiteral kSharedOffsetAttr = "hw.shared_offset";
+inline constexpr llvm::StringLiteral kSharedBytesAttr = "hw.shared_bytes";
+inline constexpr llvm::StringLiteral kSignalOffsetAttr = "hw.signal_offset";
+
+/// The most dimensions that a tensor map can have.
+inline constexpr unsigned kMaxTensorRank = 5;
+
+} // namespace tegula::hw
 
 #endif // TEGULA_DIALECT_HW_HWDIALECT_H

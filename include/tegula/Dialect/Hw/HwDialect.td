@@ -9,23 +9,35 @@ include "mlir/IR/OpBase.td"
 def Hw_Dialect : Dialect {
   let name = "hw";
   let cppNamespace = "::tegula::hw";
-  let summary = "What the hardware adds to tiles and to NVVM";
+  let summary = "Tiles in shared memory, asynchronous copies and dots, and roles";
   let description = [{
-    The dialect has two levels. Tile-level ops (HwOps.td) manage shared-memory
-    buffers and asynchronous work on whole tiles. Instructions
-    (HwInstructions.td) are what one thread executes, where the `nvvm` dialect
-    lacks the instruction or a form of it.
+    The passes add these ops to a kernel's `tile` ops as they decide how the
+    hardware will run it. Like those, they act on whole tiles, and all threads
+    of a role execute them together. A role is a set of warps that run the same
+    code: the producers in a `hw.producer` region, or the consumers around it.
 
-    Attributes named `hw.*` may annotate any op or function argument.
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `hw.simulated` | module | it will run in the simulator, which checks the user's hints |
+    | `hw.promised` | access | only the user's hints say that its vectors are consecutive and under one mask |
+    | `hw.tma_tensor` | `tile.make_descriptor` | TMA serves the descriptor, whose tensor this is |
+    | `hw.tensor_map` | parameter of per-thread code | the tensor map that the launch encodes and passes |
+    | `hw.for_producer` | `hw.ring` | producer warps are to fill it |
+    | `hw.shared_offset`, `hw.shared_bytes` | any op | where its buffer or scratch memory starts, and its size |
+    | `hw.shared_bytes` | kernel | the size of all its shared memory |
+    | `hw.signal_offset` | `hw.ring` | where its mbarriers start |
   }];
 
-  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+  let dependentDialects = ["::tegula::tile::TileDialect"];
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 
   let extraClassDeclaration = [{
   private:
-    void registerInstructions();
-    void registerTileOps();
+    void registerAttributes();
+    void registerOps();
     void registerTypes();
 
   public:

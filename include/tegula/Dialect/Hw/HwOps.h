@@ -11,20 +11,6 @@
 
 namespace tegula::hw {
 
-/// On a tile.make_descriptor that TMA will serve: its tensor, as polynomials.
-/// In per-thread code, on a parameter: the tensor map that the launch encodes.
-constexpr llvm::StringLiteral kTensorMapAttr = "hw.tensor_map";
-
-/// Set by buffer-loads on a ring that specialize-warps is to take.
-constexpr llvm::StringLiteral kForProducerAttr = "hw.for_producer";
-
-/// Set by allocate-shared: where an op's buffer or scratch starts and its size.
-/// On the kernel, the size of all its shared memory.
-constexpr llvm::StringLiteral kSharedOffsetAttr = "hw.shared_offset";
-constexpr llvm::StringLiteral kSharedBytesAttr = "hw.shared_bytes";
-
-/// Set by allocate-shared on a signalled ring: where its mbarriers start.
-constexpr llvm::StringLiteral kSignalOffsetAttr = "hw.signal_offset";
 constexpr unsigned kMBarrierBytes = 8;
 
 struct SharedMemory : mlir::SideEffects::Resource::Base<SharedMemory> {
@@ -44,11 +30,11 @@ class AsyncProxy : public mlir::OpTrait::TraitBase<ConcreteType, AsyncProxy> {};
 
 namespace tegula::hw {
 
-/// What select-tma attached to `descriptor`, or null.
-mlir::DictionaryAttr getTensorMap(mlir::Value descriptor);
+/// The tensor of `descriptor` if TMA serves it, or else null.
+GlobalTensorAttr getTmaTensor(mlir::Value descriptor);
 
-/// The op that owns the memory behind a buffer, a ring or an outbox: a
-/// hw.stage, hw.ring or hw.outbox.
+/// The op that owns the memory behind a buffer, a ring or a store buffer: a
+/// hw.stage, hw.ring or hw.store_buffer.
 mlir::Operation *getOwner(mlir::Value memory);
 
 /// Visits every op that uses `memory`, or a view or a slot of it.

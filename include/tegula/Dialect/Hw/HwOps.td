@@ -3,6 +3,7 @@
 #ifndef TEGULA_DIALECT_HW_HWOPS_TD
 #define TEGULA_DIALECT_HW_HWOPS_TD
 
+include "tegula/Dialect/Hw/HwAttributes.td"
 include "tegula/Dialect/Hw/HwTypes.td"
 include "tegula/Dialect/Tile/TileOpBase.td"
 
@@ -201,55 +202,68 @@ def Hw_CopyOp : Hw_Op<"copy", [Tile_AccessOpInterface,
 def Hw_BulkLoadOp : Hw_Op<"bulk_load", [Hw_AsyncProxy]> {
   let summary = "Starts to copy a block into an acquired buffer, by TMA";
   let description = [{
-    `tensor` describes the global tensor by polynomials over the kernel's
-    parameters (`address`, `shape`, `strides`), which the launch evaluates.
+    The block starts at `offsets` in `tensor`, and may reach outside it.
 
     ```mlir
-    hw.bulk_load [%i, %j] to %b {tensor = {...}} : <tensor<64x64xf16>, ...>
+    hw.bulk_load [%i, %j] to %b {tensor = #hw.tensor<...>}
+      : <tensor<64x64xf16>, ...>
     ```
   }];
   let arguments = (ins Arg<Hw_BufferType, "", [Hw_Write]>:$buffer,
-                       Variadic<I32>:$offsets, DictionaryAttr:$tensor);
+                       Variadic<I32>:$offsets, Hw_GlobalTensorAttr:$tensor);
   let assemblyFormat = "` ` `[` $offsets `]` `to` $buffer attr-dict `:` type($buffer)";
   let hasVerifier = 1;
 }
 
-def Hw_OutboxOp : Hw_Op<"outbox"> {
-  let summary = "The shared memory through which a kernel's bulk stores leave";
+def Hw_StoreBufferOp : Hw_Op<"store_buffer"> {
+  let summary = "The shared memory in which tiles wait for TMA to store them";
   let description = [{
-    Each team of `team_warps` warps has `slots` chunks of `chunk_bytes`, and
-    fills one while TMA empties the others. allocate-shared sets all three.
+    The warps form sets of `warps_per_set` neighbours, which never wait for each
+    other. Each set has `slots` chunks of `chunk_bytes`, and fills one while TMA
+    empties the others. allocate-shared chooses all three numbers.
   }];
-  let arguments = (ins OptionalAttr<I32Attr>:$team_warps,
+  let arguments = (ins OptionalAttr<I32Attr>:$warps_per_set,
                        OptionalAttr<I32Attr>:$chunk_bytes,
                        OptionalAttr<I32Attr>:$slots);
-  let results = (outs Res<Hw_OutboxType, "", [Hw_Allocate]>:$outbox);
+  let results = (outs Res<Hw_StoreBufferType, "", [Hw_Allocate]>:$store_buffer);
   let assemblyFormat = "attr-dict";
 }
 
-def Hw_BulkStoreOp : Hw_Op<"bulk_store"> {
+def Hw_BulkStoreOp : Hw_Op<"bulk_store", [
+    TypesMatchWith<"base points to the tile's elements", "value", "base",
+                   "::tegula::tile::PointerType::get("
+                   "::mlir::getElementTypeOrSelf($_self))">]> {
   let summary = "Stores a tile by TMA, at some time before the kernel ends";
   let description = [{
-    The tile may have any layout. `tensor` is as for `hw.bulk_load`.
+    The tile may have any layout. It goes to `offsets` in `tensor`, and elements
+    that fall outside are dropped. `base` is the pointer that the tensor starts
+    at, and only tells the analyses which memory is written.
 
     ```mlir
-    hw.bulk_store %t to [%i, %j] through %outbox {tensor = {...}}
-      : tensor<64x64xf16>
+    hw.bulk_store %t to %base[%i, %j] through %store_buffer
+      {tensor = #hw.tensor<...>} : tensor<64x64xf16>
     ```
   }];
-  let arguments = (ins Arg<Hw_OutboxType, "", [Hw_Write]>:$outbox,
-                       Tile_Tile:$value, Variadic<I32>:$offsets,
-                       DictionaryAttr:$tensor);
+  let arguments = (ins Arg<Hw_StoreBufferType, "", [Hw_Write]>:$store_buffer,
+                       Tile_Tile:$value,
+                       Arg<Tile_PointerType, "", [Tile_Write]>:$base,
+                       Variadic<I32>:$offsets, Hw_GlobalTensorAttr:$tensor);
   let assemblyFormat = [{
-    $value `to` ` ` `[` $offsets `]` `through` $outbox attr-dict `:` type($value)
+    $value `to` $base `[` $offsets `]` `through` $store_buffer attr-dict
+    `:` type($value)
   }];
   let hasVerifier = 1;
 }
 
-def Hw_OutboxFlushOp : Hw_Op<"outbox_flush"> {
+def Hw_BulkWaitOp : Hw_Op<"bulk_wait"> {
+  let summary = "Waits until the bulk stores that this thread started are written";
+  let assemblyFormat = "attr-dict";
+}
+
+def Hw_StoreBufferFlushOp : Hw_Op<"store_buffer_flush"> {
   let summary = "Waits until TMA has read all chunks, so that the block may end";
-  let arguments = (ins Hw_OutboxType:$outbox);
-  let assemblyFormat = "$outbox attr-dict";
+  let arguments = (ins Hw_StoreBufferType:$store_buffer);
+  let assemblyFormat = "$store_buffer attr-dict";
 }
 
 //===----------------------------------------------------------------------===//

@@ -37,8 +37,8 @@ def Hw_RingType : Hw_Type<"Ring", "ring"> {
   let summary = "The handle of a `hw.ring`";
 }
 
-def Hw_OutboxType : Hw_Type<"Outbox", "outbox"> {
-  let summary = "The handle of a `hw.outbox`";
+def Hw_StoreBufferType : Hw_Type<"StoreBuffer", "store_buffer"> {
+  let summary = "The handle of a `hw.store_buffer`";
 }
 
 #endif // TEGULA_DIALECT_HW_HWTYPES_TD

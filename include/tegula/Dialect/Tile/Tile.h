@@ -15,8 +15,10 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "tegula/Layout/DotEngine.h"
 
 #include "tegula/Dialect/Tile/TileDialect.h.inc"
+#include "tegula/Dialect/Tile/TileEnums.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "tegula/Dialect/Tile/TileTypes.h.inc"
 #define GET_ATTRDEF_CLASSES
@@ -41,6 +43,7 @@ inline constexpr llvm::StringLiteral kWarpSpecializeAttr =
 inline constexpr llvm::StringLiteral kFlattenAttr = "tile.flatten";
 inline constexpr llvm::StringLiteral kNoLicmAttr = "tile.no_licm";
 inline constexpr llvm::StringLiteral kIndependentAttr = "tile.independent";
+inline constexpr llvm::StringLiteral kFallbackAttr = "tile.fallback";
 inline constexpr llvm::StringLiteral kNameAttr = "tile.name";
 inline constexpr llvm::StringLiteral kDivisibilityAttr = "tile.divisibility";
 inline constexpr llvm::StringLiteral kNonNegativeAttr = "tile.nonnegative";
@@ -110,6 +113,13 @@ mlir::Value getSplatScalar(mlir::OpBuilder &builder, mlir::Value tile);
 //===----------------------------------------------------------------------===//
 // Traits and effects
 //===----------------------------------------------------------------------===//
+
+inline bool acquires(Ordering ordering) {
+  return ordering == Ordering::Acquire || ordering == Ordering::AcqRel;
+}
+inline bool releases(Ordering ordering) {
+  return ordering == Ordering::Release || ordering == Ordering::AcqRel;
+}
 
 struct GlobalMemory : mlir::SideEffects::Resource::Base<GlobalMemory> {
   llvm::StringRef getName() final { return "GlobalMemory"; }

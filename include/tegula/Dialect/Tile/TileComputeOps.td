@@ -29,7 +29,7 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>]> {
   let arguments = (ins
     Tile_TileOf<[Tile_Number]>:$a, Tile_TileOf<[Tile_Number]>:$b,
     Tile_TileOf<[Tile_Number]>:$acc, UnitAttr:$tf32,
-    OptionalAttr<Tile_Keyword<["wgmma", "mma", "fma"]>>:$engine);
+    OptionalAttr<Tile_DotEngineAttr>:$engine);
   let results = (outs Tile_TileOf<[Tile_Number]>:$result);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b, "::mlir::Value":$acc)>

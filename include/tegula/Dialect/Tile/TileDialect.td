@@ -36,6 +36,7 @@ def Tile_Dialect : Dialect {
     | `tile.unroll` | loop | the unroll factor |
     | `tile.warp_specialize`, `tile.flatten`, `tile.no_licm` | loop | the options of `tl.range` |
     | `tile.independent` | loop | no iteration accesses global memory that another iteration writes |
+    | `tile.fallback` | `scf.if` | its else branch is a slow copy of the kernel that is not meant to run, and gets no remarks |
     | `tile.name` | parameter | its name in the source |
     | `tile.divisibility` | parameter | a power of two that divides it; in bytes for a pointer |
     | `tile.nonnegative` | parameter | it is not negative |

@@ -13,10 +13,6 @@ def Tile_MaskMatches : OptionalTypesMatchWith<
     "mask has the pointers' shape and layout", "ptr", "mask",
     "::tegula::tile::getMaskType($_self)">;
 
-defvar Tile_Eviction = OptionalAttr<Tile_Keyword<["first", "last"]>>;
-defvar Tile_Ordering =
-    Tile_Keyword<["relaxed", "acquire", "release", "acq_rel"]>;
-defvar Tile_Scope = Tile_Keyword<["cta", "gpu", "sys"]>;
 defvar Tile_VectorPlan = (ins OptionalAttr<I32Attr>:$vector_axis,
                               OptionalAttr<I32Attr>:$vector_width);
 
@@ -40,8 +36,8 @@ def Tile_LoadOp : Tile_Op<"load", [
   let arguments = !con(
     (ins Tile_Pointers:$ptr, Optional<Tile_Mask>:$mask,
          Optional<Tile_Numbers>:$other,
-         OptionalAttr<Tile_Keyword<["ca", "cg", "cv"]>>:$cache,
-         Tile_Eviction:$evict, UnitAttr:$is_volatile),
+         OptionalAttr<Tile_LoadCacheAttr>:$cache,
+         OptionalAttr<Tile_EvictionAttr>:$evict, UnitAttr:$is_volatile),
     Tile_VectorPlan);
   let results = (outs Tile_Numbers:$result);
   let builders = [
@@ -70,8 +66,8 @@ def Tile_StoreOp : Tile_Op<"store",
   let arguments = !con(
     (ins Arg<Tile_Pointers, "", [Tile_Write]>:$ptr, Tile_Numbers:$value,
          Optional<Tile_Mask>:$mask,
-         OptionalAttr<Tile_Keyword<["wb", "cg", "cs", "wt"]>>:$cache,
-         Tile_Eviction:$evict),
+         OptionalAttr<Tile_StoreCacheAttr>:$cache,
+         OptionalAttr<Tile_EvictionAttr>:$evict),
     Tile_VectorPlan);
   let builders = [
     OpBuilder<(ins "::mlir::Value":$ptr, "::mlir::Value":$value,
@@ -100,13 +96,12 @@ def Tile_AtomicRMWOp : Tile_Op<"atomic_rmw", [
   let arguments = !con(
     (ins Arg<Tile_Pointers, "", [Tile_Read, Tile_Write]>:$ptr,
          Tile_Numbers:$value, Optional<Tile_Mask>:$mask,
-         Tile_Keyword<["add", "fadd", "and", "or", "xor", "max", "min", "umax",
-                       "umin", "fmax", "fmin", "xchg"]>:$kind,
-         Tile_Ordering:$sem, Tile_Scope:$scope),
+         Tile_AtomicKindAttr:$kind,
+         Tile_OrderingAttr:$sem, Tile_MemoryScopeAttr:$scope),
     Tile_VectorPlan);
   let results = (outs Tile_Numbers:$result);
   let assemblyFormat = [{
-    custom<Keyword>($kind) custom<Keyword>($sem) custom<Keyword>($scope)
+    `` $kind `` $sem `` $scope
     $ptr `,` $value (`,` $mask^)? attr-dict `:` type($ptr)
   }];
   let hasCanonicalizeMethod = 1;
@@ -127,10 +122,10 @@ def Tile_AtomicCASOp : Tile_Op<"atomic_cas", [
   }];
   let arguments = (ins Arg<Tile_Pointers, "", [Tile_Read, Tile_Write]>:$ptr,
                        Tile_Numbers:$expected, Tile_Numbers:$value,
-                       Tile_Ordering:$sem, Tile_Scope:$scope);
+                       Tile_OrderingAttr:$sem, Tile_MemoryScopeAttr:$scope);
   let results = (outs Tile_Numbers:$result);
   let assemblyFormat = [{
-    custom<Keyword>($sem) custom<Keyword>($scope)
+    `` $sem `` $scope
     $ptr `,` $expected `,` $value attr-dict `:` type($ptr)
   }];
   let hasVerifier = 1;

@@ -21,14 +21,6 @@ def Tile_GlobalMemory : Resource<"::tegula::tile::GlobalMemory">;
 defvar Tile_Read = MemRead<Tile_GlobalMemory>;
 defvar Tile_Write = MemWrite<Tile_GlobalMemory>;
 
-// A string out of a fixed set.
-class Tile_Keyword<list<string> words> : StringBasedAttr<
-    And<[CPred<"::llvm::isa<::mlir::StringAttr>($_self)">,
-         Or<!foreach(word, words, CPred<
-           "::llvm::cast<::mlir::StringAttr>($_self).getValue() == \""
-           # word # "\"">)>]>,
-    "one of " # !interleave(words, ", ")>;
-
 def Tile_SignedI32Attr : TypedSignlessIntegerAttrBase<
     I32, "int32_t", "32-bit signless integer attribute"> {
   let convertFromStorage = "static_cast<int32_t>($_self.getInt())";

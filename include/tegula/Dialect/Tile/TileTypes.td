@@ -7,6 +7,8 @@ include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/CommonTypeConstraints.td"
 include "mlir/IR/TensorEncoding.td"
 include "tegula/Dialect/Tile/TileDialect.td"
+include "tegula/Dialect/Tile/TileEnums.td"
+include "tegula/Layout/DotEngine.td"
 
 def Tile_PointerType : TypeDef<Tile_Dialect, "Pointer"> {
   let mnemonic = "ptr";
@@ -74,6 +76,16 @@ def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout",
         `warps` `=` custom<IndexBits>($warps) `>`
   }];
   let genVerifyDecl = 1;
+}
+
+def Tile_OrderingAttr : EnumAttr<Tile_Dialect, Tile_Ordering, "ordering">;
+def Tile_MemoryScopeAttr : EnumAttr<Tile_Dialect, Tile_MemoryScope, "scope">;
+def Tile_AtomicKindAttr : EnumAttr<Tile_Dialect, Tile_AtomicKind, "atomic_kind">;
+def Tile_LoadCacheAttr : EnumAttr<Tile_Dialect, Tile_LoadCache, "load_cache">;
+def Tile_StoreCacheAttr : EnumAttr<Tile_Dialect, Tile_StoreCache, "store_cache">;
+def Tile_EvictionAttr : EnumAttr<Tile_Dialect, Tile_Eviction, "eviction">;
+def Tile_DotEngineAttr : EnumAttr<Tile_Dialect, Tegula_DotEngine, "engine"> {
+  let cppNamespace = "::tegula::tile";
 }
 
 class Tile_TileOf<list<Type> elements>

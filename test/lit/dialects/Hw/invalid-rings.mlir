@@ -160,7 +160,7 @@ func.func @f(%i: i32) {
   %ring = hw.ring 2 x [!buffer]
   %slot = hw.ring_acquire %ring -> !buffer
   // expected-error @+1 {{needs a buffer acquired from a ring that is bulk}}
-  hw.bulk_load [%i, %i] to %slot {tensor = {shape = [[], []]}} : !buffer
+  hw.bulk_load [%i, %i] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !buffer
   return
 }
 
@@ -170,7 +170,7 @@ func.func @f(%i: i32) {
   %ring = hw.ring 2 x [!b] {signalled, bulk}
   %slot = hw.ring_acquire %ring -> !b
   // expected-error @+1 {{needs a row-major buffer}}
-  hw.bulk_load [%i, %i] to %slot {tensor = {shape = [[], []]}} : !b
+  hw.bulk_load [%i, %i] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !b
   return
 }
 
@@ -180,7 +180,7 @@ func.func @f(%i: i32) {
   %ring = hw.ring 2 x [!b] {signalled, bulk}
   %slot = hw.ring_acquire %ring -> !b
   // expected-error @+1 {{needs rows of a multiple of 16 bytes}}
-  hw.bulk_load [%i, %i] to %slot {tensor = {shape = [[], []]}} : !b
+  hw.bulk_load [%i, %i] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !b
   return
 }
 
@@ -190,7 +190,7 @@ func.func @f(%i: i32) {
   %ring = hw.ring 2 x [!buffer] {signalled, bulk}
   %slot = hw.ring_acquire %ring -> !buffer
   // expected-error @+1 {{needs an offset and an extent for each dimension}}
-  hw.bulk_load [%i] to %slot {tensor = {shape = [[], []]}} : !buffer
+  hw.bulk_load [%i] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !buffer
   return
 }
 
@@ -200,30 +200,30 @@ func.func @f(%i: i32) {
   %ring = hw.ring 2 x [!buffer] {signalled, bulk}
   %slot = hw.ring_acquire %ring -> !buffer
   // expected-error @+1 {{needs an offset and an extent for each dimension}}
-  hw.bulk_load [%i, %i] to %slot {tensor = {shape = [[]]}} : !buffer
+  hw.bulk_load [%i, %i] to %slot {tensor = #hw.tensor<address = 0, shape = [64], strides = []>} : !buffer
   return
 }
 
 // -----
-func.func @f(%x: tensor<8xf16>, %i: i32, %outbox: !hw.outbox) {
-  // expected-error @+1 {{needs the result of a hw.outbox}}
-  hw.bulk_store %x to [%i] through %outbox {tensor = {shape = [[]]}} : tensor<8xf16>
+func.func @f(%base: !tile.ptr<f16>, %x: tensor<8xf16>, %i: i32, %store_buffer: !hw.store_buffer) {
+  // expected-error @+1 {{needs the result of a hw.store_buffer}}
+  hw.bulk_store %x to %base[%i] through %store_buffer {tensor = #hw.tensor<address = 0, shape = [64], strides = []>} : tensor<8xf16>
   return
 }
 
 // -----
-func.func @f(%x: tensor<8xf16>, %i: i32) {
-  %outbox = hw.outbox
+func.func @f(%base: !tile.ptr<f16>, %x: tensor<8xf16>, %i: i32) {
+  %store_buffer = hw.store_buffer
   // expected-error @+1 {{needs an offset and an extent for each dimension}}
-  hw.bulk_store %x to [%i] through %outbox {tensor = {}} : tensor<8xf16>
+  hw.bulk_store %x to %base[%i] through %store_buffer {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : tensor<8xf16>
   return
 }
 
 // -----
-func.func @f(%x: tensor<12xf16>, %i: i32) {
-  %outbox = hw.outbox
+func.func @f(%base: !tile.ptr<f16>, %x: tensor<12xf16>, %i: i32) {
+  %store_buffer = hw.store_buffer
   // expected-error @+1 {{needs rows of a multiple of 16 bytes}}
-  hw.bulk_store %x to [%i] through %outbox {tensor = {shape = [[]]}} : tensor<12xf16>
+  hw.bulk_store %x to %base[%i] through %store_buffer {tensor = #hw.tensor<address = 0, shape = [64], strides = []>} : tensor<12xf16>
   return
 }
 

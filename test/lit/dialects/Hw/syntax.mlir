@@ -42,18 +42,18 @@ func.func @ring(%p: tensor<64x32x!tile.ptr<f16>>, %mask: tensor<64x32xi1>, %c: i
 }
 
 // CHECK-LABEL: @tma
-func.func @tma(%x: tensor<64x32xf16>, %i: i32) {
+func.func @tma(%base: !tile.ptr<f16>, %x: tensor<64x32xf16>, %i: i32) {
   %ring = hw.ring 2 x [!rows] {signalled, bulk}
   // CHECK: hw.producer attributes {tile.num_warps = 1 : i32}
   hw.producer attributes {tile.num_warps = 1 : i32} {
     %slot = hw.ring_acquire %ring -> !rows
     // CHECK: hw.bulk_load [%{{.*}}, %{{.*}}] to
-    hw.bulk_load [%i, %i] to %slot {tensor = {shape = [[], []]}} : !rows
+    hw.bulk_load [%i, %i] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !rows
     hw.ring_commit %ring
   }
-  %outbox = hw.outbox {slots = 2 : i32}
-  // CHECK: hw.bulk_store %{{.*}} to [%{{.*}}, %{{.*}}] through
-  hw.bulk_store %x to [%i, %i] through %outbox {tensor = {shape = [[], []]}} : tensor<64x32xf16>
-  hw.outbox_flush %outbox
+  %store_buffer = hw.store_buffer {slots = 2 : i32}
+  // CHECK: hw.bulk_store %{{.*}} to %{{.*}}[%{{.*}}, %{{.*}}] through
+  hw.bulk_store %x to %base[%i, %i] through %store_buffer {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : tensor<64x32xf16>
+  hw.store_buffer_flush %store_buffer
   return
 }

@@ -22,15 +22,17 @@ func.func @f(%p: tensor<24x!tile.ptr<f32>>, %m: tensor<24xi1>, %x: f32) {
 
 // -----
 func.func @f(%p: tensor<24x!tile.ptr<f32>>) {
-  // expected-error @+1 {{one of ca, cg, cv}}
-  %0 = tile.load %p {cache = "wb"} : tensor<24x!tile.ptr<f32>>
+  // expected-error @+2 {{one of: ca, cg, cv}}
+  // expected-error @+1 {{failed to parse}}
+  %0 = tile.load %p {cache = #tile<load_cache wb>} : tensor<24x!tile.ptr<f32>>
   return
 }
 
 // -----
 func.func @f(%p: tensor<24x!tile.ptr<f32>>) {
-  // expected-error @+1 {{one of first, last}}
-  %0 = tile.load %p {evict = "never"} : tensor<24x!tile.ptr<f32>>
+  // expected-error @+2 {{one of: first, last}}
+  // expected-error @+1 {{failed to parse}}
+  %0 = tile.load %p {evict = #tile<eviction never>} : tensor<24x!tile.ptr<f32>>
   return
 }
 

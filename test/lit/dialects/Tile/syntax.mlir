@@ -54,8 +54,8 @@ func.func @elementwise(%p: !tile.ptr<f32>, %x: tensor<4xf32>) {
 func.func @memory(%p: tensor<4x!tile.ptr<f32>>, %m: tensor<4xi1>, %q: !tile.ptr<f32>, %n: i32, %s: i64) {
   %0 = tile.load %p {is_volatile} : tensor<4x!tile.ptr<f32>>
   %1 = tile.load %p, %m : tensor<4x!tile.ptr<f32>>
-  // CHECK: tile.load %{{.*}}, %{{.*}}, %{{.*}} {cache = "cg", evict = "last"} : tensor<4x!tile.ptr<f32>>
-  %2 = tile.load %p, %m, %0 {cache = "cg", evict = "last"} : tensor<4x!tile.ptr<f32>>
+  // CHECK: tile.load %{{.*}}, %{{.*}}, %{{.*}} {cache = #tile<load_cache cg>, evict = #tile<eviction last>} : tensor<4x!tile.ptr<f32>>
+  %2 = tile.load %p, %m, %0 {cache = #tile<load_cache cg>, evict = #tile<eviction last>} : tensor<4x!tile.ptr<f32>>
   tile.store %p, %2, %m : tensor<4x!tile.ptr<f32>>
   // CHECK: tile.atomic_rmw fadd acq_rel gpu
   %3 = tile.atomic_rmw fadd acq_rel gpu %p, %2, %m : tensor<4x!tile.ptr<f32>>
@@ -69,7 +69,7 @@ func.func @memory(%p: tensor<4x!tile.ptr<f32>>, %m: tensor<4xi1>, %q: !tile.ptr<
 
 // CHECK-LABEL: @compute
 func.func @compute(%a: tensor<2x3x5xf8E5M2>, %b: tensor<2x5x7xf8E4M3FN>, %c: tensor<2x3x7xf32>, %i: tensor<6xi32>, %m: tensor<6xi1>) {
-  %0 = tile.dot %a, %b, %c {engine = "mma"} : tensor<2x3x5xf8E5M2>, tensor<2x5x7xf8E4M3FN> -> tensor<2x3x7xf32>
+  %0 = tile.dot %a, %b, %c {engine = #tile<engine mma>} : tensor<2x3x5xf8E5M2>, tensor<2x5x7xf8E4M3FN> -> tensor<2x3x7xf32>
   // CHECK: tile.reduce %{{.*}}, %{{.*}} axis 0 : tensor<6xi32>, tensor<6xi1> -> i32, i1
   %1:2 = tile.reduce %i, %m axis 0 : tensor<6xi32>, tensor<6xi1> -> i32, i1 {
   ^bb0(%x: i32, %p: i1, %y: i32, %q: i1):

@@ -29,7 +29,7 @@ func.func @expanded(%p: !tile.ptr<f16>, %m: i32, %n: i32 {tile.divisibility = 16
 // CHECK: tile.descriptor_load
 // CHECK: tile.descriptor_store
 func.func @left_for_tma(%p: !tile.ptr<f16>, %n: i32, %s: i64) {
-  %d = tile.make_descriptor %p shape [%n, %n] strides [%s, %s] {hw.tensor_map} : !tile.ptr<f16> -> !descriptor
+  %d = tile.make_descriptor %p shape [%n, %n] strides [%s, %s] {hw.tma_tensor = #hw.tensor<address = 1 * arg0, shape = [1 * arg1, 1 * arg1], strides = [2 * arg2]>} : !tile.ptr<f16> -> !descriptor
   %x = tile.descriptor_load %d[%n, %n] : !descriptor -> !block
   tile.descriptor_store %d[%n, %n], %x : !descriptor, !block
   return

@@ -8,7 +8,7 @@
 
 // The launch would refuse a stride that is negative, so it must be known not to be.
 // CHECK-LABEL: @strides
-// CHECK: %[[MAP:.*]] = tile.make_descriptor {{.*}}hw.tensor_map
+// CHECK: %[[MAP:.*]] = tile.make_descriptor {{.*}}hw.tma_tensor
 // CHECK: tile.descriptor_load %[[MAP]]
 // CHECK-NOT: tile.descriptor_load
 // CHECK: tile.load
@@ -32,7 +32,7 @@ func.func @strides(%p: !ptr {tile.divisibility = 16 : i32},
   scf.for %k = %n to %n step %n : i32 {
     %x = tile.load %a {vector_axis = 1 : i32, vector_width = 8 : i32} : !pointers
     %y = tile.load %b {vector_axis = 1 : i32, vector_width = 8 : i32} : !pointers
-    %z = tile.dot %x, %y, %init {engine = "wgmma"} : !operand, !operand -> !acc
+    %z = tile.dot %x, %y, %init {engine = #tile<engine wgmma>} : !operand, !operand -> !acc
     tile.print ""(%z) {is_signed = array<i32: 0>} : !acc
   }
   return

@@ -7,9 +7,9 @@
 module attributes {tile.target = "sm_90a"} {
   // The base is p + (n * 8 - m) elements, and the pitch n * m. Both come out in bytes.
   // CHECK-LABEL: @polynomials
-  // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}} {hw.tensor_map = {
-  // CHECK-SAME: address = [array<i64: 1, 0>, array<i64: 16, 1>, array<i64: -2, 2>], nan_fill,
-  // CHECK-SAME{LITERAL}: shape = [[array<i64: 1, 1>], [array<i64: 8>]], strides = [[array<i64: 2, 1, 2>]]
+  // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}} {hw.tma_tensor = #hw.tensor<
+  // CHECK-SAME: address = 1 * arg0 + 16 * arg1 + -2 * arg2,
+  // CHECK-SAME: shape = [1 * arg1, 8], strides = [2 * arg1 * arg2], nan_fill>
   // CHECK: tile.descriptor_load %[[MARKED]]
   func.func @polynomials(%p: !ptr, %n: i32, %m: i32, %one: i64) {
     %eight = arith.constant 8 : i32
@@ -25,7 +25,7 @@ module attributes {tile.target = "sm_90a"} {
   }
 
   // CHECK-LABEL: @unknown_at_launch
-  // CHECK-NOT: hw.tensor_map
+  // CHECK-NOT: hw.tma_tensor
   func.func @unknown_at_launch(%p: !ptr, %one: i64) {
     %id = tile.program_id 0
     %d = tile.make_descriptor %p shape [%id] strides [%one] : !ptr -> !rows
@@ -35,7 +35,7 @@ module attributes {tile.target = "sm_90a"} {
   }
 
   // CHECK-LABEL: @too_many_rows
-  // CHECK-NOT: hw.tensor_map
+  // CHECK-NOT: hw.tma_tensor
   func.func @too_many_rows(%p: !ptr, %n: i32, %s: i64) {
     %d = tile.make_descriptor %p shape [%n, %n] strides [%s, %s] : !ptr -> !tile.descriptor<tensor<512x8xf16>>
     // expected-remark @+1 {{its block is not a box that TMA can move}}
@@ -46,7 +46,7 @@ module attributes {tile.target = "sm_90a"} {
   // The first load alone gets the marked copy of the descriptor.
   // CHECK-LABEL: @read_write_read
   // CHECK: %[[PLAIN:.*]] = tile.make_descriptor
-  // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}}hw.tensor_map
+  // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}}hw.tma_tensor
   // CHECK: tile.descriptor_load %[[MARKED]]
   // CHECK: tile.descriptor_store %[[PLAIN]]
   // CHECK: tile.descriptor_load %[[PLAIN]]
@@ -105,7 +105,7 @@ module attributes {tile.target = "sm_90a"} {
 // -----
 
 // CHECK-LABEL: @ampere
-// CHECK-NOT: hw.tensor_map
+// CHECK-NOT: hw.tma_tensor
 module attributes {tile.target = "sm_80"} {
   func.func @ampere(%p: !tile.ptr<f16>, %n: i32, %one: i64) {
     %d = tile.make_descriptor %p shape [%n] strides [%one] : !tile.ptr<f16> -> !tile.descriptor<tensor<64xf16>>

@@ -13,6 +13,7 @@
 // CHECK-NOT: tile.assume
 // CHECK: tile.load
 // CHECK: tile.num_stages = 1
+// CHECK: } {tile.fallback}
 func.func @wrapped(%p: !ptr {tile.divisibility = 16 : i32}, %block: i32,
                    %n: i32 {tile.divisibility = 16 : i32}) {
   %width = arith.constant 64 : i32

@@ -11,7 +11,7 @@
 func.func @transposition_is_a_view(%p: !ptrs, %c: !acc) -> !acc {
   %a = tile.load %p : !ptrs
   %b = tile.permute %a [1, 0] : !half -> !half
-  %0 = tile.dot %a, %b, %c {engine = "wgmma"} : !half, !half -> !acc
+  %0 = tile.dot %a, %b, %c {engine = #tile<engine wgmma>} : !half, !half -> !acc
   return %0 : !acc
 }
 
@@ -24,7 +24,7 @@ func.func @computed_lhs_and_resident_rhs(%p: !ptrs, %c: !acc, %n: i32) -> !acc {
   %b = tile.load %p {vector_axis = 0 : i32, vector_width = 8 : i32} : !ptrs
   %0 = scf.for %i = %n to %n step %n iter_args(%sum = %c) -> !acc : i32 {
     %a = tile.cast %sum : !acc -> !half
-    %next = tile.dot %a, %b, %sum {engine = "wgmma"} : !half, !half -> !acc
+    %next = tile.dot %a, %b, %sum {engine = #tile<engine wgmma>} : !half, !half -> !acc
     scf.yield %next : !acc
   }
   return %0 : !acc
@@ -35,7 +35,7 @@ func.func @computed_lhs_and_resident_rhs(%p: !ptrs, %c: !acc, %n: i32) -> !acc {
 // CHECK-NEXT: scf.for
 func.func @large_invariant_lhs_leaves_the_registers(%a: tensor<64x1024xf16>, %b: tensor<1024x64xf16>, %c: !acc, %n: i32) {
   scf.for %i = %n to %n step %n : i32 {
-    %0 = tile.dot %a, %b, %c {engine = "wgmma"} : tensor<64x1024xf16>, tensor<1024x64xf16> -> !acc
+    %0 = tile.dot %a, %b, %c {engine = #tile<engine wgmma>} : tensor<64x1024xf16>, tensor<1024x64xf16> -> !acc
   }
   return
 }
@@ -43,7 +43,7 @@ func.func @large_invariant_lhs_leaves_the_registers(%a: tensor<64x1024xf16>, %b:
 // CHECK-LABEL: @tf32_is_stored_along_k
 // CHECK: hw.stage {{.*}} order = [0, 1]
 func.func @tf32_is_stored_along_k(%a: !acc, %b: !acc) -> !acc {
-  %0 = tile.dot %a, %b, %a {engine = "wgmma", tf32} : !acc, !acc -> !acc
+  %0 = tile.dot %a, %b, %a {engine = #tile<engine wgmma>, tf32} : !acc, !acc -> !acc
   return %0 : !acc
 }
 
@@ -53,7 +53,7 @@ func.func @tf32_is_stored_along_k(%a: !acc, %b: !acc) -> !acc {
 // CHECK-NEXT: tile.dot %arg0, %[[B]]
 func.func @mma_fetches_what_was_loaded(%a: !half, %p: !ptrs, %c: !acc) -> !acc {
   %b = tile.load %p : !ptrs
-  %0 = tile.dot %a, %b, %c {engine = "mma"} : !half, !half -> !acc
+  %0 = tile.dot %a, %b, %c {engine = #tile<engine mma>} : !half, !half -> !acc
   return %0 : !acc
 }
 
@@ -61,7 +61,7 @@ func.func @mma_fetches_what_was_loaded(%a: !half, %p: !ptrs, %c: !acc) -> !acc {
 // CHECK-COUNT-2: hw.stage
 // CHECK-COUNT-2: hw.fetch
 func.func @fma_fetches_both(%a: !acc, %b: !acc) -> !acc {
-  %0 = tile.dot %a, %b, %a {engine = "fma"} : !acc, !acc -> !acc
+  %0 = tile.dot %a, %b, %a {engine = #tile<engine fma>} : !acc, !acc -> !acc
   return %0 : !acc
 }
 
@@ -75,7 +75,7 @@ func.func @fma_fetches_both(%a: !acc, %b: !acc) -> !acc {
 // CHECK-NEXT: hw.async_dot %[[A]], %[[Y]]
 func.func @frugal_stages_just_before_each_dot(%p: !ptrs, %x: !half, %y: !half, %c: !acc) -> !acc attributes {tile.frugal} {
   %a = tile.load %p : !ptrs
-  %0 = tile.dot %a, %x, %c {engine = "wgmma"} : !half, !half -> !acc
-  %1 = tile.dot %a, %y, %0 {engine = "wgmma"} : !half, !half -> !acc
+  %0 = tile.dot %a, %x, %c {engine = #tile<engine wgmma>} : !half, !half -> !acc
+  %1 = tile.dot %a, %y, %0 {engine = #tile<engine wgmma>} : !half, !half -> !acc
   return %1 : !acc
 }

@@ -110,8 +110,8 @@ func.func @gather_within_warps(%p: !tile.ptr<i32>) {
 // One thread takes the ticket, and the others read it from scratch.
 // CHECK-LABEL: @ticket
 // CHECK: %[[FIRST:.*]] = llvm.icmp "eq"
-// CHECK: %[[OLD:.*]] = hw.atomic "add" "acq_rel" "gpu" {{.*}} if %[[FIRST]]
-// CHECK: hw.store %{{.*}}[%[[OLD]]] if %[[FIRST]] : !llvm.ptr<3>
+// CHECK: %[[OLD:.*]] = thread.atomic add acq_rel gpu {{.*}} if %[[FIRST]]
+// CHECK: thread.store %{{.*}}[%[[OLD]]] if %[[FIRST]] : !llvm.ptr<3>
 // CHECK: nvvm.barrier
 // CHECK: llvm.load
 func.func @ticket(%p: !tile.ptr<i32>, %out: !tile.ptr<i32>, %step: i32) {
@@ -123,7 +123,7 @@ func.func @ticket(%p: !tile.ptr<i32>, %out: !tile.ptr<i32>, %step: i32) {
 // -----
 
 // CHECK-LABEL: @prefix_is_text
-// CHECK: hw.print "pid (%u, %u, %u) idx () 5%%s\\0: 0x%08x\0A"
+// CHECK: thread.print "pid (%u, %u, %u) idx () 5%%s\\0: 0x%08x\0A"
 func.func @prefix_is_text(%x: f32) {
   tile.print "5%s\00"(%x) {hex, is_signed = array<i32: 0>} : f32
   return

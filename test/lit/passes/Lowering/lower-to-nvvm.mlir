@@ -7,10 +7,10 @@
 // CHECK-LABEL: llvm.func @copy
 // CHECK-SAME: !llvm.ptr<1> {tile.name = "p", tile.written}
 // CHECK-SAME: nvvm.kernel, nvvm.maxnreg = 64 : i32, nvvm.reqntid = array<i32: 32>
-// CHECK-COUNT-3: hw.load
-// CHECK-NOT: hw.load
-// CHECK-COUNT-3: hw.store
-// CHECK-NOT: hw.store
+// CHECK-COUNT-3: thread.load
+// CHECK-NOT: thread.load
+// CHECK-COUNT-3: thread.store
+// CHECK-NOT: thread.store
 func.func @copy(%p: !tile.ptr<f32> {tile.name = "p", tile.written}) attributes {tile.num_warps = 1 : i32, tile.maxnreg = 64 : i32} {
   %range = tile.range 0 : tensor<384xi32, #line>
   %bases = tile.splat %p : !ptrs
@@ -30,16 +30,16 @@ func.func @copy(%p: !tile.ptr<f32> {tile.name = "p", tile.written}) attributes {
 
 module attributes {tile.target = "sm_90a"} {
   // CHECK-LABEL: llvm.func @product
-  // CHECK-COUNT-4: hw.cp_async
+  // CHECK-COUNT-4: thread.cp_async
   // CHECK: nvvm.cp.async.commit.group
   // CHECK: nvvm.cp.async.wait.group 1
   // CHECK: nvvm.fence.proxy
   // CHECK: nvvm.barrier
   // CHECK-COUNT-4: nvvm.ldmatrix
-  // CHECK: hw.wgmma_fence
-  // CHECK-COUNT-4: hw.wgmma {{.*}}transpose_b
+  // CHECK: thread.wgmma_fence
+  // CHECK-COUNT-4: thread.wgmma {{.*}}transpose_b
   // CHECK: nvvm.wgmma.commit.group
-  // CHECK: hw.wgmma_wait
+  // CHECK: thread.wgmma_wait
   // CHECK-COUNT-4: nvvm.stmatrix
   func.func @product(%base: !tile.ptr<f16>) {
     %p = tile.splat %base : !ptrs
@@ -63,22 +63,22 @@ module attributes {tile.target = "sm_90a"} {
 // -----
 
 !buffer = !hw.buffer<tensor<64x128xf16>, order = [1, 0], swizzle = 128>
-#tensor = {address = [array<i64: 1, 0>], shape = [[array<i64: 1, 1>], [array<i64: 128>]], strides = [[array<i64: 256>]]}
+#tensor = #hw.tensor<address = 1 * arg0, shape = [1 * arg1, 128], strides = [256]>
 
 // The producer adds a warpgroup, and the tensor map a parameter. Each panel is a box.
 // CHECK-LABEL: llvm.func @roles
-// CHECK-SAME: hw.tensor_map = {address = [array<i64: 1, 0>], box = array<i64: 64, 64>, element = f16
+// CHECK-SAME: hw.tensor_map = #hw.tensor_map<#hw.tensor<address = 1 * arg0, {{.*}}>, box = tensor<64x64xf16>, swizzle = 128>
 // CHECK-SAME: nvvm.grid_constant
 // CHECK-SAME: nvvm.reqntid = array<i32: 384>
-// CHECK: hw.mbarrier_init
+// CHECK: nvvm.mbarrier.init
 // CHECK: nvvm.fence.mbarrier.init
 // CHECK: nvvm.barrier
 // CHECK-DAG: nvvm.setmaxregister decrease
 // CHECK-DAG: nvvm.setmaxregister increase
-// CHECK-DAG: hw.tma_load
-// CHECK-DAG: hw.tma_load
-// CHECK-DAG: hw.mbarrier_wait
-// CHECK-DAG: hw.mbarrier_arrive
+// CHECK-DAG: nvvm.cp.async.bulk.tensor.shared.cluster.global
+// CHECK-DAG: nvvm.cp.async.bulk.tensor.shared.cluster.global
+// CHECK-DAG: thread.mbarrier_wait
+// CHECK-DAG: thread.mbarrier_arrive
 module attributes {tile.target = "sm_90a"} {
   func.func @roles(%p: !tile.ptr<f16>, %n: i32) attributes {tile.num_warps = 8 : i32} {
     %ring = hw.ring 1 x [!buffer] {signalled, bulk, hw.shared_offset = 0, hw.shared_bytes = 16384, hw.signal_offset = 16384}

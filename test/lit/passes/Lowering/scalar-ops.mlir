@@ -19,9 +19,9 @@ func.func @divide(%x: i32, %y: i32, %out: !tile.ptr<i32>) {
 // -----
 
 // CHECK-LABEL: @approximate_only_on_request
-// CHECK: hw.approx "ex2"
+// CHECK: thread.approx ex2
 // CHECK: llvm.call @__nv_expf
-// CHECK: hw.approx "div"
+// CHECK: thread.approx div
 // CHECK: llvm.fdiv
 // CHECK: llvm.call @__nv_fmodf
 func.func @approximate_only_on_request(%x: f32, %out: !tile.ptr<f32>) {
@@ -39,8 +39,8 @@ func.func @approximate_only_on_request(%x: f32, %out: !tile.ptr<f32>) {
 #four = #tile.layout<lanes = [4, 8, 16, 32, 64], warps = []>
 
 // CHECK-LABEL: @shared_divisor
-// CHECK: hw.approx "rcp"
-// CHECK-NOT: hw.approx
+// CHECK: thread.approx rcp
+// CHECK-NOT: thread.approx
 func.func @shared_divisor(%y: f32, %p: !tile.ptr<f32>)
     attributes {tile.num_warps = 1 : i32} {
   %ps = tile.splat %p : tensor<128x!tile.ptr<f32>, #four>
@@ -57,15 +57,15 @@ func.func @shared_divisor(%y: f32, %p: !tile.ptr<f32>)
 
 // The loaded word is added and stored whole, and widened by a shift and a mask.
 // CHECK-LABEL: @pairs
-// CHECK: %[[WORD:.*]] = hw.load
+// CHECK: %[[WORD:.*]] = thread.load
 // CHECK: %[[PAIR:.*]] = llvm.bitcast %[[WORD]] : i32 to vector<2xbf16>
 // CHECK: %[[SUM:.*]] = llvm.fadd %[[PAIR]], %[[PAIR]] {fastmathFlags = #llvm.fastmath<contract>}
 // CHECK: %[[PACKED:.*]] = llvm.bitcast %[[SUM]] : vector<2xbf16> to i32
-// CHECK: hw.store %{{.*}}[%[[PACKED]]]
+// CHECK: thread.store %{{.*}}[%[[PACKED]]]
 // CHECK: llvm.shl %[[WORD]]
 // CHECK: llvm.and %[[WORD]]
-// CHECK: hw.cvt_fp8 f8E4M3FN
-// CHECK-NOT: hw.cvt_fp8
+// CHECK: thread.cvt_fp8 f8E4M3FN
+// CHECK-NOT: thread.cvt_fp8
 func.func @pairs(%p: !tile.ptr<bf16>, %q: !tile.ptr<f8E4M3FN>)
     attributes {tile.num_warps = 1 : i32} {
   %i = tile.range 0 : tensor<64xi32, #two>
@@ -86,7 +86,7 @@ func.func @pairs(%p: !tile.ptr<bf16>, %q: !tile.ptr<f8E4M3FN>)
 
 // CHECK-LABEL: @software_fp8_without_fusion
 // CHECK: llvm.fmul %{{[^ ]*}}, %{{[^ ]*}} : f32
-// CHECK-NOT: hw.cvt_fp8
+// CHECK-NOT: thread.cvt_fp8
 module attributes {tile.target = "sm_80"} {
   func.func @software_fp8_without_fusion(%x: f32, %out: !tile.ptr<f8E5M2>)
       attributes {tile.no_fp_fusion} {

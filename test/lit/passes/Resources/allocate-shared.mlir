@@ -55,21 +55,21 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
-  // CHECK-LABEL: @roomy_outbox
-  // CHECK: hw.outbox {chunk_bytes = 2048 : i32, {{.*}} slots = 4 : i32, team_warps = 1 : i32}
-  func.func @roomy_outbox(%x: !fragments, %i: i32) {
-    %outbox = hw.outbox
-    hw.bulk_store %x to [%i, %i] through %outbox {tensor = {shape = [[], []]}} : !fragments
+  // CHECK-LABEL: @roomy_store buffer
+  // CHECK: hw.store_buffer {chunk_bytes = 2048 : i32, {{.*}} slots = 4 : i32, warps_per_set = 1 : i32}
+  func.func @roomy_store_buffer(%base: !tile.ptr<f16>, %x: !fragments, %i: i32) {
+    %store_buffer = hw.store_buffer
+    hw.bulk_store %x to %base[%i, %i] through %store_buffer {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !fragments
     return
   }
 
   // A third slot would leave room for one block instead of two.
-  // CHECK-LABEL: @tight_outbox
-  // CHECK: hw.outbox {{.*}} slots = 2 : i32
-  func.func @tight_outbox(%x: !fragments, %i: i32) {
+  // CHECK-LABEL: @tight_store buffer
+  // CHECK: hw.store_buffer {{.*}} slots = 2 : i32
+  func.func @tight_store_buffer(%base: !tile.ptr<f16>, %x: !fragments, %i: i32) {
     %ring = hw.ring 12 x [!buffer]
-    %outbox = hw.outbox
-    hw.bulk_store %x to [%i, %i] through %outbox {tensor = {shape = [[], []]}} : !fragments
+    %store_buffer = hw.store_buffer
+    hw.bulk_store %x to %base[%i, %i] through %store_buffer {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !fragments
     hw.ring_release %ring
     return
   }

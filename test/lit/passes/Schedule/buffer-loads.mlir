@@ -69,7 +69,7 @@ module attributes {tile.target = "sm_90a"} {
   // CHECK: scf.for
   // CHECK: hw.bulk_load
   func.func @tma(%p: !ptr, %n: i32, %s: i64) -> !half {
-    %d = tile.make_descriptor %p shape [%n, %n] strides [%s, %s] {hw.tensor_map = {shape = [[], []]}} : !ptr -> !block
+    %d = tile.make_descriptor %p shape [%n, %n] strides [%s, %s] {hw.tma_tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !ptr -> !block
     %first = tile.descriptor_load %d[%n, %n] : !block -> !half
     %0 = scf.for %i = %n to %n step %n iter_args(%last = %first) -> !half : i32 {
       // expected-remark @+1 {{load is pipelined through 3 buffers by producer warps}}
@@ -158,7 +158,7 @@ module attributes {tile.target = "sm_90a"} {
         // expected-remark @+1 {{load is not pipelined: shared memory is too small}}
         %y = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
         %lhs = arith.negf %y : !half
-        %next = tile.dot %lhs, %rhs, %sum {engine = "mma"} : !half, !half -> !acc
+        %next = tile.dot %lhs, %rhs, %sum {engine = #tile<engine mma>} : !half, !half -> !acc
         scf.yield %next : !acc
       }
     }

@@ -51,7 +51,7 @@ func.func @cursor(%first: i32, %n: i32) -> i32 {
   %ring = hw.ring 2 x [!buffer] {signalled, bulk}
   %0 = scf.for %i = %n to %n step %n iter_args(%at = %first) -> i32 : i32 {
     %slot = hw.ring_acquire %ring -> !buffer
-    hw.bulk_load [%at, %n] to %slot {tensor = {shape = [[], []]}} : !buffer
+    hw.bulk_load [%at, %n] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !buffer
     hw.ring_commit %ring
     %full = hw.ring_wait %ring -> !buffer
     hw.ring_release %ring

@@ -24,7 +24,7 @@ func.func @persistent(%n: i32) {
     %row = arith.muli %tile, %n : i32
     scf.for %k = %n to %n step %n : i32 {
       %slot = hw.ring_acquire %ring -> !buffer
-      hw.bulk_load [%row, %k] to %slot {tensor = {shape = [[], []]}} : !buffer
+      hw.bulk_load [%row, %k] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !buffer
       hw.ring_commit %ring
       %full = hw.ring_wait %ring -> !buffer
       hw.ring_release %ring
@@ -60,7 +60,7 @@ func.func @copies_take_a_warpgroup(%p: !ptrs, %c: i1) {
 func.func @unmarked(%n: i32) {
   %ring = hw.ring 1 x [!buffer] {signalled, bulk}
   %slot = hw.ring_acquire %ring -> !buffer
-  hw.bulk_load [%n, %n] to %slot {tensor = {shape = [[], []]}} : !buffer
+  hw.bulk_load [%n, %n] to %slot {tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !buffer
   hw.ring_commit %ring
   return
 }

@@ -1,8 +1,9 @@
-//===- InstructionsAsm.cpp - Builds one inline PTX statement --------------===//
+//===- InlinePtx.cpp - Builds one inline PTX statement --------------------===//
 
-#include "InstructionsAsm.h"
+#include "InlinePtx.h"
 
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "../Marker.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringExtras.h"
@@ -14,8 +15,9 @@ Value tegula::reinterpret(ImplicitLocOpBuilder &builder, Value value,
                           Type type) {
   if (value.getType() == type)
     return value;
-  IntegerType from = builder.getIntegerType(hw::getValueBits(value.getType()));
-  IntegerType to = builder.getIntegerType(hw::getValueBits(type));
+  IntegerType from =
+      builder.getIntegerType(thread::getValueBits(value.getType()));
+  IntegerType to = builder.getIntegerType(thread::getValueBits(type));
   if (isa<LLVM::LLVMPointerType>(value.getType()))
     value = LLVM::PtrToIntOp::create(builder, from = to, value);
   else if (value.getType() != from)
@@ -61,7 +63,8 @@ SmallVector<Value> tegula::createInlineAsm(ImplicitLocOpBuilder &builder,
                                            TypeRange results, ValueRange inputs,
                                            StringRef text,
                                            StringRef constraints,
-                                           bool hasSideEffects) {
+                                           bool hasSideEffects,
+                                           StringRef mark) {
   Type type = results.empty() ? Type() : results.front();
   if (results.size() > 1)
     type = LLVM::LLVMStructType::getLiteral(builder.getContext(),
@@ -70,6 +73,8 @@ SmallVector<Value> tegula::createInlineAsm(ImplicitLocOpBuilder &builder,
       builder, type, inputs, text, constraints, hasSideEffects,
       /*is_align_stack=*/false, LLVM::TailCallKind::None,
       LLVM::AsmDialectAttr(), ArrayAttr());
+  if (!mark.empty())
+    op->setAttr(marker::kAttr, builder.getStringAttr(mark));
   if (results.size() <= 1)
     return op->getResults();
   SmallVector<Value> values;
@@ -84,7 +89,7 @@ static Type getRegisterType(Type type) {
 }
 
 static char getConstraint(Type type) {
-  switch (hw::getValueBits(type)) {
+  switch (thread::getValueBits(type)) {
   case 1:
     return 'b';
   case 8:
@@ -145,7 +150,7 @@ static std::optional<int64_t> getConstantOffset(LLVM::GEPOp gep) {
       return std::nullopt;
     index = constant.getSExtValue();
   }
-  return index * ((hw::getValueBits(gep.getElemType()) + 7) / 8);
+  return index * ((thread::getValueBits(gep.getElemType()) + 7) / 8);
 }
 
 std::string InlinePtx::address(Value pointer) {
@@ -158,7 +163,7 @@ std::string InlinePtx::address(Value pointer) {
     offset += *bytes;
     pointer = gep.getBase();
   }
-  if (hw::isShared(pointer))
+  if (thread::isShared(pointer))
     pointer = reinterpret(builder, pointer, builder.getI32Type());
   return "[" + operand(pointer) + (offset ? "+" + std::to_string(offset) : "") +
          "]";
@@ -168,10 +173,10 @@ std::string InlinePtx::guard(Value predicate) {
   return predicate ? "@" + operand(predicate) + " " : "";
 }
 
-SmallVector<Value> InlinePtx::emit(const Twine &text) {
+SmallVector<Value> InlinePtx::emit(const Twine &text, StringRef mark) {
   SmallVector<Value> values = createInlineAsm(
       builder, llvm::map_to_vector(resultTypes, getRegisterType), inputs,
-      text.str(), constraints + "~{memory}", /*hasSideEffects=*/true);
+      text.str(), constraints + "~{memory}", /*hasSideEffects=*/true, mark);
   for (auto [value, type] : llvm::zip_equal(values, resultTypes))
     value = reinterpret(builder, value, type);
   return values;

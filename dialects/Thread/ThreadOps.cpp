@@ -1,16 +1,18 @@
-//===- HwInstructions.cpp - Verifiers and syntax of the instructions ------===//
+//===- ThreadOps.cpp - Verifiers and syntax of the instructions -----------===//
 
-#include "tegula/Dialect/Hw/HwInstructions.h"
+#include "tegula/Dialect/Thread/Thread.h"
 
+#include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
-using namespace tegula::hw;
+using namespace tegula::thread;
 
 constexpr unsigned maxAccessBits = 128;
 
-unsigned tegula::hw::getRegisterBits(char constraint) {
+unsigned tegula::thread::getRegisterBits(char constraint) {
   switch (constraint) {
   case 'b':
     return 1;
@@ -30,7 +32,7 @@ unsigned tegula::hw::getRegisterBits(char constraint) {
   }
 }
 
-unsigned tegula::hw::getValueBits(Type type) {
+unsigned tegula::thread::getValueBits(Type type) {
   if (isa<LLVM::LLVMPointerType>(type))
     return 64;
   if (auto vector = dyn_cast<VectorType>(type))
@@ -82,12 +84,21 @@ static void printCarried(OpAsmPrinter &printer, Operation *,
 }
 
 #define GET_OP_CLASSES
-#include "tegula/Dialect/Hw/HwInstructions.cpp.inc"
+#include "tegula/Dialect/Thread/ThreadOps.cpp.inc"
 
-void HwDialect::registerInstructions() {
+#include "tegula/Dialect/Thread/ThreadDialect.cpp.inc"
+#include "tegula/Dialect/Thread/ThreadEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "tegula/Dialect/Thread/ThreadAttributes.cpp.inc"
+
+void ThreadDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "tegula/Dialect/Thread/ThreadAttributes.cpp.inc"
+      >();
   addOperations<
 #define GET_OP_LIST
-#include "tegula/Dialect/Hw/HwInstructions.cpp.inc"
+#include "tegula/Dialect/Thread/ThreadOps.cpp.inc"
       >();
 }
 
@@ -134,7 +145,10 @@ LogicalResult StoreOp::verify() {
 
 LogicalResult AtomicOp::verify() {
   TypeRange types(getValues());
-  bool isFloatAdd = getKind() == "fadd";
+  using tegula::tile::AtomicKind;
+  if (getKind() == AtomicKind::FMax || getKind() == AtomicKind::FMin)
+    return emitOpError("has no instruction for ") << stringifyEnum(getKind());
+  bool isFloatAdd = getKind() == AtomicKind::FAdd;
   if (failed(verifyVector(*this, types, isFloatAdd ? 8 : 1)))
     return failure();
   if (isa<FloatType>(types.front()) != isFloatAdd)
@@ -153,20 +167,6 @@ LogicalResult CpAsyncOp::verify() {
   if (!llvm::is_contained({4u, 8u, 16u}, getBytes()))
     return emitOpError("copies 4, 8 or 16 bytes");
   return success();
-}
-
-static LogicalResult verifyCoordinates(Operation *op, ValueRange coords) {
-  if (coords.empty() || coords.size() > 5)
-    return op->emitOpError("needs 1 to 5 coordinates");
-  return success();
-}
-
-LogicalResult TmaLoadOp::verify() {
-  return verifyCoordinates(*this, getCoords());
-}
-
-LogicalResult TmaStoreOp::verify() {
-  return verifyCoordinates(*this, getCoords());
 }
 
 //===----------------------------------------------------------------------===//
@@ -229,9 +229,9 @@ LogicalResult WgmmaWaitOp::verify() { return verifyCarried(*this); }
 //===----------------------------------------------------------------------===//
 
 LogicalResult ApproxOp::verify() {
-  if (getInputs().size() != (getKind() == "div" ? 2u : 1u))
+  if (getInputs().size() != (getKind() == ApproxKind::Div ? 2u : 1u))
     return emitOpError("takes two operands for div, and one for other kinds");
-  if (getFtz() && getKind() == "tanh")
+  if (getFtz() && getKind() == ApproxKind::Tanh)
     return emitOpError("has no ftz form of tanh");
   return success();
 }

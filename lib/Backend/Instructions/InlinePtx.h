@@ -1,7 +1,7 @@
-//===- InstructionsAsm.h - Builds one inline PTX statement ------*- C++ -*-===//
+//===- InlinePtx.h - Builds one inline PTX statement ------------*- C++ -*-===//
 
-#ifndef TEGULA_LIB_BACKEND_INSTRUCTIONSASM_H
-#define TEGULA_LIB_BACKEND_INSTRUCTIONSASM_H
+#ifndef TEGULA_LIB_BACKEND_INSTRUCTIONS_INLINEPTX_H
+#define TEGULA_LIB_BACKEND_INSTRUCTIONS_INLINEPTX_H
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
@@ -17,11 +17,13 @@ mlir::Value packVector(mlir::ImplicitLocOpBuilder &builder,
 llvm::SmallVector<mlir::Value> unpackVector(mlir::ImplicitLocOpBuilder &builder,
                                             mlir::Value vector);
 
-/// Builds an llvm.inline_asm with any number of results.
+/// Builds an llvm.inline_asm with any number of results. `mark` is one of the
+/// markers in Marker.h.
 llvm::SmallVector<mlir::Value>
 createInlineAsm(mlir::ImplicitLocOpBuilder &builder, mlir::TypeRange results,
                 mlir::ValueRange inputs, llvm::StringRef text,
-                llvm::StringRef constraints, bool hasSideEffects);
+                llvm::StringRef constraints, bool hasSideEffects,
+                llvm::StringRef mark = {});
 
 /// Collects the operands of a statement that has side effects. Each method
 /// returns the text that stands for its operand.
@@ -42,7 +44,8 @@ public:
   /// "@$1 ", or nothing for a null predicate.
   std::string guard(mlir::Value predicate);
 
-  llvm::SmallVector<mlir::Value> emit(const llvm::Twine &text);
+  llvm::SmallVector<mlir::Value> emit(const llvm::Twine &text,
+                                      llvm::StringRef mark = {});
 
 private:
   mlir::ImplicitLocOpBuilder &builder;
@@ -53,4 +56,4 @@ private:
 
 } // namespace tegula
 
-#endif // TEGULA_LIB_BACKEND_INSTRUCTIONSASM_H
+#endif // TEGULA_LIB_BACKEND_INSTRUCTIONS_INLINEPTX_H
