@@ -92,7 +92,7 @@ static void report(tile::AccessOpInterface access, const Plan &plan,
   if (!isa<RankedTensorType>(pointee))
     return;
   int64_t bytes = plan.width * tile::getElementBitWidth(pointee) / 8;
-  Remark note = remark(access, "access-width");
+  Remark note = tegula::remark(access, "access-width");
   note << field("access", access->getName().stripDialect()) << ": "
        << field("bytes", bytes) << "-byte accesses along axis "
        << field("axis", plan.axis);

@@ -28,7 +28,7 @@ static void unroll(scf::ForOp loop, uint64_t factor) {
   Location loc = loop.getLoc();
   FailureOr<UnrolledLoopInfo> unrolled = loopUnrollByFactor(loop, factor);
   if (failed(unrolled)) {
-    remark(loc, "not-unrolled") << "loop not unrolled";
+    tegula::remark(loc, "not-unrolled") << "loop not unrolled";
     return;
   }
   // The few trips that are left over would not repay a pipeline.

@@ -46,7 +46,11 @@ _OPS += ("tile.cast", "tile.yield", "hw.stage", "hw.barrier", "llvm.add", "arith
 _OPS += ("arith.index_cast", "arith.sitofp", "arith.extf", "math.powf", "math.ctlz", "ub.poison")
 _OPS += ("func.return", "scf.execute_region", "builtin.unrealized_conversion_cast", "arith.divui")
 _ATTRIBUTES = ("tile.num_warps = 2 : i32", "tile.unroll = 1024 : i32", "tile.num_stages = 64 : i32")
-_ATTRIBUTES += ("vector_width = 8 : i32, vector_axis = 0 : i32", 'engine = #tile<engine wgmma>', "unsignedCmp")
+_ATTRIBUTES += (
+    "vector_width = 8 : i32, vector_axis = 0 : i32",
+    "engine = #tile<engine wgmma>",
+    "unsignedCmp",
+)
 _ATTRIBUTES += ("hw.tma_tensor = {}", "hw.shared_offset = -1", 'tile.target = "sm_80"', "tf32")
 _LAYOUT = ", #tile.layout<lanes = [0, 0, 0, 0, 0], warps = []>>"
 

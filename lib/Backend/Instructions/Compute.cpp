@@ -29,8 +29,8 @@ Values PtxLowering::lower(thread::MmaOp op) {
                      ptx.results();
   for (ValueRange fragment : {op.getA(), op.getB(), op.getAccumulators()})
     text += ", " + ptx.operands(fragment);
-  return ptx.emit(text + ";",
-                  tile::isFp8(op.getAType()) ? marker::kFp8Mma : StringRef());
+  return ptx.emit(text + ";", tile::isFp8(op.getAType()) ? marker::kFp8Mma
+                                                         : StringLiteral(""));
 }
 
 Values PtxLowering::lower(thread::WgmmaOp op) {

@@ -15,8 +15,8 @@ _HALVES = ("fp16", "bf16")
 _WORDS = ("int32", "uint32", "int64", "uint64", "fp32", "fp64")
 _ELEMENTS = {
     "add": _WORDS + _HALVES,
-    "max": _WORDS,
-    "min": _WORDS,
+    "max": _WORDS + _HALVES,
+    "min": _WORDS + _HALVES,
     "and": _WORDS,
     "or": _WORDS,
     "xor": _WORDS,
@@ -66,7 +66,7 @@ def atomic_add(
 def atomic_max(
     pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
 ) -> tensor:
-    """Like `atomic_add`, but keeps the larger value. It takes 32-bit and 64-bit types."""
+    """Like `atomic_add`, but keeps the larger value."""
     return _atomic("max", pointer, [val], mask, sem, scope)
 
 
@@ -74,7 +74,7 @@ def atomic_max(
 def atomic_min(
     pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
 ) -> tensor:
-    """Like `atomic_add`, but keeps the smaller value. It takes 32-bit and 64-bit types."""
+    """Like `atomic_add`, but keeps the smaller value."""
     return _atomic("min", pointer, [val], mask, sem, scope)
 
 

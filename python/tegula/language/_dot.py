@@ -13,6 +13,8 @@ from ._combining import tile_argument
 from ._elementwise import where
 
 _PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
+# One tensor-core instruction adds up this many fp8 products.
+_FP8_INSTRUCTION_DEPTH = 32
 
 
 def _precision(input_precision: str | None, allow_tf32: bool | None, operand: dtype) -> str:
@@ -76,6 +78,20 @@ def _split_product(a: tensor, b: tensor, acc: tensor, precision: str) -> tensor:
     return _product(left[0], right[0], where(small != small, 0, small), tf32) + acc  # type: ignore[no-any-return]
 
 
+def _limited_product(a: tensor, b: tensor, acc: tensor, limit: int) -> tensor:
+    """Multiplies fp8 tiles, with at most `limit` products in any sum of reduced precision."""
+    if limit < 0:
+        raise ValueError(f"max_num_imprecise_acc cannot be negative, but is {limit}")
+    step = limit - limit % _FP8_INSTRUCTION_DEPTH
+    if step == 0:
+        # Every fp8 value is an fp16 value, and products of those are added in fp32.
+        return _product(convert(a, float16), convert(b, float16), acc)
+    for start in range(0, a.shape[-1], step):
+        part = slice(start, start + step)
+        acc += _product(a[..., part], b[..., part, :], filled(acc.shape, 0, acc.dtype))
+    return acc
+
+
 def dot(
     input: Any,
     other: Any,
@@ -94,8 +110,11 @@ def dot(
     `input_precision` applies to fp32: "tf32" (the default) uses 10 bits of each mantissa, "tf32x3",
     "bf16x3" and "bf16x6" add up several tensor-core products to recover more, and "ieee" uses no
     tensor core. `allow_tf32=False` means "ieee". The variable `TRITON_F32_DEFAULT` applies when
-    `input_precision` is not given. `max_num_imprecise_acc` limits how many fp8 products the tensor
-    cores add up before their sum moves to a full fp32 accumulator.
+    `input_precision` is not given.
+
+    Tensor cores add fp8 products with less than fp32's precision. `max_num_imprecise_acc` limits
+    how many they add up before the sum moves to a full fp32 accumulator; by default there is no
+    limit. Any value below 32, such as 0, is the most precise: the operands are widened to fp16.
     """
     a, b = tile_argument(input), tile_argument(other)
     if (
@@ -115,11 +134,8 @@ def dot(
     acc = convert(acc, wide)
     if len(shape) > 3:
         a, b, acc = (x.reshape(-1, *x.shape[-2:]) for x in (a, b, acc))
-    depth, limit = a.shape[-1], max_num_imprecise_acc
-    if a.dtype.is_fp8() and limit and 0 < limit <= depth:
-        for start in range(0, depth, limit):
-            part = slice(start, start + limit)
-            acc += _product(a[..., part], b[..., part, :], filled(acc.shape, 0, wide))
+    if a.dtype.is_fp8() and max_num_imprecise_acc is not None:
+        acc = _limited_product(a, b, acc, max_num_imprecise_acc)
     elif precision in ("tf32", "ieee"):
         acc = _product(a, b, acc, precision == "tf32")
     else:

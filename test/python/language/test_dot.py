@@ -1,5 +1,7 @@
 """Matrix products of every type, and the instructions that compute them."""
 
+import re
+
 import pytest
 import torch
 from tile_checks import TL, check, name, normal, run, same, whole
@@ -55,6 +57,42 @@ def test_fp16_results_and_mixed_fp8(device):
         return half, tl.dot(a, b), tl.dot(a, b, max_num_imprecise_acc=32)
 
     check(device, kernel, [a, b], [(a @ b).half(), a @ b, a @ b])
+
+
+def test_no_imprecise_accumulation_keeps_small_products(device):
+    """The fp8 instructions of sm_90 would lose each 2**-6 beside the 2**15."""
+    a, b = torch.full((64, 64), 2.0**-3), torch.full((64, 16), 2.0**-3)
+    a[:, 0], b[0] = 2.0**8, 2.0**7
+
+    def kernel(a, b):
+        a, b = a.to(tl.float8e4nv), b.to(tl.float8e5)
+        return [tl.dot(a, b, max_num_imprecise_acc=limit) for limit in (0, 31)]
+
+    check(device, kernel, [a, b], [torch.full((64, 16), 2.0**15 + 63 * 2.0**-6)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("limit", "operand", "depths"),
+    [
+        (0, "f16", [128]),
+        (31, "f16", [128]),
+        (32, "f8E5M2", [32] * 4),
+        (100, "f8E5M2", [96, 32]),
+        (1000, "f8E5M2", [128]),
+    ],
+)
+def test_the_limit_on_imprecise_accumulation_cuts_a_dot(limit, operand, depths):
+    @tegula.jit
+    def kernel(x, out, LIMIT: tl.constexpr):
+        i = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        a = tl.load(x + tl.arange(0, 64 * 128).reshape(64, 128))
+        tl.store(out + i, tl.dot(a, a.T, tl.load(out + i), max_num_imprecise_acc=LIMIT))
+
+    text = kernel.warmup(tl.float8e5, tl.float32, limit, target="sm_90a").asm["tile"]
+    dots = re.findall(r"tile\.dot.*?tensor<64x(\d+)x(\w+)>", text)
+    assert dots == [(str(depth), operand) for depth in depths]
+    # Each fp8 dot starts from zero, and its sum is then added in fp32.
+    assert text.count("arith.addf") == (0 if operand == "f16" else len(depths))
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,24 @@ def test_descriptor_atomics_gather_and_scatter(device):
     same(moved, wanted.index_put((rows,), block)[:6])
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=name)
+def test_descriptors_keep_the_extremes_of_16_bit_floats(device, dtype):
+    @tegula.jit
+    def kernel(x, highest, lowest):
+        source = tl.make_tensor_descriptor(x, [12, 8], [8, 1], [4, 8])
+        block = source.load([tl.program_id(0) * 4, 0])
+        tl.make_tensor_descriptor(highest, [3, 7], [8, 1], [4, 8]).atomic_max([0, 0], block)
+        tl.make_tensor_descriptor(lowest, [3, 7], [8, 1], [4, 8]).atomic_min([0, 0], block)
+
+    x = whole(3, 4, 8, dtype=dtype)
+    wanted = torch.full((2, 4, 8), -1, dtype=dtype)
+    highest, lowest = (each.clone().to(device) for each in wanted)
+    kernel[(3,)](x.to(device), highest, lowest)
+    wanted[0, :3, :7] = x.amax(0).clamp(min=-1)[:3, :7]
+    wanted[1, :3, :7] = x.amin(0).clamp(max=-1)[:3, :7]
+    same(torch.stack([highest, lowest]), wanted)
+
+
 ATOMICS = {
     "add": torch.add,
     "max": torch.maximum,
@@ -142,8 +160,8 @@ ATOMICS = {
         (torch.uint64, 7),
         (torch.float32, 4),
         (torch.float64, 4),
-        (torch.float16, 1),
-        (torch.bfloat16, 1),
+        (torch.float16, 3),
+        (torch.bfloat16, 3),
     ],
     ids=name,
 )

@@ -83,7 +83,7 @@ def test_shared_atomics_race_only_with_plain_accesses():
     k = Kernel("x", shared=128)
     k.store("%tid", "%smem", "%tid", 4)
     k.do("nvvm.barrier")
-    k.do(f'thread.atomic add relaxed cta %smem[%tid] : {SHARED}, i32')
+    k.do(f"thread.atomic add relaxed cta %smem[%tid] : {SHARED}, i32")
     k.do("nvvm.barrier // second")
     k.load("%smem", 0)
     expect(k, "shared-race", without="second")
@@ -122,7 +122,9 @@ def staged_product(second_wait=1):
     k.do("nvvm.barrier")
     matrix, products = k.descriptor(0, 128, 256, 0), []
     for name in ["first", "second"]:
-        products.append(k.values(f"thread.wgmma f16[{matrix} : i64], f16[{matrix}], [] : 4 x f32", 4))
+        products.append(
+            k.values(f"thread.wgmma f16[{matrix} : i64], f16[{matrix}], [] : 4 x f32", 4)
+        )
         k.do(f"nvvm.wgmma.commit.group.sync.aligned // {name} commit")
     first = k.value(f"thread.wgmma_wait pending {second_wait} [{products[0][0]}] : f32")
     k.store(first, "%x", "%tid", 4, type="f32")

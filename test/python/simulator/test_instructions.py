@@ -62,7 +62,9 @@ def test_mma(device, target, type):
     ra, rb, rc = map(
         ", ".join, [k.load_row("%a", 4), k.load_row("%b", 2), k.load_row("%c", 4, out)]
     )
-    k.store_row(k.values(f"thread.mma {type}[{ra}], {type}[{rb}], [{rc}] : 4 x {out}", 4), "%c", out)
+    k.store_row(
+        k.values(f"thread.mma {type}[{ra}], {type}[{rb}], [{rc}] : 4 x {out}", 4), "%c", out
+    )
     b = np.ascontiguousarray(b.reshape(8, 2, 4, per_register).transpose(0, 2, 1, 3))
     result = fragments(c, 2)
     k.run(fragments(a, per_register), b, result, device=device)
@@ -113,7 +115,9 @@ def check_wgmma(device, type, n, span, transposed=False, in_registers=False, acc
         n // 2,
     )
     k.do("nvvm.wgmma.commit.group.sync.aligned")
-    d = k.values(f"thread.wgmma_wait pending 0 [{', '.join(d)}] : {', '.join([out] * len(d))}", len(d))
+    d = k.values(
+        f"thread.wgmma_wait pending 0 [{', '.join(d)}] : {', '.join([out] * len(d))}", len(d)
+    )
     k.store_row(d, "%c", out)
     result = fragments(c, 2)
     k.run(image, fragments(a, 4 // a.itemsize), result, device=device)
@@ -271,7 +275,9 @@ def test_tma(hopper, span, nan_fill):
 
 
 @pytest.mark.parametrize(("word", "count"), [("i8", 1), ("i8", 4), ("i16", 2), ("i64", 2)])
-@pytest.mark.parametrize("hints", ["", '{evict = #tile<eviction first>}', '{cache = #tile<load_cache cg>}'])
+@pytest.mark.parametrize(
+    "hints", ["", "{evict = #tile<eviction first>}", "{cache = #tile<load_cache cg>}"]
+)
 def test_predicated_load_keeps_its_fill(device, target, word, count, hints):
     size, types = int(word[1:]) // 8 * count, ", ".join([word] * count)
     k = Kernel("source", "out", target=target)
@@ -296,7 +302,7 @@ def test_vector_atomics(hopper, type, count):
     k = Kernel("total", "old")
     one, types = k.constant(1.0, type), ", ".join([type] * count)
     old = k.values(
-        f'thread.atomic fadd relaxed gpu %total[{", ".join([one] * count)}] : {GLOBAL}, '
+        f"thread.atomic fadd relaxed gpu %total[{', '.join([one] * count)}] : {GLOBAL}, "
         f"{types} -> {types}",
         count,
     )
