@@ -275,21 +275,19 @@ def test_tma(hopper, span, nan_fill):
 
 
 @pytest.mark.parametrize(("word", "count"), [("i8", 1), ("i8", 4), ("i16", 2), ("i64", 2)])
-@pytest.mark.parametrize(
-    "hints", ["", "{evict = #tile<eviction first>}", "{cache = #tile<load_cache cg>}"]
-)
+@pytest.mark.parametrize("hints", ["", "{evict = #tile<eviction first>}", "{cache = #tile<OP_cache cg>}"])
 def test_predicated_load_keeps_its_fill(device, target, word, count, hints):
     size, types = int(word[1:]) // 8 * count, ", ".join([word] * count)
     k = Kernel("source", "out", target=target)
     fill = ", ".join([k.constant(7, word)] * count)
     words = k.values(
         f"thread.load {k.at('%source', '%tid', size)} if {k.where('slt', '%tid', 9)} "
-        f"else({fill} : {types}) {hints} -> {types}",
+        f"else({fill} : {types}) {hints.replace('OP', 'load')} -> {types}",
         count,
     )
     k.do(
         f"thread.store {k.at('%out', '%tid', size)}[{', '.join(words)}] "
-        f"if {k.where('slt', '%tid', 20)} {hints} : {GLOBAL}, {types}"
+        f"if {k.where('slt', '%tid', 20)} {hints.replace('OP', 'store')} : {GLOBAL}, {types}"
     )
     source = aligned(RANDOM.integers(-99, 99, (9, count)).astype(f"int{word[1:]}"))
     out = aligned(np.zeros((20, count), source.dtype))

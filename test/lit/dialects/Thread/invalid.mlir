@@ -41,7 +41,7 @@ llvm.func @f(%g: !llvm.ptr<1>, %p: i1, %l: i64) {
 // -----
 
 llvm.func @f(%g: !llvm.ptr<1>) {
-  // expected-error @+2 {{one of: ca, cg, cv}}
+  // expected-error @+2 {{one of [ca, cg, cv]}}
   // expected-error @+1 {{failed to parse}}
   %r = thread.load %g {cache = #tile<load_cache wb>} -> i32
   llvm.return
@@ -114,7 +114,7 @@ llvm.func @f(%s: !llvm.ptr<3>, %f: f32) {
 // -----
 
 llvm.func @f(%g: !llvm.ptr<1>, %w: i32) {
-  // expected-error @+2 {{one of: cta, gpu, sys}}
+  // expected-error @+2 {{one of [cta, gpu, sys]}}
   // expected-error @+1 {{failed to parse}}
   %r = thread.atomic_cas relaxed warp %g, %w, %w : !llvm.ptr<1>, i32
   llvm.return

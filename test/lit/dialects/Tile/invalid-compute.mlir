@@ -134,7 +134,7 @@ func.func @f(%a: tensor<4x4xf16>, %b: tensor<4x4xf16>, %c: tensor<4x4xf32>) {
 
 // -----
 func.func @f(%a: tensor<4x4xf16>, %b: tensor<4x4xf16>, %c: tensor<4x4xf32>) {
-  // expected-error @+2 {{one of: fma, mma, wgmma}}
+  // expected-error @+2 {{one of [fma, mma, wgmma]}}
   // expected-error @+1 {{failed to parse}}
   %0 = tile.dot %a, %b, %c {engine = #tile<engine tpu>} : tensor<4x4xf16>, tensor<4x4xf16> -> tensor<4x4xf32>
   return

@@ -22,7 +22,7 @@ func.func @f(%p: tensor<24x!tile.ptr<f32>>, %m: tensor<24xi1>, %x: f32) {
 
 // -----
 func.func @f(%p: tensor<24x!tile.ptr<f32>>) {
-  // expected-error @+2 {{one of: ca, cg, cv}}
+  // expected-error @+2 {{one of [ca, cg, cv]}}
   // expected-error @+1 {{failed to parse}}
   %0 = tile.load %p {cache = #tile<load_cache wb>} : tensor<24x!tile.ptr<f32>>
   return
@@ -30,7 +30,7 @@ func.func @f(%p: tensor<24x!tile.ptr<f32>>) {
 
 // -----
 func.func @f(%p: tensor<24x!tile.ptr<f32>>) {
-  // expected-error @+2 {{one of: first, last}}
+  // expected-error @+2 {{one of [first, last]}}
   // expected-error @+1 {{failed to parse}}
   %0 = tile.load %p {evict = #tile<eviction never>} : tensor<24x!tile.ptr<f32>>
   return
@@ -101,14 +101,16 @@ func.func @f(%p: !tile.ptr<i32>, %x: i32) {
 
 // -----
 func.func @f(%p: tensor<24x!tile.ptr<f32>>, %x: tensor<24xf32>) {
-  // expected-error @+1 {{one of relaxed, acquire, release, acq_rel}}
+  // expected-error @+2 {{one of [relaxed, acquire, release, acq_rel]}}
+  // expected-error @+1 {{failed to parse}}
   %0 = tile.atomic_rmw fadd strict gpu %p, %x : tensor<24x!tile.ptr<f32>>
   return
 }
 
 // -----
 func.func @f(%p: tensor<24x!tile.ptr<f32>>, %x: tensor<24xf32>) {
-  // expected-error @+1 {{one of cta, gpu, sys}}
+  // expected-error @+2 {{one of [cta, gpu, sys]}}
+  // expected-error @+1 {{failed to parse}}
   %0 = tile.atomic_rmw fadd relaxed warp %p, %x : tensor<24x!tile.ptr<f32>>
   return
 }

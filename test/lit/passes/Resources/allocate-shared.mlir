@@ -55,7 +55,7 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
-  // CHECK-LABEL: @roomy_store buffer
+  // CHECK-LABEL: @roomy_store_buffer
   // CHECK: hw.store_buffer {chunk_bytes = 2048 : i32, {{.*}} slots = 4 : i32, warps_per_set = 1 : i32}
   func.func @roomy_store_buffer(%base: !tile.ptr<f16>, %x: !fragments, %i: i32) {
     %store_buffer = hw.store_buffer
@@ -64,7 +64,7 @@ module attributes {tile.target = "sm_90a"} {
   }
 
   // A third slot would leave room for one block instead of two.
-  // CHECK-LABEL: @tight_store buffer
+  // CHECK-LABEL: @tight_store_buffer
   // CHECK: hw.store_buffer {{.*}} slots = 2 : i32
   func.func @tight_store_buffer(%base: !tile.ptr<f16>, %x: !fragments, %i: i32) {
     %ring = hw.ring 12 x [!buffer]
