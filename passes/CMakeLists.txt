@@ -10,6 +10,9 @@ tegula_add_library(TegulaPasses
     Simplify/HoistInvariants.cpp
     Simplify/KeepWaitingLoops.cpp
     Simplify/UnrollLoops.cpp
+    Access/AssumeSigns.cpp
+    Access/BoundOffsets.cpp
+    Access/BulkStoreOrder.cpp
     Access/CheckBounds.cpp
     Access/ExpandDescriptors.cpp
     Access/PlanAccesses.cpp

@@ -21,6 +21,7 @@ static void addSimplification(OpPassManager &pm) {
 /// Decides how each access and each dot is made. All of this comes before the
 /// layouts, which then need no repair: a buffer is read and written in any.
 static void addDataMovement(OpPassManager &pm) {
+  pm.addPass(createAssumeSigns());
   pm.addPass(createVersionSigns());
   pm.addPass(createSelectTma());
   pm.addPass(createExpandDescriptors());
@@ -32,6 +33,7 @@ static void addDataMovement(OpPassManager &pm) {
   pm.addPass(createHoistInvariants());
   // With the hints gone, addresses that differed only in them are equal.
   pm.addPass(createCSEPass());
+  pm.addPass(createBoundOffsets());
   pm.addPass(createStageOperands());
   pm.addPass(createBufferStores());
   pm.addPass(createBufferLoads());

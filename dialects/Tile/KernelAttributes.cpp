@@ -3,6 +3,7 @@
 #include "tegula/Dialect/Tile/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tegula/Support/Intervals.h"
 #include "tegula/Target/Architecture.h"
 
 using namespace mlir;
@@ -99,11 +100,34 @@ static LogicalResult verifyTarget(Operation *op, Attribute value) {
          << listArchitectures(/*onlyTargets=*/true);
 }
 
+static LogicalResult verifyAssumptions(Operation *op, Attribute value) {
+  auto kernel = dyn_cast<FunctionOpInterface>(op);
+  auto words = dyn_cast<DenseI64ArrayAttr>(value);
+  auto getWidth = [&](uint64_t parameter) -> int64_t {
+    ArrayRef<Type> types = kernel.getArgumentTypes();
+    return parameter < types.size() && types[parameter].isInteger()
+               ? types[parameter].getIntOrFloatBitWidth()
+               : 0;
+  };
+  if (!kernel || !words || !areValidIntervals(words.asArrayRef(), getWidth))
+    return op->emitError("assumptions must be steps of interval arithmetic "
+                         "over a kernel's integer parameters");
+  return success();
+}
+
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attr) {
   StringRef name = attr.getName();
   if (name == kTargetAttr)
     return verifyTarget(op, attr.getValue());
+  if (name == kAssumptionsAttr)
+    return verifyAssumptions(op, attr.getValue());
+  if (name == kRefutedAttr) {
+    auto groups = dyn_cast<IntegerAttr>(attr.getValue());
+    if (!groups || !groups.getType().isSignlessInteger(kIntervalGroups))
+      return op->emitError() << getOptionName(attr) << " must be an i64";
+    return success();
+  }
   if (name == kNumWarpsAttr)
     return verifyPowerOfTwo(op, attr, 32);
   if (name == kNumStagesAttr)
@@ -114,7 +138,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyInteger(op, attr, 1, 256);
   if (llvm::is_contained({kFrugalAttr, kNoFpFusionAttr, kDebugAttr,
                           kWarpSpecializeAttr, kFlattenAttr, kNoLicmAttr,
-                          kFallbackAttr, kIndependentAttr, kWritesUntracedAttr},
+                          kFallbackAttr, kIndependentAttr, kBoundedAttr,
+                          kWritesUntracedAttr},
                          name))
     return verifyUnit(op, attr);
   return op->emitError("unknown attribute ") << name;

@@ -259,6 +259,12 @@ tegula_kernel_get_launch_json(const tegula_kernel *kernel);
  * arguments of cuTensorMapEncodeTiled, as tegula_launch() does. */
 TEGULA_API const char *tegula_tensor_map_source(void);
 
+/** C source that checks the "assumptions" of that JSON, as tegula_launch()
+ * does. If they fail, that call compiles and launches a form that does without
+ * them. The module attribute `tile.refuted = -1` gives a kernel that has none.
+ */
+TEGULA_API const char *tegula_assumption_source(void);
+
 /** The text of a stage, the bytes of the cubin, or null if it was not kept. */
 TEGULA_API const char *tegula_kernel_get_stage(const tegula_kernel *kernel,
                                                tegula_stage stage,

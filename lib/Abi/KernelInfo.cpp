@@ -2,6 +2,9 @@
 
 #include "tegula/Abi/KernelInfo.h"
 #include "tegula/Abi/TensorMapEncoding.h"
+#include "tegula/Support/Intervals.h"
+
+#include "llvm/ADT/SmallVector.h"
 
 #include <cstring>
 
@@ -75,6 +78,32 @@ TensorMapValues KernelInfo::evaluate(const TensorMapInfo &map,
   for (size_t dim = 0; dim < map.strides.size(); ++dim)
     values.strides[dim] = static_cast<int64_t>(valueOf(map.strides[dim]));
   return values;
+}
+
+uint64_t KernelInfo::findRefuted(const uint32_t grid[3],
+                                 void *const *arguments) const {
+  // An empty grid runs nothing.
+  if (assumptions.empty() || !grid[0] || !grid[1] || !grid[2])
+    return 0;
+  llvm::SmallVector<Interval, 256> ranges;
+  ranges.resize_for_overwrite(assumptions.size());
+  return findRefutedGroups(assumptions.data(), assumptions.size(),
+                           ranges.data(), grid, arguments);
+}
+
+bool KernelInfo::setAssumptions(const std::vector<int64_t> &words) {
+  auto getWidth = [&](uint64_t index) -> int64_t {
+    if (index >= parameters.size())
+      return 0;
+    ParameterType type = parameters[index].type;
+    return type == ParameterType::I32   ? 32
+           : type == ParameterType::I64 ? 64
+                                        : 0;
+  };
+  if (!areValidIntervals(words, getWidth))
+    return false;
+  assumptions = decodeIntervals(words);
+  return true;
 }
 
 std::optional<std::string> findTensorMapError(const TensorMapInfo &map,

@@ -1,6 +1,7 @@
 //===- KernelInfoJson.cpp - KernelInfo to and from JSON -------------------===//
 
 #include "tegula/Abi/KernelInfo.h"
+#include "tegula/Support/Intervals.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -80,18 +81,22 @@ Value toJSON(const KernelInfo &info) {
                 {"tensor_maps", info.tensorMaps},
                 {"threads", info.threads},
                 {"shared_bytes", info.sharedBytes},
-                {"writes_untraced", info.writesUntraced}};
+                {"writes_untraced", info.writesUntraced},
+                {"assumptions", encodeIntervals(info.assumptions)}};
 }
 
 bool fromJSON(const Value &value, KernelInfo &info, Path path) {
   ObjectMapper object(value, path);
+  std::vector<int64_t> assumptions;
   return object && object.map("name", info.name) &&
          object.map("target", info.target) &&
          object.map("parameters", info.parameters) &&
          object.map("tensor_maps", info.tensorMaps) &&
          object.map("threads", info.threads) &&
          object.map("shared_bytes", info.sharedBytes) &&
-         object.map("writes_untraced", info.writesUntraced);
+         object.map("writes_untraced", info.writesUntraced) &&
+         object.map("assumptions", assumptions) &&
+         info.setAssumptions(assumptions);
 }
 
 } // namespace tegula

@@ -98,6 +98,11 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
   for (unsigned index : llvm::seq(kernel.getNumArguments()))
     if (failed(readParameter(kernel, index, info)))
       return std::nullopt;
+  auto steps = kernel->getAttrOfType<DenseI64ArrayAttr>("tile.assumptions");
+  if (steps && !info.setAssumptions(steps.asArrayRef().vec())) {
+    kernel.emitError("the assumptions do not fit the parameters");
+    return std::nullopt;
+  }
   return info;
 }
 

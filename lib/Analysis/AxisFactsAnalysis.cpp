@@ -141,8 +141,7 @@ static AxisFacts inferHint(tile::HintOp last, const FactMap &facts) {
 namespace {
 class Solver {
 public:
-  Solver(func::FuncOp kernel, FactMap &facts)
-      : facts(facts), addressTerms(findAddressTerms(kernel)) {}
+  explicit Solver(FactMap &facts) : facts(facts) {}
 
   /// Returns the facts about the operands of the block's terminator.
   FactList visitBlock(Block &block, ArrayRef<AxisFacts> arguments,
@@ -158,7 +157,6 @@ private:
   FactList lookUp(ValueRange values) const;
 
   FactMap &facts;
-  DenseSet<Value> addressTerms;
   /// What each loop carries. It outlives a visit, so that a nest of loops needs
   /// the sum of their rounds and not the product.
   DenseMap<Operation *, FactList> carried;
@@ -234,10 +232,9 @@ FactList Solver::visit(Operation *op) {
     return results;
   FactList operands = lookUp(op->getOperands());
   for (OpResult result : op->getResults())
-    results.push_back(
-        isElementwiseFunction(op)
-            ? inferElementwise(result, operands, addressTerms.contains(result))
-            : inferShaped(result, operands));
+    results.push_back(isElementwiseFunction(op)
+                          ? inferElementwise(result, operands)
+                          : inferShaped(result, operands));
   return results;
 }
 
@@ -322,48 +319,9 @@ AxisAnalysis::AxisAnalysis(func::FuncOp kernel) {
         kernel.getArgAttr(index, tile::kNonNegativeAttr))
       known.range = getNonNegativeRange(known.range.getBitWidth());
   }
-  Solver(kernel, facts).visitBlock(kernel.front(), parameters);
+  Solver(facts).visitBlock(kernel.front(), parameters);
 }
 
 AxisFacts AxisAnalysis::lookUp(Value value) const {
   return lookUpIn(facts, value);
-}
-
-//===----------------------------------------------------------------------===//
-// Address terms
-//===----------------------------------------------------------------------===//
-
-DenseSet<Value> tegula::findAddressTerms(func::FuncOp kernel) {
-  DenseSet<Value> terms;
-  SmallVector<Value> pending;
-  auto add = [&](Value value) {
-    Type element = getElementTypeOrSelf(value);
-    if ((element.isInteger(32) || element.isInteger(64)) &&
-        terms.insert(value).second)
-      pending.push_back(value);
-  };
-
-  RegionBranchInverseSuccessorMapping sources;
-  kernel.walk([&](Operation *op) {
-    if (auto addptr = dyn_cast<tile::AddPtrOp>(op))
-      add(addptr.getOffset());
-    if (auto branch = dyn_cast<RegionBranchOpInterface>(op))
-      branch.getSuccessorInputOperandMapping(sources);
-  });
-  while (!pending.empty()) {
-    Value term = pending.pop_back_val();
-    for (OpOperand *source : sources.lookup(term))
-      add(source->get());
-    if (auto loop = scf::getForInductionVarOwner(term))
-      add(loop.getLowerBound());
-    Operation *op = term.getDefiningOp();
-    if (isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                        arith::DivSIOp, arith::RemSIOp, arith::ShLIOp,
-                        arith::MinSIOp, arith::MaxSIOp, arith::ExtSIOp,
-                        arith::SelectOp, tile::HintOp, tile::SplatOp,
-                        tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp,
-                        tile::WindowOp, tile::ConvertLayoutOp>(op))
-      llvm::for_each(op->getOperands(), add);
-  }
-  return terms;
 }

@@ -128,11 +128,10 @@ static int64_t getLeastScale(const AxisFacts &amount) {
 }
 
 static void inferShiftLeft(AxisFacts &out, const AxisFacts &x,
-                           const AxisFacts &amount, bool isAddressTerm) {
+                           const AxisFacts &amount) {
   if (!isValidShift(amount))
     return;
-  out.range = isAddressTerm ? x.range.sshl_sat(amount.range)
-                            : x.range.shl(amount.range);
+  out.range = x.range.shl(amount.range);
   for (Axis &axis : out.axes)
     axis.divisibility = x.getDivisibility() * getLeastScale(amount);
 }
@@ -209,8 +208,7 @@ static void inferSelection(AxisFacts &out, const AxisFacts &condition,
   }
 }
 
-static void inferExtension(AxisFacts &out, const AxisFacts &x, bool isSigned,
-                           bool isAddressTerm) {
+static void inferExtension(AxisFacts &out, const AxisFacts &x, bool isSigned) {
   unsigned from = x.range.getBitWidth();
   unsigned to = out.range.getBitWidth();
   out.range = isSigned ? x.range.signExtend(to) : x.range.zeroExtend(to);
@@ -220,7 +218,7 @@ static void inferExtension(AxisFacts &out, const AxisFacts &x, bool isSigned,
   APInt last =
       isSigned ? APInt::getSignedMaxValue(from) : APInt::getMaxValue(from);
   bool mayWrap = x.range.contains(last) && x.range.contains(last + 1);
-  if (!mayWrap || (isSigned && isAddressTerm && from >= 32))
+  if (!mayWrap || from >= 32)
     return;
   for (auto [d, axis] : llvm::enumerate(out.axes))
     axis.contiguity = x.getAlignedRun(d);
@@ -230,11 +228,6 @@ static void inferTruncation(AxisFacts &out, const AxisFacts &x) {
   unsigned width = out.range.getBitWidth();
   out.range = x.range.truncate(width);
   keepRuns(out, x);
-  // Truncation may wrap even on the way to an address.
-  if (x.range.getMinSignedBits() <= width)
-    return;
-  for (auto [d, axis] : llvm::enumerate(out.axes))
-    axis.contiguity = x.getAlignedRun(d);
 }
 
 /// Conversions among pointers and addresses.
@@ -245,8 +238,7 @@ static void inferReinterpretation(AxisFacts &out, const AxisFacts &x) {
     axis.divisibility = x.getDivisibility();
 }
 
-AxisFacts tegula::inferElementwise(OpResult result, ArrayRef<AxisFacts> in,
-                                   bool isAddressTerm) {
+AxisFacts tegula::inferElementwise(OpResult result, ArrayRef<AxisFacts> in) {
   Operation *op = result.getOwner();
   AxisFacts out(result.getType());
   for (auto [d, axis] : llvm::enumerate(out.axes)) {
@@ -260,27 +252,21 @@ AxisFacts tegula::inferElementwise(OpResult result, ArrayRef<AxisFacts> in,
 
   const AxisFacts &a = in.front();
   const AxisFacts &b = in.back();
-  // Where overflow is undefined, saturating gives the range that remains.
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](arith::AddIOp) {
-        out.range =
-            isAddressTerm ? a.range.sadd_sat(b.range) : a.range.add(b.range);
+        out.range = a.range.add(b.range);
         inferSum(out, a, b, /*isCommutative=*/true);
       })
       .Case([&](arith::SubIOp) {
-        out.range =
-            isAddressTerm ? a.range.ssub_sat(b.range) : a.range.sub(b.range);
+        out.range = a.range.sub(b.range);
         inferSum(out, a, b, /*isCommutative=*/false);
       })
       .Case([&](arith::MulIOp) {
-        out.range = isAddressTerm ? a.range.smul_sat(b.range)
-                                  : a.range.multiply(b.range);
+        out.range = a.range.multiply(b.range);
         inferProduct(out, a, b);
       })
-      .Case([&](tile::AddPtrOp) {
-        // Widening the offset keeps its runs, as overflow in it is undefined.
-        inferSum(out, a, b, /*isCommutative=*/true);
-      })
+      .Case(
+          [&](tile::AddPtrOp) { inferSum(out, a, b, /*isCommutative=*/true); })
       .Case(
           [&](arith::DivSIOp) { inferQuotient(out, a, b, /*isSigned=*/true); })
       .Case(
@@ -302,7 +288,7 @@ AxisFacts tegula::inferElementwise(OpResult result, ArrayRef<AxisFacts> in,
         out.range = a.range.unionWith(b.range, ConstantRange::Signed);
         inferEither(out, a, b);
       })
-      .Case([&](arith::ShLIOp) { inferShiftLeft(out, a, b, isAddressTerm); })
+      .Case([&](arith::ShLIOp) { inferShiftLeft(out, a, b); })
       .Case([&](arith::ShRSIOp) {
         inferShiftRight(out, a, b, /*isSigned=*/true);
       })
@@ -322,12 +308,8 @@ AxisFacts tegula::inferElementwise(OpResult result, ArrayRef<AxisFacts> in,
         inferComparison(out, compare.getPredicate(), a, b);
       })
       .Case([&](arith::SelectOp) { inferSelection(out, a, in[1], b); })
-      .Case([&](arith::ExtSIOp) {
-        inferExtension(out, a, /*isSigned=*/true, isAddressTerm);
-      })
-      .Case([&](arith::ExtUIOp) {
-        inferExtension(out, a, /*isSigned=*/false, isAddressTerm);
-      })
+      .Case([&](arith::ExtSIOp) { inferExtension(out, a, /*isSigned=*/true); })
+      .Case([&](arith::ExtUIOp) { inferExtension(out, a, /*isSigned=*/false); })
       .Case([&](arith::TruncIOp) { inferTruncation(out, a); })
       .Case<tile::PtrCastOp, tile::PtrToIntOp, tile::IntToPtrOp>(
           [&](auto) { inferReinterpretation(out, a); });

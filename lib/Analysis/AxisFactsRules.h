@@ -8,10 +8,8 @@
 namespace tegula {
 
 /// For the result of an elementwise op or a load, not yet normalized.
-/// `isAddressTerm` says that signed overflow in it is undefined.
 AxisFacts inferElementwise(mlir::OpResult result,
-                           llvm::ArrayRef<AxisFacts> operands,
-                           bool isAddressTerm);
+                           llvm::ArrayRef<AxisFacts> operands);
 
 /// For the result of an op that makes or rearranges a tile, not yet normalized.
 /// Nothing is known of any other op.

@@ -1,6 +1,8 @@
 tegula_add_library(TegulaAnalysis
   SOURCES
+    AffineForm.cpp
     AffineTiles.cpp
+    Assumptions.cpp
     AxisFacts.cpp
     AxisFactsAnalysis.cpp
     AxisFactsElementwise.cpp

@@ -104,115 +104,80 @@ static Synchronization orderElementwise(const GlobalAccess &earlier,
   uint32_t copies = earlier.writes && later.writes ? 0 : first.getCopyBits();
   if (first.getWarps() != second.getWarps() || copies >= kWarpSize)
     return Synchronization::Block;
-  return first == second && !copies ? Synchronization::None
-                                    : Synchronization::Warp;
+  return first.getLanes() == second.getLanes() && !copies
+             ? Synchronization::None
+             : Synchronization::Warp;
 }
 
-/// Whether `tile` is made of ranges and scalars by sums and products alone.
-/// Such addresses differ from each other, unless a stride makes them overlap.
-static bool isStrided(Value tile) {
-  SetVector<Value> terms;
-  terms.insert(tile);
-  for (size_t next = 0; next < terms.size(); ++next) {
-    Value term = terms[next];
-    if (!isa<RankedTensorType>(term.getType()) || tile::isSplat(term))
-      continue;
-    Operation *op = term.getDefiningOp();
-    if (!isa_and_present<tile::RangeOp, tile::AddPtrOp, tile::PtrCastOp,
-                         tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp,
-                         tile::ConvertLayoutOp, arith::AddIOp, arith::SubIOp,
-                         arith::MulIOp, arith::ExtSIOp, arith::ExtUIOp>(op))
-      return false;
-    terms.insert_range(op->getOperands());
-  }
-  return true;
+/// Whether both are atomics whose order leaves no trace.
+static bool commute(Operation *first, Operation *second) {
+  auto a = dyn_cast<tile::AtomicRMWOp>(first);
+  auto b = dyn_cast<tile::AtomicRMWOp>(second);
+  return a && b && a->use_empty() && b->use_empty() &&
+         a.getKind() == b.getKind() && a.getKind() != tile::AtomicKind::Xchg &&
+         getElementTypeOrSelf(a.getType()) == getElementTypeOrSelf(b.getType());
 }
 
-/// Whether two accesses through one tile of addresses meet only element for
-/// element. Strided addresses are taken to differ wherever a plain store writes
-/// them all, since it would otherwise race with itself.
-static bool meetElementwise(const GlobalAccess &earlier,
-                            const GlobalAccess &later) {
-  if (getShape(earlier.address).getNumElements() == 1)
-    return true;
-  auto covers = [](const GlobalAccess &writer, const GlobalAccess &other) {
-    auto store = dyn_cast<tile::StoreOp>(writer.op);
-    auto access = dyn_cast<tile::AccessOpInterface>(other.op);
-    return store && access &&
-           (!store.getMask() || store.getMask() == access.getMask());
-  };
-  return (covers(earlier, later) || covers(later, earlier)) &&
-         isStrided(earlier.address);
-}
-
-static Synchronization getNeedsOf(const GlobalAccess &earlier,
-                                  const GlobalAccess &later,
-                                  const Provenance &provenance) {
-  if (!earlier.writes && !later.writes)
+Synchronization GlobalHazards::getNeeds(const GlobalAccess &earlier,
+                                        const GlobalAccess &later,
+                                        Operation *loop) {
+  if ((!earlier.writes && !later.writes) || commute(earlier.op, later.op) ||
+      !provenance.mayAlias(earlier.address, later.address))
     return Synchronization::None;
-  if (earlier.writes && later.writes && isSameStore(earlier.op, later.op))
+  if (loop && loop->hasAttr(tile::kIndependentAttr) &&
+      loop->isAncestor(later.op))
     return Synchronization::None;
-  if (provenance.mayAlias(earlier.address, later.address)) {
-    // Around a loop, one value can stand for different addresses.
-    bool isUnchanged = !earlier.isFromEarlierIteration ||
-                       !Value(earlier.address)
-                            .getParentRegion()
-                            ->getParentOfType<LoopLikeOpInterface>();
-    return earlier.address == later.address && isUnchanged &&
-                   meetElementwise(earlier, later)
-               ? orderElementwise(earlier, later)
-               : Synchronization::Block;
-  }
-  // Different parameters may be one tensor that the kernel updates in place.
-  if (!earlier.writes && !earlier.isFromEarlierIteration &&
-      getShape(earlier.address) == getShape(later.address) &&
-      getElementBytes(tile::getPointeeType(earlier.address.getType())) ==
-          getElementBytes(tile::getPointeeType(later.address.getType())))
-    return orderElementwise(earlier, later);
-  return Synchronization::None;
+  // A barrier cannot wait for a bulk store, so select-tma has ordered whatever
+  // follows one.
+  if (isa<hw::BulkStoreOp>(earlier.op))
+    return Synchronization::None;
+  // A bulk store names no addresses, and a pipelined copy names those of a
+  // later iteration.
+  if (isa<hw::BulkStoreOp>(later.op) || isa<hw::CopyOp>(earlier.op))
+    return Synchronization::Block;
+
+  Overlap overlap = forms.getOverlap(earlier.address, later.address, loop);
+  if (overlap == Overlap::Nowhere)
+    return Synchronization::None;
+  bool areSingle = getShape(earlier.address).getNumElements() == 1 &&
+                   getShape(later.address).getNumElements() == 1;
+  return areSingle || overlap == Overlap::AtEqualIndices
+             ? orderElementwise(earlier, later)
+             : Synchronization::Block;
 }
 
 Synchronization PendingAccesses::getNeeds(const GlobalAccess &next,
-                                          const Provenance &provenance) const {
+                                          GlobalHazards &hazards) const {
   if (acquired || global.size() > kMaxPendingAccesses)
     return Synchronization::Block;
   Synchronization needs = Synchronization::None;
-  for (const auto &[earlier, isReadOnly] : global)
-    needs = std::max(needs, getNeedsOf(earlier, next, provenance));
+  for (auto [op, loop] : global)
+    needs = std::max(needs, hazards.getNeeds(*getGlobalAccess(op), next, loop));
   return needs;
 }
 
-bool PendingAccesses::insert(const GlobalAccess &access, bool isReadOnly) {
-  // Of a read that no write can follow, only the layout matters.
-  for (const auto &[other, isOtherReadOnly] : global)
-    if (other.isFromEarlierIteration == access.isFromEarlierIteration &&
-        (other.op == access.op ||
-         (isReadOnly && isOtherReadOnly &&
-          other.address.getType() == access.address.getType())))
-      return false;
-  global.emplace_back(access, isReadOnly);
-  return true;
-}
-
 void PendingAccesses::add(const GlobalAccess &access,
-                          const Provenance &provenance) {
-  llvm::SmallBitVector parameters = provenance.getParameters(access.address);
-  insert(access, llvm::none_of(parameters.set_bits(), [&](unsigned parameter) {
-           return provenance.mayBeWritten(parameter);
-         }));
+                          const GlobalHazards &hazards) {
+  touchedGlobal = true;
+  if (!hazards.isHarmless(access))
+    global.insert({access.op, nullptr});
 }
 
-bool PendingAccesses::merge(const PendingAccesses &other, bool isBackEdge) {
-  size_t numShared = shared.size();
+bool PendingAccesses::merge(const PendingAccesses &other, Operation *loop) {
+  auto summarize = [&] {
+    return std::tuple(shared.size(), global.size(), touchedGlobal, acquired);
+  };
+  auto before = summarize();
   for (const SharedAccess &access : other.shared)
     add(access);
-  bool changed = shared.size() != numShared || (other.acquired && !acquired);
-  acquired |= other.acquired;
-  for (auto [access, isReadOnly] : other.global) {
-    access.isFromEarlierIteration |= isBackEdge;
-    changed |= insert(access, isReadOnly);
+  for (auto [op, inner] : other.global) {
+    bool isOutermost =
+        loop && loop->isAncestor(op) && (!inner || loop->isAncestor(inner));
+    global.insert({op, isOutermost ? loop : inner});
   }
-  return changed;
+  touchedGlobal |= other.touchedGlobal;
+  acquired |= other.acquired;
+  return summarize() != before;
 }
 
 } // namespace tegula

@@ -49,20 +49,37 @@ bool disturbsLoads(Operation *op) {
       .wasInterrupted();
 }
 
-bool mayPrecede(Operation *first, Operation *second) {
-  for (Operation *op = first; op->getBlock(); op = op->getParentOp()) {
-    if (Operation *other = op->getBlock()->findAncestorOpInBlock(*second))
-      return (op != other && op->isBeforeInBlock(other)) ||
-             (op == other && isa<LoopLikeOpInterface>(op)) ||
-             op->getParentOfType<LoopLikeOpInterface>();
+/// Whether `first` comes before `second` in the text, or a loop for which
+/// `counts` holds can go round between them.
+static bool precedesThrough(Operation *first, Operation *second,
+                            Operation *scope,
+                            function_ref<bool(Operation *)> counts) {
+  if (scope && !scope->isAncestor(first))
+    return false;
+  Operation *op = first;
+  while (!op->getBlock()->findAncestorOpInBlock(*second))
+    op = op->getParentOp();
+  Operation *other = op->getBlock()->findAncestorOpInBlock(*second);
+  if (op != other && op->isBeforeInBlock(other))
+    return true;
+  for (op = op == other ? op : op->getParentOp(); op; op = op->getParentOp()) {
+    if (isa<LoopLikeOpInterface>(op) && counts(op))
+      return true;
+    if (op == scope)
+      break;
   }
-  return true;
+  return false;
 }
 
-bool isSameStore(Operation *a, Operation *b) {
-  return a == b ||
-         (a->getName() == b->getName() && a->getLoc() == b->getLoc() &&
-          !isa<UnknownLoc>(a->getLoc()));
+bool mayPrecede(Operation *first, Operation *second, Operation *scope) {
+  return precedesThrough(first, second, scope,
+                         [](Operation *) { return true; });
+}
+
+bool mayLeadTo(Operation *first, Operation *second, Operation *scope) {
+  return precedesThrough(first, second, scope, [](Operation *loop) {
+    return !loop->hasAttr(tile::kIndependentAttr);
+  });
 }
 
 MemoryOrder::MemoryOrder(func::FuncOp kernel) : provenance(kernel) {
@@ -74,18 +91,27 @@ MemoryOrder::MemoryOrder(func::FuncOp kernel) : provenance(kernel) {
   });
 }
 
-bool MemoryOrder::canPrefetch(Operation *load, Operation *scope) const {
+bool MemoryOrder::isUndisturbed(Operation *load, Operation *scope,
+                                Precedence &precedes) const {
   std::optional<GlobalAccess> access = getGlobalAccess(load);
   if (!access || isFence(load))
     return false;
-  auto isInTheWay = [&](Operation *op) {
-    return scope->isAncestor(op) && mayPrecede(op, load);
-  };
-  return llvm::none_of(fences, isInTheWay) &&
+  return llvm::none_of(fences,
+                       [&](Operation *fence) {
+                         return mayPrecede(fence, load, scope);
+                       }) &&
          llvm::none_of(writes, [&](const GlobalAccess &write) {
-           return isInTheWay(write.op) &&
-                  provenance.mayAlias(write.address, access->address);
+           return provenance.mayAlias(write.address, access->address) &&
+                  precedes(write.op, load, scope);
          });
+}
+
+bool MemoryOrder::canPrefetch(Operation *load, Operation *scope) const {
+  return isUndisturbed(load, scope, mayPrecede);
+}
+
+bool MemoryOrder::canCopyAhead(Operation *load, Operation *scope) const {
+  return isUndisturbed(load, scope, mayLeadTo);
 }
 
 bool MemoryOrder::precedesFence(Operation *op) const {

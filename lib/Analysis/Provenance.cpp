@@ -27,8 +27,10 @@ static bool isNegativeConstant(Value value) {
 Provenance::Provenance(func::FuncOp kernel)
     : foreign{llvm::SmallBitVector(kernel.getNumArguments()), true},
       pointerParameters(foreign.parameters), written(foreign.parameters) {
-  for (BlockArgument parameter : kernel.getArguments())
-    pointerParameters[parameter.getArgNumber()] = isAddress(parameter);
+  for (auto [index, parameter] : llvm::enumerate(kernel.getArguments())) {
+    pointerParameters[index] = isAddress(parameter);
+    storages.push_back(kernel.getArgAttr(index, tile::kStorageAttr));
+  }
   propagate(kernel);
   kernel.walk([&](Operation *op) { recordWrites(op); });
 }
@@ -152,9 +154,23 @@ llvm::SmallBitVector Provenance::getParameters(Value address) const {
   return origin.mayBeForeign ? pointerParameters : origin.parameters;
 }
 
+bool Provenance::shareStorage(const llvm::SmallBitVector &a,
+                              const llvm::SmallBitVector &b) const {
+  for (unsigned left : a.set_bits())
+    for (unsigned right : b.set_bits())
+      if (!storages[left] || !storages[right] ||
+          storages[left] == storages[right])
+        return true;
+  return false;
+}
+
+bool Provenance::mayBeOverwritten(Value address) const {
+  return !isTraced(address) || shareStorage(getParameters(address), written);
+}
+
 bool Provenance::mayAlias(Value a, Value b) const {
   const Origin &left = getOrigin(a);
   const Origin &right = getOrigin(b);
   return left.mayBeForeign || right.mayBeForeign ||
-         left.parameters.anyCommon(right.parameters);
+         shareStorage(left.parameters, right.parameters);
 }

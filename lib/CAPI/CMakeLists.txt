@@ -3,11 +3,14 @@ tegula_add_library(TegulaSerialization
   DEPENDS TegulaDriver
 )
 
-# tegula_tensor_map_source() returns this header as text.
-set(encoding "${PROJECT_SOURCE_DIR}/include/tegula/Abi/TensorMapEncoding.h")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${encoding}")
-file(READ "${encoding}" encoding_text)
-file(CONFIGURE OUTPUT TensorMapEncoding.inc CONTENT "R\"c(@encoding_text@)c\"" @ONLY)
+# Generated launchers hold these headers, which the library returns as text.
+foreach(header Abi/TensorMapEncoding Support/IntervalCheck)
+  set(path "${PROJECT_SOURCE_DIR}/include/tegula/${header}.h")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+  file(READ "${path}" text)
+  cmake_path(GET header FILENAME name)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"c(@text@)c\"" @ONLY)
+endforeach()
 
 add_library(tegula SHARED
   Devices.cpp Errors.cpp Exit.cpp Kernel.cpp Launch.cpp Simulate.cpp Toolchain.cpp Version.cpp)

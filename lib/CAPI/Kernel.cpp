@@ -115,6 +115,12 @@ const char *tegula_tensor_map_source() {
       ;
 }
 
+const char *tegula_assumption_source() {
+  return
+#include "IntervalCheck.inc"
+      ;
+}
+
 static const char *expose(const std::string *bytes, size_t *size) {
   if (size)
     *size = bytes ? bytes->size() : 0;

@@ -4,8 +4,7 @@
 #define TEGULA_LIB_CAPI_KERNEL_H
 
 #include "Errors.h"
-#include "tegula/Driver/Compiler.h"
-#include "tegula/Support/Fork.h"
+#include "Variants.h"
 
 namespace tegula {
 
@@ -28,6 +27,8 @@ struct tegula_kernel {
   mutable std::string serialized;
   mutable std::string launchJson;
   mutable std::unique_ptr<tegula::sim::Executable> lateExecutable;
+
+  mutable tegula::Variants<tegula_kernel> variants;
 };
 
 #endif // TEGULA_LIB_CAPI_KERNEL_H

@@ -10,6 +10,8 @@ struct tegula_function {
   std::unique_ptr<LoadedKernel> kernel;
   /// What the kernel was compiled from, since the tegula_kernel may be gone.
   std::shared_ptr<const Request> request;
+  int device;
+  mutable Variants<tegula_function> variants;
 };
 
 static Expected<tegula_function *> load(const Compilation &compilation,
@@ -29,7 +31,29 @@ static Expected<tegula_function *> load(const Compilation &compilation,
                          cubin ? &*cubin : nullptr, *ptx);
   if (!loaded)
     return loaded.takeError();
-  return new tegula_function{std::move(*loaded), compilation.request};
+  return new tegula_function{std::move(*loaded), compilation.request, ordinal};
+}
+
+static Error launch(const tegula_function &function, const uint32_t grid[3],
+                    void *stream, void *const *arguments) {
+  uint64_t refuted = function.kernel->getKernel().findRefuted(grid, arguments);
+  if (!refuted)
+    return function.kernel->launch(grid, stream, arguments);
+
+  auto make =
+      [&](Request request) -> Expected<std::unique_ptr<tegula_function>> {
+    Expected<Compilation> again = compile(std::move(request));
+    if (!again)
+      return again.takeError();
+    Expected<tegula_function *> loaded = load(*again, function.device);
+    if (!loaded)
+      return loaded.takeError();
+    return std::unique_ptr<tegula_function>(*loaded);
+  };
+  Expected<const tegula_function &> variant =
+      function.variants.get(*function.request, refuted, make);
+  return variant ? launch(*variant, grid, stream, arguments)
+                 : variant.takeError();
 }
 
 tegula_status tegula_function_load(const tegula_kernel *kernel, int32_t device,
@@ -52,5 +76,5 @@ tegula_status tegula_launch(const tegula_function *function,
                             void *const *arguments) {
   if (!function || !grid || (!arguments && function->kernel->takesArguments()))
     return refuseNull(__func__);
-  return toStatus(function->kernel->launch(grid, stream, arguments));
+  return toStatus(launch(*function, grid, stream, arguments));
 }

@@ -71,6 +71,21 @@ static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
   auto shouldStop = [&] {
     return options.should_stop && options.should_stop(options.context);
   };
+  if (uint64_t refuted = kernel.compilation.info.findRefuted(grid, arguments)) {
+    auto make =
+        [&](Request request) -> Expected<std::unique_ptr<tegula_kernel>> {
+      request.simulate = true;
+      request.lastStage = TEGULA_STAGE_THREAD;
+      Expected<Compilation> again = compile(std::move(request), shouldStop);
+      if (!again)
+        return again.takeError();
+      return std::make_unique<tegula_kernel>(std::move(*again));
+    };
+    Expected<const tegula_kernel &> variant =
+        kernel.variants.get(*kernel.compilation.request, refuted, make);
+    return variant ? simulate(*variant, grid, arguments, options)
+                   : variant.takeError();
+  }
   Expected<const sim::Executable &> executable =
       getExecutable(kernel, shouldStop);
   if (!executable)

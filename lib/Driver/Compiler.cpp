@@ -153,6 +153,13 @@ LogicalResult Compiler::parse() {
     return failure();
   if (request.simulate)
     (*module)->setAttr(hw::kSimulatedAttr, UnitAttr::get(&workspace.context));
+  if (request.refuted) {
+    auto given = (*module)->getAttrOfType<IntegerAttr>(tile::kRefutedAttr);
+    uint64_t groups = request.refuted | (given ? given.getInt() : 0);
+    (*module)->setAttr(tile::kRefutedAttr,
+                       Builder(&workspace.context)
+                           .getI64IntegerAttr(static_cast<int64_t>(groups)));
+  }
 
   auto functions = llvm::to_vector(llvm::make_filter_range(
       module->getOps<FunctionOpInterface>(),
@@ -379,6 +386,18 @@ static Error checkStages(const Request &request) {
   if (request.simulate && request.lastStage < TEGULA_STAGE_THREAD)
     return invalidArgument("simulating needs the stage THREAD");
   return Error::success();
+}
+
+llvm::Expected<Request> requestWithout(const Request &original,
+                                       uint64_t refuted) {
+  if (original.firstStage != TEGULA_STAGE_TILE || (original.refuted & refuted))
+    return invalidArgument("the launch breaks bounds on integers that this IR "
+                           "assumes; compile it from the tile stage");
+  Request request = original;
+  request.refuted |= refuted;
+  request.keepStages = 0;
+  request.dumpDir.clear();
+  return request;
 }
 
 llvm::Expected<Compilation> compileIn(Workspace &workspace, Request request) {

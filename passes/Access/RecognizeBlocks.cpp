@@ -4,7 +4,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/AffineTiles.h"
-#include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/TileLayout.h"
@@ -17,6 +16,13 @@ using namespace mlir;
 namespace tegula {
 #define GEN_PASS_DEF_RECOGNIZEBLOCKS
 #include "tegula/Passes/Passes.h.inc"
+
+/// TMA takes strides below this.
+constexpr int64_t kStrideBytesLimit = int64_t{1} << 40;
+
+/// Half of the tensor maps that a launch can pass. The kernel's own descriptors
+/// keep the rest.
+constexpr unsigned kMaxBlocks = 32;
 
 static bool onlyFeedsWgmma(Value tile) {
   return llvm::all_of(tile.getUses(), [](OpOperand &use) {
@@ -38,22 +44,21 @@ static bool isCandidate(tile::LoadOp load, const MemoryOrder &order) {
              kMaxVectorBytes &&
          (!other || matchPattern(other, m_Zero()) ||
           matchPattern(other, m_PosZeroFloat())) &&
-         order.canPrefetch(load, load->getParentOfType<func::FuncOp>());
+         order.canCopyAhead(load, load->getParentOfType<func::FuncOp>());
 }
 
 /// The map has the extents of the block. A mask that keeps the first n rows
 /// moves the block down until the others fall off the map's edge, and the base
 /// up by as much. So the launch needs to know only the stride.
-static void recognize(tile::LoadOp load, const DenseSet<Value> &addressTerms) {
+static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
   ImplicitLocOpBuilder b(load.getLoc(), load);
-  AffineTiles affine(b, addressTerms);
+  AffineTiles affine(b, tile::getShape(load.getType()), assumptions);
   std::optional<AffineTile> address = affine.decompose(load.getPtr());
-  std::optional<SmallVector<Value>> kept =
-      affine.countKept(load.getMask(), load.getPtr());
+  std::optional<SmallVector<Value>> kept = affine.countKept(load.getMask());
   int32_t inner = static_cast<int32_t>(*load.getVectorAxis()),
           outer = 1 - inner;
   if (!address || !kept || !matchPattern(address->steps[inner], m_One()))
-    return;
+    return false;
 
   SmallVector<int64_t> extents;
   SmallVector<Value> shape, strides, offsets;
@@ -76,7 +81,15 @@ static void recognize(tile::LoadOp load, const DenseSet<Value> &addressTerms) {
       /*nan_fill=*/false);
   if (!isLegalBox(block) || !canRebase(descriptor) ||
       !hasProvenStrides(descriptor))
-    return;
+    return false;
+
+  assumeNoWrapping(descriptor, assumptions);
+  assumptions.require(kTensorMapGroup, strides.front(), 0,
+                      (kStrideBytesLimit - 1) / getElementBytes(block));
+  // Elements 2^32 apart are no block. A misaligned column makes TMA fault.
+  offsets.back() = b.createOrFold<arith::AddIOp>(
+      offsets.back(), b.createOrFold<arith::ExtUIOp>(
+                          b.getI32Type(), affine.guardAgainstWrapping(*kept)));
 
   auto copy = tile::DescriptorLoadOp::create(b, block, descriptor, offsets);
   Value result = copy;
@@ -84,15 +97,16 @@ static void recognize(tile::LoadOp load, const DenseSet<Value> &addressTerms) {
     result = tile::PermuteOp::create(b, result, ArrayRef<int32_t>{1, 0});
   load.replaceAllUsesWith(result);
   remark(load, "tma") << field("access", "load") << " uses TMA";
-  load.erase();
   giveToTma(copy);
+  return true;
 }
 
 namespace {
 struct RecognizeBlocks : impl::RecognizeBlocksBase<RecognizeBlocks> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (!tile::getTarget(kernel).hasTma || tile::isDebug(kernel))
+    if (!tile::getTarget(kernel).hasTma || tile::isDebug(kernel) ||
+        isRefuted(kernel, kTensorMapGroup))
       return;
     MemoryOrder order(kernel);
     SmallVector<tile::LoadOp> loads;
@@ -102,9 +116,11 @@ struct RecognizeBlocks : impl::RecognizeBlocksBase<RecognizeBlocks> {
     });
     if (loads.empty())
       return;
-    DenseSet<Value> addressTerms = findAddressTerms(kernel);
+    Assumptions assumptions(kernel);
+    unsigned blocks = 0;
     for (tile::LoadOp load : loads)
-      recognize(load, addressTerms);
+      blocks += blocks < kMaxBlocks && recognize(load, assumptions);
+    assumptions.save();
     eraseDeadOps(kernel);
   }
 };

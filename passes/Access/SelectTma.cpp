@@ -1,7 +1,8 @@
 //===- SelectTma.cpp - Find the descriptor accesses that TMA can make -----===//
 
+#include "BulkStoreOrder.h"
 #include "TensorMaps.h"
-#include "mlir/IR/Matchers.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
 #include "tegula/Passes/Passes.h"
@@ -13,61 +14,62 @@ namespace tegula {
 #define GEN_PASS_DEF_SELECTTMA
 #include "tegula/Passes/Passes.h.inc"
 
-/// An offset as a value, which may be null, plus a constant.
-static std::pair<Value, int64_t> splitOffset(Value offset) {
-  APInt constant;
-  if (matchPattern(offset, m_ConstantInt(&constant)))
-    return {nullptr, constant.getSExtValue()};
-  auto sum = offset.getDefiningOp<arith::AddIOp>();
-  if (sum && matchPattern(sum.getRhs(), m_ConstantInt(&constant)))
-    return {sum.getLhs(), constant.getSExtValue()};
-  return {offset, 0};
+static tile::MakeDescriptorOp getDescriptor(const GlobalAccess &access) {
+  return access.address.getDefiningOp<tile::MakeDescriptorOp>();
 }
 
-/// Whether the order of `store` and `other` does not matter.
-static bool commutes(tile::DescriptorStoreOp store, Operation *other) {
-  auto second = dyn_cast<tile::DescriptorStoreOp>(other);
-  if (!second || second.getDescriptor() != store.getDescriptor())
-    return false;
-  if (isSameStore(store, second))
-    return true;
-  auto loop = store->getParentOfType<LoopLikeOpInterface>();
-  for (auto [first, next, extent] :
-       llvm::zip_equal(store.getOffsets(), second.getOffsets(),
-                       store.getValue().getType().getShape())) {
-    auto [base, offset] = splitOffset(first);
-    auto [nextBase, nextOffset] = splitOffset(next);
-    // A base that changes could bring the two together in different iterations.
-    bool isFixed = !base || !loop ||
-                   isa<func::FuncOp>(base.getParentBlock()->getParentOp());
-    if (base == nextBase && isFixed && std::abs(offset - nextOffset) >= extent)
-      return true;
-  }
-  return false;
-}
-
-/// Why TMA cannot make `access`; empty if it can.
+/// Why TMA cannot make `access`, whatever it does with the kernel's other
+/// stores. Empty if it can.
 static StringRef findObstacle(const GlobalAccess &access,
-                              tile::MakeDescriptorOp descriptor,
                               const MemoryOrder &order) {
+  tile::MakeDescriptorOp descriptor = getDescriptor(access);
   if (!descriptor || !(describeTensor(descriptor) || canRebase(descriptor)))
     return "the launch cannot compute its descriptor from the arguments";
   if (!isLegalBox(descriptor.getType().getBlock()))
     return "its block is not a box that TMA can move";
-  auto store = dyn_cast<tile::DescriptorStoreOp>(access.op);
-  if (!store)
-    return order.canPrefetch(access.op,
-                             access.op->getParentOfType<func::FuncOp>())
+  if (!access.writes)
+    return order.canCopyAhead(access.op,
+                              access.op->getParentOfType<func::FuncOp>())
                ? ""
                : "a store to its tensor, an atomic or a barrier may precede it";
   if (!hasWholeRows(descriptor))
     return "its tensor's last extent may not be a multiple of 16 bytes";
-  if (order.precedesFence(store))
+  if (order.precedesFence(access.op))
     return "an atomic or a barrier may follow it";
-  for (const GlobalAccess &other : order.getAliases(access))
-    if (!commutes(store, other.op))
-      return "it must keep its order with another access to its tensor";
   return "";
+}
+
+using Obstacles = llvm::MapVector<Operation *, StringRef>;
+
+/// A store by TMA can be ordered after reads, and after others of its kind.
+static bool needsThreadsOrder(Operation *store, const Obstacles &obstacles,
+                              const MemoryOrder &order) {
+  return llvm::any_of(order.getAliases(*getGlobalAccess(store)),
+                      [&](GlobalAccess other) {
+                        if (other.writes && obstacles.contains(other.op) &&
+                            obstacles.lookup(other.op).empty())
+                          return false;
+                        return mayLeadTo(store, other.op) ||
+                               (other.writes && mayLeadTo(other.op, store));
+                      });
+}
+
+static Obstacles findObstacles(ArrayRef<GlobalAccess> accesses,
+                               const MemoryOrder &order) {
+  Obstacles obstacles;
+  for (const GlobalAccess &access : accesses)
+    obstacles[access.op] = findObstacle(access, order);
+  // A store that is left to the threads may take others with it.
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (auto &[op, obstacle] : obstacles) {
+      if (obstacle.empty() && isa<tile::DescriptorStoreOp>(op) &&
+          needsThreadsOrder(op, obstacles, order)) {
+        obstacle = "it must keep its order with another access to its tensor";
+        changed = true;
+      }
+    }
+  }
+  return obstacles;
 }
 
 namespace {
@@ -83,10 +85,9 @@ struct SelectTma : impl::SelectTmaBase<SelectTma> {
       return;
 
     MemoryOrder order(kernel);
+    Obstacles obstacles = findObstacles(accesses, order);
     llvm::erase_if(accesses, [&](const GlobalAccess &access) {
-      StringRef obstacle = findObstacle(
-          access, access.address.getDefiningOp<tile::MakeDescriptorOp>(),
-          order);
+      StringRef obstacle = obstacles[access.op];
       RemarkField kind = field("access", access.writes ? "store" : "load");
       if (obstacle.empty())
         remark(access.op, "tma") << kind << " uses TMA";
@@ -96,6 +97,15 @@ struct SelectTma : impl::SelectTmaBase<SelectTma> {
       return !obstacle.empty();
     });
 
+    Assumptions assumptions(kernel);
+    SmallVector<tile::DescriptorStoreOp> stores;
+    for (const GlobalAccess &access : accesses) {
+      assumeNoWrapping(getDescriptor(access), assumptions);
+      if (auto store = dyn_cast<tile::DescriptorStoreOp>(access.op))
+        stores.push_back(store);
+    }
+    assumptions.save();
+    orderBulkStores(stores, order);
     for (const GlobalAccess &access : accesses)
       giveToTma(access.op);
   }

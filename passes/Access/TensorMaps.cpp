@@ -35,6 +35,12 @@ static Polynomial scale(const Polynomial &polynomial, int64_t factor) {
   return multiply(polynomial, {Term{factor}});
 }
 
+static bool mayWrap(Operation *op) {
+  return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::TruncIOp>(
+             op) &&
+         !op->getResult(0).getType().isInteger(64);
+}
+
 /// `value` in terms of the kernel's parameters. A pointer counts in bytes.
 static std::optional<Polynomial> expand(Value value, unsigned depth = 0) {
   APInt constant;
@@ -47,11 +53,12 @@ static std::optional<Polynomial> expand(Value value, unsigned depth = 0) {
   }
 
   Operation *op = value.getDefiningOp();
-  if (depth == kMaxDepth)
+  if (depth == kMaxDepth || (mayWrap(op) && isRefuted(op, kTensorMapGroup)))
     return std::nullopt;
   if (isa<arith::ExtSIOp, arith::TruncIOp, tile::HintOp, tile::PtrCastOp>(op)) {
     // Narrower integers wrap too easily to be taken for exact.
-    if (tile::getElementBitWidth(op->getOperand(0).getType()) < 32)
+    if (tile::getElementBitWidth(op->getOperand(0).getType()) < 32 ||
+        tile::getElementBitWidth(value.getType()) < 32)
       return std::nullopt;
     return expand(op->getOperand(0), depth + 1);
   }
@@ -96,6 +103,21 @@ hw::GlobalTensorAttr describeTensor(tile::MakeDescriptorOp descriptor) {
     return nullptr;
   return hw::GlobalTensorAttr::get(context, address.front(), shape, strides,
                                    descriptor.getNanFill());
+}
+
+void assumeNoWrapping(tile::MakeDescriptorOp descriptor,
+                      Assumptions &assumptions) {
+  // A base that is no polynomial is computed by the kernel.
+  SetVector<Value> values;
+  values.insert_range(
+      descriptor->getOperands().drop_front(describeTensor(descriptor) ? 0 : 1));
+  for (size_t next = 0; next < values.size(); ++next) {
+    Operation *op = values[next].getDefiningOp();
+    if (op && mayWrap(op))
+      assumptions.require(kTensorMapGroup, values[next], INT32_MIN + 1);
+    else if (op)
+      values.insert_range(op->getOperands());
+  }
 }
 
 bool isLegalBox(RankedTensorType block) {

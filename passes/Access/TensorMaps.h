@@ -3,6 +3,7 @@
 #ifndef TEGULA_PASSES_ACCESS_TENSORMAPS_H
 #define TEGULA_PASSES_ACCESS_TENSORMAPS_H
 
+#include "tegula/Analysis/Assumptions.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
 
 namespace tegula {
@@ -25,6 +26,11 @@ bool hasProvenStrides(tile::MakeDescriptorOp descriptor);
 /// Whether the last extent is known to be a multiple of 16 bytes. TMA clips a
 /// store only to such a multiple, and would overwrite what follows the row.
 bool hasWholeRows(tile::MakeDescriptorOp descriptor);
+
+/// The launch evaluates polynomials in 64 bits. This has it check that the
+/// kernel's 32-bit arithmetic gives the same.
+void assumeNoWrapping(tile::MakeDescriptorOp descriptor,
+                      Assumptions &assumptions);
 
 /// Marks a descriptor's load or store for TMA. The descriptor must be one that
 /// can be described, or rebased.

@@ -2,6 +2,7 @@
 
 #include "ScalarOps.h"
 #include "TileOps.h"
+#include "tegula/Analysis/Assumptions.h"
 
 namespace tegula::lowering {
 
@@ -38,31 +39,14 @@ static Element multiply(Lowering &b, Element lhs, Element rhs) {
                      uint64_t(lhs.offset) * *factor);
 }
 
-/// Signed overflow on the way to an address is undefined, so there the parts
-/// may be extended one by one. The base alone could wrap if the offset took it
-/// back into range, which a positive one does only for addresses near -2^31.
-static Element extendForAddress(Lowering &b, Element element) {
-  if (element.offset < 0)
+/// Widens the 32-bit operand of `op`. Its parts may be extended one by one if
+/// neither their sum nor the base can have wrapped.
+static Element extend(Lowering &b, Operation *op, Element element) {
+  if (!op->hasAttr(tile::kBoundedAttr) || element.offset < 0 ||
+      element.offset > -kLeastOffset)
     element = {b.materialize(element)};
   return {b.resize(element.base, b.getI64Type(), /*isSigned=*/true),
           element.offset};
-}
-
-static bool onlyMakesAddresses(Value value, unsigned depth = 6) {
-  return depth && llvm::all_of(value.getUsers(), [&](Operation *user) {
-           return isa<tile::AddPtrOp>(user) ||
-                  (isa<arith::AddIOp, arith::MulIOp, tile::BroadcastOp,
-                       tile::ReshapeOp, tile::SplatOp>(user) &&
-                   onlyMakesAddresses(user->getResult(0), depth - 1));
-         });
-}
-
-/// Whether `value` is a range, whose parts are too small to overflow.
-static bool isRange(Value value) {
-  while (isa_and_present<tile::BroadcastOp, tile::ReshapeOp>(
-      value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return isa_and_present<tile::RangeOp>(value.getDefiningOp());
 }
 
 /// Returns false if `op` is no such arithmetic.
@@ -91,7 +75,7 @@ static bool lowerAddressArithmetic(Lowering &b, Operation *op) {
     return apply([&](Element pointer, Element index) {
       index = normalize(b, index);
       if (!index.base.getType().isInteger(64))
-        index = normalize(b, extendForAddress(b, index));
+        index = normalize(b, extend(b, op, index));
       Element bytes = multiply(b, index, {b.integer(b.getI64Type(), size)});
       bytes = normalize(b, bytes);
       return Element{
@@ -105,11 +89,8 @@ static bool lowerAddressArithmetic(Lowering &b, Operation *op) {
       tile::getElementBitWidth(op->getOperand(0).getType()) < 32)
     return false;
   if (isa<arith::ExtSIOp>(op))
-    return (isRange(op->getOperand(0)) ||
-            onlyMakesAddresses(op->getResult(0))) &&
-           apply([&](Element element, Element) {
-             return extendForAddress(b, element);
-           });
+    return apply(
+        [&](Element element, Element) { return extend(b, op, element); });
   return apply([&](Element lhs, Element rhs) {
     lhs = normalize(b, lhs);
     rhs = normalize(b, rhs);

@@ -2,6 +2,7 @@
 
 #include "Lowering.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 
@@ -43,8 +44,9 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
       b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
   if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
-  for (StringRef name : {hw::kSharedBytesAttr, tile::kNoFpFusionAttr,
-                         tile::kDebugAttr, tile::kWritesUntracedAttr})
+  for (StringRef name :
+       {hw::kSharedBytesAttr, tile::kNoFpFusionAttr, tile::kAssumptionsAttr,
+        tile::kDebugAttr, tile::kWritesUntracedAttr})
     if (Attribute attr = kernel->getAttr(name))
       function->setAttr(name, attr);
 }

@@ -35,8 +35,7 @@ static bool hasSimpleAddress(tile::LoadOp load, scf::ForOp loop) {
          });
 }
 
-/// A loop that reads one place again and again may be updating it, through
-/// another parameter.
+/// A load of a fixed place hits the cache, and would not repay its registers.
 static bool movesOn(tile::LoadOp load, scf::ForOp loop) {
   if (loop.isDefinedOutsideOfLoop(load.getPtr()))
     return false;

@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -97,6 +98,10 @@ static std::optional<Chain> findChain(scf::ForOp loop) {
   if (dots.size() != 2 || llvm::any_of(dots, [&](hw::AsyncDotOp dot) {
         return dot->getParentOp() != loop;
       }))
+    return std::nullopt;
+
+  // In an independent loop a store may overwrite what the late wait is for.
+  if (loop->hasAttr(tile::kIndependentAttr) && disturbsLoads(loop))
     return std::nullopt;
 
   Chain chain = {loop, dots.front(), dots.back()};

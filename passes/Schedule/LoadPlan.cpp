@@ -199,7 +199,7 @@ StringRef Planner::findReasonToStay(tile::LoadOp load, Operation *loop) {
 
 /// Returns why the load and its addresses cannot run ahead within `scope`.
 StringRef Planner::claimSlice(Operation *load, Operation *scope) {
-  if (!order.canPrefetch(load, scope))
+  if (!order.canCopyAhead(load, scope))
     return "a store to its tensor, an atomic or a barrier is in the way";
   Slice slice(load, scope);
   if (slice.needs(load->getResult(0)))

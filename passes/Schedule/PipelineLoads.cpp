@@ -68,20 +68,23 @@ SmallVector<Value> Pipeliner::selectCursor(ValueRange carried) {
 SmallVector<Value> Pipeliner::emitStep(OpBuilder &b, Value index, Value ahead,
                                        ValueRange cursor) {
   Location loc = loop.getLoc();
-  // In 64 bits, so that an index past the end cannot wrap back into range.
-  auto widen = [&](Value value) -> Value {
-    if (value.getType().isInteger(64))
-      return value;
-    return b.createOrFold<arith::ExtSIOp>(loc, b.getI64Type(), value);
+  // The distances are unsigned, since an index past the end could wrap back
+  // into range.
+  Value end = loop.getUpperBound();
+  SmallVector<Value, 2> reach;
+  b.createOrFold<arith::MulUIExtendedOp>(reach, loc, loop.getStep(), ahead);
+  auto compare = [&](arith::CmpIPredicate predicate, Value lhs, Value rhs) {
+    return b.createOrFold<arith::CmpIOp>(loc, predicate, lhs, rhs);
   };
-  auto advance = [&](Value from, Value count, Value step) {
-    return b.createOrFold<arith::AddIOp>(
-        loc, from, b.createOrFold<arith::MulIOp>(loc, count, step));
-  };
-  Value exists = arith::CmpIOp::create(
-      b, loc, arith::CmpIPredicate::slt,
-      advance(widen(index), widen(ahead), widen(loop.getStep())),
-      widen(loop.getUpperBound()));
+  Value exists = b.createOrFold<arith::AndIOp>(
+      loc,
+      compare(arith::CmpIPredicate::ugt,
+              b.createOrFold<arith::SubIOp>(loc, end, index), reach[0]),
+      compare(arith::CmpIPredicate::eq, reach[1],
+              arith::ConstantIntOp::create(b, loc, end.getType(), 0)));
+  if (index != loop.getInductionVar())
+    exists = b.createOrFold<arith::AndIOp>(
+        loc, exists, compare(arith::CmpIPredicate::slt, index, end));
 
   auto branch = scf::IfOp::create(
       b, loc, exists,
@@ -90,7 +93,7 @@ SmallVector<Value> Pipeliner::emitStep(OpBuilder &b, Value index, Value ahead,
         b.restoreInsertionPoint(nested.saveInsertionPoint());
         IRMapping mapping;
         mapping.map(loop.getInductionVar(),
-                    advance(index, ahead, loop.getStep()));
+                    b.createOrFold<arith::AddIOp>(loc, index, reach[0]));
         mapping.map(selectCursor(loop.getRegionIterArgs()), cursor);
         slice.clone(*loop.getBody(), b, mapping);
         SmallVector<Value> next = selectCursor(loop.getYieldedValues());

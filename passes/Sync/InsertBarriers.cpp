@@ -37,20 +37,23 @@ static tile::Ordering getOrdering(Operation *op) {
     return atomic.getSem();
   if (auto atomic = dyn_cast<tile::AtomicCASOp>(op))
     return atomic.getSem();
-  return tile::Ordering::Relaxed;
+  // A volatile load is how kernels wait for a flag.
+  auto load = dyn_cast<tile::LoadOp>(op);
+  return load && load.getIsVolatile() ? tile::Ordering::Acquire
+                                      : tile::Ordering::Relaxed;
 }
 
 namespace {
 class BarrierInserter {
 public:
-  explicit BarrierInserter(func::FuncOp kernel) : provenance(kernel) {}
+  explicit BarrierInserter(func::FuncOp kernel) : hazards(kernel) {}
   void visit(Region &region, PendingAccesses &pending);
 
 private:
   void visitRegions(Operation *op, PendingAccesses &pending);
   void visitAccesses(Operation *op, PendingAccesses &pending);
 
-  Provenance provenance;
+  GlobalHazards hazards;
   /// What has been pending at the top of each loop, over all visits. Keeping it
   /// spares nested loops from converging anew for each visit of the outer one.
   DenseMap<Operation *, PendingAccesses> atLoopTop;
@@ -63,7 +66,7 @@ void BarrierInserter::visitAccesses(Operation *op, PendingAccesses &pending) {
   tile::Ordering ordering = getOrdering(op);
 
   Synchronization needs =
-      global ? pending.getNeeds(*global, provenance) : Synchronization::None;
+      global ? pending.getNeeds(*global, hazards) : Synchronization::None;
   // One thread's release must cover the accesses of all.
   if ((tile::releases(ordering) && pending.hasGlobalAccesses()) ||
       llvm::any_of(shared, [&](const SharedAccess &access) {
@@ -81,7 +84,14 @@ void BarrierInserter::visitAccesses(Operation *op, PendingAccesses &pending) {
   }
 
   if (global)
-    pending.add(*global, provenance);
+    pending.add(*global, hazards);
+  // A thread waits only for its own copies. Others' may have passed a barrier.
+  if (auto wait = dyn_cast<hw::RingWaitOp>(op);
+      wait && !wait.getRingOp().getSignalled())
+    hw::forEachUser(wait.getRing(), [&](Operation *user) {
+      if (isa<hw::CopyOp>(user))
+        pending.add(*getGlobalAccess(user), hazards);
+    });
   if (tile::acquires(ordering))
     pending.addAcquire();
   // Between writing and reading its scratch, an op has a barrier of its own.
@@ -131,7 +141,7 @@ void BarrierInserter::visitRegions(Operation *op, PendingAccesses &pending) {
       visit(region, state);
       pending.merge(state);
     }
-  } while (atLoopTop[op].merge(state, /*isBackEdge=*/true));
+  } while (atLoopTop[op].merge(state, op));
 }
 
 void BarrierInserter::visit(Region &region, PendingAccesses &pending) {

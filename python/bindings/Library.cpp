@@ -314,6 +314,7 @@ void tegula::python::bindLibrary(py::module_ &module) {
   module.def("architectures", getArchitectures);
   module.def("find_tool", findTool);
   module.def("tensor_map_source", tegula_tensor_map_source);
+  module.def("assumption_source", tegula_assumption_source);
 
   py::class_<Kernel>(module, "Kernel")
       .def("info", getInfo)

@@ -266,8 +266,7 @@ private:
 /// Runs a kernel up to its first undefined step, checking facts as it goes.
 class Checker {
 public:
-  Checker(func::FuncOp kernel, const Elements &arguments)
-      : analysis(kernel), addressTerms(findAddressTerms(kernel)) {
+  Checker(func::FuncOp kernel, const Elements &arguments) : analysis(kernel) {
     for (auto [parameter, value] : llvm::zip(kernel.getArguments(), arguments))
       define(parameter, {value});
     run(kernel.front());
@@ -297,7 +296,9 @@ private:
         before[d] = std::max<int64_t>(at[d] - 1, 0);
         const APInt &previous = elements[getIndex(before, shape)];
         if (at[d] % axis.contiguity)
-          expect(element == previous + facts.getStep(), "contiguity");
+          expect((element - previous - facts.getStep()).countr_zero() >=
+                     std::min(32u, element.getBitWidth()),
+                 "contiguity");
         else
           expect(element.urem(axis.divisibility) == 0, "divisibility");
         if (at[d] % axis.constancy)
@@ -305,19 +306,6 @@ private:
       }
     }
     values[value] = std::move(elements);
-  }
-
-  /// The exact result, if `op` is one that can overflow.
-  static std::optional<APInt> computeExactly(Operation *op, APInt x, APInt y) {
-    x = x.sext(256);
-    y = y.sext(256);
-    return llvm::TypeSwitch<Operation *, std::optional<APInt>>(op)
-        .Case([&](arith::AddIOp) { return x + y; })
-        .Case([&](arith::SubIOp) { return x - y; })
-        .Case([&](arith::MulIOp) { return x * y; })
-        .Case([&](arith::ShLIOp) { return x.shl(y); })
-        .Case([&](arith::DivSIOp) { return x.sdiv(y); })
-        .Default(std::nullopt);
   }
 
   APInt compute(Operation *op, ArrayRef<APInt> in) {
@@ -330,12 +318,12 @@ private:
       isUndefined |= y.uge(width);
     if (isUndefined)
       return x;
-    if (std::optional<APInt> exact = computeExactly(op, x, y)) {
-      isUndefined = !exact->isSignedIntN(width) &&
-                    addressTerms.contains(op->getResult(0));
-      return exact->trunc(width);
-    }
     return llvm::TypeSwitch<Operation *, APInt>(op)
+        .Case([&](arith::AddIOp) { return x + y; })
+        .Case([&](arith::SubIOp) { return x - y; })
+        .Case([&](arith::MulIOp) { return x * y; })
+        .Case([&](arith::ShLIOp) { return x.shl(y); })
+        .Case([&](arith::DivSIOp) { return x.sdiv(y); })
         .Case([&](arith::DivUIOp) { return x.udiv(y); })
         .Case([&](arith::RemSIOp) { return x.srem(y); })
         .Case([&](arith::RemUIOp) { return x.urem(y); })
@@ -425,7 +413,6 @@ private:
   }
 
   AxisAnalysis analysis;
-  DenseSet<Value> addressTerms;
   DenseMap<Value, Elements> values;
   bool isUndefined = false;
 };

@@ -8,6 +8,8 @@
 #ifndef TEGULA_ABI_KERNELINFO_H
 #define TEGULA_ABI_KERNELINFO_H
 
+#include "tegula/Support/IntervalCheck.h"
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -101,6 +103,13 @@ struct KernelInfo {
   unsigned sharedBytes = 0;
   /// Whether it may write through an address that no parameter gave.
   bool writesUntraced = false;
+  /// Bounds on its integers that the code relies on.
+  std::vector<IntervalStep> assumptions;
+
+  /// Returns a bit for each group of assumptions that may not hold in a launch.
+  uint64_t findRefuted(const uint32_t grid[3], void *const *arguments) const;
+  /// Takes steps from IR or JSON, if they are safe to run on the parameters.
+  bool setAssumptions(const std::vector<int64_t> &words);
 
   /// `arguments[i]` points to the value of parameter i. Integers are signed.
   TensorMapValues evaluate(const TensorMapInfo &map,

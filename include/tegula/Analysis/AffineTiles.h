@@ -4,6 +4,7 @@
 #define TEGULA_ANALYSIS_AFFINETILES_H
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "tegula/Analysis/Assumptions.h"
 
 namespace tegula {
 
@@ -14,32 +15,52 @@ struct AffineTile {
   llvm::SmallVector<mlir::Value, 2> steps;
 };
 
-/// Builds the scalars that describe tiles. What a failure leaves is dead code.
+/// Builds the scalars that describe the addresses and the mask of one access.
+/// What a failure leaves is dead code.
+///
+/// The description is right unless a 32-bit tile wraps between two elements.
+/// The launch can rule that out for most tiles, and the kernel for the others.
 class AffineTiles {
 public:
-  /// Only arithmetic in `addressTerms` is taken apart: it cannot overflow.
-  AffineTiles(mlir::ImplicitLocOpBuilder &b,
-              const llvm::DenseSet<mlir::Value> &addressTerms)
-      : b(b), addressTerms(addressTerms) {}
+  AffineTiles(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<int64_t> shape,
+              Assumptions &assumptions);
 
-  std::optional<AffineTile> decompose(mlir::Value tile);
+  std::optional<AffineTile> decompose(mlir::Value pointers);
 
-  /// How many leading elements `mask` keeps in each dimension of `tile`, if it
-  /// keeps such a corner. A null mask keeps all.
-  std::optional<llvm::SmallVector<mlir::Value>> countKept(mlir::Value mask,
-                                                          mlir::Value tile);
+  /// How many leading elements `mask` keeps in each dimension, if it keeps such
+  /// a corner. A null mask keeps all.
+  std::optional<llvm::SmallVector<mlir::Value>> countKept(mlir::Value mask);
+
+  /// Has the launch check the tiles that it can. Returns whether any other
+  /// wraps in the corner that is kept.
+  mlir::Value guardAgainstWrapping(llvm::ArrayRef<mlir::Value> kept);
 
   mlir::Value constant(int64_t value);
   mlir::Value subtract(mlir::Value lhs, mlir::Value rhs);
   mlir::Value multiply(mlir::Value lhs, mlir::Value rhs);
 
 private:
-  std::optional<AffineTile> decomposeArithmetic(mlir::Operation *op);
-  bool limit(mlir::Value mask, llvm::ArrayRef<int32_t> dims,
+  /// For each dimension of a tile, that of the access, or -1 for none.
+  using Dims = llvm::ArrayRef<int32_t>;
+
+  std::optional<AffineTile> decompose(mlir::Value tile, Dims dims);
+  std::optional<AffineTile> decomposeArithmetic(mlir::Operation *op, Dims dims);
+  std::optional<AffineTile> decomposeWidened(mlir::Value tile, Dims dims);
+  bool limit(mlir::Value mask, Dims dims,
              llvm::MutableArrayRef<mlir::Value> kept);
+  mlir::Value wrap(mlir::Value value);
+  mlir::Value wrapsWithin(const AffineTile &tile,
+                          llvm::ArrayRef<mlir::Value> extents);
 
   mlir::ImplicitLocOpBuilder &b;
-  const llvm::DenseSet<mlir::Value> &addressTerms;
+  Assumptions &assumptions;
+  llvm::SmallVector<mlir::Value> extents;
+  llvm::SmallVector<int32_t> allDims;
+  /// The 32-bit tiles that the launch can check, and those that it cannot. The
+  /// first `numOffsets` of the latter are parts of the addresses.
+  llvm::SmallVector<mlir::Value> checkable;
+  llvm::SmallVector<AffineTile> unchecked;
+  size_t numOffsets = 0;
   /// Bounds the work on expressions that share their parts.
   unsigned fuel = 256;
 };

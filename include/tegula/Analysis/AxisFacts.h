@@ -12,9 +12,10 @@
 //   4  5  6  7 20 21 22 23          4            4           1
 //   6  6  6  6  2  2  2  2          1            2           4
 //
-// Integers count modulo their width. Pointers count in elements and are
-// divisible in bytes. Every fact is a lower bound that holds in all executions
-// without undefined behaviour, so 1 always means "nothing is known".
+// Integers count modulo their width, or modulo 2^32 if they are wider. Pointers
+// count likewise in elements, and are divisible in bytes. A run that starts at
+// a multiple of its length cannot wrap, and vectors use only such runs. Every
+// fact is a lower bound, so 1 always means "nothing is known".
 //
 //===----------------------------------------------------------------------===//
 
@@ -87,11 +88,6 @@ public:
 private:
   llvm::DenseMap<mlir::Value, AxisFacts> facts;
 };
-
-/// The signed values of at least 32 bits that reach the offset of a
-/// `tile.addptr` through signed arithmetic alone. The language leaves overflow
-/// in these undefined; every other integer wraps.
-llvm::DenseSet<mlir::Value> findAddressTerms(mlir::func::FuncOp kernel);
 
 } // namespace tegula
 

@@ -3,6 +3,7 @@
 #ifndef TEGULA_ANALYSIS_HAZARDS_H
 #define TEGULA_ANALYSIS_HAZARDS_H
 
+#include "tegula/Analysis/AffineForm.h"
 #include "tegula/Analysis/MemoryOrder.h"
 
 namespace tegula {
@@ -38,28 +39,48 @@ bool usesScratch(mlir::Operation *op);
 /// The accesses that `op` makes, as its memory effects and its scratch tell.
 llvm::SmallVector<SharedAccess, 2> getSharedAccesses(mlir::Operation *op);
 
+/// Tells what it takes to order two accesses to global memory.
+class GlobalHazards {
+public:
+  explicit GlobalHazards(mlir::func::FuncOp kernel) : provenance(kernel) {}
+
+  /// Whether no other access of the kernel can conflict with `access`.
+  bool isHarmless(const GlobalAccess &access) const {
+    return !access.writes && !provenance.mayBeOverwritten(access.address);
+  }
+
+  /// `loop` is the outermost loop around `earlier` that has gone round since,
+  /// or null.
+  Synchronization getNeeds(const GlobalAccess &earlier,
+                           const GlobalAccess &later, mlir::Operation *loop);
+
+private:
+  Provenance provenance;
+  AffineForms forms;
+};
+
 /// The accesses that some thread may have made since the last barrier.
 class PendingAccesses {
 public:
   bool conflictsWith(const SharedAccess &next) const;
   Synchronization getNeeds(const GlobalAccess &next,
-                           const Provenance &provenance) const;
+                           GlobalHazards &hazards) const;
 
-  bool hasGlobalAccesses() const { return !global.empty(); }
+  bool hasGlobalAccesses() const { return touchedGlobal; }
 
   void add(const SharedAccess &access);
-  void add(const GlobalAccess &access, const Provenance &provenance);
+  void add(const GlobalAccess &access, const GlobalHazards &hazards);
   void addAcquire() { acquired = true; }
 
-  /// Returns whether that added anything.
-  bool merge(const PendingAccesses &other, bool isBackEdge = false);
+  /// Returns whether that added anything. `other` may come round the back edge
+  /// of `loop`.
+  bool merge(const PendingAccesses &other, mlir::Operation *loop = nullptr);
 
 private:
-  bool insert(const GlobalAccess &access, bool isReadOnly);
-
   llvm::SmallVector<SharedAccess> shared;
-  /// Each with whether the kernel never writes through its parameters.
-  llvm::SmallVector<std::pair<GlobalAccess, bool>> global;
+  /// Each access, and the outermost loop around it that has gone round since.
+  llvm::SetVector<std::pair<mlir::Operation *, mlir::Operation *>> global;
+  bool touchedGlobal = false;
   bool acquired = false;
 };
 

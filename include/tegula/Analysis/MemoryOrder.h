@@ -1,7 +1,8 @@
 //===- MemoryOrder.h - Which global accesses may change places --*- C++ -*-===//
 //
-// Accesses through one pointer parameter keep program order, different
-// parameters are taken not to overlap, and nothing moves across a fence.
+// A program's accesses take effect in program order, through any parameters
+// that may share a storage, and across the iterations of every loop that is not
+// `tile.independent`. Nothing moves across a fence.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,8 +18,6 @@ struct GlobalAccess {
   /// A pointer, a tile of pointers or a descriptor.
   mlir::Value address;
   bool writes;
-  /// For an access that is pending: whether a loop has gone round since.
-  bool isFromEarlierIteration = false;
 };
 
 std::optional<GlobalAccess> getGlobalAccess(mlir::Operation *op);
@@ -30,12 +29,15 @@ bool isFence(mlir::Operation *op);
 /// Whether `op`, or anything in it, writes global memory or is a fence.
 bool disturbsLoads(mlir::Operation *op);
 
-/// Whether `first` can run before `second` in one run of the kernel.
-bool mayPrecede(mlir::Operation *first, mlir::Operation *second);
+/// Whether `first` can run before `second` within one run of `scope`, which is
+/// by default the kernel.
+bool mayPrecede(mlir::Operation *first, mlir::Operation *second,
+                mlir::Operation *scope = nullptr);
 
-/// Whether two stores are iterations of one store in the source, which a loop
-/// or unrolling repeats. Those are not ordered against each other.
-bool isSameStore(mlir::Operation *a, mlir::Operation *b);
+/// Like mayPrecede, for two accesses to the same memory. Those cannot stand in
+/// different iterations of an independent loop.
+bool mayLeadTo(mlir::Operation *first, mlir::Operation *second,
+               mlir::Operation *scope = nullptr);
 
 class MemoryOrder {
 public:
@@ -45,13 +47,27 @@ public:
   /// op around it, began.
   bool canPrefetch(mlir::Operation *load, mlir::Operation *scope) const;
 
+  /// Like canPrefetch, for a copy into shared memory that is waited for where
+  /// `load` stands. The wait keeps the copy ahead of its own iteration's
+  /// stores, so it may pass the other iterations of an independent loop.
+  bool canCopyAhead(mlir::Operation *load, mlir::Operation *scope) const;
+
   /// Whether any fence can run after `op`.
   bool precedesFence(mlir::Operation *op) const;
+
+  bool mayAlias(mlir::Value a, mlir::Value b) const {
+    return provenance.mayAlias(a, b);
+  }
 
   /// The other accesses that may touch what `access` does.
   llvm::SmallVector<GlobalAccess> getAliases(const GlobalAccess &access) const;
 
 private:
+  using Precedence = bool(mlir::Operation *, mlir::Operation *,
+                          mlir::Operation *);
+  bool isUndisturbed(mlir::Operation *load, mlir::Operation *scope,
+                     Precedence &precedes) const;
+
   Provenance provenance;
   llvm::SmallVector<GlobalAccess> reads, writes;
   llvm::SmallVector<mlir::Operation *> fences;

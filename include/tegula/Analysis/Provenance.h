@@ -27,8 +27,11 @@ public:
     return !origin.mayBeForeign && origin.parameters.any();
   }
 
-  /// Whether `a` and `b` may be derived from the same parameter.
+  /// Whether `a` and `b` may point into the same storage.
   bool mayAlias(mlir::Value a, mlir::Value b) const;
+
+  /// Whether some op may write to the storage that `address` points into.
+  bool mayBeOverwritten(mlir::Value address) const;
 
   /// Whether some op may write through the parameter with this index.
   bool mayBeWritten(unsigned parameter) const { return written[parameter]; }
@@ -45,6 +48,8 @@ private:
   };
 
   const Origin &getOrigin(mlir::Value value) const;
+  bool shareStorage(const llvm::SmallBitVector &a,
+                    const llvm::SmallBitVector &b) const;
   Origin infer(mlir::Operation *op) const;
   void propagate(mlir::func::FuncOp kernel);
   void recordWrites(mlir::Operation *op);
@@ -53,6 +58,8 @@ private:
   Origin foreign;
   llvm::SmallBitVector pointerParameters;
   llvm::SmallBitVector written;
+  /// Each parameter's `tile.storage`, or null if it may overlap any other.
+  llvm::SmallVector<mlir::Attribute> storages;
   bool writesUntraced = false;
 };
 

@@ -30,6 +30,8 @@ struct Request {
   std::string dumpDir;
   bool simulate = false;
   bool verify = false;
+  /// A bit for each group of assumptions that a launch has refuted.
+  uint64_t refuted = 0;
 };
 
 /// The outcome of compiling.
@@ -52,6 +54,10 @@ struct Compilation {
 /// the calling thread. The caller must hold no ForkSafeMutex.
 llvm::Expected<Compilation>
 compile(Request request, llvm::function_ref<bool()> shouldStop = nullptr);
+
+/// Asks for the same kernel without the groups of assumptions in `refuted`.
+llvm::Expected<Request> requestWithout(const Request &original,
+                                       uint64_t refuted);
 
 /// Compiles on the calling thread, in a workspace that the caller has set up.
 llvm::Expected<Compilation> compileIn(Workspace &workspace, Request request);

@@ -73,14 +73,39 @@ def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
 // Access: how each load and store reaches global memory
 //===----------------------------------------------------------------------===//
 
-def VersionSigns : Pass<"version-signs", "::mlir::func::FuncOp"> {
-  let summary = "Checks at run time a sign that a loop's vector loads need";
+def AssumeSigns : Pass<"assume-signs", "::mlir::func::FuncOp"> {
+  let summary = "Makes divisions unsigned where the launch can check the signs";
   let description = [{
-    `(start + arange) % n` has runs only if `start` is not negative. In a grouped
-    matmul that is true, but cannot be proved. Where a load in a loop hinges on
-    it, the kernel tests the sign first, and has a version for each answer.
+    `(start + arange) % n` has runs of consecutive values only if `start` is not
+    negative. Since integers wrap, that is rarely provable, but the launch can
+    tell it from the grid and the arguments. Each such division of tiles gets a
+    group of its own in `tile.assumptions`.
+
+    ```mlir
+    %r = arith.remsi %i, %n : tensor<128xi32>
+    // becomes
+    %r = arith.remui %i, %n : tensor<128xi32>
+    ```
+  }];
+}
+
+def VersionSigns : Pass<"version-signs", "::mlir::func::FuncOp"> {
+  let summary = "Tests in the kernel a sign that the launch could not establish";
+  let description = [{
+    Where a load in a loop hinges on the sign of `start` in
+    `(start + arange) % n`, and assume-signs has left the remainder signed, the
+    kernel tests the sign first, and has a version for each answer.
   }];
   let dependentDialects = ["::mlir::scf::SCFDialect"];
+}
+
+def BoundOffsets : Pass<"bound-offsets", "::mlir::func::FuncOp"> {
+  let summary = "Marks the 32-bit offsets that are far from wrapping";
+  let description = [{
+    The elements that a thread holds often differ by constants, which can become
+    immediates in addresses unless the sum wraps. An offset that is proved, or
+    checked by the launch, to be at least -2^30 is marked `tile.bounded`.
+  }];
 }
 
 def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
@@ -88,12 +113,12 @@ def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
   let description = [{
     The launch encodes tensor maps, so a descriptor's shape and strides must be
     sums of products of the kernel's parameters. A base that is not becomes two
-    more coordinates, from its parameter. The block must be a
-    legal box, and the access must not need ordering against the kernel's other
-    accesses. Such an access gets a descriptor marked `hw.tma_tensor`. A remark
-    says why any other does not.
+    more coordinates, from its parameter. The block must be a legal box. No store
+    may precede a load of its memory, and only other stores by TMA may follow a
+    store; those get a `hw.bulk_wait` if they may overlap it. Such an access gets
+    a descriptor marked `hw.tma_tensor`. A remark says why any other does not.
   }];
-  let dependentDialects = ["::tegula::hw::HwDialect"];
+  let dependentDialects = ["::mlir::scf::SCFDialect", "::tegula::hw::HwDialect"];
 }
 
 def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {

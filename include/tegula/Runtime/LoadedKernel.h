@@ -30,6 +30,7 @@ public:
   ~LoadedKernel();
 
   const tegula_function_info &getInfo() const { return info; }
+  const KernelInfo &getKernel() const { return kernel; }
   bool takesArguments() const { return !kernel.parameters.empty(); }
 
   llvm::Error launch(const uint32_t grid[3], void *stream,

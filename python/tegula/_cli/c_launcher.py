@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _core
 from ..compiler._binary import Binary
@@ -21,6 +21,11 @@ def _string(text: str) -> str:
         for byte in text.encode(errors="backslashreplace")
     )
     return f'"{"".join(characters)}"'
+
+
+def _integer(number: int) -> str:
+    """C has no literal for the least int64."""
+    return "INT64_MIN" if number == -(2**63) else str(number)
 
 
 def _declare(parameters: Iterable[str]) -> str:
@@ -87,29 +92,56 @@ def _write_checks(
     return "".join(statements)
 
 
-def _describe_overlap_test(
-    signature: Signature, binary: Binary, parameters: Sequence[Parameter]
-) -> dict[str, Any]:
+def _write_bounds_test(
+    fields: dict[str, str], variant: str, words: Sequence[int], parameters: Sequence[Parameter]
+) -> str:
+    """Adds a function that checks a binary's assumptions, and returns the call of it."""
+    steps = [", ".join(map(_integer, words[i : i + 4])) for i in range(0, len(words), 4)]
+    fields["helpers"] += c_templates.BOUNDS_TEST.substitute(
+        fields,
+        variant=variant,
+        count=len(steps),
+        steps="".join(f"    {{{step}}},\n" for step in steps),
+        addresses=", ".join(f"&{parameter.identifier}" for parameter in parameters) or "NULL",
+    )
+    return f"{fields['name']}_{variant}holds({fields['launch_arguments']})"
+
+
+def _write_overlap_test(
+    fields: dict[str, str], signature: Signature, binary: Binary, parameters: Sequence[Parameter]
+) -> str:
     """The test leaves out the pointers that are promised to overlap no other."""
     written = [each.written for each in binary.parameters if each.dtype.is_ptr()]
     pointers = zip(_pointers(parameters), written, signature.restricted, strict=True)
     tested = {pointer: is_written for pointer, is_written, promised in pointers if not promised}
-    return {
-        "count": len(tested),
-        "pointers": ", ".join(tested),
-        "written": ", ".join(str(is_written).lower() for is_written in tested.values()),
-    }
+    fields["helpers"] += c_templates.OVERLAP_TEST.substitute(
+        fields,
+        count=len(tested),
+        parameters=_declare(f"CUdeviceptr {pointer}" for pointer in tested),
+        pointers=", ".join(tested),
+        written=", ".join(str(is_written).lower() for is_written in tested.values()),
+    )
+    return f"{fields['name']}_are_disjoint({', '.join(tested)})"
 
 
-def generate(name: str, signature: Signature, general: Binary, disjoint: Binary) -> dict[str, str]:
+class Forms(NamedTuple):
+    """A kernel's binaries. Each needs more of a launch than the one before it."""
+
+    general: Binary
+    bounded: Binary  # Its offsets must not wrap.
+    disjoint: Binary  # Nor may its pointers overlap.
+
+
+def generate(name: str, signature: Signature, forms: Forms) -> dict[str, str]:
     """Returns the text of each file, by its name. `name` is a C identifier.
 
-    `general` lets the pointers overlap, and `disjoint` does not. If their code differs, the
-    launcher holds both, and chooses one for each launch.
+    The launcher holds the forms whose code differs, and takes the last that a launch allows.
     """
+    general = forms.general
     binaries = {"": general}
-    if disjoint.asm["ptx"] != general.asm["ptx"]:
-        binaries["disjoint_"] = disjoint
+    for variant, binary, before in zip(("bounded_", "disjoint_"), forms[1:], forms, strict=False):
+        if binary.asm["ptx"] != before.asm["ptx"]:
+            binaries[variant] = binary
     launches = {key: json.loads(binary._build().launch_json()) for key, binary in binaries.items()}
     maps = [map for launch in launches.values() for map in launch["tensor_maps"]]
 
@@ -137,10 +169,16 @@ def generate(name: str, signature: Signature, general: Binary, disjoint: Binary)
         fields["handles"] += c_templates.HANDLES.substitute(fields, **own)
         fields["loads"] += c_templates.LOAD.substitute(fields, **own)
         fields["unloads"] += c_templates.UNLOAD.substitute(fields, **own)
-    if len(binaries) > 1:
-        test = _describe_overlap_test(signature, general, parameters)
-        fields["helpers"] += c_templates.OVERLAP_TEST.substitute(fields, **test)
-        fields["choice"] = c_templates.CHOICE.substitute(fields, **test)
+    if any(launch["assumptions"] for launch in launches.values()):
+        fields["helpers"] += f"\n{_core.assumption_source()}"
+    for variant in reversed(list(binaries)[1:]):
+        tests = []
+        if words := launches[variant]["assumptions"]:
+            tests.append(_write_bounds_test(fields, variant, words, parameters))
+        if variant == "disjoint_":
+            tests.append(_write_overlap_test(fields, signature, general, parameters))
+        test = " &&\n      ".join(tests) or "true"
+        fields["choice"] += c_templates.CHOICE.substitute(fields, variant=variant, test=test)
     return {
         f"{name}.h": c_templates.HEADER.substitute(fields),
         f"{name}.c": c_templates.SOURCE.substitute(fields),

@@ -148,7 +148,8 @@ $borrow    CUresult result = cuTensorMapEncodeTiled(
 OVERLAP_TEST = Template("""
 /* Whether each pointer that the kernel writes through has an allocation to itself. A null pointer
  * reaches nothing, and one that the driver does not know may reach anything. */
-static bool ${name}_are_disjoint(const CUdeviceptr *pointers) {
+static bool ${name}_are_disjoint($parameters) {
+  const CUdeviceptr pointers[$count] = {$pointers};
   static const bool written[$count] = {$written};
   CUdeviceptr starts[$count] = {0};
   for (int i = 0; i < $count; ++i) {
@@ -166,8 +167,20 @@ static bool ${name}_are_disjoint(const CUdeviceptr *pointers) {
 }
 """)
 
+BOUNDS_TEST = Template("""
+/* Whether the kernel's integers stay within the bounds that this binary assumes. */
+static bool ${name}_${variant}holds($launch_parameters) {
+  static const IntervalStep steps[$count] = {
+$steps  };
+  const uint32_t grid[] = {grid_x, grid_y, grid_z};
+  void *const arguments[] = {$addresses};
+  Interval ranges[$count];
+  (void)module, (void)stream;
+  return !findRefutedGroups(steps, $count, ranges, grid, arguments);
+}
+""")
+
 CHOICE = Template("""\
-  const CUdeviceptr pointers[] = {$pointers};
-  if (${name}_are_disjoint(pointers))
-    return ${name}_disjoint_enqueue($launch_arguments);
+  if ($test)
+    return ${name}_${variant}enqueue($launch_arguments);
 """)

@@ -111,12 +111,12 @@ def _stage(compiled: Binary, name: str) -> bytes:
 
 
 def _write_c(
-    entries: signature.Signature, general: Binary, disjoint: Binary, name: str | None, folder: Path
+    entries: signature.Signature, forms: c_launcher.Forms, name: str | None, folder: Path
 ) -> None:
     if name and not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise TegulaError(f"--name must be a C identifier, not {name!r}")
-    _cubin(general)  # Says what is missing, if there is no ptxas.
-    files = c_launcher.generate(name or general._info["identifier"], entries, general, disjoint)
+    _cubin(forms.general)  # Says what is missing, if there is no ptxas.
+    files = c_launcher.generate(name or forms.general._info["identifier"], entries, forms)
     folder.mkdir(parents=True, exist_ok=True)
     for file, text in files.items():
         (folder / file).write_text(text)
@@ -141,19 +141,20 @@ def _run(options: argparse.Namespace) -> None:
         destination = _devices.destination_for(_settings.check_target(target, "--target"))
         settings = kernel._signature.read_options(launch_options, destination.target)
 
-        def build(storages: list[int]) -> Binary:
+        def build(storages: list[int], assumes: bool) -> Binary:
             program, _ = _program.translate(
-                kernel, entries.arguments, settings, destination, storages
+                kernel, entries.arguments, settings, destination, storages, assumes
             )
             return Binary(program)
 
         # A stage is that of the usual launch, in which each pointer has a storage of its own.
-        compiled = build(list(range(len(entries.restricted))))
+        compiled = build(list(range(len(entries.restricted))), assumes=True)
         if options.emit == "c":
-            # In the general binary, the pointers without a promise share one.
+            # The pointers without a promise may share one.
             shared = [i + 1 if promised else 0 for i, promised in enumerate(entries.restricted)]
-            general = build(shared) if shared.count(0) > 1 else compiled
-            _write_c(entries, general, compiled, options.name, options.output or Path())
+            bounded = build(shared, assumes=True) if shared.count(0) > 1 else compiled
+            forms = c_launcher.Forms(build(shared, assumes=False), bounded, compiled)
+            _write_c(entries, forms, options.name, options.output or Path())
         elif options.output:
             options.output.write_bytes(_stage(compiled, options.emit))
         elif options.emit == "cubin" and sys.stdout.isatty():

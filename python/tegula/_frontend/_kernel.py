@@ -84,7 +84,10 @@ class _Parameters:
 
 
 def _build(
-    source: KernelSource, arguments: Sequence[Argument], storages: Sequence[int | None]
+    source: KernelSource,
+    arguments: Sequence[Argument],
+    storages: Sequence[int | None],
+    assumes: bool,
 ) -> Translation:
     builder = current()
     options, definition = builder.options, builder.site
@@ -111,8 +114,11 @@ def _build(
         "tile.debug": bool(options.debug),
     }
     builder.op("func.func", (), (), attributes, [body])
-    target = {"tile.target": _ir.string(options.target)}
-    module = _ir.Op("builtin.module", (), (), target, [builder.block], definition)
+    attributes = {
+        "tile.target": _ir.string(options.target),
+        "tile.refuted": None if assumes else "-1 : i64",
+    }
+    module = _ir.Op("builtin.module", (), (), attributes, [builder.block], definition)
     return Translation(_ir.print_module(module), name, tuple(parameters.listed), builder.reads)
 
 
@@ -133,16 +139,18 @@ def translate(
     arguments: Sequence[Argument],
     options: Options,
     storages: Sequence[int | None] = (),
+    assumes: bool = True,
 ) -> Translation:
     """Translates `fn`, given one argument for each of its parameters.
 
     `storages` has a number for each pointer, and those with different numbers never overlap.
+    `assumes` lets the compiler rely on bounds for integers, which each launch must then check.
     Any mistake in the kernel raises `CompilationError`, with the calls that led to it.
     """
     builder = Builder(options, _ir.Site(fn.source, fn.source.tree, None), call)
     token = ACTIVE.set(builder)
     try:
-        return _build(builder.reads.item(vars(fn), "source"), arguments, storages)
+        return _build(builder.reads.item(vars(fn), "source"), arguments, storages, assumes)
     except OutOfResources:
         raise
     except CompilationError as error:

@@ -89,9 +89,10 @@ def translate(
     options: _frontend.Options,
     destination: Destination,
     storages: Sequence[int | None] = (),
+    assumes: bool = True,
 ) -> tuple[Program, _frontend.Reads]:
     """Runs the front end. Without `storages`, any two pointers may overlap."""
-    translation = _frontend.translate(fn, arguments, options, storages)
+    translation = _frontend.translate(fn, arguments, options, storages, assumes)
     run_time = {
         parameter.name: argument
         for parameter, argument in zip(fn.source.parameters, arguments, strict=True)

@@ -42,6 +42,13 @@ def reverse(first, second, out):
 
 
 @tegula.jit
+def repeat(x, out, n):
+    """The loads are vectors only while the dividend does not wrap."""
+    i = tl.program_id(0) * 512 + tl.arange(0, 512)
+    tl.store(out + i, tl.load(x + i % n))
+
+
+@tegula.jit
 def nothing():
     pass
 

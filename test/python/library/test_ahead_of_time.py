@@ -56,7 +56,7 @@ class Launcher:
         self.library = ctypes.CDLL(library, os.RTLD_DEEPBIND)  # The real driver may be loaded.
         self.library.k_check.restype = self.library.mock_cuda_events.restype = ctypes.c_char_p
         self.library.mock_cuda_set_device(0)
-        self.module = (ctypes.c_void_p * 4)()
+        self.module = (ctypes.c_void_p * 6)()
         assert self.library.k_load(self.module) == 0
 
     def convert(self, values):
@@ -76,12 +76,12 @@ class Launcher:
         assert self.library.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(16384)) == 0
         return pointer.value
 
-    def chosen_binary(self, *values):
+    def chosen_binary(self, *values, **options):
         """Launches, and returns which of the module's functions ran."""
-        assert self.launch(*values)[0] == 0
+        assert self.launch(*values, **options)[0] == 0
         self.library.mock_cuda_last_function.restype = ctypes.c_void_p
-        functions = {self.module[1]: "general", self.module[3]: "disjoint"}
-        return functions[self.library.mock_cuda_last_function()]
+        is_general = self.library.mock_cuda_last_function() == self.module[1]
+        return "general" if is_general else "usual"
 
     def objection(self, *values):
         assert self.launch(*values) == (INVALID_VALUE, [])
@@ -112,7 +112,7 @@ def test_the_allocations_choose_the_binary(tmp_path):
     launcher = Launcher(tmp_path, "reverse", "*fp32:16, *fp32:16, *fp32:16", "QQQ")
     a, b, c = (launcher.allocate() for _ in range(3))
     for pointers in [(a, b, c), (a, a + 16, c), (0, 0, c)]:
-        assert launcher.chosen_binary(*pointers) == "disjoint"
+        assert launcher.chosen_binary(*pointers) == "usual"
     unknown = 4096
     for pointers in [(a, b, a), (a, b, b + 16), (a + 8192, b, a), (unknown, b, c), (a, b, unknown)]:
         assert launcher.chosen_binary(*pointers) == "general"
@@ -124,10 +124,18 @@ def test_the_allocations_choose_the_binary(tmp_path):
 
 
 @needs_mock
+def test_offsets_that_may_wrap_choose_the_general_binary(tmp_path):
+    launcher = Launcher(tmp_path, "repeat", "*fp32:16:restrict, *fp32:16:restrict, i32:16", "QQi")
+    assert launcher.chosen_binary(16, 32, 64, grid=(2**22, 1, 1)) == "usual"
+    assert launcher.chosen_binary(16, 32, 64, grid=(2**22 + 1, 1, 1)) == "general"
+    run("c++", "-fsyntax-only", "-xc++", "-isystem", cuda_headers(), tmp_path / "k.c")
+
+
+@needs_mock
 def test_a_restricted_pointer_is_not_tested(tmp_path):
     launcher = Launcher(tmp_path, "reverse", "*fp32:16:restrict, *fp32:16, *fp32:16", "QQQ")
     a, b = launcher.allocate(), launcher.allocate()
-    assert launcher.chosen_binary(a + 8192, b, a) == "disjoint"
+    assert launcher.chosen_binary(a + 8192, b, a) == "usual"
     assert launcher.chosen_binary(b, a, a) == "general"
 
 
@@ -155,7 +163,7 @@ def test_a_debug_build_passes_the_bounds_too(tmp_path):
 @needs_mock
 def test_a_failed_load_leaves_no_module(tmp_path):
     library = Launcher(tmp_path, "nothing", "", "").library
-    before, module = library.mock_cuda_module_count(), (ctypes.c_void_p * 4)()
+    before, module = library.mock_cuda_module_count(), (ctypes.c_void_p * 6)()
     library.mock_cuda_fail(b"cuFuncSetAttribute", INVALID_VALUE, 1)
     assert library.k_load(module) == INVALID_VALUE
     assert library.mock_cuda_module_count() == before

@@ -16,8 +16,8 @@ def Tile_Dialect : Dialect {
     types itself.
 
     The dialect holds only what upstream lacks. Arithmetic and control flow are
-    `arith`, `math` and `scf`. Integers wrap, except that signed overflow on the
-    way to an address is undefined. Nothing broadcasts implicitly.
+    `arith`, `math` and `scf`. Integers wrap, on the way to an address too.
+    Nothing broadcasts implicitly.
 
     In canonical form, work is done on the smallest value that can hold it:
     elementwise ops come before `tile.splat` and `tile.broadcast`. The only
@@ -27,6 +27,9 @@ def Tile_Dialect : Dialect {
     |---|---|---|
     | `tile.target` | module | `sm_80`, `sm_86`, `sm_87`, `sm_89`, `sm_90` or `sm_90a` |
     | `tile.frugal` | module | shared memory is saved at some cost in speed; set for a second try, if a kernel does not fit |
+    | `tile.refuted` | module | a bit for each group of assumptions that no pass may make |
+    | `tile.assumptions` | kernel | bounds on its integers that each launch checks, as the steps of `Support/IntervalCheck.h` |
+    | `tile.bounded` | `tile.addptr`, `arith.extsi` | its 32-bit operand is at least -2^30 |
     | `tile.num_warps` | kernel, or any op with a region | the warps that run the region: a power of two, 1 to 32 |
     | `tile.num_stages` | kernel, loop | the depth of the load pipeline |
     | `tile.maxnreg` | kernel | the most registers that a thread may use |
