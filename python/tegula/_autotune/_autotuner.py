@@ -2,34 +2,41 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import inspect
 import math
-import threading
+import sys
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from .. import _core, testing
-from ..compiler import _diagnostics, _settings, _toolchain
+from .._threads import Lock, cached_property
+from ..compiler import _diagnostics, _settings
 from ..errors import AutotunerError, OutOfResources
-from ..runtime import _arguments, _devices, _guards, _interface, _placement, _tensors, _timing
+from ..runtime import _arguments, _devices, _guards, _interface
 from ..runtime._arguments import Kind
-from ..runtime._compiled import CompiledKernel
-from ..runtime._interface import KernelInterface, Prepared
-from . import _tuning
+from ..runtime._interface import KernelInterface
+from . import _compiling, _stored, _trials
 from ._config import Config
 from ._heuristics import Heuristics, heuristics
-from ._snapshot import Snapshot
+from ._launch import Launch
+from ._progress import Progress
+from ._scratch import NoTrials
 
 __all__ = ["Autotuner", "Config", "Heuristics", "OutOfResources", "autotune", "heuristics"]
 
-_QUANTILES = (0.5, 0.2, 0.8)
 _WARMUP_MS, _REP_MS = 5, 25
-_NEVER = [math.inf] * len(_QUANTILES)
+# The times of a config that cannot run, and of one that can but was not timed.
+_UNUSABLE_TIMES = [math.inf] * len(_trials.QUANTILES)
+_UNKNOWN_TIMES = [sys.float_info.max] * len(_trials.QUANTILES)
 
 _Args = tuple[Any, ...]
 _Kwargs = dict[str, Any]
+
+
+def _no_hook(*args: Any, **kwargs: Any) -> None:
+    pass
 
 
 class Autotuner(KernelInterface[Any]):
@@ -68,8 +75,8 @@ class Autotuner(KernelInterface[Any]):
         self.keys = self._checked("key", key)
         self.reset_to_zero = self._checked("reset_to_zero", reset_to_zero)
         self.restore_value = self._checked("restore_value", restore_value)
-        self.pre_hook = pre_hook or self._zero_tensors
-        self.post_hook = post_hook or (lambda arguments, exception: None)
+        self.pre_hook = pre_hook or _no_hook
+        self.post_hook = post_hook or _no_hook
         self.user_defined_pre_hook = pre_hook is not None
         self.user_defined_post_hook = post_hook is not None
         pruning = prune_configs_by or {}
@@ -83,8 +90,10 @@ class Autotuner(KernelInterface[Any]):
         self.cache: dict[tuple[Hashable, ...], Config] = {}
         self.nargs: _Kwargs = {}  # The positional arguments, while tuning.
         self._do_bench = do_bench
-        self._lock = threading.RLock()
+        self._lock = Lock()
+        # While tuning: why some configs cannot run, and why some were not timed.
         self._failures: dict[Config, Exception] = {}
+        self._obstacle = ""
 
     def _checked(self, option: str, names: Sequence[str] | None) -> list[str]:
         names = [names] if isinstance(names, str) else list(names or ())
@@ -117,14 +126,23 @@ class Autotuner(KernelInterface[Any]):
 
     def run(self, *args: Any, grid: Any, warmup: Any = False, **kwargs: Any) -> Any:
         """Launches with the best config. A warmup returns a compiled kernel for each config."""
-        if warmup:
-            return self._warm_up(args, {**kwargs, "grid": grid, "warmup": warmup})
-        if _interface.is_overridden():
+        if not warmup and _interface.must_record(self, Autotuner):
+            return self[grid](*args, **kwargs)
+        if not warmup and _interface.is_overridden():
             return _interface.call_override(self, grid, args, kwargs)
-        if self._native is not None and not self.pre_run_hooks:  # As when a subclass calls this.
-            return self._native.direct(grid)(*args, **kwargs)
+        if not warmup and self._native is not None and not self.pre_run_hooks:
+            return self._native.direct(grid)(*args, **kwargs)  # As when a subclass calls this.
+        launch = self._launch(args, kwargs, grid, warmup)
+        if warmup:
+            with self._tuning(launch):
+                several = len(self.configs) > 1
+                configs = self.prune_configs(launch.run_kwargs) if several else self.configs
+                return _compiling.warm_up(launch, configs)
         self.best_config = config = self._select(grid, args, kwargs)[0]
-        return self._run_config(config, args, {**kwargs, "grid": grid, "warmup": False})
+        launch = launch.with_config(config)
+        if config.pre_hook:
+            config.pre_hook(launch.named)
+        return launch.run()
 
     def prune_configs(self, kwargs: _Kwargs) -> list[Config]:
         """Returns the configs worth timing for `self.nargs` and these keyword arguments."""
@@ -144,7 +162,7 @@ class Autotuner(KernelInterface[Any]):
                 configs = sorted(configs, key=lambda c: model(**given, **c.all_kwargs()))[:count]
         return configs
 
-    @functools.cached_property
+    @cached_property
     def _native(self) -> _core.Launcher | None:
         inner = getattr(self.fn, "_launcher", None)
         if inner is None:
@@ -156,18 +174,22 @@ class Autotuner(KernelInterface[Any]):
         config, guards = self._select(grid, args, kwargs)
         return config, config.all_kwargs(), config.pre_hook, guards
 
-    @functools.cached_property
+    @cached_property
     def _launcher(self) -> _core.Launcher | None:
         return self._native if type(self).run is Autotuner.run else None
 
-    def _named(self, args: _Args, kwargs: _Kwargs) -> _Kwargs:
-        return {**dict(zip(self.arg_names, args, strict=False)), **_without_launch(kwargs)}
+    def _launch(self, args: _Args, kwargs: _Kwargs, grid: Any, warmup: Any = False) -> Launch:
+        return Launch(self._name, self.fn, self.arg_names, args, kwargs, grid, warmup)
 
-    def _run_config(self, config: Config, args: _Args, kwargs: _Kwargs) -> Any:
-        kwargs = {**kwargs, **config.all_kwargs()}
-        if config.pre_hook:
-            config.pre_hook(self._named(args, kwargs))
-        return self.fn.run(*args, **kwargs)
+    @contextlib.contextmanager
+    def _tuning(self, launch: Launch) -> Iterator[None]:
+        """Holds the state that `prune_configs` and `_bench` share with their callers."""
+        with self._lock:
+            self.nargs = launch.positional
+            try:
+                yield
+            finally:
+                self.nargs, self._failures, self._obstacle = {}, {}, ""
 
     def _key(self, named: _Kwargs, device: int) -> tuple[Hashable, ...]:
         """Triton's key: the listed values, then the dtypes. Other code paths add their name."""
@@ -191,7 +213,8 @@ class Autotuner(KernelInterface[Any]):
         self, grid: Any, args: _Args, kwargs: _Kwargs
     ) -> tuple[Config, _guards.Guards | None]:
         """Returns the config for a launch, and the conditions under which it stays that."""
-        named, configs = self._named(args, kwargs), self.configs
+        launch = self._launch(args, kwargs, grid)
+        named, configs = launch.named, self.configs
         watched = [(vars(self), "configs"), (vars(self), "cache")]
         if len(configs) == 1:
             config = configs[0]
@@ -199,22 +222,18 @@ class Autotuner(KernelInterface[Any]):
             guards = _guards.on_items(*watched)
             return config, guards._replace(changed=lambda: configs != [config])
 
-        device, stream = _placement.place(self._name, list(_arguments.find_tensors(named)))
+        device, stream = launch.place()
         key = self._key(named, device)
-        with self._lock:
+        with self._tuning(launch):
             if key not in self.cache:
-                self.nargs = self._named(args, {})
-                try:
-                    launch = {**kwargs, "grid": grid, "warmup": False}
-                    if device != _core.HOST and _core.is_capturing(device, stream):
-                        _diagnostics.warn(
-                            f"{self._name} cannot be tuned while a CUDA graph is captured, so the "
-                            "graph gets its first config. Launch it once beforehand."
-                        )
-                        return self._first_usable(self.prune_configs(launch), args, launch), None
-                    self.cache[key] = self._tune(key, device, args, launch)
-                finally:
-                    self.nargs, self._failures = {}, {}
+                if device != _core.HOST and _core.is_capturing(device, stream):
+                    _diagnostics.warn(
+                        f"{self._name} cannot be tuned while a CUDA graph is captured, so the "
+                        "graph gets its first config. Launch it once beforehand."
+                    )
+                    pruned = self.prune_configs(launch.run_kwargs)
+                    return _compiling.first_usable(launch, pruned), None
+                self.cache[key] = self._tune(key, device, launch)
             self._refuse_conflicts(self.cache[key], named)
             return self.cache[key], _guards.on_items(*watched, (self.cache, key))
 
@@ -224,23 +243,23 @@ class Autotuner(KernelInterface[Any]):
                 f"{self._name}(): {', '.join(conflicts)} is set both by the launch and by autotune"
             )
 
-    def _tune(self, key: Hashable, device: int, args: _Args, kwargs: _Kwargs) -> Config:
+    def _tune(self, key: Hashable, device: int, launch: Launch) -> Config:
         start = time.perf_counter()
-        configs = self.prune_configs(kwargs)
+        configs = self.prune_configs(launch.run_kwargs)
         for config in configs:
-            self._refuse_conflicts(config, self._named(args, kwargs))
+            self._refuse_conflicts(config, launch.named)
         # The simulator's speed says nothing of a GPU's.
         if len(configs) == 1 or (device == _core.HOST and self._do_bench is None):
-            return self._first_usable(configs, args, kwargs)
+            return _compiling.first_usable(launch, configs)
 
-        stored = self._disk_key(key, device, configs) if self.cache_results else None
-        timings = _tuning.read_timings(stored, len(configs)) if stored else None
+        stored = self.cache_results and _stored.name(self.fn, key, device, configs, self._do_bench)
+        timings = _stored.read(stored, len(configs)) if stored else None
         if timings is None:
-            timings = self._time_all(configs, args, kwargs)
-            if len(self._failures) == len(set(configs)):
-                raise self._failures[configs[0]]
-            if stored:
-                _tuning.write_timings(stored, timings)
+            timings = self._time_all(launch, configs)
+            if self._obstacle:
+                _diagnostics.warn(f"{self._name} runs untuned, because {self._obstacle}")
+            elif stored:
+                _stored.write(stored, timings)
         self.configs_timings = dict(zip(configs, timings, strict=True))
         self.bench_time = time.perf_counter() - start
         usable = [config for config in configs if config not in self._failures]
@@ -249,167 +268,44 @@ class Autotuner(KernelInterface[Any]):
             _diagnostics.log(f"tuned {self._name} for {key} in {self.bench_time:.2f} s: {best}")
         return best
 
-    def _disk_key(self, key: Hashable, device: int, configs: Sequence[Config]) -> str:
-        kernel = self.fn
-        while not hasattr(kernel, "cache_key"):
-            kernel = kernel.fn
-        return _toolchain.digest(
-            _toolchain.compiler_key(),
-            kernel.cache_key,
-            "simulator" if device == _core.HOST else _devices.properties(device)["name"],
-            _tuning.function_key(self._do_bench),
-            *map(repr, (key, *configs)),
-        )
-
-    def _shape_descriptors(self, config: Config, args: _Args, kwargs: _Kwargs) -> None:
-        """A config's hook may set a descriptor's block shape, which compiling needs."""
-        named = self._named(args, {**kwargs, **config.all_kwargs()})
-        kinds = (_arguments.kind_of(type(value)) for value in named.values())
-        if config.pre_hook and Kind.DESCRIPTOR in kinds:
-            config.pre_hook(named)
-
-    def _translate(self, config: Config, args: _Args, kwargs: _Kwargs) -> Prepared | None:
-        self._shape_descriptors(config, args, kwargs)
-        prepare = getattr(self.fn, "_prepare", None)
-        kwargs = {**_without_launch(kwargs), **config.all_kwargs()}
-        return prepare(args, kwargs) if prepare else None
-
-    def _first_usable(self, configs: Sequence[Config], args: _Args, kwargs: _Kwargs) -> Config:
-        failures = []
-        for config in configs:
-            try:
-                if prepared := self._translate(config, args, kwargs):
-                    prepared.kernel._build()
-                else:
-                    self.fn.run(*args, **{**kwargs, **config.all_kwargs(), "warmup": True})
-            except _tuning.UNUSABLE as error:
-                failures.append(error)
-            else:
-                return config
-        raise failures[0]
-
-    def _build_all(self, configs: Sequence[Config], args: _Args, kwargs: _Kwargs) -> None:
-        """Compiles the configs in parallel, and notes in `_failures` those that cannot run."""
-        kernels: dict[Config, CompiledKernel] = {}
-
-        def translate() -> Iterator[CompiledKernel]:
-            for config in configs:
-                try:
-                    if prepared := self._translate(config, args, kwargs):
-                        kernels[config] = prepared.kernel
-                        yield prepared.kernel
-                except _tuning.UNUSABLE as error:
-                    self._failures[config] = error
-
-        with _tuning.Progress(f"compiling {self._name}", len(configs)) as progress:
-            failures = _tuning.build_all(translate(), progress)
-        self._failures.update({c: failures[k] for c, k in kernels.items() if k in failures})
-
-    def _time_all(
-        self, configs: Sequence[Config], args: _Args, kwargs: _Kwargs
-    ) -> list[list[float]]:
-        self._build_all(configs, args, kwargs)
+    def _time_all(self, launch: Launch, configs: Sequence[Config]) -> list[list[float]]:
+        self._failures = _compiling.build_all(launch, configs)
         timings = []
-        with _tuning.Progress(f"timing {self._name}", len(configs)) as progress:
+        with Progress(f"timing {self._name}", len(configs)) as progress:
             for config in configs:
-                unusable = config in self._failures
-                times: Any = _NEVER if unusable else self._bench(*args, config=config, **kwargs)
+                times: Any = _UNUSABLE_TIMES
+                if config not in self._failures:
+                    times = self._bench(*launch.args, config=config, **launch.run_kwargs)
                 timings.append([float(t) for t in times] if _is_sequence(times) else [float(times)])
                 progress.advance()
-        if self.pre_hook != self._zero_tensors:
-            self.pre_hook(self._named(args, kwargs), reset_only=True)
+        if len(self._failures) == len(set(configs)):
+            raise self._failures[configs[0]]
+        self.pre_hook(launch.named, reset_only=True)
         return timings
 
-    def _bench(self, *args: Any, config: Config, **kwargs: Any) -> Any:
-        """Times one config, and leaves the tensors as they were. Triton's subclasses call this."""
-        kwargs = {**kwargs, **config.all_kwargs()}
-        named = self._named(args, kwargs)
-
-        def trial() -> None:
-            if config.pre_hook:
-                config.pre_hook(named)
-            self.pre_hook(named)
-            try:
-                self.fn.run(*args, **kwargs)
-            except Exception as error:
-                self.post_hook(named, exception=error)
-                raise
-            self.post_hook(named, exception=None)
-
-        tensors = list(_arguments.find_tensors(named))
-        device, stream = _placement.place(self._name, tensors)
-        try:
-            if prepared := self._translate(config, args, kwargs):
-                pairs = zip(prepared.leaves, prepared.kernel._written, strict=True)
-                changed = {leaf.name for leaf, written in pairs if written}
-                changed.update(self.reset_to_zero, self.restore_value)
-                # Nothing says which tensors a hook writes.
-                tensors = [leaf for leaf in tensors if leaf.name in changed or config.pre_hook]
-            snapshot = Snapshot(self._name, tensors, device)
-            try:
-                return self._time(trial, snapshot.restore, device, stream)
-            finally:
-                snapshot.close()
-        except _tuning.UNUSABLE as error:
-            self._failures[config] = error
-            return list(_NEVER)
-
-    def _time(
-        self, trial: Callable[[], None], restore: Callable[[], None], device: int, stream: int
+    def _bench(
+        self, *args: Any, config: Config, grid: Any = None, warmup: Any = False, **kwargs: Any
     ) -> Any:
-        """Every trial starts from the caller's data, since a kernel may index by what it wrote."""
-
-        def restore_and_try() -> None:
-            restore()
-            trial()
-
-        if self._do_bench:
-            return self._do_bench(restore_and_try, quantiles=_QUANTILES)
-        if device == _core.HOST:
-            return [0.0] * len(_QUANTILES)
-        torch = _timing.torch_with_gpu()
-        if torch is None or _devices.current_stream(device) != stream:
-            wait = functools.partial(_core.synchronize, device, stream)
-            times = _timing.with_clock(trial, self.num_warmups, self.num_reps, restore, wait)
-        else:
-            with torch.cuda.device(device):
-                if self.use_cuda_graph:
-                    return testing.do_bench_cudagraph(
-                        restore_and_try, self.num_reps, None, _QUANTILES
-                    )
-                times = _timing.with_events(trial, self.num_warmups, self.num_reps, restore)
-        return [_timing.quantile(times, fraction) for fraction in _QUANTILES]
-
-    def _zero_tensors(self, named: _Kwargs, reset_only: bool = False) -> None:
-        """The default `pre_hook`. After tuning there is nothing to reset: all was restored."""
-        for name in () if reset_only else self.reset_to_zero:
-            if (tensor := _tensors.unwrap(named.get(name))) is not None:
-                (tensor.data if _tensors.is_torch(tensor) else tensor)[...] = 0
-
-    def _warm_up(self, args: _Args, kwargs: _Kwargs) -> list[CompiledKernel]:
-        with self._lock:
-            self.nargs = self._named(args, {})
-            try:
-                configs = self.prune_configs(kwargs) if len(self.configs) > 1 else self.configs
-                if kwargs["warmup"] is True:
-                    self._build_all(configs, args, kwargs)
-                kernels = []
-                for config in configs:
-                    if config not in self._failures:
-                        try:
-                            self._shape_descriptors(config, args, kwargs)
-                            kernels.append(self.fn.run(*args, **kwargs, **config.all_kwargs()))
-                        except _tuning.UNUSABLE as error:
-                            self._failures[config] = error
-                if not kernels:
-                    raise self._failures[configs[0]]
-                return kernels
-            finally:
-                self.nargs, self._failures = {}, {}
-
-
-def _without_launch(kwargs: _Kwargs) -> _Kwargs:
-    return {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
+        """Times one config, and leaves the tensors as they were. Triton's subclasses call this."""
+        hooks = [None if hook is _no_hook else hook for hook in (self.pre_hook, self.post_hook)]
+        method = _trials.Method(
+            reset_to_zero=self.reset_to_zero,
+            restore_value=self.restore_value,
+            pre_hook=hooks[0],
+            post_hook=hooks[1],
+            warmup=self.num_warmups,
+            rep=self.num_reps,
+            use_cuda_graph=self.use_cuda_graph,
+            do_bench=self._do_bench,
+        )
+        try:
+            return _trials.measure(self._launch(args, kwargs, grid), config, method)
+        except _compiling.UNUSABLE as error:
+            self._failures[config] = error
+            return list(_UNUSABLE_TIMES)
+        except NoTrials as obstacle:
+            self._obstacle = str(obstacle)
+            return list(_UNKNOWN_TIMES)
 
 
 def _is_sequence(value: Any) -> bool:
@@ -432,9 +328,10 @@ def autotune(
 ) -> Callable[[Any], Autotuner]:
     """Times `configs` for each new value of the arguments in `key`, and of the tensors' dtypes.
 
-    Arguments end as after one launch: those that the kernel writes are restored, as are those in
-    `restore_value`. Those in `reset_to_zero` are zero in each trial. `pre_hook(arguments,
-    reset_only=False)` and `post_hook(arguments, exception)` surround each trial.
+    Memory ends as after one launch: trials run on copies of the tensors that the kernel writes,
+    and of those in `restore_value` and `reset_to_zero`. The latter are zero in each trial.
+    `pre_hook(arguments, reset_only=False)` and `post_hook(arguments, exception)` surround each
+    trial, and what they write to the arguments is undone.
 
     `prune_configs_by` may have "early_config_prune", a function `(configs, named_args, **kwargs)`
     that returns fewer configs, and "perf_model", which estimates a config's time so that only the

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _core
+from .._threads import cached_property
 from ..runtime import _interface
 from ..runtime._interface import KernelInterface, Prepared
 
@@ -22,6 +22,8 @@ class Heuristics(KernelInterface[Any]):
         self.values = values
 
     def run(self, *args: Any, grid: Any, warmup: Any = False, **kwargs: Any) -> Any:
+        if not warmup and _interface.must_record(self, Heuristics):
+            return self[grid](*args, **kwargs)
         if not warmup and _interface.is_overridden():
             return _interface.call_override(self, grid, args, kwargs)
         return self.fn.run(*args, grid=grid, warmup=warmup, **self._complete(args, kwargs))
@@ -41,7 +43,7 @@ class Heuristics(KernelInterface[Any]):
             kwargs[name] = arguments[name] = compute(arguments)
         return kwargs
 
-    @functools.cached_property
+    @cached_property
     def _launcher(self) -> _core.Launcher | None:
         inner = getattr(self.fn, "_launcher", None)
         if inner is None or type(self).run is not Heuristics.run:

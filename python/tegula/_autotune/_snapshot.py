@@ -1,76 +1,90 @@
-"""Copies of the memory that tuning overwrites."""
+"""Undoing what hooks write while a kernel is tuned.
+
+Hooks get the caller's own arguments, and may also reach them through closures, so they cannot be
+sent to copies. Only the elements of each view are put back, since the rest of its storage may be
+another stream's.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
-import sys
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import _core
-from ..compiler import _diagnostics
 from ..runtime import _placement, _tensors
 from ..runtime._arguments import Leaf
-
-# A kernel may write outside its view, so the whole storage is saved, unless that is this much more.
-_MAX_EXTRA_BYTES = 64 << 20
-
-
-class _Copy(NamedTuple):
-    address: int
-    size: int
-    backup: int
-    owner: Any  # Of the backup's memory.
+from . import _memory
+from ._launch import Launch
+from ._memory import Mirror, Queue
 
 
-def _bounds(leaf: Leaf) -> tuple[int, int]:
-    view, storage = _tensors.element_bounds(leaf.source), _tensors.storage_bounds(leaf.source)
-    if view is None or storage is None:
-        _diagnostics.warn(f"tuning cannot restore argument '{leaf.name}', whose size is unknown")
-        return 0, 0
-    return storage if storage[1] - view[1] <= _MAX_EXTRA_BYTES else view
+class _LibraryCopy:
+    """The elements of a torch tensor or a NumPy array, whose library copies any layout quickly."""
+
+    def __init__(self, tensor: Any) -> None:
+        if _memory.is_numpy(tensor):
+            self._view, self._saved = tensor, tensor.copy()
+            return
+        view = _memory.torch_view(tensor, tensor.untyped_storage(), tensor.data_ptr())
+        # torch refuses to write to an expanded tensor.
+        self._view = view[tuple(slice(None if stride else 1) for stride in view.stride())]
+        try:
+            self._saved = self._view.clone()
+        except RuntimeError as error:
+            raise MemoryError(str(error)) from error
+
+    def restore(self, queue: Queue) -> None:
+        self._view[...] = self._saved
+
+
+class _RawCopy:
+    """The elements of any other array."""
+
+    def __init__(self, leaf: Leaf, layout: _tensors.Layout, queue: Queue) -> None:
+        self._runs = list(_memory.runs(layout))
+        start, end = layout.bounds
+        self._mirror = Mirror(start, end - start, [leaf])
+        self._mirror.fill(queue)
+
+    def restore(self, queue: Queue) -> None:
+        for address, size in self._runs:
+            queue.copy(address, address + self._mirror.shift, size)
 
 
 class Snapshot:
-    """Saves tensors as raw bytes, so that autograd does not see them change."""
+    """Saves the tensors of a launch, and restores them at the end of a `with` block."""
 
-    def __init__(self, kernel: str, tensors: Sequence[Leaf], device: int) -> None:
-        self._kernel, self._tensors, self._device = kernel, tensors, device
-        self._copies = []
-        for (address, size), leaf in {_bounds(leaf): leaf for leaf in tensors}.items():
-            if size and not _tensors.is_read_only(leaf.source):
-                copy = _Copy(address, size, *self._allocate(size, leaf))
-                self._copy(copy.backup, address, size)
-                self._copies.append(copy)
+    def __init__(self, launch: Launch) -> None:
+        self._copies: list[_LibraryCopy | _RawCopy] = []
+        # A warmup may have stand-ins, which have no memory.
+        self._name, self._tensors = launch.name, [leaf for leaf in launch.tensors() if leaf.bits]
+        _placement.join_streams(self._tensors, *self._place())
+        self._wait()  # The stream may still be writing pinned memory.
+        for leaf in self._tensors:
+            if _tensors.is_read_only(leaf.source):
+                continue
+            tensor = _tensors.unwrap(leaf.source)
+            if _tensors.is_torch(tensor) or _memory.is_numpy(tensor):
+                self._copies.append(_LibraryCopy(tensor))
+            elif (layout := _tensors.layout_of(tensor)) and 0 not in layout.shape:
+                self._copies.append(_RawCopy(leaf, layout, Queue(*self._place())))
 
     def restore(self) -> None:
-        for copy in self._copies:
-            self._copy(copy.address, copy.backup, copy.size)
+        queue = Queue(*self._place())
+        for each in self._copies:
+            each.restore(queue)
 
-    def close(self) -> None:
-        """Restores the tensors for the last time."""
+    def __enter__(self) -> Snapshot:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._wait()
         self.restore()
-        if self._copies and self._device != _core.HOST:
-            _core.synchronize(self._device, self._stream)
-        self._copies = []
+        self._wait()
 
-    @property
-    def _stream(self) -> int:
-        """Asked anew each time, since a timing function may switch streams."""
-        return _placement.place(self._kernel, self._tensors)[1]
+    def _place(self) -> tuple[int, int]:
+        return _placement.place(self._name, self._tensors) if self._tensors else (_core.HOST, 0)
 
-    def _allocate(self, size: int, leaf: Leaf) -> tuple[int, Any]:
-        if leaf.device != _core.HOST and _tensors.is_torch(_tensors.unwrap(leaf.source)):
-            torch = sys.modules["torch"]
-            with contextlib.suppress(torch.OutOfMemoryError):
-                tensor = torch.empty(size, dtype=torch.uint8, device=leaf.source.device)
-                return tensor.data_ptr(), tensor
-        buffer = ctypes.create_string_buffer(size)
-        return ctypes.addressof(buffer), buffer
-
-    def _copy(self, destination: int, source: int, size: int) -> None:
-        if self._device == _core.HOST:
-            ctypes.memmove(destination, source, size)
-        else:
-            _core.copy(self._device, self._stream, destination, source, size)
+    def _wait(self) -> None:
+        device, stream = self._place()
+        if device != _core.HOST and not _core.is_capturing(device, stream):
+            _core.synchronize(device, stream)

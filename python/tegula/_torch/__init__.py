@@ -1,4 +1,19 @@
-"""Launches that torch traces. Importing this package does not import torch."""
+"""Launches under torch.compile, make_fx, torch.export and FakeTensorMode.
+
+A traced launch becomes one call of a custom operator, which takes what a graph can hold: tensors
+and symbolic numbers. Everything else stays in a launch site, which the operator finds by name. When
+the operator runs, it makes an ordinary launch, so hooks, heuristics and tuning see real tensors.
+
+    _tracing    turns `kernel[grid](...)` into that call; Dynamo traces it
+    _layouts    splits arguments into operands and a constant description, and joins them again
+    _configs    finds the configs that a tuner may choose, and what their hooks do
+    _writes     finds the tensors that a launch may write
+    _sites      keeps the sites, and launches them
+    _operators  defines the operators
+    _aliases    keeps views and aliases intact through functionalization
+
+Importing this package does not import torch.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +24,18 @@ from ..runtime import _interface
 
 
 def _bind(kernel: _interface.KernelInterface[Any], grid: Any) -> Callable[..., Any]:
-    from . import _launch
+    from . import _tracing
 
-    return _launch.bind(kernel, grid)
+    return _tracing.bind(kernel, grid)
+
+
+def _is_tracing() -> bool:
+    from . import _tracing
+
+    return _tracing.is_tracing()
 
 
 def install() -> None:
     """Sends here the launches that are made while torch traces."""
     _interface.bind_traced = _bind
+    _interface.torch_records_launches = _is_tracing

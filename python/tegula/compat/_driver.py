@@ -21,6 +21,7 @@ class GPUTarget(NamedTuple):
     warp_size: int = 32
 
 
+@_devices.constant_when_traced
 def _properties(device: Any) -> dict[str, Any]:
     if _devices.is_available():
         index = device if isinstance(device, int) else getattr(device, "index", None)

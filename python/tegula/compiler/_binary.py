@@ -166,10 +166,15 @@ class Binary:
         written: list[bool] = self._info["written"]
         return written[: len(self._program.parameters)]
 
-    def _find_written(self) -> list[bool]:
-        """Like `_written`, but makes no machine code."""
-        written: list[bool] = self._inspect(_STAGES["thread"]).info()["written"]
-        return written[: len(self._program.parameters)]
+    @property
+    def _writes_untraced(self) -> bool:
+        """Whether the kernel may write through an address that no parameter gave."""
+        return bool(self._info["writes_untraced"])
+
+    def _find_writes(self) -> tuple[list[bool], bool]:
+        """Returns `_written` and `_writes_untraced`, and makes no machine code."""
+        info = self._inspect(_STAGES["thread"]).info()
+        return info["written"][: len(self._program.parameters)], info["writes_untraced"]
 
     def _conflicts(self, storages: Storages) -> set[tuple[str, str]]:
         """Returns the pairs of pointers that may overlap, and of which the kernel writes one."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from .. import _core
 from ..compiler import _settings
@@ -13,9 +14,17 @@ from ..compiler._architectures import ARCHITECTURES
 from ..compiler._program import Destination
 from ..errors import DriverError
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
 
 def destination_for(architecture: str, simulated: bool = False) -> Destination:
     return Destination(ARCHITECTURES[architecture].target, architecture, simulated)
+
+
+def constant_when_traced(function: _Function) -> _Function:
+    """Does what `torch.compiler.assume_constant_result` does, without importing torch."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 @functools.cache
@@ -23,6 +32,7 @@ def properties(device: int) -> dict[str, Any]:
     return _core.device_info(device)
 
 
+@constant_when_traced
 def is_available() -> bool:
     """Returns whether there is a GPU that tegula supports. Never raises."""
     try:
@@ -45,6 +55,7 @@ def _torch_cuda() -> Any:
     return cuda if cuda and cuda.is_initialized() else None
 
 
+@constant_when_traced
 def current_device() -> int:
     cuda = _torch_cuda()
     return int(cuda.current_device()) if cuda else _core.current_device()

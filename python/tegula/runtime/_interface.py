@@ -35,6 +35,21 @@ def bind_traced(kernel: KernelInterface[Any], grid: Any) -> Callable[..., Any]:
     return kernel._bind(grid)
 
 
+def torch_records_launches() -> bool:
+    """Asked while Dynamo or a dispatch mode is active. `tegula._torch` installs its own version."""
+    return False
+
+
+def must_record(kernel: Any, cls: Any) -> bool:
+    """Whether torch traces a call of `cls.run`, which is then the same as `kernel[grid]`."""
+    if "torch._dynamo" not in modules or type(kernel).run is not cls.run:
+        return False
+    is_compiling = modules["torch.compiler"].is_dynamo_compiling()
+    return (
+        is_compiling or modules["torch._C"]._len_torch_dispatch_stack()
+    ) and torch_records_launches()  # type: ignore[no-any-return]
+
+
 class _ThreadState(threading.local):
     overrides: tuple[Override, ...] = ()
 

@@ -152,6 +152,8 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
         return HookHandle(self._hooks, hook)
 
     def run(self, *args: Any, grid: Any, warmup: Any = False, **kwargs: Any) -> Any:
+        if not warmup and _interface.must_record(self, JITFunction):
+            return self[grid](*args, **kwargs)
         if not warmup and _interface.is_overridden():
             return _interface.call_override(self, grid, args, kwargs)
         for hook in tuple(self._hooks):

@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+import tegula
 from tegula import _core
 
 
@@ -52,3 +53,16 @@ def run_python(start_python):
         return output
 
     return run
+
+
+@pytest.fixture
+def where():
+    """A torch device, for a test in which the code path does not matter, so that it runs once."""
+    return "cuda" if tegula.is_available() else "cpu"
+
+
+@pytest.fixture
+def fresh_dynamo():
+    import torch
+
+    torch.compiler.reset()

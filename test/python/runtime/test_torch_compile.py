@@ -1,5 +1,11 @@
 """Launches under torch.compile, make_fx and FakeTensorMode."""
 
+import dataclasses
+import enum
+import io
+import typing
+
+import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -7,6 +13,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import tegula
 import tegula.language as tl
 from tegula.tools.tensor_descriptor import TensorDescriptor
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fresh_dynamo")]
 
 
 @tegula.jit
@@ -26,17 +34,6 @@ def scaled_sum(x, y, alpha):
     out = torch.empty_like(x)
     axpy[covering(x.numel())](x, y, out, x.numel(), alpha)
     return out
-
-
-@pytest.fixture(autouse=True)
-def _fresh_dynamo():
-    torch._dynamo.reset()
-
-
-@pytest.fixture
-def where():
-    """The code path does not matter here, so each test runs once."""
-    return "cuda" if tegula.is_available() else "cpu"
 
 
 def traced(fn, backend="aot_eager", **options):
@@ -236,3 +233,251 @@ def test_a_warm_inductor_cache_works_in_a_new_process(run_python, tmp_path):
     """
     cache = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
     assert [run_python(script, **cache) for _ in range(2)] == ["42 0\n", "42 1\n"]
+
+
+def last_wins():
+    times = iter(range(0, -1000, -1))
+    return lambda call, quantiles: call() or next(times)
+
+
+def tuned(kernel, *values, key=(), hook=None, **options):
+    configs = [tegula.Config(each, pre_hook=hook) for each in values]
+    return tegula.autotune(configs, key, do_bench=last_wins(), cache_results=False, **options)(
+        kernel
+    )
+
+
+@tegula.jit
+def count_programs(out, n, share=1, TILE: tl.constexpr = (1, 1), SCALE: tl.constexpr = 1):
+    tl.store(out, tl.num_programs(0))
+
+
+def programs_for(kernel):
+    def grid(meta):
+        return (tegula.cdiv(meta["n"], meta["share"] * meta["TILE"][0] * int(meta["SCALE"])),)
+
+    def program(x):
+        out = x.new_empty(1)
+        kernel[grid](out, x.numel())
+        return out
+
+    return program
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ({"share": 4}, {"share": 2}),
+        ({"TILE": (4, 1)}, {"TILE": (2, 1)}),
+        ({"share": 1}, {"share": 1, "SCALE": 2}),
+        ({"SCALE": 0}, {"SCALE": 2}),
+    ],
+    ids=["run-time argument", "tuple", "default", "failing grid"],
+)
+def test_the_grid_is_that_of_the_chosen_config(where, values):
+    def prune(configs, named, **kwargs):
+        return [each for each in configs if each.kwargs.get("SCALE") != 0]
+
+    kernel = tuned(count_programs, *values, prune_configs_by={"early_config_prune": prune})
+    assert traced(programs_for(kernel), "eager")(torch.empty(8, device=where)).item() == 4
+
+
+def test_the_grid_follows_a_heuristic_that_overrides_a_config(where):
+    halving = tegula.heuristics({"share": lambda args: args["n"] // args["share"]})
+    compiled = traced(programs_for(tuned(halving(count_programs), {"share": 4}, {"share": 2})))
+    assert [compiled(torch.empty(n, device=where)).item() for n in (8, 12, 16)] == [2] * 3
+
+
+def test_the_grid_follows_configs_that_pruning_makes_for_some_sizes(where):
+    def prune(configs, named, **kwargs):
+        return configs if named["n"] > 8 else [tegula.Config({"share": 3})]
+
+    pruning = {"early_config_prune": prune}
+    kernel = tuned(count_programs, {"share": 4}, {"share": 2}, key=["n"], prune_configs_by=pruning)
+    compiled = traced(programs_for(kernel), "eager", dynamic=True)
+    assert [compiled(torch.empty(n, device=where)).item() for n in (12, 6)] == [6, 2]
+
+
+def test_pruning_that_only_selects_needs_one_graph_and_may_read_data(where):
+    def prune(configs, named, **kwargs):
+        assert named["out"].data_ptr() and named["out"].tolist()
+        return [each for each in configs if each.kwargs["share"] < named["n"]]
+
+    pruning = {"early_config_prune": prune}
+    kernel = tuned(count_programs, {"share": 2}, {"share": 8}, key=["n"], prune_configs_by=pruning)
+    compiled = traced(programs_for(kernel), "eager", dynamic=True)
+    assert compiled(torch.empty(16, device=where)).item() == 2
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert compiled(torch.empty(6, device=where)).item() == 3
+
+
+def test_a_config_that_was_not_traced_is_an_error(where):
+    kernel = tuned(count_programs, {"share": 4}, {"share": 2})
+    compiled, x = traced(programs_for(kernel), "eager"), torch.empty(8, device=where)
+    compiled(x)
+    kernel.cache[next(iter(kernel.cache))] = tegula.Config({"share": 2, "SCALE": 2})
+    with pytest.raises(tegula.errors.AutotunerError, match="no grid for it"):
+        compiled(x)
+
+
+def test_a_config_hook_shapes_a_descriptor_and_writes_a_tensor(where):
+    def hook(args):
+        args["source"].block_shape = [args["ROWS"], 4]
+        args["offset"].add_(1)
+
+    @tegula.jit
+    def row_totals(source, offset, out, ROWS: tl.constexpr):
+        first = tl.program_id(0) * ROWS
+        totals = tl.sum(source.load([first, 0]).reshape(ROWS, 4), 1)
+        tl.store(out + first + tl.arange(0, ROWS), totals + tl.load(offset))
+
+    kernel = tuned(row_totals, {"ROWS": 2}, {"ROWS": 4}, hook=hook)
+
+    def program(x):
+        offset, out = x.new_zeros(1), x.new_zeros(8)
+        source = TensorDescriptor.from_tensor(x, [1, 1])
+        kernel[lambda meta: (8 // meta["source"].block_shape[0],)](source, offset, out)
+        return out + offset
+
+    x = torch.arange(32.0, device=where).view(8, 4)
+    assert torch.equal(traced(program)(x), x.sum(1) + 2)
+
+
+def test_integers_are_faithful(where):
+    @tegula.jit
+    def copy(x, out, rows, row_stride, column_stride, seed: tl.uint32, large):
+        block = tl.make_tensor_descriptor(x, [rows, 4], [row_stride, column_stride], [2, 4])
+        i = tl.arange(0, 2)[:, None] * 4 + tl.arange(0, 4)[None, :]
+        tl.store(out + i, block.load([0, 0]) + seed + (large >> 62))
+
+    def program(x, seed):
+        out = torch.empty_like(x)
+        copy[(1,)](x, out, x.shape[0], *x.stride(), seed, 2**64 - 1)
+        return out
+
+    x = torch.arange(8.0, device=where).view(2, 4)
+    assert torch.equal(traced(program, dynamic=True)(x, 1000), x + 1003)
+
+
+class Kind(enum.IntEnum):
+    ADD = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    width: int
+    dtype: tl.dtype
+
+
+class Pair(typing.NamedTuple):
+    source: torch.Tensor
+    out: torch.Tensor
+
+
+def test_enums_dataclasses_named_tuples_and_numpy_scalars(where):
+    @tegula.jit
+    def apply(pair, scale, shift, KIND: tl.constexpr, SETTINGS: tl.constexpr, N: tl.constexpr):
+        i = tl.arange(0, SETTINGS.width * N)
+        x = (tl.load(pair.source + i) * scale).to(SETTINGS.dtype)
+        tl.store(pair.out + i, x + shift if KIND == Kind.ADD else x)
+
+    settings, two = Settings(4, tl.int32), np.int64(2)
+
+    def program(x, scale):
+        out = torch.empty_like(x)
+        apply[(two - 1,)](Pair(x, out), scale, two, Kind.ADD, settings, two)
+        return out
+
+    x, compiled = torch.arange(8.0, device=where), traced(program)
+    for scale in (np.float64(0.5), np.float64(1.5)):
+        assert torch.equal(compiled(x, scale), (x * scale).floor() + 2)
+
+
+def test_run_and_questions_to_the_driver(where):
+    kernel = tuned(tegula.heuristics({"alpha": lambda args: 2.0})(axpy), {"BLOCK": 8})
+
+    def program(x):
+        driver, once, twice = tegula.runtime.driver.active, torch.empty_like(x), torch.empty_like(x)
+        gpu = driver.utils.get_device_properties(driver.get_current_device())
+        assert gpu["multiprocessor_count"] > 0 and tegula.is_available() == x.is_cuda
+        axpy.run(x, None, once, 8, driver.get_current_target().arch * 1.0, grid=(1,), warmup=False)
+        kernel.run(once, None, twice, 8, grid=(1,), warmup=False)
+        return twice
+
+    x = torch.arange(8.0, device=where)
+    assert torch.equal(traced(program)(x), program(x))
+
+
+def test_written_tensors_are_found_for_the_real_target(monkeypatch):
+    @tegula.jit
+    def mark(new, old):
+        tl.store(new if tl.target_info.cuda_capability_geq(9, 0) else old, 1)
+
+    @traced
+    def program(x):
+        new, old = x + 0, x + 0
+        mark[(1,)](new, old)
+        return torch.cat([new, old])
+
+    for target, want in [("sm_80", [0, 1]), ("sm_90a", [1, 0])]:
+        monkeypatch.setenv("TEGULA_TARGET", target)
+        assert program(torch.zeros(1)).tolist() == want
+
+
+def test_a_write_that_was_not_traced_is_an_error(where):
+    first = True
+
+    @tegula.jit
+    def mark(a, b):
+        tl.store(a if first else b, 1)
+
+    compiled, x = traced(lambda x: mark[(1,)](x, x + 1)), torch.zeros(1, device=where)
+    compiled(x)
+    first = False
+    with pytest.raises(RuntimeError, match="mark writes 'b', which it did not when it was traced"):
+        compiled(x)
+
+
+def test_a_write_through_a_table_of_pointers_breaks_the_graph(where):
+    @tegula.jit
+    def set_through(table):
+        tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), 5.0)
+
+    def program(x, table):
+        x += 1
+        set_through[(1,)](table)
+        return x * 2
+
+    x = torch.zeros(1, device=where)
+    table = torch.tensor([x.data_ptr()], device=where)
+    with pytest.raises(Exception, match="table of pointers"):
+        traced(program)(x, table)
+    assert torch.compile(program, backend="aot_eager")(x, table).item() == 10
+
+
+def test_a_kernel_that_writes_nothing_still_runs():
+    @tegula.jit(debug=True)
+    def check(x):
+        tl.device_assert(tl.load(x) > 0, "not positive")
+
+    with pytest.raises(tegula.KernelError, match="not positive"):
+        traced(lambda x: check[(1,)](x), "inductor")(torch.zeros(1))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_with_a_dynamic_size(where, strict):
+    kernel = tuned(axpy, {"BLOCK": 4}, {"BLOCK": 8})
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            out = torch.zeros_like(x)
+            kernel[covering(x.numel())](x[1:], x, out[1:], x.numel() - 1)
+            return out
+
+    size, file = torch.export.Dim("size", min=4), io.BytesIO()
+    example, x = torch.ones(6, device=where), torch.arange(20.0, device=where)
+    program = torch.export.export(Model(), (example,), dynamic_shapes=[{0: size}], strict=strict)
+    for each in (program, program.run_decompositions()):
+        assert torch.equal(each.module()(x), Model()(x))
+    torch.export.save(program, file)
+    assert torch.equal(torch.export.load(file).module()(x), Model()(x))
