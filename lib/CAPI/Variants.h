@@ -1,5 +1,4 @@
-//===- Variants.h - A kernel without the assumptions that failed -*- C++
-//-*-===//
+//===- Variants.h - Kernels without refuted assumptions ---------*- C++ -*-===//
 
 #ifndef TEGULA_LIB_CAPI_VARIANTS_H
 #define TEGULA_LIB_CAPI_VARIANTS_H

@@ -127,12 +127,12 @@ void orderBulkStores(ArrayRef<tile::DescriptorStoreOp> stores,
     covered = std::max(covered, needed);
     auto descriptor =
         store.getDescriptor().getDefiningOp<tile::MakeDescriptorOp>();
-    if (followsAny && needed != Wait::AllWarps && !isDense(descriptor, forms))
-      scf::IfOp::create(b, mayRowsOverlap(b, descriptor),
-                        [](OpBuilder &nested, Location loc) {
-                          emitWait(nested, loc, Wait::AllWarps);
-                          scf::YieldOp::create(nested, loc);
-                        });
+    if (!followsAny || needed == Wait::AllWarps || isDense(descriptor, forms))
+      continue;
+    OpBuilder nested = scf::IfOp::create(b, mayRowsOverlap(b, descriptor),
+                                         /*withElseRegion=*/false)
+                           .getThenBodyBuilder();
+    emitWait(nested, store.getLoc(), Wait::AllWarps);
   }
 }
 

@@ -1,5 +1,4 @@
-//===- BufferStores.cpp - Send TMA's stores through the store buffer
-//------------===//
+//===- BufferStores.cpp - Send TMA stores through the store buffer --------===//
 
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/DeadOps.h"
