@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import inspect
 import pathlib
 import textwrap
@@ -14,6 +16,7 @@ from typing import Any
 import tegula.language as tl
 
 PAGE = pathlib.Path(__file__).parents[1] / "docs" / "language.md"
+SOURCES = [pathlib.Path(tl.__file__).parents[1] / part for part in ("language", "_frontend")]
 
 # Each section lists what one or more modules define, in the order of their source.
 SECTIONS = {
@@ -131,6 +134,14 @@ def _signature(value: Any) -> str:
     return f"({', '.join(map(show, inspect.signature(value).parameters.values()))})"
 
 
+@functools.cache
+def _definitions(module: str) -> list[str]:
+    """The names that a module defines, in order. `__module__` gives only a public name."""
+    [file] = (each for folder in SOURCES for each in folder.rglob(f"{module}.py"))
+    kinds = ast.FunctionDef, ast.ClassDef
+    return [node.name for node in ast.parse(file.read_text()).body if isinstance(node, kinds)]
+
+
 def _quoted(names: Any) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
@@ -147,8 +158,9 @@ def _parts() -> Iterator[str]:
     for title, modules in SECTIONS.items():
         yield f"## {title}"
         for module in modules:
-            defined = [value for value in public if value.__module__.endswith("." + module)]
-            for value in sorted(defined, key=lambda value: inspect.getsourcelines(value)[1]):
+            order = _definitions(module)
+            defined = [value for value in public if value.__name__ in order]
+            for value in sorted(defined, key=lambda value: order.index(value.__name__)):
                 name = public.pop(value)
                 if not value.__doc__:
                     raise ValueError(f"{name} has no docstring")

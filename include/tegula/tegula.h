@@ -64,12 +64,20 @@ typedef enum tegula_severity {
   TEGULA_SEVERITY_REMARK
 } tegula_severity;
 
+typedef struct tegula_field {
+  const char *name, *value;
+} tegula_field;
+
 typedef struct tegula_diagnostic {
   tegula_severity severity;
   const char *message;
   /** The call stack: the kernel's own line first, the innermost call last. */
   const tegula_location *stack;
   size_t stack_size;
+  /** What a remark is about, as docs/explain.md lists it. Otherwise empty. */
+  const char *id;
+  const tegula_field *fields;
+  size_t field_count;
 } tegula_diagnostic;
 
 typedef struct tegula_fault {

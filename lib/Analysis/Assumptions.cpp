@@ -121,8 +121,8 @@ const Assumptions::Recipe *Assumptions::derive(Value value, unsigned depth) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     if (argument.getOwner()->getParentOp() == kernel)
       return makeLeaf(kIntervalArgument, argument.getArgNumber());
-    scf::ForOp loop = scf::getForInductionVarOwner(value);
-    if (!loop)
+    auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
+    if (!loop || argument != loop.getInductionVar())
       return deriveCarried(argument, depth);
     const Recipe *first = lookUp(loop.getLowerBound(), depth);
     return combine(kIntervalIndex, width, first,

@@ -84,6 +84,14 @@ void AxisFacts::normalize() {
   for (Axis &axis : axes)
     if (axis.contiguity == 1)
       axis.divisibility = everywhere;
+
+  // The greatest multiple leaves room for a run above it that does not wrap.
+  if (everywhere > 1 && !range.isFullSet() && !range.isSignWrappedSet()) {
+    APInt most = range.getSignedMax();
+    most.clearLowBits(llvm::Log2_64(everywhere));
+    if (most.sge(range.getSignedMin()))
+      range = llvm::ConstantRange::getNonEmpty(range.getSignedMin(), most + 1);
+  }
 }
 
 bool AxisFacts::operator==(const AxisFacts &other) const {

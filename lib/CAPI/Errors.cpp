@@ -12,8 +12,12 @@ MessageList::MessageList(std::vector<Message> list)
     std::vector<tegula_location> &stack = stacks.emplace_back();
     for (const SourceLocation &location : message.stack)
       stack.push_back({location.file.c_str(), location.line, location.column});
-    views.push_back(
-        {message.severity, message.text.c_str(), stack.data(), stack.size()});
+    std::vector<tegula_field> &fields = fieldLists.emplace_back();
+    for (const auto &[name, value] : message.fields)
+      fields.push_back({name.c_str(), value.c_str()});
+    views.push_back({message.severity, message.text.c_str(), stack.data(),
+                     stack.size(), message.id.c_str(), fields.data(),
+                     fields.size()});
   }
 }
 

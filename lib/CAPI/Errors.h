@@ -20,6 +20,7 @@ public:
 private:
   std::vector<Message> messages;
   std::vector<std::vector<tegula_location>> stacks;
+  std::vector<std::vector<tegula_field>> fieldLists;
   std::vector<tegula_diagnostic> views;
 };
 

@@ -35,9 +35,14 @@ static bool fromJSON(const json::Value &value, SourceLocation &location,
 }
 
 static json::Value toJSON(const Message &message) {
+  json::Object fields;
+  for (const auto &[name, value] : message.fields)
+    fields[name] = value;
   return json::Object{{"warning", message.severity == TEGULA_SEVERITY_WARNING},
                       {"text", json::fixUTF8(message.text)},
-                      {"stack", message.stack}};
+                      {"stack", message.stack},
+                      {"id", message.id},
+                      {"fields", std::move(fields)}};
 }
 
 static bool fromJSON(const json::Value &value, Message &message,
@@ -47,7 +52,9 @@ static bool fromJSON(const json::Value &value, Message &message,
   if (!object || !object.map("warning", warning))
     return false;
   message.severity = warning ? TEGULA_SEVERITY_WARNING : TEGULA_SEVERITY_REMARK;
-  return object.map("text", message.text) && object.map("stack", message.stack);
+  return object.map("text", message.text) &&
+         object.map("stack", message.stack) && object.map("id", message.id) &&
+         object.map("fields", message.fields);
 }
 
 static json::Value toJSON(const PtxasReport &report) {

@@ -6,6 +6,7 @@
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Driver/Workspace.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 #include "tegula/Support/FatalErrors.h"
 #include "tegula/Support/Files.h"
 #include "tegula/Support/Fork.h"
@@ -23,9 +24,11 @@ using llvm::Error;
 
 namespace tegula {
 
-static Message toMessage(const Diagnostic &diagnostic) {
+static Message toMessage(Diagnostic &diagnostic) {
+  auto [id, fields] = getRemarkData(diagnostic);
   Message message{TEGULA_SEVERITY_REMARK, diagnostic.str(),
-                  getCallStack(diagnostic.getLocation())};
+                  getCallStack(diagnostic.getLocation()), std::move(id),
+                  std::move(fields)};
   if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
     message.severity = TEGULA_SEVERITY_ERROR;
   else if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
@@ -214,9 +217,9 @@ LogicalResult Compiler::planKernel() {
   if (failed(parse()))
     return failure();
   (*module)->setAttr(tile::kFrugalAttr, UnitAttr::get(&workspace.context));
-  emitRemark(kernelLocation)
-      << "the kernel is compiled frugally: its fastest form needs " << bytes
-      << " bytes of shared memory";
+  remark(kernelLocation, "frugal")
+      << "the kernel is compiled frugally: its fastest form needs "
+      << field("bytes", bytes) << " bytes of shared memory";
   return runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU);
 }
 
@@ -293,8 +296,8 @@ LogicalResult Compiler::assemble(const std::string &ptx, bool allowFusion) {
   std::string ptxas =
       request.ptxas ? *request.ptxas : findTool(TEGULA_TOOL_PTXAS);
   if (ptxas.empty()) {
-    emitRemark(kernelLocation,
-               "there is no ptxas, so the driver compiles the PTX");
+    remark(kernelLocation, "no-ptxas")
+        << "there is no ptxas, so the driver compiles the PTX";
     return success();
   }
   Assembly assembly = runPtxas(ptxas, ptx, *result.architecture, allowFusion);
@@ -307,8 +310,9 @@ LogicalResult Compiler::assemble(const std::string &ptx, bool allowFusion) {
     record(TEGULA_STAGE_CUBIN, std::move(assembly.cubin));
     return success();
   case Assembly::Outcome::TooOld:
-    emitRemark(kernelLocation) << "cannot use '" << ptxas
-                               << "', so the driver compiles the PTX: " << log;
+    remark(kernelLocation, "no-ptxas")
+        << "cannot use '" << ptxas
+        << "', so the driver compiles the PTX: " << log;
     return success();
   case Assembly::Outcome::DidNotRun:
     return check(llvm::make_error<Failure>(

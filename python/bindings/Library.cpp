@@ -62,8 +62,11 @@ static py::list convert(const tegula_diagnostic *diagnostics, size_t count) {
     py::list stack;
     for (const auto *at = it->stack; at != it->stack + it->stack_size; ++at)
       stack.append(py::make_tuple(decode(at->file), at->line, at->column));
-    result.append(
-        py::make_tuple(kSeverities[it->severity], decode(it->message), stack));
+    py::dict fields;
+    for (const auto *at = it->fields; at != it->fields + it->field_count; ++at)
+      fields[at->name] = at->value;
+    result.append(py::make_tuple(kSeverities[it->severity], decode(it->message),
+                                 stack, it->id, fields));
   }
   return result;
 }

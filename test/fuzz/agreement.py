@@ -15,22 +15,27 @@ _OPERATIONS = {
     "shli shrsi shrui subf subi trunci xori",
     "math": "absf absi ceil cos erf exp exp2 floor fma log log2 rsqrt sin sqrt",
     "scf": "for if while",
-    "hw": "async_dot barrier bulk_load bulk_store copy cp_async_arrive cvt_fp8 dot_wait fetch mma "
-    "producer proxy_fence ring stage take_turn view",
+    "hw": "async_dot barrier bulk_load bulk_store copy dot_wait fetch producer proxy_fence ring "
+    "stage take_turn view",
+    "thread": "cvt_fp8 mma",
     "nvvm": "ldmatrix redux.sync setmaxregister shfl.sync stmatrix",
 }
 
-# What the stage "gpu" or a remark looks like when the compiler takes some path.
+# The id and some fields of the remark that the compiler makes when it takes some path.
+_REMARKS = {
+    "a dot by FMA": ("dot", {"instruction": "FMA"}),
+    "a second version for negative starts": ("versioned", {}),
+    "a pipelined load": ("pipelined", {"by": "all"}),
+    "a load by producers": ("pipelined", {"by": "producers"}),
+    "a load carried in registers": ("register-prefetch", {}),
+    "a delayed dot": ("dot-delayed", {}),
+}
+
+# What the stage "gpu" looks like when it takes others.
 _PATHS = {
-    "a dot by FMA": r"dot uses FMA",
-    "a batched dot": r"wgmma has no batches",
+    "a batched dot": r"tile\.dot.*tensor<\d+x\d+x\d+x",
     "wgmma from registers": r"hw\.async_dot[^:]*: tensor",
     "a dot in flight across iterations": r"hw\.ring_release.*lagging",
-    "a load through pointers by TMA": r"tl\.load\(.*\n(    .*\n)*?    load uses TMA",
-    "a second version for negative starts": r"second, slow version",
-    "a pipelined load": r"load is pipelined",
-    "a load carried in registers": r"read one iteration ahead",
-    "a delayed dot": r"dot starts one iteration late",
     "a conversion within warps": r"convert_layout.*(warps = \[[^]]*\]).*\1",
     "a conversion across warps": r"convert_layout.*(warps = \[[^]]*\]).*(?!\1)warps = ",
     "a window in registers": r"tile\.window(?!.*shared_offset)",
@@ -40,22 +45,24 @@ _PATHS = {
     "a barrier within warps": r"hw\.barrier within_warp",
 }
 
-FEATURES = {
-    f"{dialect}.{name}": rf"\b{dialect}\.{re.escape(name)}\b"
-    for dialect, names in _OPERATIONS.items()
-    for name in names.split()
-} | _PATHS
+_NAMES = [f"{dialect}.{name}" for dialect, names in _OPERATIONS.items() for name in names.split()]
+_BLOCK = "a load through pointers by TMA"
+FEATURES = [*_NAMES, *_PATHS, *_REMARKS, _BLOCK]
 
 
 def _features(compiled):
     # Asking for the latest stage first makes one compilation serve all.
-    texts = [compiled.explain(), *(compiled.asm[stage] for stage in ("thread", "gpu", "tile"))]
-    names = " ".join(set(re.findall(r"\b[a-z]+\.[\w.]+", "\n".join(texts))))
-    return frozenset(
-        feature
-        for feature, pattern in FEATURES.items()
-        if re.search(pattern, texts[0] + texts[2] if feature in _PATHS else names)
-    )
+    thread, gpu, tile = (compiled.asm[stage] for stage in ("thread", "gpu", "tile"))
+    found = set(_NAMES).intersection(re.findall(r"\b[a-z]+\.[\w.]+", thread + gpu + tile))
+    found |= {feature for feature, pattern in _PATHS.items() if re.search(pattern, gpu)}
+    for feature, (id, fields) in _REMARKS.items():
+        if any(
+            each.id == id and fields.items() <= each.fields.items() for each in compiled.remarks
+        ):
+            found.add(feature)
+    if "hw.bulk_load" in found and "tile.descriptor_load" not in found:
+        found.add(_BLOCK)
+    return frozenset(found)
 
 
 def agrees(source, folder, device="cpu", assemble=True):

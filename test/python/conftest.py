@@ -100,6 +100,17 @@ def device(request, monkeypatch):
 
 
 @pytest.fixture
+def decided():
+    """A function that tells whether a kernel has a remark with some id and fields."""
+
+    def has_remark(compiled, id, **fields):
+        wanted = {name: str(value) for name, value in fields.items()}.items()
+        return any(each.id == id and wanted <= each.fields.items() for each in compiled.remarks)
+
+    return has_remark
+
+
+@pytest.fixture
 def target(device):
     """The code path that the `device` fixture selected: "sm_90a" or "sm_80"."""
     return os.environ["TEGULA_TARGET"]

@@ -9,6 +9,7 @@
 #include "llvm/ADT/Twine.h"
 #include "llvm/Support/Error.h"
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -35,6 +36,9 @@ struct Message {
   tegula_severity severity = TEGULA_SEVERITY_ERROR;
   std::string text;
   std::vector<SourceLocation> stack;
+  /// Only a remark has these.
+  std::string id;
+  std::map<std::string, std::string> fields;
 };
 
 /// A failure that points at the user's source.

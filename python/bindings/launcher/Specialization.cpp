@@ -273,6 +273,10 @@ void Specialization::addDescriptor(PyObject *value, size_t slot,
     return;
   key.addConstant(get(kBlockShape, true), slot);
   key.addConstant(get(kPadding, false), slot);
+  // The descriptors of older Tritons lack this field.
+  static PyObject *const kRounds = intern("round_f32_to_tf32");
+  bool rounds = py::getattr(value, kRounds, Py_False).ptr() == Py_True;
+  key.addConstant(rounds ? Py_True : Py_False, slot);
   // Only whole vectors at the end of a row can be stored by TMA, or be vectors.
   addIntegers(kShape, ScalarType::I32, /*isLastSpecialized=*/true);
   addIntegers(kStrides, ScalarType::I64, /*isLastSpecialized=*/false);

@@ -101,7 +101,7 @@ def _zero(queue: Queue, leaf: Leaf, tensor: Any) -> None:
     if _tensors.is_torch(tensor) or _memory.is_numpy(tensor):
         if leaf.device == _core.HOST:
             queue.wait()
-        tensor[...] = 0
+        tensor.zero_() if _tensors.is_torch(tensor) else tensor.fill(0)
     elif layout := _tensors.layout_of(tensor):
         for address, size in _memory.runs(layout):
             queue.zero(address, size)

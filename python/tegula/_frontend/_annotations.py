@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
     is_constexpr: bool
     is_const: bool  # Annotated `tl.const`.
     dtype: _types.dtype | None  # The type that an annotation fixes.
-    python_type: str | None  # "int", "float" or "bool", if that is the annotation.
+    python_type: str | None = None  # "int", "float" or "bool", if that is the annotation.
 
 
 def describe_parameter(parameter: inspect.Parameter) -> Parameter:

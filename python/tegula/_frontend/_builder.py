@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._arguments import Options
 from ._ir import Attributes, Block, Op, Site, Value
 from ._limits import MAX_NESTING, MAX_UNROLLED_STEPS
 from ._reads import Reads
-
-if TYPE_CHECKING:
-    from ._branches import Frame
 
 ACTIVE: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("builder", default=None)
 
@@ -32,7 +29,7 @@ class Builder:
         self._values = 0
         self._steps = 0
         self._depth = 0
-        self.frames: list[Frame] = []  # The calls that are being translated.
+        self.frames: list[Any] = []  # A `Frame` for each call that is being translated.
 
     def spend(self, steps: int) -> None:
         self._steps += steps

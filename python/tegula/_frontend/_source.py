@@ -28,7 +28,7 @@ class KernelSource:
 
     def __init__(self, fn: Callable[..., Any], text: str | None = None) -> None:
         function = inspect.unwrap(getattr(fn, "__func__", fn))
-        if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
+        if not isinstance(function, types.FunctionType) or function.__code__.co_name == "<lambda>":
             raise TypeError(f"jit takes a function written with `def`, not {fn!r}")
         self.function = function
         self.name = function.__name__

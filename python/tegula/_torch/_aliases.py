@@ -92,6 +92,12 @@ def is_lazy_bitcast(tensor: Tensor) -> bool:
     return is_bitcast and node.op != "placeholder" and node.target is not operator.getitem
 
 
+def stored_copy(tensor: Tensor) -> Tensor:
+    """Returns a copy that Inductor can write to: `as_strided` makes it store its operand."""
+    copy = tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+    return copy.as_strided(tensor.shape, tensor.stride())
+
+
 def split(views: Sequence[Tensor], written: Sequence[int]) -> Bases:
     """Describes functional tensors by their bases. Those at `written` are written."""
     # After `detach()` or `view(dtype)` torch knows no base, but another argument may serve as one.

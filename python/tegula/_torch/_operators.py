@@ -49,12 +49,13 @@ def _functionalize(mode: Any, func: Any, types: Any, args: Sequence[Any], kwargs
     tensors = list(bases.tensors)
     lazy = [index for index in bases.written if _aliases.is_lazy_bitcast(tensors[index])]
     with mode:
-        for index in lazy:  # Inductor cannot write to these, until `as_strided` has stored them.
-            each = tensors[index]
-            tensors[index] = each.as_strided(each.shape, each.stride(), each.storage_offset())
+        for index in lazy:
+            tensors[index] = _aliases.stored_copy(tensors[index])
         results = [tensors[index] for index in bases.written]
         operator = _on_bases if results else _for_effects
         operator(site, grids, tensors, results, bases.written, bases.geometry, *numbers)
+        for index in lazy:
+            bases.tensors[index].copy_(tensors[index])
 
 
 def _launch_recorded(site: str, grids: Any, reads: Any, writes: Any, *numbers: Any) -> None:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..compiler import _settings
 from ..runtime import _devices, _timing
 from ..testing import do_bench
 
@@ -21,17 +20,9 @@ class GPUTarget(NamedTuple):
     warp_size: int = 32
 
 
-@_devices.constant_when_traced
-def _properties(device: Any) -> dict[str, Any]:
-    if _devices.is_available():
-        index = device if isinstance(device, int) else getattr(device, "index", None)
-        return _devices.properties(_devices.current_device() if index is None else index)
-    return _settings.get_architecture()._asdict()
-
-
 class _Utils:
     def get_device_properties(self, device: Any = None) -> dict[str, int]:
-        gpu = _properties(device)
+        gpu = _devices.describe(device)
         return {
             "max_shared_mem": gpu["max_shared_bytes"],
             "max_num_regs": gpu["registers_per_multiprocessor"],
@@ -53,7 +44,7 @@ class _Driver:
         return _devices.current_stream(self.get_current_device() if device is None else device)
 
     def get_device_capability(self, device: Any = None) -> tuple[int, int]:
-        gpu = _properties(device)
+        gpu = _devices.describe(device)
         return gpu["major"], gpu["minor"]
 
     def get_current_target(self) -> GPUTarget:

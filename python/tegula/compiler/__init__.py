@@ -1,5 +1,6 @@
 """Compiling kernels, and keeping the results on disk. Nothing here knows of tensors or launches."""
 
 from ._binary import Binary, Metadata
+from ._remarks import Remark
 
-__all__ = ["Binary", "Metadata"]
+__all__ = ["Binary", "Metadata", "Remark"]

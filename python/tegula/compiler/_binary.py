@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _core, _frontend
 from .._threads import Lock, cached_property
-from . import _diagnostics, _explain
+from . import _diagnostics, _occupancy, _remarks
 from ._program import Program, Storages
 
 # `tegula_stage` in tegula.h.
@@ -140,6 +140,11 @@ class Binary:
             return self._function["local_bytes"] // 4 if self._function else None
         return spilled // 4
 
+    @property
+    def remarks(self) -> list[_remarks.Remark]:
+        """The decisions that `explain` reports, each with an id and fields."""
+        return _remarks.collect(self._info["diagnostics"])
+
     def explain(self) -> str:
         """Says what the kernel uses, and what the compiler decided at each of its lines."""
         architecture, registers = self._program.destination.architecture, self.n_regs
@@ -149,11 +154,11 @@ class Binary:
         ]
         if registers is not None:
             lines[0] += f", {registers} registers, {self.n_spills} spills"
-            occupancy = _explain.occupancy(architecture, threads, registers, shared)
+            occupancy = _occupancy.occupancy(architecture, threads, registers, shared)
             lines.append(f"occupancy: {occupancy}")
         if self._assembled().info()["wgmma_serialized"]:
             lines.append("ptxas made each wgmma wait for the one before")
-        lines += _explain.by_line((text, stack) for _, text, stack in self._info["diagnostics"])
+        lines += _remarks.by_line(self.remarks)
         return "\n".join(lines)
 
     @cached_property
@@ -198,7 +203,7 @@ class Binary:
         with self._lock:
             if self._code is None:
                 code = self._program.build()
-                for severity, text, stack in code.info()["diagnostics"]:
+                for severity, text, stack, *_ in code.info()["diagnostics"]:
                     if severity == "warning":
                         place = "".join(f"{file}:{line}: " for file, line, _ in stack[-1:])
                         _diagnostics.warn(place + text)

@@ -20,8 +20,8 @@ from ..errors import (
     ToolError,
 )
 
-# A severity, a message and a call stack.
-Diagnostic = tuple[str, str, Sequence[tuple[str, int, int]]]
+# A severity, a message, a call stack, and a remark's id and fields.
+Diagnostic = tuple[str, str, Sequence[tuple[str, int, int]], str, dict[str, str]]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -50,7 +50,7 @@ def exception_for(
         return DriverError(message)
     if status == _Status.TOOL:
         return ToolError(message)
-    first = next((each for each in diagnostics if each[0] == "error"), ("error", message, ()))
+    first = next((each[:3] for each in diagnostics if each[0] == "error"), ("error", message, ()))
     locations = [SourceLocation(*place) for place in first[2]]
     if status != _Status.KERNEL_FAULT:
         return CompilationError(first[1], locations)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from .._frontend._builder import ACTIVE
-from ..compat._driver import driver
+from ..runtime import _devices
 
 __all__ = [
     "cuda_capability_geq",
@@ -28,7 +28,8 @@ def current_target() -> Any:
     builder = ACTIVE.get()
     if builder is not None:
         return _Target("cuda", int(builder.options.target[3:].rstrip("af")), 32)
-    return driver.active.get_current_target()
+    gpu = _devices.describe()
+    return _Target("cuda", 10 * gpu["major"] + gpu["minor"], 32)
 
 
 def cuda_capability_geq(major: int, minor: int = 0) -> bool:

@@ -61,6 +61,15 @@ def current_device() -> int:
     return int(cuda.current_device()) if cuda else _core.current_device()
 
 
+@constant_when_traced
+def describe(device: Any = None) -> dict[str, Any]:
+    """The properties of a GPU, by default the current one, or of the one that is simulated."""
+    if is_available():
+        index = device if isinstance(device, int) else getattr(device, "index", None)
+        return properties(current_device() if index is None else index)
+    return _settings.get_architecture()._asdict()
+
+
 def current_stream(device: int) -> int:
     cuda = _torch_cuda()
     return int(cuda.current_stream(device).cuda_stream) if cuda else 0

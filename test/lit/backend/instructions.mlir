@@ -2,7 +2,7 @@
 // accepted by ptxas.
 
 // RUN: tegula-opt %s | tegula-opt --lower-instructions \
-// RUN:   | mlir-translate --mlir-to-llvmir \
+// RUN:   | mlir-opt --convert-nvvm-to-llvm | mlir-translate --mlir-to-llvmir \
 // RUN:   | llc -mtriple=nvptx64-nvidia-cuda -mcpu=sm_90a -mattr=+ptx84 -o %t.ptx
 // RUN: FileCheck %s < %t.ptx
 // RUN: ptxas -arch=sm_90a %t.ptx -o %t.cubin

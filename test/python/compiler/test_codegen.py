@@ -211,8 +211,8 @@ def check_tma_matmul(code):
 
 
 def test_persistent_matmul_uses_tma_both_ways():
-    x = np.empty((256, 256), np.float16)
-    tiles = (KERNELS["describe"](x, block) for block in ([128, 64], [256, 64], [128, 256]))
+    blocks = [128, 64], [256, 64], [128, 256]
+    tiles = (KERNELS["describe"](np.empty((256, 256), np.float16), block) for block in blocks)
     code = build("persistent_matmul", *tiles, N, N, 128, 256, 64, num_warps=8)
     check_tma_matmul(code)
     assert count(code.ptx, "cp.async.bulk.tensor.2d.shared")

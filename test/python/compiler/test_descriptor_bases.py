@@ -68,10 +68,11 @@ def test_an_empty_tensor_is_read_as_zeros_and_not_written(device, rows, columns)
     assert torch.equal(out, inside + 1)
 
 
-def test_tma_refuses_an_extent_beyond_32_bits(monkeypatch):
-    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
-    with pytest.raises(ValueError, match=r"below 2\*\*31"):
-        copy_and_fill[(1,)](*torch.ones(3, 8, 32), 2**31, 32)
+def test_an_extent_beyond_32_bits_wraps(device):
+    x, seen, out = (torch.ones(8, 32, device=device) for _ in range(3))
+    copy_and_fill[(1,)](x, seen, out, 2**32 + 5, 32)
+    assert seen[:, 0].tolist() == [1] * 5 + [0] * 3
+    assert out[:, 0].tolist() == [2] * 5 + [1] * 3
 
 
 @tegula.jit

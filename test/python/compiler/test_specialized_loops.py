@@ -32,7 +32,7 @@ def chain(q_ptr, k_ptr, v_ptr, out_ptr, start, end, RESCALE: tl.constexpr):
 
 @pytest.mark.parametrize("rescale", [False, True])
 @pytest.mark.parametrize("stages", [1, 2, 3])
-def test_a_delayed_dot(device, target, rescale, stages):
+def test_a_delayed_dot(device, target, decided, rescale, stages):
     q, k, v = (whole_numbers(rows, 64, device=device) for rows in (128, 320, 320))
     for start, end in RANGES:
         want = torch.full((128, 64), 3.0, device=device, dtype=torch.float64)
@@ -44,7 +44,7 @@ def test_a_delayed_dot(device, target, rescale, stages):
         out = torch.empty(128, 64, device=device)
         compiled = chain[(1,)](q, k, v, out, start, end, rescale, num_warps=8, num_stages=stages)
         assert torch.equal(out.double(), want), (start, end)
-    assert ("one iteration late" in compiled.explain()) == (target == "sm_90a" and stages > 1)
+    assert decided(compiled, "dot-delayed") == (target == "sm_90a" and stages > 1)
 
 
 @tegula.jit(do_not_specialize=["start", "end"])
@@ -62,7 +62,7 @@ def scaled(a_ptr, b_ptr, scales_ptr, out_ptr, start, end, UPDATE: tl.constexpr):
 
 
 @pytest.mark.parametrize("update", [False, True])
-def test_a_carried_load_reads_nothing_more_and_nothing_stale(device, target, update):
+def test_a_carried_load_reads_nothing_more_and_nothing_stale(device, target, decided, update):
     a, b = whole_numbers(128, 64, device=device), whole_numbers(320, 64, device=device)
     for start, end in RANGES:
         trips = len(range(start, end, 64))
@@ -71,7 +71,7 @@ def test_a_carried_load_reads_nothing_more_and_nothing_stale(device, target, upd
         blocks = b.view(5, 64, 64)[:trips].double()
         assert torch.equal(out.double(), ((a.double() * scales[..., None]) @ blocks).sum(0))
         assert not update or (scales[1:] == 2).all()
-    assert ("one iteration ahead" in compiled.explain()) == (target == "sm_90a" and not update)
+    assert decided(compiled, "register-prefetch") == (target == "sm_90a" and not update)
 
 
 @tegula.jit
@@ -88,11 +88,11 @@ def counting(a_ptr, b_ptr, old_ptr, new_ptr, out_ptr, n):
     tl.store(out_ptr + tile, total)
 
 
-def test_a_state_that_is_updated_in_place_is_not_carried(device):
+def test_a_state_that_is_updated_in_place_is_not_carried(device, decided):
     a, b = whole_numbers(128, 64, device=device), whole_numbers(320, 64, device=device)
     counts, out = torch.zeros(128, device=device), torch.empty(128, 64, device=device)
     compiled = counting[(1,)](a, b, counts, counts, out, 4, num_warps=8)
-    assert "one iteration ahead" not in compiled.explain()
+    assert not decided(compiled, "register-prefetch")
     assert (counts == 4).all()
 
 
@@ -119,11 +119,11 @@ def attend(
     ("rows", "head", "seed", "is_delayed"),
     [(128, 256, None, True), (128, 256, 7, False), (192, 128, None, False)],
 )
-def test_a_dot_is_not_delayed_at_the_price_of_spills(rows, head, seed, is_delayed):
+def test_a_dot_is_not_delayed_at_the_price_of_spills(decided, rows, head, seed, is_delayed):
     options = {"grid": (1,), "target": "sm_90a", "num_warps": 8, "num_stages": 2}
-    report = attend.warmup(*[tl.float16] * 4, 4096, rows, head, seed, **options).explain()
-    assert ("one iteration late" in report) == is_delayed
-    assert " 0 spills" in report
+    compiled = attend.warmup(*[tl.float16] * 4, 4096, rows, head, seed, **options)
+    assert decided(compiled, "dot-delayed") == is_delayed
+    assert compiled.n_spills == 0
 
 
 @tegula.jit
@@ -140,11 +140,13 @@ def product(a_ptr, b_ptr, out_ptr, M: tl.constexpr, N: tl.constexpr):
     ("m", "n", "warps", "has_producer"),
     [(64, 256, 4, True), (64, 208, 4, True), (256, 128, 16, True), (256, 144, 16, False)],
 )
-def test_producer_warps_leave_a_wide_dot_its_registers(device, target, m, n, warps, has_producer):
+def test_producer_warps_leave_a_wide_dot_its_registers(
+    device, target, decided, m, n, warps, has_producer
+):
     a, b = whole_numbers(m, 96, device=device), whole_numbers(n, 96, device=device)
     out = a.new_empty(m, n)
     compiled = product[(1,)](a, b, out, m, n, num_warps=warps)
     assert torch.equal(out.float(), a.float() @ b.float().T)
     if target == "sm_90a":
         assert compiled.asm["cubin"]
-        assert ("by producer warps" in compiled.explain()) == has_producer
+        assert decided(compiled, "pipelined", by="producers") == has_producer

@@ -147,3 +147,18 @@ def test_unrolled_and_pipelined_loops_keep_their_trips(device, bits, factor):
         out = torch.full_like(x, 77)
         record_trips[(1,)](x, out, *bounds, factor)
         assert out[:, 5].tolist() == [*range(*bounds), *[77] * 8][:8], bounds
+
+
+@tegula.jit
+def remainder_of_a_sum(x, out, trips):
+    i = tl.arange(0, 64)
+    total = tl.zeros([64], tl.int32)
+    for _ in range(trips):
+        total += tl.load(x + i)
+    tl.store(out + i, total % 13)
+
+
+def test_what_a_loop_carries_may_be_negative(device):
+    x = torch.arange(-32, 32, dtype=torch.int32, device=device)
+    remainder_of_a_sum[(1,)](x, out := torch.empty_like(x), 3)
+    assert torch.equal(out, (3 * x).fmod(13))

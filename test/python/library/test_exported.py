@@ -20,11 +20,12 @@ FOLDER = Path(__file__).parent / "exported"
 @pytest.mark.parametrize("name", ["block", "block_decomposed"])
 def test_an_exported_model_runs(name):
     program = torch.export.load(FOLDER / f"{name}.pt2")
-    model = torch.nn.ModuleDict({"update": TriangleMultiplicativeUpdate(8), "norm": LayerNorm(8)})
+    model = torch.nn.Module()
+    model.update, model.norm = TriangleMultiplicativeUpdate(8), LayerNorm(8)
     model.load_state_dict(program.state_dict)
     x, mask = torch.randn(1, 4, 4, 8), torch.rand(1, 4, 4) > 0.2
     with torch.no_grad():
-        want = model["norm"](model["update"](x, mask, residual=x))
+        want = model.norm(model.update(x, mask, residual=x))
         torch.testing.assert_close(program.module()(x, mask), want)
 
 

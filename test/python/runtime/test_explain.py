@@ -1,12 +1,13 @@
 """`compiled.explain()`, held against the PTX that it describes."""
 
 import re
+from linecache import getline
 
 import pytest
 
 import tegula
 import tegula.language as tl
-from tegula.compiler import _explain
+from tegula.compiler import _occupancy
 
 
 def remarks(compiled):
@@ -96,10 +97,14 @@ def test_dots_and_pipelines(target, rows, remark):
     ]
 
 
-def test_a_load_by_tma_has_no_width():
-    stack = [("k.py", 3, 1)]
-    notes = [("load: 16-byte accesses along axis 1", stack), ("load uses TMA", stack)]
-    assert list(_explain.by_line(notes)) == ["k.py:3:", "    load uses TMA"]
+def test_remarks_are_data_and_a_load_by_tma_has_no_width():
+    compiled = compile_matmul(target="sm_90a")
+    left = [each for each in compiled.remarks if "left =" in getline(*each.locations[0][:2])]
+    assert [(each.id, each.fields) for each in left] == [
+        ("tma", {"access": "load"}),
+        ("pipelined", {"buffers": "3", "by": "all"}),
+    ]
+    assert all(each.id and each.message in compiled.explain() for each in compiled.remarks)
 
 
 def test_why_a_load_is_not_pipelined():
@@ -158,11 +163,11 @@ def test_resources():
         ),
         (("sm_90a", 128, 64, 115713), "1 program per SM (4 of 64 warps), limited by shared memory"),
         (("sm_86", 1024, 24, 0), "1 program per SM (32 of 48 warps), limited by threads"),
-        (("sm_120", 128, 32, 0), None),
+        (("sm_120", 128, 32, 0), "12 programs per SM (48 of 48 warps)"),
     ],
 )
 def test_occupancy(resources, expected):
-    assert _explain.occupancy(*resources) == expected
+    assert _occupancy.occupancy(*resources) == expected
 
 
 @pytest.mark.gpu

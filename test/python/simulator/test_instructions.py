@@ -275,7 +275,9 @@ def test_tma(hopper, span, nan_fill):
 
 
 @pytest.mark.parametrize(("word", "count"), [("i8", 1), ("i8", 4), ("i16", 2), ("i64", 2)])
-@pytest.mark.parametrize("hints", ["", "{evict = #tile<eviction first>}", "{cache = #tile<OP_cache cg>}"])
+@pytest.mark.parametrize(
+    "hints", ["", "{evict = #tile<eviction first>}", "{cache = #tile<OP_cache cg>}"]
+)
 def test_predicated_load_keeps_its_fill(device, target, word, count, hints):
     size, types = int(word[1:]) // 8 * count, ", ".join([word] * count)
     k = Kernel("source", "out", target=target)

@@ -43,7 +43,7 @@ def test_a_thread_is_ordered_against_itself_and_reads_do_not_race():
 
 
 def send(k, out, leader):
-    k.do(f"hw.tma_store {out}[{k.constant(0)}], %smem if {leader}")
+    k.tma_store(out, k.constant(0), leader)
     k.do("nvvm.cp.async.bulk.commit.group")
 
 
@@ -61,7 +61,7 @@ def test_a_tma_store_writes_until_a_wait_that_is_not_only_for_reading(then):
 
 def test_an_asynchronous_copy_reads_until_its_wait():
     k = Kernel("x", shared=512)
-    k.do(f"hw.cp_async {k.at('%smem', '%tid', 16)}, {k.at('%x', '%tid', 16)}, 16")
+    k.do(f"thread.cp_async {k.at('%smem', '%tid', 16)}, {k.at('%x', '%tid', 16)}, 16")
     k.do("nvvm.cp.async.commit.group")
     k.do("nvvm.cp.async.wait.group 0")
     k.store("%tid", "%x", "%tid", 16)

@@ -102,3 +102,11 @@ func.func private @f(i32 {tile.nonnegative = true})
 // -----
 // expected-error @+1 {{unknown parameter attribute tile.positive}}
 func.func private @f(i32 {tile.positive})
+
+// -----
+// expected-error @+1 {{assumptions must be steps of interval arithmetic}}
+func.func private @f(f32) attributes {tile.assumptions = array<i64: 1, 32, 0, 0>}
+
+// -----
+// expected-error @+1 {{refuted must be an i64}}
+module attributes {tile.refuted} {}

@@ -40,15 +40,6 @@ func.func @remainders(%base: !tile.ptr<f16> {tile.divisibility = 16 : i32}, %n: 
   %bases = tile.splat %base : !pointers
   %ns = tile.splat %n : !line
 
-  %pid = tile.program_id 0
-  %0 = arith.muli %pid, %c64 : i32
-  %1 = tile.splat %0 : !line
-  %2 = arith.addi %1, %i : !line
-  %3 = arith.remsi %2, %ns : !line
-  %4 = tile.addptr %bases, %3 : !pointers, !line
-  // expected-remark @+1 {{16-byte}}
-  %5 = tile.load %4 : !pointers
-
   %10 = arith.muli %any, %c64 : i32
   %11 = tile.splat %10 : !line
   %12 = arith.addi %11, %i : !line

@@ -79,6 +79,8 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
+  // CHECK-LABEL: @stores_side_by_side
+  // CHECK-NOT: hw.bulk_wait
   func.func @stores_side_by_side(%p: !ptr, %n: i32 {tile.divisibility = 16 : i32}, %one: i64, %x: !row) {
     %d = tile.make_descriptor %p shape [%n] strides [%one] : !ptr -> !rows
     %width = arith.constant 64 : i32
@@ -90,13 +92,18 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
+  // CHECK-LABEL: @stores_that_overlap
+  // CHECK: tile.descriptor_store
+  // CHECK: hw.bulk_wait
+  // CHECK-NEXT: hw.barrier
+  // CHECK: tile.descriptor_store
   func.func @stores_that_overlap(%p: !ptr, %n: i32 {tile.divisibility = 16 : i32}, %one: i64, %x: !row) {
     %d = tile.make_descriptor %p shape [%n] strides [%one] : !ptr -> !rows
     %less = arith.constant 56 : i32
     %next = arith.addi %n, %less : i32
-    // expected-remark @+1 {{it must keep its order}}
+    // expected-remark @+1 {{store uses TMA}}
     tile.descriptor_store %d[%n], %x : !rows, !row
-    // expected-remark @+1 {{it must keep its order}}
+    // expected-remark @+1 {{store uses TMA}}
     tile.descriptor_store %d[%next], %x : !rows, !row
     return
   }

@@ -17,7 +17,7 @@
 // CHECK-NEXT: %[[NEXT:.*]] = tile.load %[[POINTERS]], %[[NEXT_MASK]]
 // CHECK: tile.store %{{.*}}, %[[X]]
 // CHECK: scf.yield %{{.*}}, %[[NEXT]]
-func.func @carried_pointer(%in: !ptr, %out: !ptr, %n: i32) {
+func.func @carried_pointer(%in: !ptr {tile.storage = 0 : i32}, %out: !ptr {tile.storage = 1 : i32}, %n: i32) {
   hw.producer attributes {tile.num_warps = 1 : i32} {
     hw.barrier
   }

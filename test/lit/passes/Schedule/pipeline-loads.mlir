@@ -8,7 +8,8 @@
 // CHECK-LABEL: @copies
 // CHECK: %[[AHEAD:.*]] = arith.constant 3 : i32
 // CHECK: scf.for %{{.*}} to %[[AHEAD]]
-// CHECK: %[[EXISTS:.*]] = arith.cmpi slt, {{.*}} : i64
+// CHECK: arith.cmpi slt
+// CHECK-NEXT: %[[EXISTS:.*]] = arith.andi
 // CHECK-NEXT: hw.ring_acquire
 // CHECK-NEXT: scf.if %[[EXISTS]]
 // CHECK-NEXT: hw.copy

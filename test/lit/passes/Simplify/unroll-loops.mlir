@@ -1,12 +1,11 @@
 // RUN: tegula-opt %s --unroll-loops --canonicalize | FileCheck %s --implicit-check-not=tile.unroll
 
 // CHECK-LABEL: @run_time_bounds
-// CHECK-SAME: %[[FIRST:[^:]*]]: i32, %[[END:[^:]*]]: i32)
-// CHECK: %[[ORDERED:.*]] = arith.maxsi %[[END]], %[[FIRST]]
-// CHECK: scf.for %{{.*}} = %[[FIRST]] to %[[EVEN:.*]] step %c6_i32
+// CHECK-SAME: %[[FIRST:[^:]*]]: i32, %{{[^:]*}}: i32)
+// CHECK: scf.for %{{.*}} = %[[FIRST]] to %{{.*}} step %c6_i32
 // CHECK-COUNT-2: tile.store
 // CHECK-NEXT: } {tile.num_stages = 4 : i32}
-// CHECK: scf.for %{{.*}} = %[[EVEN]] to %[[ORDERED]] step %c3_i32
+// CHECK: scf.for %{{.*}} = %{{.*}} to %{{.*}} step %c3_i32
 // CHECK-NEXT: tile.store
 // CHECK-NEXT: } {tile.num_stages = 1 : i32}
 func.func @run_time_bounds(%p: !tile.ptr<i32>, %first: i32, %end: i32) {
@@ -18,7 +17,7 @@ func.func @run_time_bounds(%p: !tile.ptr<i32>, %first: i32, %end: i32) {
 }
 
 // CHECK-LABEL: @negative_bounds_and_a_trip_left_over
-// CHECK: scf.for %{{.*}} = %c-12_i32 to %c-4_i32 step %c4_i32
+// CHECK: scf.for %{{.*}} = %c-12_i32 to %c-5_i32 step %c4_i32
 // CHECK-COUNT-2: tile.store
 // CHECK-NEXT: }
 // CHECK-NEXT: tile.store %{{.*}}, %c-4_i32

@@ -1,7 +1,8 @@
 // RUN: tegula-opt %s --insert-barriers | FileCheck %s --implicit-check-not=hw.barrier --implicit-check-not=hw.proxy_fence
 
 #rows = #tile.layout<lanes = [8, 16, 32, 64, 128], warps = [256, 512]>
-#other_lanes = #tile.layout<lanes = [1, 2, 4, 8, 16], warps = [256, 512]>
+#line = #tile.layout<lanes = [1, 2, 4, 8, 16], warps = [32, 64]>
+#other_lanes = #tile.layout<lanes = [2, 1, 4, 8, 16], warps = [32, 64]>
 !ptr = !tile.ptr<f16>
 !ptrs = tensor<64x64x!ptr, #rows>
 !half = tensor<64x64xf16, #rows>
@@ -110,9 +111,11 @@ func.func @tma_needs_neither(%c: !acc) {
 
 // CHECK-LABEL: @each_thread_updates_its_own
 func.func @each_thread_updates_its_own(%base: !ptr) {
-  %p = tile.splat %base : !ptrs
-  %x = tile.load %p : !ptrs
-  tile.store %p, %x : !ptrs
+  %bases = tile.splat %base : tensor<128x!ptr, #line>
+  %i = tile.range 0 : tensor<128xi32, #line>
+  %p = tile.addptr %bases, %i : tensor<128x!ptr, #line>, tensor<128xi32, #line>
+  %x = tile.load %p : tensor<128x!ptr, #line>
+  tile.store %p, %x : tensor<128x!ptr, #line>
   return
 }
 
@@ -127,15 +130,31 @@ func.func @reading_what_others_stored(%base: !ptr, %x: !half) {
   return
 }
 
-// The two arguments may be one tensor.
 // CHECK-LABEL: @in_place_across_lanes
 // CHECK: hw.barrier within_warp
 // CHECK-NEXT: tile.store
-func.func @in_place_across_lanes(%in: !ptr, %out: !ptr, %y: tensor<64x64xf16, #other_lanes>) {
-  %p = tile.splat %in : !ptrs
-  %q = tile.splat %out : tensor<64x64x!ptr, #other_lanes>
-  %x = tile.load %p : !ptrs
-  tile.store %q, %y : tensor<64x64x!ptr, #other_lanes>
+func.func @in_place_across_lanes(%base: !ptr, %y: tensor<128xf16, #other_lanes>) {
+  %bases = tile.splat %base : tensor<128x!ptr, #line>
+  %i = tile.range 0 : tensor<128xi32, #line>
+  %p = tile.addptr %bases, %i : tensor<128x!ptr, #line>, tensor<128xi32, #line>
+  %others = tile.splat %base : tensor<128x!ptr, #other_lanes>
+  %j = tile.range 0 : tensor<128xi32, #other_lanes>
+  %q = tile.addptr %others, %j : tensor<128x!ptr, #other_lanes>, tensor<128xi32, #other_lanes>
+  %x = tile.load %p : tensor<128x!ptr, #line>
+  tile.store %q, %y : tensor<128x!ptr, #other_lanes>
+  return
+}
+
+// Arguments of one storage may overlap in any way.
+// CHECK-LABEL: @storages
+// CHECK: tile.store %arg2
+// CHECK-NEXT: hw.barrier{{$}}
+// CHECK-NEXT: tile.store %arg1
+func.func @storages(%in: !ptr {tile.storage = 0 : i32}, %same: !ptr {tile.storage = 0 : i32},
+                    %other: !ptr {tile.storage = 1 : i32}) {
+  %x = tile.load %in : !ptr
+  tile.store %other, %x : !ptr
+  tile.store %same, %x : !ptr
   return
 }
 
