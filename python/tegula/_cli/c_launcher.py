@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from ..compiler._binary import Binary
+from ..compiler._entries import Signature
 from . import c_checks, c_templates
 from .c_checks import Parameter
-from .signature import Signature
 
 
 def _string(text: str) -> str:

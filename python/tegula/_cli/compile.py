@@ -16,11 +16,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..compiler import _program, _settings, _toolchain
+from ..compiler import _entries, _settings, _toolchain
 from ..compiler._binary import Binary
 from ..errors import TegulaError
-from ..runtime import JITFunction, KernelInterface, _devices
-from . import c_launcher, signature
+from ..runtime import JITFunction, KernelInterface
+from ..runtime._compile import Request
+from . import c_launcher
 
 _STAGES = ("tile", "gpu", "thread", "llvm", "ptx", "cubin", "sass", "c")
 _SIGNATURE_HELP = (
@@ -111,7 +112,7 @@ def _stage(compiled: Binary, name: str) -> bytes:
 
 
 def _write_c(
-    entries: signature.Signature, forms: c_launcher.Forms, name: str | None, folder: Path
+    entries: _entries.Signature, forms: c_launcher.Forms, name: str | None, folder: Path
 ) -> None:
     if name and not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise TegulaError(f"--name must be a C identifier, not {name!r}")
@@ -133,27 +134,19 @@ def _run(options: argparse.Namespace) -> None:
         "debug": options.debug or kernel.debug,
     }
     try:
-        entries = signature.read(options.signature, kernel.source)
+        entries = _entries.read(options.signature, {}, kernel.source)
     except ValueError as error:
         raise TegulaError(f"--signature: {error}") from None
     try:
         target = options.target or _settings.target() or _settings.DEFAULT_TARGET
-        destination = _devices.destination_for(_settings.check_target(target, "--target"))
-        settings = kernel._signature.read_options(launch_options, destination.target)
-
-        def build(storages: list[int], assumes: bool) -> Binary:
-            program, _ = _program.translate(
-                kernel, entries.arguments, settings, destination, storages, assumes
-            )
-            return Binary(program)
-
+        target = _settings.check_target(target, "--target")
+        request = Request(kernel, options.signature, {}, launch_options, target)
         # A stage is that of the usual launch, in which each pointer has a storage of its own.
-        compiled = build(list(range(len(entries.restricted))), assumes=True)
+        compiled = request.translate(range(len(entries.restricted)))
         if options.emit == "c":
-            # The pointers without a promise may share one.
-            shared = [i + 1 if promised else 0 for i, promised in enumerate(entries.restricted)]
-            bounded = build(shared, assumes=True) if shared.count(0) > 1 else compiled
-            forms = c_launcher.Forms(build(shared, assumes=False), bounded, compiled)
+            shared = entries.storages
+            bounded = request.translate(shared) if shared.count(0) > 1 else compiled
+            forms = c_launcher.Forms(request.translate(shared, assumes=False), bounded, compiled)
             _write_c(entries, forms, options.name, options.output or Path())
         elif options.output:
             options.output.write_bytes(_stage(compiled, options.emit))

@@ -6,6 +6,7 @@
 from ._annotations import NO_DEFAULT, Parameter
 from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
 from ._constexpr import constexpr, constexpr_function, same_constant, unwrap
+from ._foreign import adopt
 from ._kernel import Translation, translate
 from ._reads import MISSING, Reads
 from ._source import JitCallable, KernelSource
@@ -25,6 +26,7 @@ __all__ = [
     "Reads",
     "Scalar",
     "Translation",
+    "adopt",
     "constexpr",
     "constexpr_function",
     "dtype",

@@ -8,6 +8,7 @@ import types
 from typing import Any
 
 from ._constexpr import constexpr
+from ._foreign import adopt
 from ._reads import MISSING, Reads
 from ._source import KernelSource
 from ._tensor import METHODS, dtype_of, tensor, to_tensor
@@ -44,7 +45,8 @@ def admit(value: Any, reads: Reads | None = None, name: str = "") -> Any:
         return reads.other(value, name, lambda: frozenset(value)) if reads else frozenset(value)
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
         return reads.other(value, name, value.item) if reads else value.item()
-    return value
+    own = adopt(value, reads)
+    return value if own is value else admit(own, reads, name)
 
 
 def outer_name(source: KernelSource, name: str, reads: Reads) -> Any:

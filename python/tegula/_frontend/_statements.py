@@ -16,6 +16,7 @@ from ._builtins import BUILTINS, unrolled
 from ._constexpr import constexpr
 from ._debug import device_assert
 from ._expressions import OPERATORS, UNBOUND, Expressions
+from ._foreign import adopt, is_tritons
 from ._ir import Site
 from ._limits import MAX_CALL_DEPTH, STEPS_OF_A_CALL
 from ._names import admit, is_ours
@@ -123,7 +124,7 @@ class Translator(Expressions):
     def _means_constexpr(self, note: ast.expr) -> bool:
         if isinstance(note, ast.Name):
             alias = self.builder.reads.item(self.frame.source.function.__globals__, note.id)
-            return alias is constexpr or note.id == "constexpr"
+            return adopt(alias) is constexpr or note.id == "constexpr"
         return "constexpr" in str(getattr(note, "attr", None) or getattr(note, "value", ""))
 
     def _Assert(self, node: ast.Assert) -> None:
@@ -293,8 +294,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not _runs_as_python(function):
         name = getattr(function, "__name__", describe(function))
         homes = type(function).__module__, str(getattr(function, "__module__", ""))
-        if any(home.startswith("triton.") for home in homes):
-            raise TypeError(f"{name} belongs to Triton; import tegula in the module it comes from")
+        if any(map(is_tritons, homes)):
+            raise TypeError(f"{name} belongs to Triton, and tegula has nothing in its place")
         raise TypeError(
             f"a kernel cannot call {name}; "
             "decorate it with @tegula.jit or @tegula.constexpr_function"

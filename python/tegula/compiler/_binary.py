@@ -26,7 +26,7 @@ class Metadata(NamedTuple):
 
     name: str
     target: str
-    num_warps: int
+    num_warps: int  # All that a program is launched with, its producers too.
     num_stages: int
     shared: int  # Bytes of shared memory for each program.
     num_ctas: int = 1
@@ -116,7 +116,15 @@ class Binary:
     @property
     def metadata(self) -> Metadata:
         options, shared = self._program.options, self._info["shared_bytes"]
-        return Metadata(self.name, options.target, options.num_warps, options.num_stages, shared)
+        warps = self._info["threads"] // 32
+        return Metadata(self.name, options.target, warps, options.num_stages, shared)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The launch options that it was compiled with."""
+        options = self._program.options._asdict()
+        del options["target"]
+        return options
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

@@ -23,6 +23,11 @@ from .._frontend._tensor import (
     to_tensor,
 )
 
+_PURE_OPS = (
+    *("arith.", "math.", "tile.cast", "tile.extern", "tile.addptr", "tile.range", "tile.splat"),
+    *("tile.broadcast", "tile.reshape", "tile.permute", "tile.window"),
+)
+
 
 def tile_argument(x: Any) -> tensor:
     if not isinstance(x, tensor) or not x.shape:
@@ -41,6 +46,22 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, (tuple, list)) else (value,)
 
 
+def _has_tile(op: _ir.Op) -> bool:
+    return any(value.type.startswith("tensor") for value in (*op.operands, *op.results))
+
+
+def _remove_dead_ops(block: _ir.Block, used: set[_ir.Value]) -> None:
+    live = []
+    for op in reversed(block.ops):
+        if op.name.startswith(_PURE_OPS) and used.isdisjoint(op.results):
+            continue
+        live.append(op)
+        used.update(op.operands)
+        for region in op.regions:
+            _remove_dead_ops(region, used)
+    block.ops = live[::-1]
+
+
 def _combine(
     name: str, tiles: list[tensor], shape: Shape, attributes: _ir.Attributes, combine_fn: Any
 ) -> list[tensor]:
@@ -55,10 +76,10 @@ def _combine(
             )
         results = [convert(x, like.dtype) for x, like in zip(returned, wanted, strict=True)]
         builder.op("tile.yield", [result.handle for result in results])
+    if any(map(_has_tile, region.walk())):  # A function may make one only to ask for its type.
+        _remove_dead_ops(region, set())
     for op in region.walk():
-        if any(value.type.startswith("tensor") for value in (*op.operands, *op.results)) or (
-            op.name.startswith(("tile.store", "tile.atomic", "tile.barrier"))
-        ):
+        if _has_tile(op) or op.name.startswith(("tile.store", "tile.atomic", "tile.barrier")):
             builder.site = op.site
             raise TypeError("a combining function works on scalars, and cannot write to memory")
     types = [mlir_type(tile.dtype, shape) for tile in tiles]

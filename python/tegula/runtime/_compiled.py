@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _core, _frontend
-from .._threads import cached_property
-from ..compiler import Binary
-from ..compiler._program import Program
+from .._threads import Lock, cached_property
+from ..compiler import Binary, _program
 from . import _execution, _guards, _signature
 from ._arguments import Arguments
 
+# Translating holds the GIL anyway, so one lock serves all kernels.
+translating = Lock()
+
 
 class CompiledKernel(Binary):
-    """What a launch or `warmup` returns."""
+    """What `compile`, a launch and `warmup` return."""
 
     __iter__ = None  # Else `__getitem__` would make it an endless sequence.
     _fn: Any = None  # The jit function. A pickle leaves it behind.
 
-    def __init__(self, program: Program, fn: Any = None) -> None:
+    def __init__(self, program: _program.Program, fn: Any = None) -> None:
         super().__init__(program)
         self._fn = fn
 
@@ -44,8 +46,7 @@ class CompiledKernel(Binary):
         """
         if self._fn is None:
             raise TypeError(f"{self!r} has no jit function: call its launch(grid, *arguments)")
-        options = self._program.options._asdict()
-        del options["target"]
+        options = self.options
 
         def launch(*args: Any, **kwargs: Any) -> Any:
             # All by name, since a parameter may also be an option, such as `num_stages`.
@@ -64,6 +65,11 @@ class CompiledKernel(Binary):
             is_number = isinstance(argument, _frontend.Scalar) and not argument.dtype.is_ptr()
             dtype = argument.dtype if is_number else None  # type: ignore[union-attr]
             parameters.append(_signature.native_parameter(name, dtype))
+        return self._launcher(parameters, self._resolve)
+
+    def _launcher(
+        self, parameters: Sequence[_core.Parameter], resolve: _core.Resolve
+    ) -> _core.Launcher:
         return _core.jit_launcher(
             self.name,
             parameters,
@@ -71,25 +77,43 @@ class CompiledKernel(Binary):
             positional_limit=len(parameters),
             defaults={},
             identify=_signature.Constants(self.name).identify,
-            resolve=self._resolve,
+            resolve=resolve,
         )
 
-    def _resolve(self, given: Arguments, device: int) -> _execution.Code:
-        """Checks a launch of a new kind against what the compiler assumed."""
+    def _objection(self, given: Arguments) -> str | None:
+        """Says which of the compiler's assumptions the arguments break, if any."""
         program = self._program
-        if program.destination.simulated != (device == _core.HOST):
-            place = "the simulator" if program.destination.simulated else "a GPU"
-            raise ValueError(f"{self.name}() runs on {place}, but its tensors are elsewhere")
         for (name, assumed), tree in zip(program.arguments.items(), given.trees, strict=True):
             actual = _signature.describe(tree)
             if not _signature.satisfies(actual, assumed):
-                raise ValueError(
-                    f"{self.name}(): argument '{name}' is {_signature.show(actual)}, but the "
-                    f"kernel was compiled for {_signature.show(assumed)}"
+                return (
+                    f"argument '{name}' is {_signature.show(actual)}, but the kernel was compiled "
+                    f"for {_signature.show(assumed)}"
                 )
-        for first, second in self._conflicts(given.storages) - self._conflicts(program.storages):
-            raise ValueError(
-                f"{self.name}(): '{first}' and '{second}' overlap, but the kernel was compiled "
-                "for separate tensors"
-            )
+        for a, b in self._conflicts(given.storages) - self._conflicts(program.storages):
+            return f"'{a}' and '{b}' overlap, but the kernel was compiled for separate tensors"
+        return None
+
+    def _resolve(self, given: Arguments, device: int) -> _execution.Code:
+        """Checks a launch of a new kind."""
+        is_simulated = self._program.destination.simulated
+        if is_simulated != (device == _core.HOST):
+            place = "the simulator" if is_simulated else "a GPU"
+            raise ValueError(f"{self.name}() runs on {place}, but its tensors are elsewhere")
+        if objection := self._objection(given):
+            raise ValueError(f"{self.name}(): {objection}")
         return _execution.prepare(self, given.leaves, device, _guards.Guards([], []))
+
+
+def translate(
+    fn: _frontend.JitCallable,
+    arguments: Sequence[_frontend.Argument],
+    options: _frontend.Options,
+    destination: _program.Destination,
+    storages: Sequence[int | None],
+    assumes: bool = True,
+) -> tuple[CompiledKernel, _frontend.Reads]:
+    """Makes every kernel, for `compile` and for a launch. The back end runs when it is needed."""
+    with translating:
+        program, reads = _program.translate(fn, arguments, options, destination, storages, assumes)
+    return CompiledKernel(program, fn), reads

@@ -75,17 +75,24 @@ def current_stream(device: int) -> int:
     return int(cuda.current_stream(device).cuda_stream) if cuda else 0
 
 
+def simulator(wanted: str | None) -> Destination:
+    return destination_for(wanted or _settings.DEFAULT_TARGET, simulated=True)
+
+
+def gpu(architecture: str, wanted: str | None) -> Destination:
+    if wanted == "sm_80":  # The one code path that suits every card.
+        return Destination(wanted, architecture)
+    return destination_for(_settings.check_target(architecture, "the architecture"))
+
+
 def destination(device: int) -> Destination:
     """Returns what a launch on `device` compiles for."""
-    wanted = _settings.target()
     if device == _core.HOST:
-        return destination_for(wanted or _settings.DEFAULT_TARGET, simulated=True)
-    gpu = properties(device)
-    if not gpu["architecture"]:
+        return simulator(_settings.target())
+    card = properties(device)
+    if not card["architecture"]:
         raise DriverError(
-            f"cuda:{device} ({gpu['name']}) has compute capability {gpu['major']}.{gpu['minor']}, "
-            "and tegula needs 8.0 or later"
+            f"cuda:{device} ({card['name']}) has compute capability "
+            f"{card['major']}.{card['minor']}, and tegula needs 8.0 or later"
         )
-    if wanted == "sm_80":  # The one code path that suits every card.
-        return Destination(wanted, gpu["architecture"])
-    return destination_for(gpu["architecture"])
+    return gpu(card["architecture"], _settings.target())

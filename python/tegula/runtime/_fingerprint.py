@@ -34,8 +34,8 @@ def _named_values(source: _frontend.KernelSource) -> Iterator[tuple[str, Any]]:
 
     for statement in source.tree.body:
         for node in ast.walk(statement):
-            if (value := _frontend.unwrap(resolve(node))) is not None:
-                yield ast.unparse(node), value
+            if (value := _frontend.unwrap(_frontend.adopt(resolve(node)))) is not None:
+                yield ast.unparse(node), _frontend.adopt(value)
 
 
 def _contents(fn: _frontend.JitCallable, seen: set[int]) -> Iterator[str]:

@@ -10,12 +10,21 @@ import operator
 import struct
 import sys
 import types
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _core, _frontend
 from ..compiler import _settings
-from ._arguments import Arguments, Kind, Leaf, Node, is_numpy_scalar, kind_of, read_number
+from ._arguments import (
+    Arguments,
+    Kind,
+    Leaf,
+    Node,
+    is_numpy_scalar,
+    kind_of,
+    read_number,
+    refuse_keyword,
+)
 
 # Options that choose between equally correct codes, in ways that tegula does not have.
 _IGNORED_OPTIONS = ("launch_pdl", "sanitize_overflow", "enable_reflect_ftz")
@@ -27,6 +36,7 @@ _UNSUPPORTED_OPTIONS = {
     "ir_override": None,
 }
 _OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug")
+_ALL_OPTIONS = (*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS)
 _IMMUTABLE = (
     *(type(None), int, float, str, bytes, enum.Enum, type, types.FunctionType),
     *(_frontend.dtype, _frontend.JitCallable),
@@ -157,7 +167,7 @@ class Signature:
         return _core.jit_launcher(
             self.kernel_name,
             parameters,
-            options=(*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS),
+            options=_ALL_OPTIONS,
             positional_limit=self.positional_limit,
             defaults=self.defaults,
             identify=Constants(self.kernel_name).identify,
@@ -169,6 +179,11 @@ class Signature:
     def describe(self, given: Arguments) -> list[_frontend.Argument]:
         pairs = zip(given.trees, self.parameters, strict=True)
         return [describe(tree, parameter.is_const) for tree, parameter in pairs]
+
+    def check_option_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in _ALL_OPTIONS:
+                refuse_keyword(self.kernel_name, name, _ALL_OPTIONS)
 
     def read_options(self, given: Mapping[str, Any], target: str) -> _frontend.Options:
         def integer(name: str, default: Any, allowed: Collection[int], wanted: str) -> Any:

@@ -7,16 +7,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
-from .._threads import Lock
 from ..compiler import _diagnostics, _program, _settings
 from ._arguments import Arguments, Leaf
-from ._compiled import CompiledKernel
+from ._compiled import CompiledKernel, translate, translating
 from ._signature import constant_key, show
 
 _TOO_MANY_VALUES = 16
-
-# Translating holds the GIL anyway, so one lock serves all kernels.
-_translating = Lock()
 
 _Inputs = Sequence[tuple[str, Any]]  # Arguments and options, by name.
 
@@ -63,7 +59,7 @@ class Variants:
         ]
         key = tuple(constant_key(value) for _, value in inputs)
         storages = given.storages
-        with _translating:
+        with translating:
             siblings = self._variants.get(key, [])
             known = next((each for each in siblings if each.kernel._is_made_for(storages)), None)
             reason = known.reads.changed() if known else None
@@ -73,8 +69,8 @@ class Variants:
             if _settings.logs("compiles"):
                 reason = reason or self._difference(key, inputs, overlap)
                 _diagnostics.log(f"compiling {fn.source.name} for {options.target}: {reason}")
-            program, reads = _program.translate(fn, arguments, options, destination, storages)
-            variant = Variant(CompiledKernel(program, fn), reads, inputs, overlap)
+            kernel, reads = translate(fn, arguments, options, destination, storages)
+            variant = Variant(kernel, reads, inputs, overlap)
             self._variants[key] = [variant, *(each for each in siblings if each is not known)]
             if not tuning:
                 self._count_values(fn.source.name, key, inputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, TypeVar, overload
 
 from .. import _core, _frontend
@@ -205,9 +205,11 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
             destination = _devices.destination(device)
         return Prepared(self._find(given, destination, tuning).kernel, given.leaves)
 
+    def _read_options(self, given: Mapping[str, Any], target: str) -> _frontend.Options:
+        return self._signature.read_options({"debug": self.debug, **given}, target)
+
     def _find(self, given: Arguments, destination: Destination, tuning: bool = False) -> Variant:
-        chosen = {"debug": self.debug, **given.options}
-        options = self._signature.read_options(chosen, destination.target)
+        options = self._read_options(given.options, destination.target)
         arguments = self._signature.describe(given)
         return self._variants.find(self, given, arguments, options, destination, tuning)
 

@@ -173,3 +173,20 @@ def test_histogram(device, size, bins, num_warps):
         return tl.histogram(x, bins), tl.histogram(x.to(tl.int8), bins, mask=x % 2 == 0)
 
     check(device, kernel, [x], wanted, num_warps)
+
+
+def test_a_combining_function_may_make_a_tile_that_it_does_not_use(device):
+    @tegula.jit
+    def larger(a, b):
+        wins = a > b
+        if (a + tl.zeros((1,), tl.int1)).dtype.is_floating():
+            wins |= a != a
+        return tl.where(wins, a, b)
+
+    @tegula.jit
+    def kernel(x):
+        i = tl.arange(0, 5)
+        tl.store(x + i, tl.associative_scan(tl.load(x + i), 0, larger))
+
+    kernel[(1,)](x := torch.tensor([2, 1, 3, NAN, 4], device=device))
+    assert x[:3].tolist() == [2, 2, 3] and x[3:].isnan().all()

@@ -1,4 +1,4 @@
-"""Reads `--signature`, which stands in for the arguments of a launch."""
+"""Reads a signature, whose entries stand in for the arguments of a launch."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ast
 import functools
 import inspect
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
@@ -17,10 +18,17 @@ _DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(:16)?(:nan)?")
 _FACTS = ("16", "1", "+")
 _RESTRICT = re.compile(r"\s*:\s*restrict\b")
 
+Entries = str | Sequence[Any] | Mapping[str, Any]
+
 
 class Signature(NamedTuple):
     arguments: list[_frontend.Argument]  # One for each of the kernel's parameters.
     restricted: list[bool]  # For each pointer, whether it is promised to overlap no other.
+
+    @property
+    def storages(self) -> list[int]:
+        """A number for each pointer. Those without a promise may share one storage."""
+        return [index + 1 if promised else 0 for index, promised in enumerate(self.restricted)]
 
 
 def _split(text: str) -> list[str]:
@@ -65,7 +73,7 @@ def _scalar(text: str, parameter: _frontend.Parameter) -> _frontend.Scalar:
     elif dtype.is_void() or dtype.is_fp8():
         raise ValueError(f"an argument cannot be a scalar of {name}")
     fixed = parameter.dtype
-    if fixed is not None and fixed.signature.replace("*k", "*") != name.replace("*k", "*"):
+    if fixed is not None and len({t.signature.replace("*k", "*") for t in (fixed, dtype)}) > 1:
         raise ValueError(f"its annotation fixes the type {fixed.signature}, not {name}")
 
     is_integer = dtype.is_int() and not dtype.is_bool()
@@ -97,39 +105,46 @@ def _descriptor(text: str) -> _frontend.Descriptor:
 
 
 def _run_time(
-    text: str, parameter: _frontend.Parameter, restricted: list[bool]
+    entry: Any, parameter: _frontend.Parameter, restricted: list[bool]
 ) -> _frontend.Argument:
     """Appends to `restricted` for each pointer that it reads."""
-    if text == "None":
+    if isinstance(entry, _frontend.dtype):
+        entry = entry.signature
+    if entry is None or isinstance(entry, _frontend.constexpr):
+        return _frontend.Constant(_frontend.unwrap(entry))
+    if isinstance(entry, tuple | list):
+        items = (_run_time(item, parameter, restricted) for item in entry)
+        return _frontend.Aggregate(tuple(items), getattr(entry, "_fields", None))
+    if not isinstance(entry, str):
+        raise ValueError(f"it takes a type such as '*fp16' or tl.int32, not {entry!r}")
+    if entry == "None":
         return _frontend.Constant(None)
-    if text.startswith("(") and text.endswith(")"):
-        items = (_run_time(item, parameter, restricted) for item in _split(text[1:-1]))
-        return _frontend.Aggregate(tuple(items))
-    is_descriptor = text.startswith("tensordesc")
-    if is_descriptor or text.startswith("*"):
-        text, promises = _RESTRICT.subn("", text)
+    if entry.startswith("(") and entry.endswith(")"):
+        return _run_time(_split(entry[1:-1]), parameter, restricted)
+    is_descriptor = entry.startswith("tensordesc")
+    if is_descriptor or entry.startswith("*"):
+        entry, promises = _RESTRICT.subn("", entry)
         restricted.append(promises > 0)
-    return _descriptor(text) if is_descriptor else _scalar(text, parameter)
+    return _descriptor(entry) if is_descriptor else _scalar(entry, parameter)
 
 
 def _argument(
-    text: str | None, parameter: _frontend.Parameter, names: dict[str, Any], restricted: list[bool]
+    entry: Any, parameter: _frontend.Parameter, names: dict[str, Any], restricted: list[bool]
 ) -> _frontend.Argument:
-    if text is not None:
-        if parameter.is_constexpr:
-            return _frontend.Constant(_constant(text, names))
-        return _run_time(text, parameter, restricted)
-    if parameter.is_constexpr or parameter.default is None:
-        return _frontend.Constant(_frontend.unwrap(parameter.default))
-    raise ValueError("it is not a constexpr, so it needs a type in spite of its default")
+    if entry is _frontend.MISSING or (isinstance(entry, str) and entry == "constexpr"):
+        if parameter.default is _frontend.NO_DEFAULT:
+            raise ValueError(f"it needs a {'value' if parameter.is_constexpr else 'type'}")
+        if parameter.is_constexpr or parameter.default is None:
+            return _frontend.Constant(_frontend.unwrap(parameter.default))
+        raise ValueError("it is not a constexpr, so it needs a type in spite of its default")
+    if not parameter.is_constexpr:
+        return _run_time(entry, parameter, restricted)
+    value = _constant(entry, names) if isinstance(entry, str) else entry
+    return _frontend.Constant(_frontend.unwrap(value))
 
 
-def read(text: str, source: _frontend.KernelSource) -> Signature:
-    """Raises ValueError if `text` does not suit the kernel."""
-    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    if any(parameter.kind in variadic for parameter in source.parameters):
-        raise ValueError(f"{source.name}() has *args or **kwargs, so it cannot be launched")
-
+def _separate(text: str) -> tuple[list[str], dict[str, str]]:
+    """Returns the entries of a text that go by their place, and those that go by name."""
     positional: list[str] = []
     named: dict[str, str] = {}
     for entry in _split(text):
@@ -141,18 +156,44 @@ def read(text: str, source: _frontend.KernelSource) -> Signature:
             raise ValueError(f"{entry!r} follows a named entry, so it needs a name too")
         else:
             positional.append(entry)
-    try:
-        given = source.signature.bind(*positional, **named).arguments
-    except TypeError as error:
-        names = ", ".join(parameter.name for parameter in source.parameters)
-        raise ValueError(f"{error}, for {source.name}({names})") from None
+    return positional, named
 
+
+def _bind(
+    entries: Entries, constants: Mapping[str, Any], source: _frontend.KernelSource
+) -> dict[str, Any]:
+    """Returns the entries by name. Those that go by their place pass over the `constants`."""
+    positional: Sequence[Any]
+    named: Mapping[str, Any]
+    if isinstance(entries, str):
+        positional, named = _separate(entries)
+    else:
+        positional, named = ((), entries) if isinstance(entries, Mapping) else (entries, {})
+    parameters = source.signature.parameters
+    left = inspect.Signature([each for name, each in parameters.items() if name not in constants])
+    try:
+        source.signature.bind_partial(**constants)
+        named = {name: entry for name, entry in named.items() if name not in constants}
+        return left.bind(*positional, **named).arguments
+    except TypeError as error:
+        raise ValueError(f"{error}, for {source.name}({', '.join(parameters)})") from None
+
+
+def read(
+    entries: Entries, constants: Mapping[str, Any], source: _frontend.KernelSource
+) -> Signature:
+    """Raises ValueError if they do not suit the kernel. A constant overrides a named entry."""
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    if any(parameter.kind in variadic for parameter in source.parameters):
+        raise ValueError(f"{source.name}() has *args or **kwargs, so it cannot be launched")
+
+    given = _bind(entries, constants, source)
+    given.update({name: _frontend.constexpr(value) for name, value in constants.items()})
     result, scope = Signature([], []), source.function.__globals__
     for parameter in source.parameters:
+        entry = given.get(parameter.name, _frontend.MISSING)
         try:
-            result.arguments.append(
-                _argument(given.get(parameter.name), parameter, scope, result.restricted)
-            )
+            result.arguments.append(_argument(entry, parameter, scope, result.restricted))
         except ValueError as error:
             raise ValueError(f"parameter '{parameter.name}': {error}") from None
     return result
