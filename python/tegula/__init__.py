@@ -1,6 +1,6 @@
 """A compiler for GPU kernels written in Triton's tile language."""
 
-from . import _pickles, _torch, compat, compiler, language, runtime, testing, tools
+from . import _pickles, _torch, compat, compiler, inductor, language, runtime, testing, tools
 from ._autotune import Config, autotune, heuristics
 from ._core import VERSION as __version__
 from ._frontend import constexpr_function
@@ -16,6 +16,7 @@ from .runtime import (
     override_launches,
     reinterpret,
 )
+from .runtime._compile import compile
 from .runtime._devices import is_available
 from .runtime._helpers import cdiv, next_power_of_2
 from .runtime.jit import jit
@@ -34,11 +35,13 @@ __all__ = [
     "autotune",
     "cdiv",
     "compat",
+    "compile",
     "compiler",
     "compiler_key",
     "constexpr_function",
     "get_architecture",
     "heuristics",
+    "inductor",
     "is_available",
     "jit",
     "language",
@@ -52,5 +55,6 @@ __all__ = [
 ]
 
 _torch.install()
+inductor._install()
 compat._runtime.install()
 _pickles.install()

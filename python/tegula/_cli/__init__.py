@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Sequence
 
 from ..errors import TegulaError
-from . import compile, info
+from . import compile, info, run
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -14,6 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     info.add_command(commands.add_parser)
     compile.add_command(commands.add_parser)
+    run.add_command(commands.add_parser)
     options = parser.parse_args(arguments)
     try:
         options.run(options)

@@ -11,6 +11,7 @@ the operator runs, it makes an ordinary launch, so hooks, heuristics and tuning 
     _sites      keeps the sites, and launches them
     _operators  defines the operators
     _aliases    keeps views and aliases intact through functionalization
+    _triton_ops lets `torch.library.wrap_triton` take kernels
 
 Importing this package does not import torch.
 """
@@ -20,7 +21,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .._imports import when_imported
 from ..runtime import _interface
+from . import _triton_ops
 
 
 def _bind(kernel: _interface.KernelInterface[Any], grid: Any) -> Callable[..., Any]:
@@ -39,3 +42,4 @@ def install() -> None:
     """Sends here the launches that are made while torch traces."""
     _interface.bind_traced = _bind
     _interface.torch_records_launches = _is_tracing
+    when_imported("torch.library", _triton_ops.install)

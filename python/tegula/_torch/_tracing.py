@@ -15,7 +15,8 @@ import torch
 from .. import _frontend
 from .._autotune import Autotuner, Heuristics
 from ..runtime import _interface
-from . import _examples, _operators, _planning  # noqa: F401  # _operators defines torch.ops.tegula.
+from . import _examples, _planning, _triton_ops
+from . import _operators as _operators  # It defines torch.ops.tegula.
 from ._layouts import Descriptor, Layout, Splitter
 
 _Named = dict[str, Any]
@@ -138,6 +139,8 @@ def _record(kernel: Any, grid: Any, args: tuple[Any, ...], kwargs: _Named) -> bo
     """Adds the launch to the graph, unless the graph must break for it."""
     # Reading the variable guards the graph on it. What a kernel writes may depend on the target.
     os.environ.get("TEGULA_TARGET")
+    if not torch.compiler.is_dynamo_compiling():
+        _triton_ops.keep_out_of_autograd_cache()
     launch = _Launch(kernel, args, kwargs)
     choices = launch.with_grids(grid, launch.choices(kernel, _Choice({}, {})))
 

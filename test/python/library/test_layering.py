@@ -32,13 +32,14 @@ SOURCES = {"Dialect": "dialects", "Passes": "passes"}
 
 # The parts of the Python package. Each may import only those on earlier lines.
 LAYERS = [
-    {"errors", "_threads", "_core", "tools"},
+    {"errors", "_threads", "_imports", "_core", "tools"},
     {"_frontend"},
     {"compiler"},
     {"runtime"},
     {"language", "testing"},
     {"_autotune"},
-    {"_torch", "compat", "_cli"},
+    {"_torch", "compat", "inductor"},
+    {"_cli"},
     {"_pickles", "__main__"},
 ]
 

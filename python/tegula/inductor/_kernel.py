@@ -1,0 +1,118 @@
+"""One config of a kernel that Inductor generated, with a binary for each kind of its launches.
+
+Inductor states the types and what is divisible. It does not say which tensors overlap or which
+integers are negative, so the first binary is made for the usual launch, in which none are. A launch
+that differs gets another.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .. import _core, _frontend
+from ..compiler._architectures import ARCHITECTURES
+from ..compiler._program import Destination
+from ..runtime import CompiledKernel, _devices, _execution, _signature
+from ..runtime._arguments import Arguments, Leaf, Node
+from ..runtime._compile import compile
+
+_INTEGER = re.compile(r"[iu](8|16|32|64)")
+_Path = tuple[int, ...]  # A parameter's index, and then the indices within its tuples.
+
+
+def destination(device: Any, wanted: str | None) -> Destination:
+    """Takes Inductor's description of a device, as a compile worker must not ask the driver."""
+    if device.type == "cpu":
+        return _devices.simulator(wanted)
+    if device.type != "cuda":
+        raise ValueError(f"tegula compiles for cuda and for its simulator, not for {device.type}")
+    for card in ARCHITECTURES.values():
+        if divmod(device.cc, 10) == (card.major, card.minor):
+            return _devices.gpu(card.name, wanted)
+    return _devices.destination(device.index or 0)
+
+
+def _rebuilt(like: Any, items: list[Any]) -> Any:
+    return like._make(items) if hasattr(like, "_make") else tuple(items)
+
+
+def _usual(type: Any, path: _Path, meta: Mapping[str, Any]) -> Any:
+    """Returns a signature's entry with Inductor's facts, and those of the usual launch."""
+    if path in meta["constants"]:
+        return _frontend.constexpr(meta["constants"][path])
+    if isinstance(type, tuple):
+        return _rebuilt(type, [_usual(each, (*path, i), meta) for i, each in enumerate(type)])
+    facts = dict(meta["configs"][0].get(path, ()))
+    divisible = ":16" if facts.get("tt.divisibility", 1) % 16 == 0 else ""
+    if type.startswith(("*", "tensordesc")):
+        return f"{type}{divisible if type.startswith('*') else ''}:restrict"
+    return f"{type}{divisible}:+" if _INTEGER.fullmatch(type) else type
+
+
+def _weakened(entry: Any, tree: Leaf | Node, storages: Sequence[int | None]) -> Any:
+    """Returns `entry` without the promises that an argument breaks."""
+    if isinstance(entry, tuple) and isinstance(tree, Node):
+        pairs = zip(entry, tree.children, strict=True)
+        return _rebuilt(entry, [_weakened(*pair, storages) for pair in pairs])
+    leaf = tree if isinstance(tree, Leaf) else next(iter(tree.children), None)
+    if not isinstance(entry, str) or not isinstance(leaf, Leaf):
+        return entry
+    is_alone = None not in storages and storages.count(leaf.storage) == 1
+    holds = {"16": leaf.divisible, "+": leaf.nonnegative, "restrict": is_alone}
+    return ":".join(part for part in entry.split(":") if holds.get(part, True))
+
+
+class Kernel:
+    """Pickles with its binaries, so that a compile worker can send it back."""
+
+    def __init__(
+        self, fn: Any, meta: Mapping[str, Any], options: Mapping[str, Any], target: Destination
+    ) -> None:
+        """`fn` is a jit function of Triton's, and `meta` what Inductor would tell Triton of it."""
+        parameters = _frontend.adopt(fn).source.parameters
+        known = meta["constants"]
+        self._constants = {each.name: known[each.name] for each in parameters if each.name in known}
+        self._signature = {
+            # As in a launch, an annotation decides the type.
+            each.name: _usual(each.dtype.signature if each.dtype else type, (index,), meta)
+            for index, each in enumerate(parameters)
+            if each.name not in known
+            and (type := meta["signature"].get(each.name, "constexpr")) != "constexpr"
+        }
+        self._options, self._target = options, target
+        self._binaries = [self._compile(fn, self._signature)]
+
+    def _compile(self, fn: Any, signature: Mapping[str, Any]) -> CompiledKernel:
+        return compile(fn, signature, self._constants, self._options, self._target)
+
+    @property
+    def usual(self) -> CompiledKernel:
+        return self._binaries[0]
+
+    @property
+    def argument_names(self) -> list[str]:
+        return list(self.usual._program.arguments)
+
+    def launcher(self, find_fn: Callable[[], Any]) -> _core.Launcher:
+        """`find_fn` gives the jit function, should a launch need another binary."""
+
+        def resolve(given: Arguments, device: int) -> _execution.Code:
+            binary = next((each for each in self._binaries if not each._objection(given)), None)
+            if binary is None:
+                trees = dict(zip(self.argument_names, given.trees, strict=True))
+                storages = [leaf.storage for leaf in given.leaves if leaf.is_pointer]
+                signature = {
+                    name: _weakened(entry, trees[name], storages) if name in trees else entry
+                    for name, entry in self._signature.items()
+                }
+                self._binaries.append(binary := self._compile(find_fn(), signature))
+            return binary._resolve(given, device)
+
+        # Inductor may pass a buffer of another type in place of a view, so pointers are fixed too.
+        parameters = [
+            _signature.native_parameter(name, getattr(argument, "dtype", None))
+            for name, argument in self.usual._program.arguments.items()
+        ]
+        return self.usual._launcher(parameters, resolve)
