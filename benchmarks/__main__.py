@@ -9,6 +9,7 @@ from .harness import UsageError
 COMMANDS = {
     "run": "time kernels, TriMul, LayerNorm and launches beside Triton, PyTorch and other installs",
     "corpus": "time other projects' kernels under tegula and Triton",
+    "inductor": "time models under torch.compile, and the compiling of their kernels",
     "stages": "time each stage of TriMul against its floor, and try other configs",
     "first-call": "time the import and the first launch in a new process",
     "plot": "plot TriMul's times from the JSON of `run`",
