@@ -1,12 +1,13 @@
 //===- Canonicalization.cpp - Patterns that span dialects -----------------===//
 //
-// These also apply to arith and math. They move work from a tile to the scalar
-// or the smaller tile that it was stretched from, or is reduced to.
+// These apply to arith, math and scf too. Most move work from a tile to the
+// scalar or the smaller tile that it was stretched from, or is reduced to.
 //
 //===----------------------------------------------------------------------===//
 
 #include "tegula/Dialect/Tile/Tile.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
 
@@ -151,10 +152,56 @@ struct ScaleAfterMaximum : OpRewritePattern<ReduceOp> {
   }
 };
 
+/// Upstream takes a loop for empty if the distance between its constant bounds
+/// overflows. This comes first, and makes such a loop count its trips.
+struct CountLongLoop : OpRewritePattern<scf::ForOp> {
+  explicit CountLongLoop(MLIRContext *context)
+      : OpRewritePattern(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(scf::ForOp op,
+                                PatternRewriter &rewriter) const override {
+    APInt first, end;
+    if (!matchPattern(op.getLowerBound(), m_ConstantInt(&first)) ||
+        !matchPattern(op.getUpperBound(), m_ConstantInt(&end)) ||
+        op.getUnsignedCmp() || first.sge(end) || !(end - first).isNegative())
+      return failure();
+
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    Value start = op.getLowerBound(), step = op.getStep();
+    Type narrow = step.getType(), wide = b.getI64Type();
+    auto constant = [&](uint64_t value) -> Value {
+      return arith::ConstantIntOp::create(b, wide, static_cast<int64_t>(value));
+    };
+    Value stride =
+        narrow == wide ? step : b.createOrFold<arith::ExtUIOp>(wide, step);
+    Value one = constant(1), zero = constant(0);
+    Value last = b.createOrFold<arith::DivUIOp>(
+        constant((end - first).getZExtValue() - 1), stride);
+    Value trips = b.createOrFold<arith::MinUIOp>(
+        b.createOrFold<arith::AddIOp>(last, one), constant(INT64_MAX));
+    rewriter.modifyOpInPlace(op, [&] {
+      op->setOperands(0, op.getNumControlOperands(), {zero, trips, one});
+      op.getInductionVar().setType(wide);
+    });
+
+    b.setInsertionPointToStart(op.getBody());
+    Value trip = op.getInductionVar();
+    auto users = llvm::to_vector(trip.getUsers());
+    Value count =
+        narrow == wide ? trip : arith::TruncIOp::create(b, narrow, trip);
+    Value index =
+        arith::AddIOp::create(b, start, arith::MulIOp::create(b, count, step));
+    for (Operation *user : users)
+      rewriter.modifyOpInPlace(user,
+                               [&] { user->replaceUsesOfWith(trip, index); });
+    return success();
+  }
+};
+
 } // namespace
 
 void TileDialect::getCanonicalizationPatterns(
     RewritePatternSet &results) const {
   results.add<ComputeBeforeSplat, ComputeBeforeBroadcast, SplatSelectCondition,
-              ScaleAfterMaximum>(getContext());
+              ScaleAfterMaximum, CountLongLoop>(getContext());
 }

@@ -162,3 +162,19 @@ def test_what_a_loop_carries_may_be_negative(device):
     x = torch.arange(-32, 32, dtype=torch.int32, device=device)
     remainder_of_a_sum[(1,)](x, out := torch.empty_like(x), 3)
     assert torch.equal(out, (3 * x).fmod(13))
+
+
+@tegula.jit
+def record_indices(out, START: tl.constexpr, END: tl.constexpr, STEP: tl.constexpr):
+    for index in range(START, END, STEP):
+        tl.store(out, index)
+        out += 1
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_constant_bounds_may_be_further_apart_than_their_type_holds(device, bits):
+    limit = 2 ** (bits - 1)
+    for bounds in [(-limit, 1, limit // 4 * 3), (limit - 1, 9 - limit, -limit // 2)]:
+        out = torch.zeros(6, dtype=torch.int64, device=device)
+        record_indices[(1,)](out, *bounds)
+        assert out.tolist() == [*range(*bounds), 0, 0, 0, 0, 0, 0][:6]
