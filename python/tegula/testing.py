@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
+import numbers
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from .compiler import _diagnostics
 from .runtime import _timing
 
 __all__ = ["Benchmark", "do_bench", "do_bench_cudagraph", "perf_report"]
@@ -101,7 +104,8 @@ def do_bench_cudagraph(
 class Benchmark:
     """A table for `perf_report`: a row for each of `x_vals`, a column for each of `line_vals`.
 
-    The fields from `xlabel` on describe a plot in Triton, and are not used.
+    The fields from `xlabel` on describe its plot, whose x axis is the first of `x_names`. `styles`
+    has a color and a line style, in matplotlib's notation, for each line.
     """
 
     x_names: Sequence[str]
@@ -118,42 +122,99 @@ class Benchmark:
     styles: Any = None
 
 
+class _Row(NamedTuple):
+    x: list[Any]  # A value for each of `x_names`.
+    lines: list[Sequence[Any]]  # For each line: a value, and perhaps the two ends of its range.
+
+
+def _plot(benchmark: Benchmark, rows: list[_Row], figure: Any) -> None:
+    axes = figure.subplots()
+    x = [row.x[0] for row in rows]
+    if not all(isinstance(value, numbers.Real) for value in x):
+        x = list(map(str, x))
+    for index, name in enumerate(benchmark.line_names):
+        results = [row.lines[index] for row in rows]
+        color, linestyle = benchmark.styles[index] if benchmark.styles else (None, None)
+        y = [result[0] for result in results]
+        (line,) = axes.plot(x, y, label=name, color=color, linestyle=linestyle, marker=".")
+        ends = [result[1:3] if len(result) >= 3 else (None, None) for result in results]
+        if any(end is not None for pair in ends for end in pair):
+            low, high = (
+                [math.nan if y is None else y for y in side] for side in zip(*ends, strict=True)
+            )
+            axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set_title(benchmark.plot_name)
+    axes.set_xlabel(benchmark.xlabel or benchmark.x_names[0])
+    axes.set_ylabel(benchmark.ylabel)
+    if benchmark.x_log:
+        axes.set_xscale("log")
+    if benchmark.y_log:
+        axes.set_yscale("log")
+    axes.legend()
+
+
+def _draw(benchmark: Benchmark, rows: list[_Row], shows: bool, path: str) -> None:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        if shows:
+            _diagnostics.warn("perf_report needs matplotlib to show plots")
+        return
+    if shows:
+        from matplotlib import pyplot  # Only a window needs its global state.
+    figure = pyplot.figure() if shows else Figure()
+    _plot(benchmark, rows, figure)
+    if path:
+        figure.savefig(path)
+    if shows:
+        pyplot.show()
+
+
 class _Report:
     def __init__(self, fn: Callable[..., Any], benchmarks: Sequence[Benchmark]) -> None:
         self.fn = fn
         self.benchmarks = benchmarks
 
-    def _rows(self, benchmark: Benchmark, extra: dict[str, Any]) -> Iterable[list[Any]]:
-        yield [*benchmark.x_names, *benchmark.line_names]
+    def _rows(self, benchmark: Benchmark, extra: dict[str, Any]) -> Iterable[_Row]:
         for x in benchmark.x_vals:
-            row = list(x) if isinstance(x, list | tuple) else [x] * len(benchmark.x_names)
-            given = {**dict(zip(benchmark.x_names, row, strict=True)), **benchmark.args, **extra}
+            row = _Row(list(x) if isinstance(x, list | tuple) else [x] * len(benchmark.x_names), [])
+            given = {**dict(zip(benchmark.x_names, row.x, strict=True)), **benchmark.args, **extra}
             for line in benchmark.line_vals:
                 result = self.fn(**given, **{benchmark.line_arg: line})
-                row.append(result[0] if isinstance(result, list | tuple) else result)
+                row.lines.append(result if isinstance(result, list | tuple) else [result])
             yield row
 
     def run(
         self, show_plots: bool = False, print_data: bool = False, save_path: str = "", **extra: Any
     ) -> None:
-        """Runs the benchmarks. Prints each table, or saves it as CSV in the folder `save_path`."""
+        """Runs the benchmarks. Prints each table, or saves it as CSV in the folder `save_path`.
+
+        If matplotlib is installed, a plot is saved beside it as PNG, and `show_plots` shows that.
+        """
         import csv
 
         for benchmark in self.benchmarks:
             rows = list(self._rows(benchmark, extra))
+            table = [[*benchmark.x_names, *benchmark.line_names]]
+            table += ([*row.x, *(result[0] for result in row.lines)] for row in rows)
             if print_data:
-                cells = [[f"{x:.6g}" if isinstance(x, float) else str(x) for x in r] for r in rows]
+                cells = [[f"{x:.6g}" if isinstance(x, float) else str(x) for x in r] for r in table]
                 width = max(map(len, itertools.chain(*cells)))
                 print(f"{benchmark.plot_name}:")
                 print("\n".join("  ".join(cell.rjust(width) for cell in row) for row in cells))
+            stem = os.path.join(save_path, benchmark.plot_name) if save_path else ""
             if save_path:
                 os.makedirs(save_path, exist_ok=True)
-                path = os.path.join(save_path, f"{benchmark.plot_name}.csv")
-                with open(path, "w", newline="", encoding="utf-8") as file:
-                    csv.writer(file).writerows(rows)
+                with open(f"{stem}.csv", "w", newline="", encoding="utf-8") as file:
+                    csv.writer(file).writerows(table)
+            if save_path or show_plots:
+                _draw(benchmark, rows, show_plots, stem and f"{stem}.png")
 
 
 def perf_report(benchmarks: Benchmark | Sequence[Benchmark]) -> Callable[[Any], _Report]:
-    """Decorates a function that returns one measurement. `.run()` then makes the tables."""
+    """Decorates a function that returns one measurement. `.run()` then makes tables and plots.
+
+    It may return `(value, low, high)` instead, and the plot then shades that range.
+    """
     tables = [benchmarks] if isinstance(benchmarks, Benchmark) else benchmarks
     return lambda fn: _Report(fn, tables)

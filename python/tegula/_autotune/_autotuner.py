@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from .. import _core, testing
+from .. import _core, _frontend, testing
 from .._threads import Lock, cached_property
 from ..compiler import _diagnostics, _settings
 from ..errors import AutotunerError, OutOfResources
@@ -99,9 +99,8 @@ class Autotuner(KernelInterface[Any]):
         names = [names] if isinstance(names, str) else list(names or ())
         for name in names:
             if name not in self.arg_names:
-                _diagnostics.warn(
-                    f"{option} lists {name!r}, but {self._name} has no such parameter"
-                )
+                message = f"{option} lists {name!r}, but {self._name} has no such parameter"
+                _diagnostics.warn(message + _frontend.did_you_mean(name, self.arg_names))
         return names
 
     @property

@@ -6,10 +6,7 @@ import argparse
 import importlib
 import importlib.util
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -92,22 +89,9 @@ def _cubin(compiled: Binary) -> bytes:
         raise TegulaError(f"{error.args[0]}. The extra 'ptxas' installs one") from None
 
 
-def _disassemble(cubin: bytes) -> bytes:
-    tool = _toolchain.find_tool(_toolchain.Tool.NVDISASM) or shutil.which("nvdisasm")
-    if tool is None:
-        raise TegulaError("SASS needs nvdisasm, from the CUDA Toolkit or the extra 'sass'")
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(cubin)
-        file.flush()
-        result = subprocess.run([tool, "--print-code", file.name], capture_output=True)
-    if result.returncode:
-        raise TegulaError(f"{tool} failed: {result.stderr.decode(errors='replace').strip()}")
-    return result.stdout
-
-
 def _stage(compiled: Binary, name: str) -> bytes:
     if name == "sass":
-        return _disassemble(_cubin(compiled))
+        return _toolchain.disassemble(_cubin(compiled)).encode()
     return _cubin(compiled) if name == "cubin" else str(compiled.asm[name]).encode()
 
 

@@ -10,6 +10,7 @@ from ._foreign import adopt
 from ._kernel import Translation, translate
 from ._reads import MISSING, Reads
 from ._source import JitCallable, KernelSource
+from ._spelling import did_you_mean
 from ._types import dtype, dtype_from_signature, pointer_type
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "adopt",
     "constexpr",
     "constexpr_function",
+    "did_you_mean",
     "dtype",
     "dtype_from_signature",
     "pointer_type",

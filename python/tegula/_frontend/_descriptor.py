@@ -123,7 +123,8 @@ class tensor_descriptor(Bundle):
 
     def _elements(self, indices: list[tensor]) -> tuple[tensor, Any]:
         """Returns pointers to the elements at `indices`, and which of them are in bounds."""
-        pointers, inside = self._base, True
+        pointers = self._base
+        inside: Any = True
         for index, extent, stride in zip(indices, self.shape, self.strides, strict=True):
             pointers += convert(index, _types.int64) * stride
             inside &= (index >= 0) & (index < extent)
@@ -141,7 +142,7 @@ class tensor_descriptor(Bundle):
 
     def gather(self, rows: tensor, column: Any) -> tensor:
         pointers, inside = self._rows(rows, column)
-        return pointers.load(inside, math.nan if self._nan_fill else 0)  # type: ignore[no-any-return]
+        return pointers.load(inside, math.nan if self._nan_fill else 0)
 
     def scatter(self, value: Any, rows: tensor, column: Any) -> None:
         pointers, inside = self._rows(rows, column)

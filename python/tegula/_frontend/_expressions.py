@@ -16,6 +16,7 @@ from ._ir import Block, Site
 from ._names import attribute, outer_name
 from ._reads import MISSING
 from ._scopes import local_names
+from ._spelling import check_keywords
 from ._tensor import describe, dtype_of, tensor, to_tensor
 from ._values import Undefined, like, to_constant
 
@@ -355,4 +356,8 @@ class Expressions:
             value = self.evaluate(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)
         self.at(node)
-        return self.builder.call(function, *args, **kwargs)
+        try:
+            return self.builder.call(function, *args, **kwargs)
+        except TypeError:
+            check_keywords(function, kwargs)
+            raise

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import CompilationError, OutOfResources
-from . import _ir, _types
+from . import _ir, _spelling, _types
 from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
 from ._branches import Frame
 from ._builder import ACTIVE, Builder, current
@@ -166,6 +166,7 @@ def translate(
         ) from None
     except Exception as error:
         message = f"no entry {error}" if isinstance(error, KeyError) else str(error)
+        message += _spelling.for_error(error, builder.frames)
         raise CompilationError(message or repr(error), builder.site.chain()) from error
     finally:
         ACTIVE.reset(token)

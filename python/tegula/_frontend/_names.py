@@ -58,7 +58,7 @@ def outer_name(source: KernelSource, name: str, reads: Reads) -> Any:
         if value is MISSING:
             value = vars(builtins).get(name, MISSING)
     if value is MISSING:
-        raise NameError(f"name {name!r} is not defined")
+        raise NameError(f"name {name!r} is not defined", name=name)
     return admit(value, reads, name)
 
 

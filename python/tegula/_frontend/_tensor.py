@@ -7,18 +7,24 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _types
 from ._builder import current
 from ._ir import Attributes, Value
 from ._limits import MAX_TILE_ELEMENTS
 
+if TYPE_CHECKING:
+    from ._methods import Methods
+else:
+    Methods = object
+
 Shape = tuple[int, ...]
 Number = bool | int | float
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # The operators and methods of `tensor`, filled in by the modules that implement them.
+# _methods.pyi lists the methods for type checkers.
 METHODS: dict[str, Callable[..., Any]] = {}
 
 
@@ -30,11 +36,15 @@ def method(function: _Function, name: str | None = None) -> _Function:
     return function
 
 
-def _operator(name: str) -> Any:
+def _operator(name: str) -> Callable[[tensor, Any], tensor]:
     return lambda *operands: METHODS[name](*operands)
 
 
-def _reflected(name: str) -> Any:
+def _unary(name: str) -> Callable[[tensor], tensor]:
+    return lambda x: METHODS[name](x)
+
+
+def _reflected(name: str) -> Callable[[tensor, Any], tensor]:
     return lambda right, left: METHODS[name](left, right)
 
 
@@ -46,7 +56,7 @@ class Sign(enum.IntEnum):
     POSITIVE = 2
 
 
-class tensor:
+class tensor(Methods):
     """A run-time value: a tile, or a scalar if its `shape` is `()`.
 
     `dtype` is the type of one element; `shape`, `numel` and `type` are constants too. `x.T` swaps
@@ -61,7 +71,7 @@ class tensor:
         if isinstance(type, _types.block_type):
             shape, type = type.shape, type.element_ty
         self.handle = handle
-        self.dtype: Any = type
+        self.dtype: _types.dtype = type
         self.shape = shape
         self._literal: Number | None = None  # Set for a scalar made from a constant.
         self._sign = Sign.UNKNOWN
@@ -76,10 +86,12 @@ class tensor:
 
     @property
     def T(self) -> tensor:
-        return self.trans()  # type: ignore[no-any-return]
+        return self.trans()
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"a run-time value ({self}) has no attribute {name!r}")
+    if not TYPE_CHECKING:  # Type checkers would take it to mean that every attribute exists.
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"a run-time value ({self}) has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape) if self.shape else ''}"
@@ -115,9 +127,9 @@ class tensor:
     __rshift__, __rrshift__ = _operator("__rshift__"), _reflected("__rshift__")
     __lt__, __le__ = _operator("__lt__"), _operator("__le__")
     __gt__, __ge__ = _operator("__gt__"), _operator("__ge__")
-    __eq__, __ne__ = _operator("__eq__"), _operator("__ne__")
-    __neg__, __pos__ = _operator("__neg__"), _operator("__pos__")
-    __invert__, __abs__ = _operator("__invert__"), _operator("abs")
+    __eq__, __ne__ = _operator("__eq__"), _operator("__ne__")  # type: ignore[assignment]
+    __neg__, __pos__ = _unary("__neg__"), _unary("__pos__")
+    __invert__, __abs__ = _unary("__invert__"), _unary("abs")
     __matmul__ = _operator("__matmul__")
     __getitem__ = _operator("__getitem__")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 
@@ -35,7 +35,7 @@ _FORMATS = {
 }
 
 
-def _is_named(name: str) -> Any:
+def _is_named(name: str) -> Callable[[dtype], bool]:
     def test(self: dtype) -> bool:
         return self.name == name
 
@@ -65,6 +65,7 @@ class dtype:
     FP_TYPES: ClassVar = [name for name, format in _FORMATS.items() if format.mantissa]
     STANDARD_FP_TYPES: ClassVar = ["fp16", "bf16", "fp32", "fp64"]
 
+    element_ty: dtype  # Only the types of pointers and tiles have one.
     _floating = _signed = _unsigned = False
 
     def __init__(self, name: str) -> None:

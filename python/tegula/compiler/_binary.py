@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _core, _frontend
 from .._threads import Lock, cached_property
-from . import _diagnostics, _occupancy, _remarks
+from . import _diagnostics, _occupancy, _remarks, _toolchain
 from ._program import Program, Storages
 
 # `tegula_stage` in tegula.h.
@@ -50,8 +50,13 @@ class _Stages(Mapping[str, Any]):
         name = _TRITON_STAGES.get(name, name)
         if name == "tile":
             return self._binary._program.text
+        if name == "sass":
+            try:
+                return _toolchain.disassemble(self["cubin"])
+            except FileNotFoundError as error:
+                raise KeyError(str(error)) from None
         if name not in _STAGES:
-            raise KeyError(f"there is no stage {name!r}, only {', '.join(_STAGES)}")
+            raise KeyError(f"there is no stage {name!r}, only {', '.join(_STAGES)} and sass")
         stage = _STAGES[name]
         data = self._binary._build().stage(stage) or self._binary._inspect(stage).stage(stage)
         if data is None:
@@ -110,7 +115,10 @@ class Binary:
 
     @property
     def asm(self) -> Mapping[str, Any]:
-        """The text of "tile", "gpu", "thread", "llvm" and "ptx", and the bytes of "cubin"."""
+        """The text of "tile", "gpu", "thread", "llvm" and "ptx", and the bytes of "cubin".
+
+        "sass" is not listed, since it runs NVIDIA's disassembler, but is there if that is.
+        """
         return _Stages(self)
 
     @property

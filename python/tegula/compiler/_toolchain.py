@@ -10,6 +10,7 @@ import sys
 from typing import NamedTuple
 
 from .. import _core
+from ..errors import ToolError
 
 
 class Toolchain(NamedTuple):
@@ -34,6 +35,24 @@ def find_tool(tool: Tool) -> str:
     """Returns a path, or "" if there is none. NVIDIA's wheels may be anywhere on `sys.path`."""
     folders = [os.fsencode(folder or os.curdir) for folder in sys.path]
     return _core.find_tool(tool, folders) or ""
+
+
+def disassemble(cubin: bytes) -> str:
+    """Returns the SASS of a cubin. Raises FileNotFoundError if there is no disassembler."""
+    import shutil
+    import subprocess
+    import tempfile
+
+    tool = find_tool(Tool.NVDISASM) or shutil.which("nvdisasm")
+    if tool is None:
+        raise FileNotFoundError("SASS needs nvdisasm, from the CUDA Toolkit or the extra 'sass'")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        result = subprocess.run([tool, "--print-code", file.name], capture_output=True)
+    if result.returncode:
+        raise ToolError(f"{tool} failed: {result.stderr.decode(errors='replace').strip()}")
+    return result.stdout.decode(errors="replace")
 
 
 def _identity(path: str) -> str:

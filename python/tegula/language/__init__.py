@@ -1,9 +1,9 @@
 """The tile language, usually imported as `tl`. docs/language.md is its reference."""
 
 import sys as _sys
+import typing as _typing
 from builtins import slice, tuple
 
-from .._frontend._constexpr import constexpr
 from .._frontend._debug import device_assert, device_print, static_assert, static_print
 from .._frontend._descriptor import tensor_descriptor
 from .._frontend._limits import MAX_TILE_ELEMENTS as TRITON_MAX_TENSOR_NUMEL
@@ -129,6 +129,12 @@ from .random import (
     randn4x,
     uint_to_uniform_float,
 )
+
+if _typing.TYPE_CHECKING:
+    # What it annotates is the constant itself: a number, a string, a dtype or a function.
+    constexpr: _typing.Any
+else:
+    from .._frontend._constexpr import constexpr
 
 # Triton's kernels also reach the language as `tl.core`.
 core = _sys.modules[f"{__name__}.core"] = _sys.modules[__name__]

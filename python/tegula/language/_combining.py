@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, overload
 
 from .._frontend import _ir, _types
 from .._frontend._arithmetic import adopts, truth
@@ -93,6 +93,12 @@ def _fits(value: Any, like: tensor) -> bool:
     return isinstance(value, (int, float)) and adopts(value, like.dtype)
 
 
+@overload
+def reduce(input: tensor, axis: int | None, combine_fn: Any, keep_dims: bool = False) -> tensor: ...
+@overload
+def reduce(
+    input: Sequence[Any], axis: int | None, combine_fn: Any, keep_dims: bool = False
+) -> tuple[tensor, ...]: ...
 @method
 def reduce(input: Any, axis: int | None, combine_fn: Any, keep_dims: bool = False) -> Any:
     """Folds `axis` away with `combine_fn`, or all axes if it is None.
@@ -113,6 +119,14 @@ def reduce(input: Any, axis: int | None, combine_fn: Any, keep_dims: bool = Fals
     return tuple(tiles) if isinstance(input, (tuple, list)) else tiles[0]
 
 
+@overload
+def associative_scan(
+    input: tensor, axis: int, combine_fn: Any, reverse: bool = False
+) -> tensor: ...
+@overload
+def associative_scan(
+    input: Sequence[Any], axis: int, combine_fn: Any, reverse: bool = False
+) -> tuple[tensor, ...]: ...
 @method
 def associative_scan(input: Any, axis: int, combine_fn: Any, reverse: bool = False) -> Any:
     """Returns the running results of `combine_fn` along `axis`, from the far end if `reverse`.

@@ -75,7 +75,7 @@ def _split_product(a: tensor, b: tensor, acc: tensor, precision: str) -> tensor:
         for i in range(order + 1):
             small = _product(left[i], right[order - i], small, tf32)
     # An infinite operand leaves NaN in the corrections. The main product has the right answer.
-    return _product(left[0], right[0], where(small != small, 0, small), tf32) + acc  # type: ignore[no-any-return]
+    return _product(left[0], right[0], where(small != small, 0, small), tf32) + acc
 
 
 def _limited_product(a: tensor, b: tensor, acc: tensor, limit: int) -> tensor:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 from .._frontend import _ir
 from .._frontend._arithmetic import truth
 from .._frontend._builder import current
 from .._frontend._tensor import constant_int, emit, tensor
 
+_Value = TypeVar("_Value")
 
-def _hint(fact: str, input: Any, values: Any) -> Any:
+
+def _hint(fact: str, input: _Value, values: Any) -> _Value:
     listed = values if isinstance(values, (tuple, list)) else (values,)
     numbers = [constant_int(value, "a hint") for value in listed]
     if not isinstance(input, tensor):
@@ -20,10 +22,10 @@ def _hint(fact: str, input: Any, values: Any) -> Any:
         raise ValueError(f"a hint for {input} needs {rank} positive numbers, not {numbers}")
     # Only powers of two are of use: a multiple of 48 is a multiple of 16.
     powers = _ir.array("i64", (number & -number for number in numbers))
-    return emit("tile.hint", (input,), input.dtype, input.shape, {fact: powers})
+    return emit("tile.hint", (input,), input.dtype, input.shape, {fact: powers})  # type: ignore[return-value]
 
 
-def multiple_of(input: Any, values: Any) -> Any:
+def multiple_of(input: _Value, values: Any) -> _Value:
     """Promises that each run of consecutive values starts at a multiple of `values`.
 
     There is one number for each axis, in bytes for pointers. Use the result, or call it as a
@@ -32,12 +34,12 @@ def multiple_of(input: Any, values: Any) -> Any:
     return _hint("divisibility", input, values)
 
 
-def max_contiguous(input: Any, values: Any) -> Any:
+def max_contiguous(input: _Value, values: Any) -> _Value:
     """Promises that `input` counts up by one within aligned runs of `values` elements."""
     return _hint("contiguity", input, values)
 
 
-def max_constancy(input: Any, values: Any) -> Any:
+def max_constancy(input: _Value, values: Any) -> _Value:
     """Promises that `input` is constant within aligned runs of `values` elements."""
     return _hint("constancy", input, values)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, overload
 
 from .._frontend._arithmetic import positions, widen_bfloat16
 from .._frontend._tensor import method, tensor, to_tensor
@@ -14,11 +14,11 @@ from ._combining import associative_scan, axis_index, reduce, tile_argument
 from ._elementwise import maximum, minimum, where
 
 
-def _for_summing(x: Any, dtype: Any) -> Any:
-    x = to_tensor(x)
-    if dtype is None and x.dtype.is_int() and x.dtype.primitive_bitwidth < 32:
-        dtype = integer_type(32, x.dtype.is_int_signed())
-    return x if dtype is None else x.to(dtype)
+def _for_summing(x: Any, dtype: Any) -> tensor:
+    value = to_tensor(x)
+    if dtype is None and value.dtype.is_int() and value.dtype.primitive_bitwidth < 32:
+        dtype = integer_type(32, value.dtype.is_int_signed())
+    return value if dtype is None else value.to(dtype)
 
 
 def _integers(x: Any, name: str) -> tensor:
@@ -29,7 +29,7 @@ def _integers(x: Any, name: str) -> tensor:
 
 
 @method
-def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: Any = None) -> Any:
+def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: Any = None) -> tensor:
     """Adds up the elements along `axis`, or all of them, after converting them to `dtype`.
 
     By default floats keep their type, and integers narrower than 32 bits widen to 32.
@@ -38,25 +38,27 @@ def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: Any
 
 
 @method
-def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> Any:
+def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """Returns the exclusive or of the integers along `axis`, or of all of them."""
     return reduce(_integers(input, "xor_sum"), axis, lambda a, b: a ^ b, keep_dims)
 
 
 @method
-def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> Any:
+def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
     """Returns the bitwise or of the integers along `axis`."""
     return reduce(_integers(input, "reduce_or"), axis, lambda a, b: a | b, keep_dims)
 
 
-def _at_least_32_bits(input: Any) -> Any:
+def _at_least_32_bits(input: Any) -> tensor:
     x = to_tensor(input)
     if x.dtype.primitive_bitwidth >= 32:
         return x
     return x.to(float32 if x.dtype.is_floating() else int32)
 
 
-def _best(input: Any, axis: int | None, beats: Callable[..., Any], keep_dims: bool) -> Any:
+def _best(
+    input: Any, axis: int | None, beats: Callable[..., Any], keep_dims: bool
+) -> tuple[tensor, ...]:
     """Returns the best elements and their indices. The order is total, so any tree agrees."""
 
     def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
@@ -73,6 +75,31 @@ def _best(input: Any, axis: int | None, beats: Callable[..., Any], keep_dims: bo
     return reduce((x, indices), axis, combine, keep_dims)
 
 
+@overload
+def max(
+    input: Any,
+    axis: int | None = None,
+    return_indices: Literal[False] = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> tensor: ...
+@overload
+def max(
+    input: Any,
+    axis: int | None = None,
+    *,
+    return_indices: Literal[True],
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> tuple[tensor, tensor]: ...
+@overload
+def max(
+    input: Any,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any: ...
 @method
 def max(
     input: Any,
@@ -91,6 +118,31 @@ def max(
     return reduce(_at_least_32_bits(input), axis, maximum, keep_dims)
 
 
+@overload
+def min(
+    input: Any,
+    axis: int | None = None,
+    return_indices: Literal[False] = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> tensor: ...
+@overload
+def min(
+    input: Any,
+    axis: int | None = None,
+    *,
+    return_indices: Literal[True],
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> tuple[tensor, tensor]: ...
+@overload
+def min(
+    input: Any,
+    axis: int | None = None,
+    return_indices: bool = False,
+    return_indices_tie_break_left: bool = True,
+    keep_dims: bool = False,
+) -> Any: ...
 @method
 def min(
     input: Any,
@@ -108,7 +160,7 @@ def min(
 @method
 def argmax(
     input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
-) -> Any:
+) -> tensor:
     """Returns the int32 index of the largest element along `axis`, ignoring NaN.
 
     Of equal elements the first wins, whatever `tie_break_left` is.
@@ -119,20 +171,20 @@ def argmax(
 @method
 def argmin(
     input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
-) -> Any:
+) -> tensor:
     """Returns the index of the smallest element along `axis`. Otherwise the same as `argmax`."""
     return _best(input, axis, operator.lt, keep_dims)[1]
 
 
 @method
-def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> Any:
+def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> tensor:
     """Returns the running sums along `axis`. Types are as for `sum`, but bf16 gives fp32."""
     x = _for_summing(widen_bfloat16(input), dtype)
     return associative_scan(x, axis, lambda a, b: a + b, reverse)
 
 
 @method
-def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> Any:
+def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> tensor:
     """Returns the running products along `axis`. bf16 gives fp32."""
     return associative_scan(widen_bfloat16(input), axis, lambda a, b: a * b, reverse)
 
@@ -140,7 +192,7 @@ def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> Any:
 @method
 def softmax(
     x: Any, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False
-) -> Any:
+) -> tensor:
     """Returns the softmax along `dim`, by default axis 0. `keep_dims` has no effect."""
     axis = 0 if dim is None else dim
     weights = math.exp(x - max(x, axis, keep_dims=True))

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core
-from .._frontend import JitCallable, constexpr
+from .._frontend import JitCallable, constexpr, did_you_mean
 from ..compiler._program import Storages
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import _tensors
@@ -135,12 +135,8 @@ def narrow_float(value: float, type: str, argument: str) -> int:
 
 
 def refuse_keyword(kernel: str, name: str, known: Sequence[str]) -> NoReturn:
-    import difflib
-
     message = f"{kernel}() has no parameter or launch option '{name}'"
-    for close in difflib.get_close_matches(str(name), known, 1):
-        message += f". Did you mean '{close}'?"
-    raise _UnknownKeyword(message)
+    raise _UnknownKeyword(message + did_you_mean(name, known))
 
 
 def find_tensors(arguments: Mapping[str, Any]) -> list[Leaf]:

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from sys import modules
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from .. import _core
 from .._threads import cached_property, without_caches
@@ -18,7 +18,11 @@ from . import _pickling
 from ._arguments import Leaf
 from ._compiled import CompiledKernel
 
-_T = TypeVar("_T")
+if TYPE_CHECKING:
+    from ._launch_type import Launch
+
+_T = TypeVar("_T", covariant=True)  # The type of the kernel's function.
+_P = ParamSpec("_P")
 
 Override = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -116,7 +120,7 @@ class KernelInterface(Generic[_T]):
         """Launches the kernel, or with `warmup` only compiles it."""
         raise NotImplementedError(f"{type(self).__name__} must implement run()")
 
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+    def __getitem__(self: KernelInterface[Callable[_P, Any]], grid: Any) -> Launch[_P]:
         """Returns a function that launches the kernel on `grid`."""
         # Going by way of the module `torch` would take twice as long.
         if "torch._dynamo" in modules and (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NoReturn, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from .. import _core, _frontend
 from .._threads import cached_property
@@ -20,7 +20,10 @@ from ._variants import Variant, Variants
 
 __all__ = ["JITFunction", "KernelInterface", "MockTensor", "TensorWrapper", "jit", "reinterpret"]
 
-_T = TypeVar("_T")
+_T = TypeVar("_T", covariant=True)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_P = ParamSpec("_P")
+_Result = TypeVar("_Result")
 _Hook = Callable[..., Any]
 
 
@@ -76,7 +79,8 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
         listed: list[str | int] = [entries] if isinstance(entries, str) else list(entries or ())
         for entry in listed:
             if entry not in self.arg_names and entry not in range(len(self.arg_names)):
-                _diagnostics.warn(f"{option} lists {entry!r}, but {self!r} has no such parameter")
+                message = f"{option} lists {entry!r}, but {self!r} has no such parameter"
+                _diagnostics.warn(message + _frontend.did_you_mean(entry, self.arg_names))
         return listed
 
     def __repr__(self) -> str:
@@ -94,7 +98,9 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
             self.source = _frontend.KernelSource(self.fn, self._text)
         self._variants = Variants()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(
+        self: JITFunction[Callable[_P, _Result]], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> _Result:
         name = self.source.name
         raise RuntimeError(f"only a kernel can call {name}(...). Launch it with {name}[grid](...)")
 
@@ -153,7 +159,7 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
 
     def run(self, *args: Any, grid: Any, warmup: Any = False, **kwargs: Any) -> Any:
         if not warmup and _interface.must_record(self, JITFunction):
-            return self[grid](*args, **kwargs)
+            return self[grid](*args, **kwargs)  # type: ignore[misc]
         if not warmup and _interface.is_overridden():
             return _interface.call_override(self, grid, args, kwargs)
         for hook in tuple(self._hooks):
@@ -221,11 +227,11 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
 
 
 @overload
-def jit(fn: Callable[..., Any]) -> JITFunction[Any]: ...
+def jit(fn: _Function, **options: Any) -> JITFunction[_Function]: ...
 
 
 @overload
-def jit(fn: None = None, **options: Any) -> Callable[[Callable[..., Any]], JITFunction[Any]]: ...
+def jit(fn: None = None, **options: Any) -> Callable[[_Function], JITFunction[_Function]]: ...
 
 
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -12,7 +12,6 @@ from fuzz.check import Array, check
 
 import tegula
 import tegula.language as tl
-from tegula._cli.compile import _disassemble
 from tegula.compiler import _toolchain
 
 OPERAND = Array("float16", 4 * 64 * 64, -3, 3)
@@ -25,7 +24,7 @@ def ptxas_version():
 
 def find_operands(compiled, opcode):
     """The operands of each machine instruction whose opcode contains `opcode`."""
-    sass = _disassemble(bytes(compiled.asm["cubin"])).decode()
+    sass = compiled.asm["sass"]
     return [found.split(", ") for found in re.findall(rf"{opcode}\S* +(.*?) *;", sass)]
 
 

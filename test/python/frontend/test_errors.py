@@ -73,6 +73,21 @@ MISTAKES = {
     "for j in range(1.5):  # here\n    pass": "integer scalars",
     "for j in tl.static_range(n):  # here\n    pass": "must be a constant",
     "for j in x:  # here\n    pass": "cannot be unpacked or iterated",
+    # Misspellings.
+    "tl.maximun(x, x)": "no attribute 'maximun'. Did you mean 'maximum'",
+    "tl.tanh(x)": "Did you mean 'tl.extra.libdevice.tanh'",
+    "tl.extra.libdevice.tahn(x)": "Did you mean 'tanh?'",
+    "x.rehsape(24)": "Did you mean 'reshape'",
+    "x.dtype.is_floating_point()": "Did you mean 'is_floating'",
+    "offsets = i\ntl.load(p + ofsets)": "'ofsets' is not defined. Did you mean 'offsets'",
+    "tl.arange(0, N)": "Did you mean 'n'",
+    "exp2(x)": "Did you mean 'tl.exp2'",
+    "rnage(4)": "Did you mean 'range'",
+    "y = unlike_anything": "is not defined\n",
+    "tl.load(p, maks=n)": "load.. got an unexpected keyword argument 'maks'. Did you mean 'mask'",
+    "x.sum(keepdims=True)": "Did you mean 'keep_dims'",
+    "tl.range(4, num_stage=2)": "Did you mean 'num_stages'",
+    "tl.sum(x, dim=0)": r"It takes \(input, axis, keep_dims, dtype\)",
     # The limits.
     "tl.zeros((1024, 1025), tl.int8)": "1049600 elements",
     "tl.arange(0, 2048)[:, None] + tl.arange(0, 2048)": "limit is 1048576",
@@ -115,6 +130,22 @@ def test_an_error_shows_the_calls_that_led_to_it():
         ("outer", "inner(x * 2)"),
         ("inner", "tl.trans(x)"),
     ]
+
+
+def test_a_called_function_gets_suggestions_of_its_own():
+    @tegula.jit
+    def helper(value, SCALE: tl.constexpr = 1):
+        return valeu * SCALE  # noqa: F821
+
+    def wrong_keyword():
+        helper(1, scale=2)
+
+    def wrong_name():
+        helper(1, SCALE=2)
+
+    for kernel, meant in ((wrong_keyword, "SCALE"), (wrong_name, "value")):
+        with pytest.raises(tegula.CompilationError, match=f"Did you mean '{meant}'"):
+            translated(kernel)
 
 
 def test_recursion_must_end_on_a_constant():

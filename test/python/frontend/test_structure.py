@@ -1,12 +1,14 @@
 """The shape of the IR, where later passes depend on it."""
 
 import re
+from pathlib import Path
 
 import pytest
 from translating import INTEGER, POINTER, kernel_from, translated
 
 import tegula
 import tegula.language as tl
+from tegula._frontend import _tensor
 
 
 def ops(translation):
@@ -82,3 +84,9 @@ def test_assertions_are_compiled_only_for_debugging(tmp_path):
     kernel = kernel_from(tmp_path, "assert n > 0")
     assert "tile.assert" not in ops(translated(kernel, POINTER, INTEGER))
     assert "tile.assert" in ops(translated(kernel, POINTER, INTEGER, debug=True))
+
+
+def test_type_checkers_know_every_method_of_a_tensor():
+    stub = Path(_tensor.__file__).with_name("_methods.pyi").read_text()
+    listed = re.findall(r"^    (?:def )?(\w+)", stub.partition("class Methods")[2], re.M)
+    assert sorted(listed) == sorted(name for name in _tensor.METHODS if not name.startswith("_"))

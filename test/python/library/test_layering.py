@@ -89,7 +89,7 @@ def includes(*folders):
 
 
 def test_tegula_imports_with_the_standard_library_alone():
-    assert third_parties("tegula") <= {"torch"}
+    assert third_parties("tegula") <= {"matplotlib", "torch"}
     folder = str(Path(tegula.__file__).parents[1])
     run(sys.executable, "-S", "-m", "tegula", "info", PYTHONPATH=folder)
 

@@ -1,6 +1,7 @@
 """Compiled kernels, errors, timing, and the small functions around them."""
 
 import pickle
+import sys
 import time
 
 import numpy as np
@@ -34,6 +35,17 @@ def test_warmup_compiles_for_a_gpu_that_is_not_there(architecture):
     assert kernel.asm["cubin"].startswith(b"\x7fELF")
     assert kernel.n_regs > 0
     assert kernel.n_spills == 0
+
+
+@needs_ptxas
+def test_sass_needs_the_disassembler(monkeypatch):
+    kernel = tegula.jit(copy).warmup(torch.float32, torch.float32, grid=(1,), target="sm_80")
+    assert "STG.E" in kernel.asm["sass"]
+    monkeypatch.setattr(_toolchain, "find_tool", lambda tool: "")
+    monkeypatch.setenv("PATH", "")
+    assert "sass" not in kernel.asm
+    with pytest.raises(KeyError, match="needs nvdisasm"):
+        kernel.asm["sass"]
 
 
 def test_a_compiled_kernel_launches_with_its_options(device):
@@ -185,3 +197,34 @@ def test_perf_report_makes_a_table(tmp_path):
     table = testing.Benchmark(["n"], [1, 2], "power", [2, 3], ["square", "cube"], "powers", {})
     testing.perf_report(table)(lambda n, power: n**power).run(save_path=str(tmp_path))
     assert (tmp_path / "powers.csv").read_text().split() == ["n,square,cube", "1,1,1", "2,4,8"]
+
+
+def test_perf_report_draws_each_line_with_its_range(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib").use("Agg")
+    from matplotlib import pyplot
+
+    shown = []
+    monkeypatch.setattr(pyplot, "show", lambda: shown.append(pyplot.gca()))
+    table = testing.Benchmark(
+        *(["n"], [1, 2], "power", [2, 3], ["square", "cube"], "powers", {}),
+        ylabel="ms",
+        x_log=True,
+        styles=[("red", "-"), ("blue", "--")],
+    )
+    report = testing.perf_report(table)(lambda n, power: (n**2, 0, 9) if power == 2 else n**3)
+    report.run(save_path=str(tmp_path))
+    assert (tmp_path / "powers.png").read_bytes().startswith(b"\x89PNG") and not shown
+    report.run(show_plots=True)
+    (axes,) = shown
+    lines = [(line.get_label(), list(line.get_ydata()), line.get_color()) for line in axes.lines]
+    assert lines == [("square", [1, 4], "red"), ("cube", [1, 8], "blue")]
+    assert (axes.get_xlabel(), axes.get_ylabel(), axes.get_xscale()) == ("n", "ms", "log")
+    assert len(axes.collections) == 1
+    pyplot.close(axes.figure)
+
+
+def test_perf_report_says_that_it_cannot_show_plots(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    table = testing.Benchmark(["n"], [1], "power", [2], ["square"], "powers", {})
+    with pytest.warns(RuntimeWarning, match="needs matplotlib"):
+        testing.perf_report(table)(lambda n, power: n**power).run(show_plots=True)
