@@ -1,4 +1,4 @@
-"""TriMul and LayerNorm for PyTorch, written in tegula's tile language."""
+"""The pair trunk of protein-folding models for PyTorch, written in tegula's tile language."""
 
 try:
     import torch as _torch  # noqa: F401
@@ -10,6 +10,8 @@ except ModuleNotFoundError as error:
 from . import layers
 from ._layer_norm import LayerNorm, layer_norm
 from ._models.accelerate import accelerate
+from ._pair_bias.api import PairBias, pair_bias
+from ._transition.api import Transition, transition
 from ._trimul.api import (
     triangle_multiplicative_update,
     triangle_multiplicative_update_with_residual,
@@ -18,10 +20,14 @@ from ._trimul.module import TriangleMultiplicativeUpdate
 
 __all__ = [
     "LayerNorm",
+    "PairBias",
+    "Transition",
     "TriangleMultiplicativeUpdate",
     "accelerate",
     "layer_norm",
     "layers",
+    "pair_bias",
+    "transition",
     "triangle_multiplicative_update",
     "triangle_multiplicative_update_with_residual",
 ]
@@ -30,9 +36,13 @@ __all__ = [
 # `_trimul.module.TriangleMultiplicativeUpdate`, which must therefore stay importable.
 for _public in (
     LayerNorm,
+    PairBias,
+    Transition,
     TriangleMultiplicativeUpdate,
     accelerate,
     layer_norm,
+    pair_bias,
+    transition,
     triangle_multiplicative_update,
     triangle_multiplicative_update_with_residual,
 ):

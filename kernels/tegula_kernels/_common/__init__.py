@@ -9,11 +9,14 @@ On the host:
     derivatives  finding forward-mode calls, and refusing a derivative that has no kernel
     modules      reading the parameters of a module whose `forward` a kernel stands in for
     agreement    comparing the arguments of several ranks
+    ranks        calls on bands of rows, with a group or as DTensors
+    positionwise autograd, operators and ranks for an operation that treats each position alone
 
 In kernels:
 
     tiles        loading and storing tiles of a pair tensor, in a persistent loop
     norm         LayerNorm on the rows of a tile
     linear       linear layers, a chunk of outputs at a time
+    norm_gradients  the gradients of a LayerNorm and of the layers that it feeds
     sums         sums in a fixed order
 """

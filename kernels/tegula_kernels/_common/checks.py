@@ -1,5 +1,6 @@
 """Argument checks. Each error names the argument, and is raised before any launch."""
 
+import math
 import numbers
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -50,6 +51,19 @@ def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
     return all(size == full or size == 1 for size, full in sizes)
 
 
+def checked_mask(mask: Tensor, positions: Sequence[int], device: torch.device) -> Tensor:
+    """Returns the mask with an entry for each position."""
+    if isinstance(mask, Tensor) and mask.shape != positions and mask.ndim >= 2:
+        # With an axis left out, a size of 1 suggests a mask of tokens, which is not one of pairs.
+        is_of_pairs = mask.shape[-2:] == positions[-2:]
+        if (is_of_pairs or mask.ndim >= len(positions)) and broadcasts(mask.shape, positions):
+            mask = mask.reshape(mask.shape[-len(positions) :]).expand(positions)
+        elif is_of_pairs and mask.numel() == math.prod(positions):
+            mask = mask.reshape(positions)  # cuEquivariance flattens the batch axes of each.
+    check("mask", mask, positions, MASK_DTYPES, device)
+    return mask
+
+
 def checked_eps(eps: float, name: str = "eps") -> float:
     if not isinstance(eps, (float, numbers.Real)):
         raise TypeError(f"{name} must be a number, but is a {type(eps).__name__}")
@@ -88,6 +102,22 @@ def all_dense(tensors: Iterable[Tensor | None]) -> list[Any]:
         else dense(t)
         for t in tensors
     ]
+
+
+def check_out(out: Tensor, names: Sequence[str], tensors: Sequence[Tensor | None]) -> None:
+    """`out` may be the first tensor or the residual, but must be clear of everything else."""
+    if not is_dense(out):
+        raise ValueError("out must be contiguous and aligned to 16 bytes")
+    start, end = out.data_ptr(), out.data_ptr() + out.nbytes
+    for name, tensor in zip(names, tensors, strict=True):
+        if tensor is None or not is_dense(tensor):  # The kernels will read a copy.
+            continue
+        first, last = tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes
+        coincides = name in (names[0], "residual") and (first, last) == (start, end)
+        if first < end and start < last and not coincides:
+            raise ValueError(
+                f"out may be {names[0]} or residual, but must not otherwise overlap {name}"
+            )
 
 
 def _type_error(name: str, tensor: object, dtypes: Collection[torch.dtype]) -> TypeError:

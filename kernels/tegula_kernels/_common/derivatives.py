@@ -11,6 +11,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+Tensors = Sequence[Any]
+"""A call's tensors, or their gradients. Absent ones are None."""
+
 is_in_torch_func = torch._C._are_functorch_transforms_active
 
 
@@ -44,6 +47,17 @@ def refuse_transforms(operation: str, values: Iterable[object]) -> None:
 def without_derivative(message: str, run: Callable[..., Any], *tensors: Tensor | None) -> Any:
     """Returns `run(*tensors)`. Differentiating the result raises an error with this message."""
     return _WithoutDerivative.apply(message, run, *tensors)  # type: ignore[no-untyped-call]
+
+
+def first_derivative(
+    operation: str, run: Callable[[], Tensors], d_out: Tensor, saved: Tensors
+) -> Tensors:
+    """Returns the gradients that `run` computes. Differentiating them raises an error."""
+    if not (torch.is_grad_enabled() or is_transformed()):
+        return run()
+    message = f"{operation} has no second derivative"
+    gradients: Tensors = without_derivative(message, lambda *_: tuple(run()), d_out, *saved)
+    return gradients
 
 
 class _WithoutDerivative(torch.autograd.Function):

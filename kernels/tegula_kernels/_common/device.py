@@ -1,11 +1,17 @@
 """What launch configurations need to know of a device."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 
 import tegula
+
+Config = dict[str, Any]
+
+# Barriers, alignment and the scratch space of reductions.
+_RESERVED_BYTES = 2048
 
 
 class Card(NamedTuple):
@@ -33,3 +39,21 @@ def _gpu(index: int) -> Card:
 
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
+
+
+def first_fit(card: Card, choices: Iterator[tuple[int, Config]]) -> Config:
+    """If nothing fits, the last choice stands, and the compiler reports what it lacks."""
+    for shared_bytes, config in choices:
+        if shared_bytes + _RESERVED_BYTES <= card.shared_bytes:
+            return config
+    return config
+
+
+def warps_for(rows: int, dtype: torch.dtype) -> Config:
+    """Two warpgroups of 64 rows with a producer warpgroup, or four warps on their own."""
+    return {"num_warps": 8 if rows == 128 else 4, "SPECIALIZE": rows == 128 and dtype.itemsize == 2}
+
+
+def padded_width(width: int) -> int:
+    """An upper bound on the channels that a row takes in shared memory."""
+    return width if width % 32 == 0 else 1 << (width - 1).bit_length()

@@ -40,3 +40,16 @@ def check_linear(owner: str, name: str, layer: Any) -> None:
     """Refuses a layer that does more than its weights say, such as a LoRA or a quantized one."""
     if type(layer).forward is not nn.Linear.forward:
         raise ValueError(f"{owner}.{name} must be a plain nn.Linear, but is {layer}")
+
+
+def own_parameters(module: Any, *projections: str) -> list[Any]:
+    """Returns the weight and bias of one of our modules' `norm`, then its projections' weights."""
+    update_parameters(module.norm)
+    parameters = [module.norm.weight, module.norm.bias]
+    for name in projections:
+        check_linear(type(module).__name__, name, layer := getattr(module, name))
+        if layer.bias is not None:
+            raise ValueError(f"{type(module).__name__}.{name} must have no bias")
+        update_parameters(layer)
+        parameters.append(layer.weight)
+    return parameters

@@ -10,10 +10,11 @@ from .._common.checks import all_dense, check, check_input
 from .._common.derivatives import is_transformed, needs_backward, refuse_transforms
 from .._common.library import is_traced, untraced
 from .._common.precision import Precision, precision_name
+from .._common.ranks import is_dtensor
 from . import operators
 from .arguments import checked_call
 from .operands import Plan, Tensors, output_dtype
-from .parallel import is_dtensor, update_in_parallel
+from .parallel import update_in_parallel
 from .update import NAME, update
 
 if TYPE_CHECKING:

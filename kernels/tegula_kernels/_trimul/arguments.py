@@ -15,6 +15,7 @@ from .._common.checks import (
     check_input,
     check_kind,
     checked_eps,
+    checked_mask,
 )
 from .._common.precision import Precision, dot_precision, precision_name
 from .operands import PARAMETER_NAMES, Numerics, Plan, Tensors
@@ -54,7 +55,7 @@ def checked_call(
 
     _check_parameters(parameters, c, dtypes, device)
     if mask is not None:
-        mask = _checked_mask(mask, shape[:-1], device)
+        mask = checked_mask(mask, shape[:-1], device)
     if drop_mask is not None:
         drop_mask = _checked_drop_mask(drop_mask, (*shape[:-3], length, length, c), device)
     if name == "bfloat16":
@@ -76,19 +77,6 @@ def checked_call(
 
 def is_supported_width(width: int) -> bool:
     return width % 8 == 0 and 0 < width <= MAX_WIDTH
-
-
-def _checked_mask(mask: Tensor, positions: Sequence[int], device: torch.device) -> Tensor:
-    """Returns the mask with an entry for each position."""
-    if isinstance(mask, Tensor) and mask.shape != positions and mask.ndim >= 2:
-        # With an axis left out, a size of 1 suggests a mask of tokens, which is not one of pairs.
-        is_of_pairs = mask.shape[-2:] == positions[-2:]
-        if (is_of_pairs or mask.ndim >= len(positions)) and broadcasts(mask.shape, positions):
-            mask = mask.reshape(mask.shape[-len(positions) :]).expand(positions)
-        elif is_of_pairs and mask.numel() == math.prod(positions):
-            mask = mask.reshape(positions)  # cuEquivariance flattens the batch axes of each.
-    check("mask", mask, positions, MASK_DTYPES, device)
-    return mask
 
 
 def _checked_drop_mask(drop_mask: Tensor, shape: Sequence[int], device: torch.device) -> Tensor:

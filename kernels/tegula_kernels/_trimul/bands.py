@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
+from .._common.ranks import sum_over_ranks
 from .contract import contract, contract_backward
 from .operands import Plan, Tensors, rows_of_drop_mask
 from .update import Mixer
@@ -69,13 +70,7 @@ class Bands(Mixer):
 
     def complete(self, gradients: Tensors) -> None:
         _, _, d_drop_mask, _, *d_parameters = gradients
-        if partial := [d for d in (d_drop_mask, *d_parameters) if d is not None]:
-            total = torch.cat([d.flatten().float() for d in partial])
-            distributed.all_reduce(total, group=self.group)
-            for d, summed in zip(
-                partial, total.split_with_sizes([d.numel() for d in partial]), strict=True
-            ):
-                d.copy_(summed.view_as(d))
+        sum_over_ranks((d_drop_mask, *d_parameters), self.group)
 
     def _new_whole(self, channels: int, like: Tensor) -> Tensor:
         _, batch, _, pitch = like.shape

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._common.checks import all_dense, dense, is_dense
+from .._common.checks import all_dense, check_out, dense, is_dense
 from .._common.device import ceil_div
 from .._common.linear import Linear
 from .._common.tiles import new_planes, pitch_of
@@ -36,9 +36,9 @@ def update_into(tensors: Tensors, plan: Plan, out: Tensor, workspace_bytes: int 
     """Writes the update to `out`, holding at most `workspace_bytes` of other memory meanwhile."""
     if out.numel() == 0:
         return
-    if not is_dense(out):
-        raise ValueError("out must be contiguous and aligned to 16 bytes")
-    chunk = _choose(tensors, plan, _overwrites_input(tensors, out), workspace_bytes)
+    check_out(out, TENSOR_NAMES, tensors)
+    in_place = is_dense(tensors[0]) and tensors[0].data_ptr() == out.data_ptr()
+    chunk = _choose(tensors, plan, in_place, workspace_bytes)
     tensors = all_dense(tensors)
     pair, mask, drop_mask, residual, *parameters = tensors
     plan = plan._replace(numerics=with_scale(plan.numerics, unpack(tensors, plan)[-1], pair))
@@ -54,19 +54,6 @@ def update_into(tensors: Tensors, plan: Plan, out: Tensor, workspace_bytes: int 
         batched = (pair, mask, drop_mask, residual)
         element = (*(None if t is None else t[at] for t in batched), *parameters)
         _update_in_bands(element, plan, chunk, out[at])
-
-
-def _overwrites_input(tensors: Tensors, out: Tensor) -> bool:
-    """Whether `out` is `x`. It may be the residual too, but must be clear of everything else."""
-    start, end = out.data_ptr(), out.data_ptr() + out.nbytes
-    for name, tensor in zip(TENSOR_NAMES, tensors, strict=True):
-        if tensor is None or not is_dense(tensor):  # The kernels will read a copy.
-            continue
-        first, last = tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes
-        coincides = name in ("x", "residual") and (first, last) == (start, end)
-        if first < end and start < last and not coincides:
-            raise ValueError(f"out may be x or residual, but must not otherwise overlap {name}")
-    return is_dense(tensors[0]) and tensors[0].data_ptr() == start
 
 
 def _allocated(*sizes: int) -> int:

@@ -5,16 +5,10 @@ Nothing here depends on the length or the batch, and nothing is timed.
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 
-from .._common.device import Card, ceil_div
-
-Config = dict[str, Any]
-
-# Barriers, alignment and the scratch space of reductions.
-_RESERVED_BYTES = 2048
+from .._common.device import Card, Config, ceil_div, first_fit, padded_width, warps_for
 
 # CHUNK, TILE_STAGES and CHUNK_STAGES, best first. With CHUNK_STAGES = None the weights stay in
 # shared memory. A tile moves to registers at once, so even one stage of it is a prefetch.
@@ -22,29 +16,11 @@ _RESIDENT = [(64, 1, None)]
 _STREAMED = [(64, 2, 3), (64, 1, 3), (64, 1, 2), (32, 1, 4), (32, 1, 3), (32, 1, 2), (16, 1, 2)]
 
 
-def _first_fit(card: Card, choices: Iterator[tuple[int, Config]]) -> Config:
-    """If nothing fits, the last choice stands, and the compiler reports what it lacks."""
-    for shared_bytes, config in choices:
-        if shared_bytes + _RESERVED_BYTES <= card.shared_bytes:
-            return config
-    return config
-
-
-def _warps(rows: int, dtype: torch.dtype) -> Config:
-    """Two warpgroups of 64 rows with a producer warpgroup, or four warps on their own."""
-    return {"num_warps": 8 if rows == 128 else 4, "SPECIALIZE": rows == 128 and dtype.itemsize == 2}
-
-
 def _tiles(dtype: torch.dtype, width: int) -> tuple[int, ...]:
     """The numbers of positions that fit in registers, as fp32 rows of `width` channels."""
     if width > 256:
         return (32, 16)
     return (128, 64, 32, 16) if dtype.itemsize == 2 else (64, 32, 16)
-
-
-def _padded(width: int) -> int:
-    """An upper bound on the channels that a row takes in shared memory."""
-    return width if width % 32 == 0 else 1 << (width - 1).bit_length()
 
 
 def _converted(dtype: torch.dtype, stored: torch.dtype) -> int:
@@ -74,7 +50,7 @@ def _gated_projection(
     is_ragged = any(width % 16 for width in widths)
     copied_bytes = dtype.itemsize if is_ragged else _converted(dtype, weight_dtype)
     resident = resident and not copied_bytes and outputs <= 256
-    inputs = sum(map(_padded, widths))
+    inputs = sum(map(padded_width, widths))
     for tile in _tiles(dtype, max(widths)):
         for chunk, tile_stages, chunk_stages in _RESIDENT * resident + _STREAMED + [(16, 1, 1)]:
             if chunk_stages == 1 and tile > 16:
@@ -98,7 +74,7 @@ def _gated_projection(
             # Stores like two slots. They can do with one, of at least 1 KiB for each 16 positions.
             slots = tile * chunk * stored_bytes
             rest = max(slots, max(slots // 2, 64 * tile) + 8 * norm_width)
-            yield rings + copies + rest, config | _warps(tile, dtype)
+            yield rings + copies + rest, config | warps_for(tile, dtype)
 
 
 @functools.cache
@@ -106,11 +82,11 @@ def project(
     card: Card, c: int, outputs: int, dtype: torch.dtype, pair: torch.dtype, weight: torch.dtype
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=outputs, widths=(c, c), norm_width=_padded(c),
-        position_bytes=_padded(c) * pair.itemsize,
+        dtype, weight, outputs=outputs, widths=(c, c), norm_width=padded_width(c),
+        position_bytes=padded_width(c) * pair.itemsize,
         loaded_bytes=0, stored_bytes=2 * dtype.itemsize, resident=True,
     )  # fmt: skip
-    return _first_fit(card, choices)
+    return first_fit(card, choices)
 
 
 @functools.cache
@@ -124,11 +100,11 @@ def project_backward(
     gradient: torch.dtype,
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=outputs, widths=(c, c), norm_width=_padded(c),
-        position_bytes=_padded(c) * pair.itemsize,
+        dtype, weight, outputs=outputs, widths=(c, c), norm_width=padded_width(c),
+        position_bytes=padded_width(c) * pair.itemsize,
         loaded_bytes=gradient.itemsize, stored_bytes=2 * gradient.itemsize, resident=False,
     )  # fmt: skip
-    return _first_fit(card, choices)
+    return first_fit(card, choices)
 
 
 @functools.cache
@@ -144,12 +120,12 @@ def emit(
 ) -> Config:
     def fit(loaded_bytes: int) -> Config:
         choices = _gated_projection(
-            dtype, weight, outputs=c, widths=(c, h), norm_width=_padded(c) + _padded(h),
-            position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize,
+            dtype, weight, outputs=c, widths=(c, h), norm_width=padded_width(c) + padded_width(h),
+            position_bytes=padded_width(c) * pair.itemsize + h * dtype.itemsize,
             loaded_bytes=loaded_bytes, stored_bytes=2 * (residual or dtype).itemsize,
             resident=c <= 128,
         )  # fmt: skip
-        return _first_fit(card, choices)
+        return first_fit(card, choices)
 
     if residual_is_pair:
         # Only unrolled chunks can slice the tile that is at hand. Others read it again, from L2.
@@ -172,11 +148,11 @@ def emit_backward(
     d_drop: torch.dtype | None,
 ) -> Config:
     choices = _gated_projection(
-        dtype, weight, outputs=c, widths=(c, h), norm_width=_padded(c) + _padded(h),
-        position_bytes=_padded(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
+        dtype, weight, outputs=c, widths=(c, h), norm_width=padded_width(c) + padded_width(h),
+        position_bytes=padded_width(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
         stored_bytes=2 * gradient.itemsize + (d_drop.itemsize if d_drop else 0), resident=False,
     )  # fmt: skip
-    return _first_fit(card, choices)
+    return first_fit(card, choices)
 
 
 @functools.cache
@@ -185,9 +161,9 @@ def contract(card: Card, dtype: torch.dtype) -> Config:
         shapes = [(128, 256, 64, 4), (128, 128, 64, 4), (128, 128, 32, 4)]
         for m, n, k, stages in shapes if dtype.itemsize == 2 else [(128, 64, 16, 3)]:
             config = {"M": m, "N": n, "K": k, "STAGES": stages}
-            yield (stages * (m + n) * k + m * 128) * dtype.itemsize, config | _warps(m, dtype)
+            yield (stages * (m + n) * k + m * 128) * dtype.itemsize, config | warps_for(m, dtype)
 
-    return _first_fit(card, choices())
+    return first_fit(card, choices())
 
 
 @functools.cache
@@ -201,7 +177,7 @@ def input_gradient(
     weight: torch.dtype,
 ) -> Config:
     """`last` is the width of the last stage's layer, and `first` that of the other two, or 0."""
-    width = _padded(width)
+    width = padded_width(width)
 
     def choices() -> Iterator[tuple[int, Config]]:
         for tile in _tiles(dtype, width):
@@ -222,9 +198,9 @@ def input_gradient(
                     "STEPS": steps,
                     "STAGES": stages,
                 }
-                yield rings + copies + epilogue, config | _warps(tile, dtype)
+                yield rings + copies + epilogue, config | warps_for(tile, dtype)
 
-    return _first_fit(card, choices())
+    return first_fit(card, choices())
 
 
 @functools.cache
@@ -237,9 +213,9 @@ def weight_products(
         # With more stages, the blocks that share x drift apart and miss it in L2.
         pipelines = [(64, 4)] * (n > 128) + [(64, 3), (32, 3), (16, 2)]
         for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
-            ring = stages * k * (m * dtype.itemsize + _padded(n) * x.itemsize + 32)
+            ring = stages * k * (m * dtype.itemsize + padded_width(n) * x.itemsize + 32)
             config = {"M": m, "N": n, "K": k, "STAGES": stages}
             copy = _converted(dtype, x)
-            yield ring + k * _padded(n) * copy + 16384, config | _warps(m, dtype)
+            yield ring + k * padded_width(n) * copy + 16384, config | warps_for(m, dtype)
 
-    return _first_fit(card, choices())
+    return first_fit(card, choices())

@@ -1,16 +1,12 @@
 """The backward of a LayerNorm that feeds linear layers, which both ends of the update need.
 
-With n = (x - mean) / deviation, a layer computes (n * gamma + beta) @ W.T + bias. Let d be the
-gradient of that, and D = d / deviation the *scaled gradient*, which arrives as planes. Then
+`_common.norm_gradients` has the formulas. Here each layer's gradient d arrives as planes, divided
+by the deviation. With this *scaled gradient* D,
 
-    d_x     = e - mean(e) - n * mean(e * n),     e = (D @ W) * gamma, summed over the layers
-    d_bias  = s,                                 s = D.T @ deviation
-    d_W     = G * gamma + outer(s, beta),        G = d.T @ n = D.T @ x, less its row means
-    d_gamma = column sums of W * G
-    d_beta  = s @ W
+    e = (D @ W) * gamma,     s = D.T @ deviation,     G = D.T @ x, less its row means
 
-So the matrix products read x as it is, n is never stored, and the norm's parameters need no pass
-of their own. x is a pair tensor at `norm_in`, and planes at `norm_out`: `IS_PLANES` says which.
+So the matrix products read x as it is, and n is never stored. x is a pair tensor at `norm_in`, and
+planes at `norm_out`: `IS_PLANES` says which.
 """
 
 from collections.abc import Sequence
@@ -24,8 +20,8 @@ import tegula.language as tl
 
 from .._common.device import card_of, ceil_div
 from .._common.linear import Linear, as_operand, weight_descriptor
-from .._common.norm import Norm, load_vector, row_mean
-from .._common.sums import sum_rows
+from .._common.norm import Norm, load_vector
+from .._common.norm_gradients import gradients_from_products, through_norm
 from .._common.tiles import (
     Extent,
     combine_with_pair,
@@ -84,17 +80,6 @@ def _add_layer(
     return tl.dot(left, right, total, input_precision=PRECISION)
 
 
-@tegula.jit
-def _through_norm(e, x, mean, deviation):
-    """Returns d_x. No fp32 copy of x outlives the sums, for there is no room for one beside e."""
-    # Two fp16 values may differ by more than fp16 holds.
-    rough_mean = mean if x.dtype == tl.float16 else mean.to(x.dtype)
-    offset = row_mean(e)
-    slope = row_mean(e * (x - rough_mean[:, None])) - offset * (mean - rough_mean)
-    slope /= deviation * deviation
-    return e - offset[:, None] - (x - mean[:, None]) * slope[:, None]
-
-
 @tegula.jit(do_not_specialize=["extent"])
 def input_gradient_kernel(
     x_ptr, statistics, gamma_ptr, d_ptrs, weight_ptrs, addend_ptr, d_x_ptr, extent, pitch,
@@ -124,7 +109,7 @@ def input_gradient_kernel(
                 )  # fmt: skip
         if gamma is not None:
             e *= gamma
-        gradient = _through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
+        gradient = through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
         if addend_ptr is not None:
             gradient = combine_with_pair(
                 tl.add, gradient, addend_ptr, line, j, 0, extent.length, WIDTH
@@ -186,38 +171,6 @@ def weight_products_kernel(
         m -= tl.cdiv(OUTPUTS[layer], M) * M
 
 
-@tegula.jit(do_not_specialize=["shares"])
-def weight_gradient_kernel(
-    products_ptr, sums_ptr, weight_ptrs, d_layers, norm, d_norm_terms, shares,
-    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, SHARES: tl.constexpr,
-):  # fmt: skip
-    """Adds up the shares of one output, and writes its gradients and its terms of the norm's."""
-    index, columns = tl.program_id(0), tl.arange(0, WIDTH)
-    products = tl.zeros([SHARES, WIDTH], tl.float32)
-    sums = tl.zeros([SHARES], tl.float32)
-    for first in range(0, shares, SHARES):
-        share = first + tl.arange(0, SHARES)
-        row, inside = index * shares + share, share < shares
-        products += tl.load(products_ptr + row[:, None] * WIDTH + columns, inside[:, None], 0.0)
-        sums += tl.load(sums_ptr + row, inside, 0.0)
-    g, s = tl.sum(products, axis=0), tl.sum(sums)
-    g -= tl.sum(g) / WIDTH
-    d_weight = g if norm.weight is None else g * tl.load(norm.weight + columns)
-    if norm.bias is not None:
-        d_weight += tl.load(norm.bias + columns) * s
-
-    for layer in tl.static_range(len(OUTPUTS)):
-        output = index - sum(OUTPUTS[:layer])
-        if 0 <= output < OUTPUTS[layer]:
-            d_weight_ptr, d_bias_ptr = d_layers[layer]
-            weight = tl.load(weight_ptrs[layer] + output * WIDTH + columns).to(tl.float32)
-            tl.store(d_norm_terms.weight + index * WIDTH + columns, weight * g)
-            tl.store(d_norm_terms.bias + index * WIDTH + columns, weight * s)
-            tl.store(d_weight_ptr + output * WIDTH + columns, d_weight)
-            if d_bias_ptr is not None:
-                tl.store(d_bias_ptr + output, s)
-
-
 class NormInput(NamedTuple):
     """What a LayerNorm read."""
 
@@ -267,19 +220,9 @@ def parameter_gradients(
     source: NormInput, norm: Norm, layers: Layers, precision: str
 ) -> tuple[Norm, Sequence[Linear]]:
     """Returns the gradients of the norm's parameters and of each layer's."""
-    gradients, weights, outputs = _split(layers)
+    gradients, _, outputs = _split(layers)
     products, sums = _weight_products(source, gradients, outputs, precision)
-    all_outputs, shares, width = products.shape
-    terms = Norm(products.new_empty(all_outputs, width), products.new_empty(all_outputs, width))
-    d_layers = tuple(
-        Linear(torch.empty_like(weight), None if bias is None else torch.empty_like(bias))
-        for (weight, bias), _ in layers
-    )
-    weight_gradient_kernel[(all_outputs,)](
-        products, sums, weights, d_layers, norm, terms, shares, width, outputs,
-        SHARES=32, num_warps=8,
-    )  # fmt: skip
-    return Norm(*sum_rows(terms, norm)), d_layers
+    return gradients_from_products(products, sums, norm, [layer for layer, _ in layers])
 
 
 def _weight_products(

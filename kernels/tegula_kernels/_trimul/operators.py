@@ -1,12 +1,13 @@
 """The update as operators. To a tracer each is one opaque call, so no length reaches a guard."""
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._common.checks import all_dense, dense
-from .._common.derivatives import needs_backward
+from .._common.derivatives import first_derivative, needs_backward
 from .._common.library import define, differentiate
 from .._common.precision import torch_precision
 from .._common.tiles import new_planes
@@ -79,7 +80,8 @@ class _Forward(torch.autograd.Function):
         gradients: Tensors = ()
         if d_out is not None:
             saved = ctx.saved_tensors
-            gradients = update.first_derivative(lambda: _gradients(ctx, d_out, saved), d_out, saved)
+            run = functools.partial(_gradients, ctx, d_out, saved)
+            gradients = first_derivative(update.NAME, run, d_out, saved)
         return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
 
     @staticmethod

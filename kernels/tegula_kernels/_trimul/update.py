@@ -1,13 +1,13 @@
 """The whole update, forward and backward, on checked and dense tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._common.checks import dense
-from .._common.derivatives import is_transformed, needs_backward, without_derivative
+from .._common.derivatives import first_derivative, needs_backward
 from .._common.tiles import new_planes
 from .contract import contract, contract_backward
 from .emit import emit, emit_backward
@@ -143,15 +143,6 @@ def save(ctx: Any, planes: Tensor | None, product: Tensor, tensors: Tensors) -> 
     ctx.save_for_backward(planes, product, *tensors[:3], None, *tensors[4:])
 
 
-def first_derivative(run: Callable[[], Tensors], d_out: Tensor, saved: Tensors) -> Tensors:
-    """Returns the gradients that `run` computes. Differentiating them raises an error."""
-    if not (torch.is_grad_enabled() or is_transformed()):
-        return run()
-    message = f"{NAME} has no second derivative"
-    gradients: Tensors = without_derivative(message, lambda *_: tuple(run()), d_out, *saved)
-    return gradients
-
-
 class _Update(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: Plan, mixer: Mixer, *tensors: Tensor | None) -> Tensor:
@@ -169,4 +160,4 @@ class _Update(torch.autograd.Function):
         def run() -> Tensors:
             return backward(dense(d_out), saved, ctx.plan, needs, ctx.mixer)
 
-        return None, None, *first_derivative(run, d_out, saved)
+        return None, None, *first_derivative(NAME, run, d_out, saved)

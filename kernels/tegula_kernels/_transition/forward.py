@@ -1,0 +1,110 @@
+"""The forward. The hidden units go from one dot to the next in registers."""
+
+from torch import Tensor
+
+import tegula
+import tegula.language as tl
+
+from .._common.derivatives import Tensors
+from .._common.device import card_of
+from .._common.linear import as_operand
+from .._common.norm import Norm, center, load_norm, normalize
+from .._common.positionwise import Settings, count_positions
+from .._common.tiles import (
+    Extent,
+    combine_with_pair,
+    load_pair,
+    pair_descriptor,
+    persistent_grid,
+    store_pair,
+    tile_range,
+)
+from . import configs
+from .weights import gates_and_values, open_packed, pack
+
+
+@tegula.jit
+def load_column(ptr, j, extent, TILE: tl.constexpr, other):
+    """Returns a value for each position of a tile, or None without a pointer."""
+    if ptr is None:
+        return None
+    else:
+        positions = j + tl.arange(0, TILE)
+        return tl.load(ptr + positions, positions < extent.length, other).to(tl.float32)
+
+
+@tegula.jit
+def add_rows(tile, ptr, j, extent):
+    """Adds the positions from `j` on of a tensor as wide as the tile."""
+    WIDTH: tl.constexpr = tile.shape[1]
+    ptr += j.to(tl.int64) * WIDTH
+    return combine_with_pair(tl.add, tile, ptr, 0, 0, 0, extent.length - j, WIDTH)
+
+
+@tegula.jit
+def _normalize_beside(x, norm, eps):
+    """`normalize`, for a tile that stays in registers as fp32.
+
+    There is no room to keep the centred tile too, so the difference is taken again, negated.
+    """
+    _, mean, rstd = center(x, eps, False)
+    normal = (mean[:, None] - x.to(tl.float32)) * -rstd[:, None]
+    if norm.weight is not None:
+        normal *= norm.weight
+    return normal if norm.bias is None else normal + norm.bias
+
+
+@tegula.jit
+def _hidden(gate, value, mask, DTYPE: tl.constexpr, PRECISION: tl.constexpr):
+    if DTYPE == tl.bfloat16:
+        # The error of the one-instruction tanh is below the rounding of bf16 only.
+        half = 0.5 * gate
+        hidden = tl.fma(half, tl.math.fast_tanh(half), half) * value
+    else:
+        hidden = gate * tl.sigmoid(gate) * value
+    return as_operand(hidden if mask is None else hidden * mask[:, None], DTYPE, PRECISION)
+
+
+@tegula.jit(do_not_specialize=["extent"], do_not_specialize_on_alignment=["mask_ptr"])
+def transition_kernel(
+    x_ptr, mask_ptr, norm, packed, residual_ptr, out_ptr, extent, eps,
+    C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, STARTS_FROM_X: tl.constexpr,
+    TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+):  # fmt: skip
+    DTYPE: tl.constexpr = packed.up.dtype.element_ty
+    xs = pair_descriptor(x_ptr, extent, C, TILE, C)
+    out = pair_descriptor(out_ptr, extent, C, TILE, C)
+    norm, weights = load_norm(norm, C), open_packed(packed, C, H, CHUNK)
+
+    for tile in tile_range(extent, TILE, 1, SPECIALIZE):
+        j = tile * TILE
+        mask = load_column(mask_ptr, j, extent, TILE, 0)
+        x = load_pair(xs, 0, j, 0)
+        if STARTS_FROM_X:
+            normal, total = _normalize_beside(x, norm, eps), x.to(tl.float32)
+        else:
+            normal, total = normalize(x, norm, eps)[0], tl.zeros([TILE, C], tl.float32)
+        normal = as_operand(normal, DTYPE, PRECISION)
+        for first in tl.range(0, H, CHUNK, num_stages=STAGES):
+            gate, value = gates_and_values(normal, weights.up.load([2 * first, 0]), PRECISION)
+            hidden = _hidden(gate, value, mask, DTYPE, PRECISION)
+            down = weights.down.load([0, first])
+            total = tl.dot(hidden, down.T, total, input_precision=PRECISION)
+        if residual_ptr is not None:
+            total = add_rows(total, residual_ptr, j, extent)
+        store_pair(out, 0, j, 0, total)
+
+
+def forward(tensors: Tensors, settings: Settings, out: Tensor) -> None:
+    """`out` may be `x` or the residual."""
+    x, mask, residual, norm_weight, norm_bias, *weights = tensors
+    h, c = weights[0].shape
+    card, extent = card_of(x), Extent(1, count_positions("x", x))
+    config = configs.forward(card, c, settings.dtype, x.dtype, out.dtype)
+    # Each step of a sum rounds at the size of the sum, which only a 16-bit result does not show.
+    starts_from_x = settings.adds_input and out.dtype.itemsize == 2
+    residual = x if settings.adds_input and not starts_from_x else residual
+    transition_kernel[persistent_grid(card, extent, config["TILE"])](
+        x, mask, Norm(norm_weight, norm_bias), pack(*weights, settings, config["CHUNK"]),
+        residual, out, extent, settings.eps, c, h, settings.precision, starts_from_x, **config,
+    )  # fmt: skip
