@@ -149,7 +149,8 @@ def emit_backward(
 ) -> Config:
     choices = _gated_projection(
         dtype, weight, outputs=c, widths=(c, h), norm_width=padded_width(c) + padded_width(h),
-        position_bytes=padded_width(c) * pair.itemsize + h * dtype.itemsize, loaded_bytes=d_out.itemsize,
+        position_bytes=padded_width(c) * pair.itemsize + h * dtype.itemsize,
+        loaded_bytes=d_out.itemsize,
         stored_bytes=2 * gradient.itemsize + (d_drop.itemsize if d_drop else 0), resident=False,
     )  # fmt: skip
     return first_fit(card, choices)

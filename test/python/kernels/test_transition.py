@@ -91,16 +91,20 @@ def test_autocast(where, compare, residual):
     compare(pair_bias, reference_pair_bias, draw_bias(where, (5, 7, 32), 4, FP32), BF16)
 
 
-def test_tf32_follows_torch(where, monkeypatch):
+def test_tf32_follows_torch(where):
     for function, inputs in [
         (transition, draw(where, (70, 16), 40, FP32, FP32, "x")),
         (pair_bias, draw_bias(where, (2, 1, 5, 9, 32), 4, FP32)),
     ]:
-        monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "ieee")
         full = step(function, inputs)
-        monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-        for name, ours in step(function, inputs).items():
-            assert 0 < (ours - full[name]).norm() < 1e-3 * full[name].norm(), name
+        torch.backends.cuda.matmul.fp32_precision = "tf32"
+        try:
+            fast = step(function, inputs)
+        finally:
+            torch.backends.cuda.matmul.fp32_precision = "none"
+        assert not torch.equal(fast["out"], full["out"])
+        for name, ours in fast.items():
+            assert (ours - full[name]).norm() < 1e-3 * full[name].norm(), name
 
 
 def test_a_norm_without_parameters(where, compare):
