@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,20 +23,23 @@ def layer_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    *,
+    keep_dtype: bool = False,
 ) -> Tensor:
     """Stands in for `torch.nn.functional.layer_norm`, with first and second derivatives.
 
     `input` is bf16, fp16 or fp32. `weight` and `bias` may have any of these dtypes, and all
-    arithmetic is fp32. As in PyTorch, the result is fp32 under CUDA autocast.
+    arithmetic is fp32. As in PyTorch, the result is fp32 under CUDA autocast, unless `keep_dtype`
+    asks for the dtype of `input` there too.
     """
     shape = normalized_shape if isinstance(normalized_shape, _SEQUENCES) else (normalized_shape,)
     out: Tensor
     if is_transformed():
-        out = opaque(functions.normalize)(*_checked(input, shape, weight, bias, eps))
+        out = opaque(functions.normalize)(*_checked(input, shape, weight, bias, eps, keep_dtype))
     elif is_traced(input):
-        out = _operator(input, shape, weight, bias, eps)
+        out = _operator(input, shape, weight, bias, eps, keep_dtype)
     else:
-        arguments = _checked(input, shape, weight, bias, eps)
+        arguments = _checked(input, shape, weight, bias, eps, keep_dtype)
         if not needs_backward(arguments[:3]):
             return kernels.forward(*arguments)
         out = functions.EagerForward.apply(*arguments)  # type: ignore[no-untyped-call]
@@ -45,8 +49,15 @@ def layer_norm(
 class LayerNorm(torch.nn.LayerNorm):
     """`torch.nn.LayerNorm`, with its arguments and state dict, on tegula's kernels."""
 
+    keep_dtype = False
+
+    def __init__(self, *args: Any, keep_dtype: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.keep_dtype = keep_dtype
+
     def forward(self, input: Tensor) -> Tensor:
-        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+        shape, weight, bias = self.normalized_shape, self.weight, self.bias
+        return layer_norm(input, shape, weight, bias, self.eps, keep_dtype=self.keep_dtype)
 
 
 def _checked(
@@ -55,6 +66,7 @@ def _checked(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    keep_dtype: bool = False,
 ) -> _Arguments:
     check_input("input", input)
     shape = tuple(normalized_shape)
@@ -68,12 +80,13 @@ def _checked(
         check("weight", weight, shape, FLOATS, device)
     if bias is not None:
         check("bias", bias, shape, FLOATS, device)
-    dtype = torch.float32 if input.is_cuda and torch.is_autocast_enabled("cuda") else input.dtype
+    is_widened = not keep_dtype and input.is_cuda and torch.is_autocast_enabled("cuda")
+    dtype = torch.float32 if is_widened else input.dtype
     return input, weight, bias, math.prod(shape), checked_eps(eps), dtype
 
 
 _operator = define(
     "layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
-    "float eps=1e-5) -> Tensor",
+    "float eps=1e-5, bool keep_dtype=False) -> Tensor",
     lambda *arguments: functions.forward_operator(*_checked(*arguments)),
 )

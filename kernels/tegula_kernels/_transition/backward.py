@@ -64,9 +64,10 @@ def _input_gradient(e, x, gamma, mean, rstd):
     return through_norm(e * rstd[:, None], x, mean, 1.0 / rstd)
 
 
-@tegula.jit(do_not_specialize=["extent"], do_not_specialize_on_alignment=["mask_ptr"])
+@tegula.jit(do_not_specialize=["extent", "tiles"], do_not_specialize_on_alignment=["mask_ptr"])
 def hidden_gradient_kernel(
-    x_ptr, mask_ptr, norm, packed, d_out_ptr, factors, statistics, d_x_ptr, d_mask_ptr, extent, eps,
+    x_ptr, mask_ptr, norm, packed, d_out_ptr, factors, statistics, d_x_ptr, d_mask_ptr,
+    extent, tiles, eps,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, ADDS_INPUT: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
@@ -77,7 +78,7 @@ def hidden_gradient_kernel(
         for ptr in (x_ptr, d_out_ptr, d_x_ptr, factors.normal, factors.d_out)
     ]
     d_gates, d_values, hiddens = [
-        blocks_descriptor(ptr, extent, H, TILE, CHUNK, TILE) for ptr in factors[:3]
+        blocks_descriptor(ptr, tiles, H, TILE, CHUNK, TILE) for ptr in factors[:3]
     ]
     norm, weights = load_norm(norm, C), open_packed(packed, C, H, CHUNK)
 
@@ -129,14 +130,14 @@ def hidden_gradient_kernel(
             store_pair(d_xs, 0, j, 0, add_rows(d_x, d_out_ptr, j, extent) if ADDS_INPUT else d_x)
 
 
-@tegula.jit(do_not_specialize=["extent"])
+@tegula.jit(do_not_specialize=["extent", "tiles"])
 def input_gradient_kernel(
-    x_ptr, statistics, gamma_ptr, up_ptr, d_gate_ptr, d_value_ptr, addend_ptr, d_x_ptr, extent,
+    x_ptr, statistics, gamma_ptr, up_ptr, d_gate_ptr, d_value_ptr, addend_ptr, d_x_ptr, extent, tiles,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
     xs, d_xs = [pair_descriptor(ptr, extent, C, TILE, C) for ptr in (x_ptr, d_x_ptr)]
-    blocks = [blocks_descriptor(p, extent, H, TILE, CHUNK, TILE) for p in (d_gate_ptr, d_value_ptr)]
+    blocks = [blocks_descriptor(p, tiles, H, TILE, CHUNK, TILE) for p in (d_gate_ptr, d_value_ptr)]
     up = tl.make_tensor_descriptor(
         up_ptr, [2 * tegula.cdiv(H, CHUNK) * CHUNK, C], [C, 1], [CHUNK, C]
     )
@@ -199,14 +200,14 @@ def backward(d_out: Tensor, tensors: Tensors, settings: Settings, needs: Sequenc
         )
         hidden_gradient_kernel[persistent_grid(card, extent, tile)](
             x_from, mask_from, norm, packed, d_out_from, factors, statistics,
-            None if is_split else d_x_from, d_mask_from, extent, settings.eps,
+            None if is_split else d_x_from, d_mask_from, extent, blocks[0], settings.eps,
             c, h, precision, settings.adds_input, **config,
         )  # fmt: skip
         if is_split:
             # Fusing the product with gamma into its uses would keep gamma in registers beside e.
             input_gradient_kernel[persistent_grid(card, extent, tile)](
                 x_from, statistics, norm_weight, packed.up, factors.d_gate, factors.d_value,
-                d_out_from if settings.adds_input else None, d_x_from, extent,
+                d_out_from if settings.adds_input else None, d_x_from, extent, blocks[0],
                 c, h, precision, enable_fp_fusion=False, **input_config,
             )  # fmt: skip
         if needs_weights:

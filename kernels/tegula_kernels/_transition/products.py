@@ -44,18 +44,18 @@ class Shares(NamedTuple):
 
 @tegula.jit
 def blocks_descriptor(
-    ptr, extent, H: tl.constexpr, TILE: tl.constexpr, UNITS: tl.constexpr, POSITIONS: tl.constexpr
+    ptr, tiles, H: tl.constexpr, TILE: tl.constexpr, UNITS: tl.constexpr, POSITIONS: tl.constexpr
 ):
     if ptr is None:
         return None
     else:
-        shape = [tl.cdiv(extent.length, TILE), H, TILE]
-        return tl.make_tensor_descriptor(ptr, shape, [H * TILE, TILE, 1], [1, UNITS, POSITIONS])
+        strides = [H * TILE, TILE, 1]
+        return tl.make_tensor_descriptor(ptr, [tiles, H, TILE], strides, [1, UNITS, POSITIONS])
 
 
-@tegula.jit(do_not_specialize=["extent", "first_share", "all_shares"])
+@tegula.jit(do_not_specialize=["extent", "tiles", "first_share", "all_shares"])
 def products_kernel(
-    factors, shares, extent, first_share, all_shares,
+    factors, shares, extent, tiles, first_share, all_shares,
     C: tl.constexpr, H: tl.constexpr, TILE: tl.constexpr, PRECISION: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
@@ -65,7 +65,7 @@ def products_kernel(
     units, channels = m + tl.arange(0, M), n + tl.arange(0, N)[None, :]
     inside, share = (units < H)[:, None] & (channels < C), first_share + tl.program_id(2)
     for layer in tl.static_range(3):
-        blocks = blocks_descriptor(factors[layer], extent, H, TILE, M, K)
+        blocks = blocks_descriptor(factors[layer], tiles, H, TILE, M, K)
         rows = pair_descriptor(factors.d_out if layer == 2 else factors.normal, extent, C, K, N)
         if tl.program_id(0) % 3 == layer:
             products, sums = tl.zeros([M, N], tl.float32), tl.zeros([M, 8], tl.float32)
@@ -107,8 +107,8 @@ def multiply(
     config: Config,
 ) -> None:
     """Writes the shares that belong to this slab."""
-    _, h, tile = factors.hidden.shape
+    tiles, h, tile = factors.hidden.shape
     c, count, _ = shares.down.shape
     products_kernel[grid](
-        factors, shares, extent, slab * grid[2], count, c, h, tile, precision, **config
+        factors, shares, extent, tiles, slab * grid[2], count, c, h, tile, precision, **config
     )

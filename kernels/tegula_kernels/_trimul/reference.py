@@ -13,12 +13,14 @@ def reference_update(
     residual: Tensor | None = None,
     drop_mask: Tensor | None = None,
     eps: float = 1e-5,
+    norm_out_eps: float | None = None,
     **parameters: Tensor,
 ) -> Tensor:
     normal = _norm("norm_in", x, parameters, eps)
     a, b = _operands(normal, mask, parameters)
     equation = "...ikc,...jkc->...ijc" if direction == "outgoing" else "...kic,...kjc->...ijc"
-    out = _output(torch.einsum(equation, a, b), normal, parameters, eps)
+    last_eps = eps if norm_out_eps is None else norm_out_eps
+    out = _output(torch.einsum(equation, a, b), normal, parameters, last_eps)
     if drop_mask is not None:
         is_flat = drop_mask.shape == (x.shape[:-3].numel() * x.shape[-2], x.shape[-1])
         out = out * (drop_mask.view(*x.shape[:-3], 1, *x.shape[-2:]) if is_flat else drop_mask)
