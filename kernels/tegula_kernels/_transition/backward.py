@@ -132,7 +132,8 @@ def hidden_gradient_kernel(
 
 @tegula.jit(do_not_specialize=["extent", "tiles"])
 def input_gradient_kernel(
-    x_ptr, statistics, gamma_ptr, up_ptr, d_gate_ptr, d_value_ptr, addend_ptr, d_x_ptr, extent, tiles,
+    x_ptr, statistics, gamma_ptr, up_ptr, d_gate_ptr, d_value_ptr, addend_ptr, d_x_ptr,
+    extent, tiles,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
 ):  # fmt: skip

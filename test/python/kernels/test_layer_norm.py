@@ -245,6 +245,18 @@ def test_errors_name_the_argument(name, value, error):
         layer_norm(**{"input": torch.ones(2, 8), "normalized_shape": 8, name: value})
 
 
+def test_cuda_autocast_widens_the_result_unless_the_dtype_is_kept():
+    with torch._subclasses.FakeTensorMode():
+        x = torch.empty(3, 8, device="cuda", dtype=BF16)
+        module = LayerNorm(8, elementwise_affine=False, keep_dtype=True)
+        torch.set_autocast_enabled("cuda", True)  # `torch.autocast` would not, without a GPU.
+        try:
+            outs = [layer_norm(x, 8), layer_norm(x, 8, keep_dtype=True), module(x)]
+        finally:
+            torch.set_autocast_enabled("cuda", False)
+    assert [out.dtype for out in outs] == [torch.float32, BF16, BF16]
+
+
 @pytest.mark.gpu
 def test_more_than_2_to_the_31_elements():
     x = torch.randn(2**24 + 5, 128, device="cuda", dtype=BF16)

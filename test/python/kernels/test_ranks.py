@@ -14,7 +14,7 @@ import torch
 from torch import distributed
 
 import tegula
-from tegula_kernels import triangle_multiplicative_update
+from tegula_kernels import PairBias, Transition, triangle_multiplicative_update
 from tegula_kernels._trimul.arguments import checked_call
 from tegula_kernels._trimul.bands import Bands
 from tegula_kernels._trimul.operands import TENSOR_NAMES
@@ -24,6 +24,7 @@ from tegula_kernels._trimul.update import update
 WORLD = 3
 BANDED = ("x", "mask", "residual")
 DIRECTIONS = ["outgoing", "incoming"]
+SUMS = {"rtol": 1e-5, "atol": 1e-4}  # Sums over the rows differ in their order.
 TIMEOUT = datetime.timedelta(seconds=240)
 
 
@@ -187,6 +188,37 @@ def compare_dtensors(group):
 
 def test_dtensors(on_ranks):
     on_ranks(3, compare_dtensors)
+
+
+def compare_positionwise(group, rows):
+    from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
+
+    rank, mesh = distributed.get_rank(group), DeviceMesh.from_group(group, "cpu")
+    z, transition, bias = torch.randn(2, 4, 4, 16), Transition(16, 24), PairBias(16, 3)
+    parameters = [*transition.parameters(), *bias.parameters()]
+
+    def results(z, **options):
+        z = z.detach().requires_grad_()
+        out = bias(transition(z, residual=z, **options), **options)
+        return out.detach(), *torch.autograd.grad(out, [z, *parameters], out.detach())
+
+    out, d_z, *d_parameters = results(z)
+    want = out.split(rows, 2)[rank], d_z.split(rows, 1)[rank], *d_parameters
+    torch.testing.assert_close(results(z.split(rows, 1)[rank], group=group), want, **SUMS)
+    spread, d_spread, *ours = results(distribute_tensor(z, mesh, [Shard(1)]))
+    assert spread.placements == (Shard(2),)
+    ours = spread.full_tensor(), d_spread.full_tensor(), *ours
+    torch.testing.assert_close(ours, (out, d_z, *d_parameters), **SUMS)
+
+    with pytest.raises(ValueError, match="disagree on the shape of gate_weight"):
+        (Transition(16, 8) if rank == 1 else transition)(z, group=group)
+    with pytest.raises(ValueError, match="out cannot be used with a group"):
+        transition(z, out=z if rank == 1 else None, group=group)
+
+
+@pytest.mark.parametrize("rows", [(3, 1), (1, 0, 3)], ids=str)
+def test_the_transition_and_the_pair_bias(on_ranks, rows):
+    on_ranks(len(rows), compare_positionwise, rows)
 
 
 def disagree(group):

@@ -301,6 +301,18 @@ def test_tf32_follows_the_argument_and_else_torch(device):
         torch.backends.cuda.matmul.fp32_precision = "none"
 
 
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("filling", [torch.nan, torch.inf])
+def test_a_masked_position_never_reaches_a_kept_one(where, direction, filling):
+    inputs = draw(where)
+    x, mask = inputs["x"], inputs["mask"]
+    mask[:, -2:], mask[:, :, -2:] = False, False
+    clean = triangle_multiplicative_update(**inputs, direction=direction, residual=x)
+    x[~mask] = filling
+    out = triangle_multiplicative_update(**inputs, direction=direction, residual=x)
+    assert torch.equal(out[mask], clean[mask])
+
+
 def test_repeats_are_bit_identical(device):
     inputs = draw(device, length=5)
     d_out = torch.randn_like(inputs["x"])
