@@ -28,7 +28,7 @@ SECTIONS = {
     "Atomics": ["_atomics"],
     "Element by element": ["_elementwise"],
     "Mathematics": ["math"],
-    "Matrix products": ["_dot"],
+    "Matrix products": ["_dot", "_scaled_dot"],
     "Reductions and scans": ["_reductions", "_combining"],
     "Sorting": ["_sorting"],
     "Random numbers": ["random"],
@@ -45,7 +45,7 @@ INTRODUCTION = """\
 A kernel is a Python function under `@tegula.jit`, written with `import tegula.language as tl`. One
 program runs for each point of the grid. It computes on tiles: small arrays whose shapes are
 constants, of any positive extents. [Moving from Triton](from-triton.md) lists what differs from
-Triton 3.6.
+Triton 3.9.
 
 ## Python in a kernel
 
@@ -62,6 +62,7 @@ Triton 3.6.
 | tuples, lists, named tuples | Hold any values, and have a constant length. A list is a tuple, and `t[0] = x` binds `t` to a new one; another name for the old list can then no longer be read. Comprehensions unroll. |
 | dicts and sets | Their keys are constants, or variables that hold constants. They cannot be changed. |
 | calls | Jit functions and lambdas are inlined. A `@tegula.constexpr_function`, or a function of `math`, runs while compiling. See [`constexpr_function`](#functions-that-run-while-compiling). |
+| classes | `@tegula.aggregate` makes a class whose annotations list its fields: tiles, constants, tuples and other aggregates. Its objects cannot change, and pass through calls, branches and loops. Methods are jit functions, or Python that runs while compiling, as an `__init__` does. |
 | built-in functions | {builtins} |
 | `print`, `assert`, `raise` | `device_print`, `device_assert`, and an error if compiling reaches it. |
 

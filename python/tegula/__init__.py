@@ -3,7 +3,7 @@
 from . import _pickles, _torch, compat, compiler, inductor, language, runtime, testing, tools
 from ._autotune import Config, autotune, heuristics
 from ._core import VERSION as __version__
-from ._frontend import constexpr_function
+from ._frontend import aggregate, constexpr_function
 from .compat._runtime import set_allocator
 from .compiler._settings import get_architecture
 from .compiler._toolchain import compiler_key
@@ -32,6 +32,7 @@ __all__ = [
     "TegulaError",
     "TensorWrapper",
     "__version__",
+    "aggregate",
     "autotune",
     "cdiv",
     "compat",

@@ -18,6 +18,7 @@ from .compiler import _toolchain
 
 # Each module of version 0.1 that has lost a name, and what that name stands for now.
 _MOVED: dict[str, dict[str, Any]] = {
+    "tegula.language._dot": {"dot_scaled": language.dot_scaled},
     "tegula.runtime._compiled": {"Metadata": compiler.Metadata},
     "tegula.runtime._config": {"Config": _autotune.Config},
     "tegula.runtime._heuristics": {

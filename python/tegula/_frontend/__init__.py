@@ -3,6 +3,7 @@
 `tegula.language` builds the public language on it, and `tegula.runtime` uses the names below.
 """
 
+from ._aggregates import aggregate
 from ._annotations import NO_DEFAULT, Parameter
 from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
 from ._constexpr import constexpr, constexpr_function, same_constant, unwrap
@@ -28,6 +29,7 @@ __all__ = [
     "Scalar",
     "Translation",
     "adopt",
+    "aggregate",
     "constexpr",
     "constexpr_function",
     "did_you_mean",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import struct
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ class constexpr:
 
     As an annotation it marks a parameter or a local variable as a constant: the kernel compiles
     once for each value. `tl.constexpr(value)` wraps a global, though plain constants serve too.
+    As a decorator it is `tegula.constexpr_function`.
     """
 
     __slots__ = ("value",)
@@ -23,6 +25,10 @@ class constexpr:
 
     def __init__(self, value: Any) -> None:
         object.__setattr__(self, "value", unwrap(value))
+        if isinstance(value, types.FunctionType) and not f"{value.__module__}".startswith(
+            "tegula."
+        ):
+            constexpr_function(value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Compiled kernels notice a global that is bound anew, not one that changes inside.

@@ -18,7 +18,7 @@ from ._reads import MISSING
 from ._scopes import local_names
 from ._spelling import check_keywords
 from ._tensor import describe, dtype_of, tensor, to_tensor
-from ._values import Undefined, like, to_constant
+from ._values import Bundle, Undefined, like, to_constant
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: _builtins.add,
@@ -84,6 +84,10 @@ def _contains(x: Any, items: Any) -> Any:
 
 def _truth_value(x: Any) -> Any:
     return truth(x) if isinstance(x, tensor) and x._literal is None else bool(x)
+
+
+def _is_indexed_bundle(value: Any) -> bool:
+    return isinstance(value, Bundle) and hasattr(value, "__getitem__")
 
 
 def _holds(value: Any, part: Any) -> bool:
@@ -193,7 +197,7 @@ class Expressions:
         self.at(node)
         if isinstance(owner, (int, float)):
             owner = to_tensor(owner)
-        elif not isinstance(owner, (tensor, tuple, str, dict)):
+        elif not isinstance(owner, (tensor, tuple, str, dict)) and not _is_indexed_bundle(owner):
             raise TypeError(f"a kernel cannot index {describe(owner)}")
         part = owner[index]
         return (

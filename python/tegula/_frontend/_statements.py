@@ -255,7 +255,7 @@ def _call_jit(function: JitCallable, args: tuple[Any, ...], kwargs: dict[str, An
 
 def _runs_as_python(function: Any) -> bool:
     """Says whether `function` is part of the language, or is known to depend on nothing else."""
-    if isinstance(function, type) and issubclass(function, tuple):
+    if isinstance(function, type) and issubclass(function, (tuple, Bundle)):
         return True
     owner = getattr(function, "__self__", None)
     if isinstance(owner, (tensor, Bundle, tuple, str, int, float, dict, frozenset)):

@@ -173,13 +173,15 @@ class dtype:
 class pointer_type(dtype):
     """The type of a pointer to `element_ty`. Nothing can be stored through a `const` pointer."""
 
-    def __init__(self, element_ty: dtype, address_space: int = 1, const: bool = False) -> None:
+    def __init__(
+        self, element_ty: dtype, address_space: int | str = 1, const: bool = False
+    ) -> None:
         if not isinstance(element_ty, dtype):
             raise TypeError(f"a pointer needs a dtype to point to, not {element_ty!r}")
-        if address_space != 1:
-            raise ValueError("pointers lead to global memory, which is address space 1")
+        if address_space not in (1, "global"):
+            raise ValueError("pointers lead to global memory, which is address space 1 or 'global'")
         self.element_ty = element_ty
-        self.address_space = address_space
+        self.address_space = 1
         self.const = const
         self.name = f"{'const_' if const else ''}pointer<{element_ty}>"
         self.signature = f"*{'k' if const else ''}{element_ty.signature}"

@@ -39,15 +39,27 @@ from ._atomics import (
     atomic_add,
     atomic_and,
     atomic_cas,
+    atomic_load,
     atomic_max,
     atomic_min,
     atomic_or,
+    atomic_poll,
+    atomic_store,
     atomic_xchg,
     atomic_xor,
 )
 from ._combining import associative_scan, histogram, map_elementwise, reduce
-from ._creation import arange, cast, full, num_programs, program_id, zeros, zeros_like
-from ._dot import dot, dot_scaled
+from ._creation import (
+    aggregate_replace,
+    arange,
+    cast,
+    full,
+    num_programs,
+    program_id,
+    zeros,
+    zeros_like,
+)
+from ._dot import dot
 from ._elementwise import (
     PropagateNan,
     add,
@@ -61,7 +73,7 @@ from ._elementwise import (
     swizzle2d,
     where,
 )
-from ._hints import assume, debug_barrier, max_constancy, max_contiguous, multiple_of
+from ._hints import assume, debug_barrier, expect_zero, max_constancy, max_contiguous, multiple_of
 from ._memory import (
     advance,
     load,
@@ -72,6 +84,7 @@ from ._memory import (
     store_tensor_descriptor,
 )
 from ._reductions import argmax, argmin, cumprod, cumsum, max, min, reduce_or, softmax, sum, xor_sum
+from ._scaled_dot import dot_scaled
 from ._shapes import (
     broadcast,
     broadcast_to,
@@ -85,7 +98,9 @@ from ._shapes import (
     ravel,
     reshape,
     split,
+    squeeze,
     trans,
+    unsqueeze,
     view,
 )
 from ._sorting import bitonic_merge, sort, topk
@@ -146,6 +161,7 @@ __all__ = [
     "abs",
     "add",
     "advance",
+    "aggregate_replace",
     "arange",
     "argmax",
     "argmin",
@@ -154,9 +170,12 @@ __all__ = [
     "atomic_add",
     "atomic_and",
     "atomic_cas",
+    "atomic_load",
     "atomic_max",
     "atomic_min",
     "atomic_or",
+    "atomic_poll",
+    "atomic_store",
     "atomic_xchg",
     "atomic_xor",
     "bfloat16",
@@ -188,6 +207,7 @@ __all__ = [
     "exp",
     "exp2",
     "expand_dims",
+    "expect_zero",
     "extra",
     "fdiv",
     "flip",
@@ -258,6 +278,7 @@ __all__ = [
     "split",
     "sqrt",
     "sqrt_rn",
+    "squeeze",
     "standard",
     "static_assert",
     "static_print",
@@ -283,6 +304,7 @@ __all__ = [
     "uint64",
     "uint_to_uniform_float",
     "umulhi",
+    "unsqueeze",
     "view",
     "void",
     "where",

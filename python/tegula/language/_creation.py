@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._frontend import _ir, _types
+from .._frontend import _aggregates, _ir, _types
 from .._frontend._arithmetic import index_range
 from .._frontend._broadcast import expand
 from .._frontend._convert import convert, reinterpret
@@ -70,6 +70,11 @@ def zeros_like(input: Any) -> tensor:
     """Returns zeros of the shape and type of `input`."""
     value = to_tensor(input)
     return zeros(value.shape, value.dtype)
+
+
+def aggregate_replace(instance: Any, **changes: Any) -> Any:
+    """Returns a copy of an object of a `@tegula.aggregate` class, with some fields changed."""
+    return _aggregates.replace(instance, changes)
 
 
 @method

@@ -99,13 +99,13 @@ def dot(
     input_precision: str | None = None,
     allow_tf32: bool | None = None,
     max_num_imprecise_acc: int | None = None,
-    out_dtype: Any = float32,
+    out_dtype: Any = None,
 ) -> tensor:
     """Returns `input @ other + acc`, for shapes [M, K] and [K, N] of any size.
 
     Leading axes, equal in both, are a batch. The operands have one type (the two fp8 types may
     mix). int8 gives int32, fp64 gives fp64, and the rest give fp32; for fp16 and fp8,
-    `out_dtype=tl.float16` rounds that result.
+    `out_dtype=tl.float16`, or an `acc` of that type, rounds that result.
 
     `input_precision` applies to fp32: "tf32" (the default) uses 10 bits of each mantissa, "tf32x3",
     "bf16x3" and "bf16x6" add up several tensor-core products to recover more, and "ieee" uses no
@@ -125,6 +125,8 @@ def dot(
     ):
         raise ValueError(f"cannot multiply matrices of shapes {list(a.shape)} and {list(b.shape)}")
     shape = (*a.shape[:-1], b.shape[-1])
+    if out_dtype is None:
+        out_dtype = float16 if getattr(acc, "dtype", None) == float16 else float32
     wide, result = _types_for(a.dtype, b.dtype, out_dtype)
     precision = _precision(input_precision, allow_tf32, a.dtype)
     if acc is None:
@@ -141,11 +143,6 @@ def dot(
     else:
         acc = _split_product(a, b, acc, precision)
     return convert(acc.reshape(shape), result)
-
-
-def dot_scaled(*args: Any, **kwargs: Any) -> tensor:
-    """Not supported: calling it is an error. Scale the operands and use `dot`."""
-    raise NotImplementedError("tl.dot_scaled is not supported; scale the operands and use tl.dot")
 
 
 METHODS["__matmul__"] = dot

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from .._frontend import _ir
 from .._frontend._arithmetic import truth
 from .._frontend._builder import current
-from .._frontend._tensor import constant_int, emit, tensor
+from .._frontend._debug import device_assert
+from .._frontend._tensor import constant_int, emit, tensor, to_tensor
 
 _Value = TypeVar("_Value")
 
@@ -50,6 +51,12 @@ def assume(cond: Any) -> None:
     if holds.shape:
         raise TypeError(f"assume takes a scalar, not {cond}")
     current().op("tile.assume", [holds.handle])
+
+
+def expect_zero(x: Any, mask: Any) -> Any:
+    """Returns `x`, and asserts as `device_assert` does that it is zero where `mask` is true."""
+    device_assert(to_tensor(x) == 0, "expect_zero found a value that is not zero", mask)
+    return x
 
 
 def debug_barrier() -> None:

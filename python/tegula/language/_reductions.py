@@ -184,9 +184,10 @@ def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) 
 
 
 @method
-def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> tensor:
-    """Returns the running products along `axis`. bf16 gives fp32."""
-    return associative_scan(widen_bfloat16(input), axis, lambda a, b: a * b, reverse)
+def cumprod(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> tensor:
+    """Returns the running products along `axis`, after converting to `dtype`. bf16 gives fp32."""
+    x = widen_bfloat16(input) if dtype is None else to_tensor(input).to(dtype)
+    return associative_scan(x, axis, lambda a, b: a * b, reverse)
 
 
 @method

@@ -105,6 +105,22 @@ def expand_dims(input: Any, axis: int | Sequence[int]) -> tensor:
 
 
 @method
+def unsqueeze(x: Any, dim: int) -> tensor:
+    """Inserts one axis of extent 1, as axis `dim` of the result."""
+    return expand_dims(x, constant_int(dim, "an axis"))
+
+
+@method
+def squeeze(x: Any, dim: int) -> tensor:
+    """Removes the axis `dim`, whose extent must be 1."""
+    tile = tile_argument(x)
+    axis = axis_index(dim, len(tile.shape))
+    if tile.shape[axis] != 1:
+        raise ValueError(f"cannot squeeze axis {axis} of {list(tile.shape)}: its extent is not 1")
+    return reshape(tile, with_extent(tile.shape, axis))
+
+
+@method
 def permute(input: Any, *dims: Any) -> tensor:
     """Reorders the axes: axis `i` of the result is axis `dims[i]` of `input`."""
     x = tile_argument(input)

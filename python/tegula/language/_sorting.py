@@ -71,9 +71,12 @@ def sort(x: Any, dim: int | None = None, descending: bool = False) -> tensor:
     return _sorted(x, dim, bool(descending))
 
 
-def topk(x: Any, k: int, dim: int | None = None) -> tensor:
-    """Returns the `k` largest elements along `dim`, by default the last axis, largest first."""
-    ordered, count = _sorted(x, dim, descending=True), constant_int(k, "k")
+def topk(x: Any, k: int, dim: int | None = None, descending: bool = True) -> tensor:
+    """Returns the `k` largest elements along `dim`, by default the last axis, largest first.
+
+    With `descending=False` it returns the smallest, smallest first.
+    """
+    ordered, count = _sorted(x, dim, bool(descending)), constant_int(k, "k")
     axis = axis_index(-1 if dim is None else dim, len(ordered.shape))
     if not 1 <= count <= ordered.shape[axis]:
         raise ValueError(f"k must be between 1 and {ordered.shape[axis]}, not {count}")

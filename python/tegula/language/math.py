@@ -162,9 +162,14 @@ def fast_sigmoid(x: Any) -> tensor:
     return fma(fast_tanh(0.5 * _wide_float(x, "fast_sigmoid")), 0.5, 0.5)
 
 
-def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> tensor:
-    """Divides floats. In fp32 it is within 2 ulp, as `/` is, unless `ieee_rounding` is set."""
-    if not (dtype_of(x).is_floating() and dtype_of(y).is_floating()):
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    """Divides floats. In fp32 it is within 2 ulp, as `/` is, unless `ieee_rounding` is set.
+
+    `approx` allows that error too, so it changes nothing.
+    """
+    if ieee_rounding and approx:
+        raise ValueError("give either ieee_rounding or approx, not both")
+    if not (dtype_of(x).is_floating() or dtype_of(y).is_floating()):
         raise TypeError(f"fdiv takes floats, not {dtype_of(x)} and {dtype_of(y)}")
     quotient = divide(x, y, exactly=bool(ieee_rounding))
     return convert(quotient, promote(dtype_of(x), dtype_of(y)))

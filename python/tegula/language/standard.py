@@ -3,7 +3,7 @@
 from ._creation import zeros, zeros_like
 from ._elementwise import cdiv, swizzle2d
 from ._reductions import argmax, argmin, cumprod, cumsum, max, min, reduce_or, softmax, sum, xor_sum
-from ._shapes import flip, interleave, ravel
+from ._shapes import flip, interleave, ravel, squeeze, unsqueeze
 from ._sorting import bitonic_merge, sort, topk
 from .math import sigmoid
 
@@ -23,9 +23,11 @@ __all__ = [
     "sigmoid",
     "softmax",
     "sort",
+    "squeeze",
     "sum",
     "swizzle2d",
     "topk",
+    "unsqueeze",
     "xor_sum",
     "zeros",
     "zeros_like",

@@ -14,6 +14,7 @@ __all__ = [
     "is_hip",
     "is_hip_cdna3",
     "is_hip_cdna4",
+    "is_hip_gfx1250",
 ]
 
 
@@ -43,8 +44,8 @@ def is_cuda() -> bool:
 
 
 def is_hip() -> bool:
-    """Returns False, as do `is_hip_cdna3` and `is_hip_cdna4`."""
+    """Returns False, as do `is_hip_cdna3`, `is_hip_cdna4` and `is_hip_gfx1250`."""
     return False
 
 
-is_hip_cdna3 = is_hip_cdna4 = is_hip
+is_hip_cdna3 = is_hip_cdna4 = is_hip_gfx1250 = is_hip

@@ -106,7 +106,7 @@ def test_every_public_name_and_parameter_of_triton_exists():
         pytest.skip("the language is that of Triton 3.6")
     for name in {*theirs.__all__, "to_tensor"} & set(dir(theirs)):
         ours = getattr(tl, name)
-        if inspect.isfunction(ours) and name != "dot_scaled":
+        if inspect.isfunction(ours):
             wanted = parameters(getattr(theirs, name))
             assert parameters(ours)[: len(wanted)] == wanted, name
     for name in vars(theirs.tensor):

@@ -11,7 +11,7 @@ MISTAKES = {
     "y = missing + 1": "'missing' is not defined",
     "tl.math.log1p(x)": "log1p",
     "tl.dot(x, x.T, trans_b=True)": "trans_b",
-    "tl.dot_scaled(x)": "dot_scaled is not supported",
+    "tl.squeeze(x, 0)": "its extent is not 1",
     "x.to(tl.float8e4b15)": "fp8e4b15 are not supported",
     "x + tl.arange(0, 5)": r"\[4, 6\] and \[5\] do not broadcast",
     "tl.arange(0, n)": "must be a constant integer",

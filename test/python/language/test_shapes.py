@@ -127,3 +127,15 @@ def test_pointers_and_masks_can_be_rearranged(device):
     out = blank(device, 4)
     kernel[(1,)](torch.arange(12.0).to(device), out)
     same(out, torch.tensor([1.0, 5, 9, 10]))
+
+
+def test_squeeze_and_smallest(device):
+    x = whole(3, 1, 8, low=1)
+
+    def function(x):
+        flat = tl.squeeze(x, -2)
+        products = tl.cumprod(flat.to(tl.int8), 1, dtype=tl.int64)
+        return tl.unsqueeze(flat, -1), tl.topk(flat, 2, descending=False), products
+
+    flat = x[:, 0]
+    check(device, function, [x], [flat[..., None], flat.sort()[0][:, :2], flat.long().cumprod(1)])
