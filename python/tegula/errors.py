@@ -66,6 +66,11 @@ class _LocatedError(TegulaError):
 class CompilationError(_LocatedError):
     """A mistake in a kernel, found when compiling it."""
 
+    @property
+    def error_message(self) -> str:
+        """Triton's name for `message`."""
+        return self.message
+
 
 class CompileTimeAssertionFailure(CompilationError):
     """A `static_assert` failed. The autotuner skips the configs that raise this."""

@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import math
 import sys
+import os
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -263,7 +264,7 @@ class Autotuner(KernelInterface[Any]):
         self.bench_time = time.perf_counter() - start
         usable = [config for config in configs if config not in self._failures]
         best = min(usable, key=self.configs_timings.__getitem__)
-        if _settings.logs("tuning"):
+        if _settings.logs("tuning") or os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
             _diagnostics.log(f"tuned {self._name} for {key} in {self.bench_time:.2f} s: {best}")
         return best
 

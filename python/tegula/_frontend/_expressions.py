@@ -353,13 +353,16 @@ class Expressions:
             lambda: self._conditionally(lambda: self.evaluate(node.orelse)),
         )
 
-    def _Call(self, node: ast.Call) -> Any:
+    def _Call(self, node: ast.Call, is_dropped: bool = False) -> Any:
         function, args = self.evaluate(node.func), self._items(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)
         self.at(node)
+        if is_dropped and (reason := getattr(function, "_must_use_result", False)):
+            advice = f": {reason}" if isinstance(reason, str) else ""
+            raise TypeError(f"the result of {ast.unparse(node.func)} is not used{advice}")
         try:
             return self.builder.call(function, *args, **kwargs)
         except TypeError:

@@ -73,8 +73,10 @@ class KernelSource:
         except (SyntaxError, tokenize.TokenError):
             found = []
         name = self.function.__code__.co_name
-        if found and isinstance(found[0], ast.FunctionDef) and found[0].name == name:
+        if found and isinstance(found[0], ast.FunctionDef) and (self._text or found[0].name == name):
             return found[0]
+        if self._text is not None:
+            raise CompilationError(f"the new text of {self.name} is not a valid `def` statement")
         if self._candidates.exist:
             raise CompilationError(
                 f"{self.filename} has changed since Python read it, and no longer holds the text "

@@ -83,8 +83,10 @@ class Translator(Expressions):
         pass
 
     def _Expr(self, node: ast.Expr) -> None:
-        value = self.evaluate(node.value)
-        if not isinstance(node.value, ast.Call) or not isinstance(value, tensor):
+        if not isinstance(node.value, ast.Call):
+            self.evaluate(node.value)
+            return
+        if not isinstance(self._Call(node.value, is_dropped=True), tensor):
             return
         # A hint whose result is dropped applies to the variable that it was given.
         ops, variables = self.builder.block.ops, self.frame.state.variables

@@ -37,6 +37,11 @@ class _Utils:
 class _Driver:
     utils = _Utils()
 
+    @staticmethod
+    def is_active() -> bool:
+        """Kernels can always run, in the simulator if not on a GPU."""
+        return True
+
     def get_current_device(self) -> int:
         return _devices.current_device() if _devices.is_available() else 0
 

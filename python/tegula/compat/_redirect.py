@@ -18,7 +18,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._threads import Lock
-from ._modules import stand_in
+from ._modules import SUFFIX, stand_in, stays_real
 
 _patterns: set[str] = set()
 _folders: set[str] = set()
@@ -31,6 +31,8 @@ def _is_triton(name: Any) -> bool:
 
 def _is_redirected(namespace: Mapping[str, Any]) -> bool:
     name, file = str(namespace.get("__name__")), namespace.get("__file__")
+    if name.partition(".")[0] in ("triton", "tegula"):  # Even if they lie in a redirected folder.
+        return name.endswith(SUFFIX)
     if any(fnmatch.fnmatchcase(f"{name}.", f"{pattern}.*") for pattern in tuple(_patterns)):
         return True
     return isinstance(file, str) and os.path.abspath(file).startswith(tuple(_folders))
@@ -46,6 +48,8 @@ def _wrap_import(original: Callable[..., Any]) -> Callable[..., Any]:
             or not _is_triton(name)
             or not _is_redirected(globals or sys._getframe(1).f_globals)
         ):
+            return original(name, globals, locals, fromlist, level)
+        if fromlist and stays_real(name):
             return original(name, globals, locals, fromlist, level)
         module = stand_in(name)
         return module if fromlist else stand_in("triton")
@@ -65,13 +69,17 @@ def _wrap_lookup(original: Callable[..., Any], answer: Callable[[str], Any]) -> 
 
 def _find_spec(name: str) -> Any:
     try:
-        return stand_in(name).__spec__
+        return importlib.util.find_spec(name) if stays_real(name) else stand_in(name).__spec__
     except ModuleNotFoundError:
         return None
 
 
+def _is_replaced(name: str) -> bool:
+    return _is_triton(name) and not name.endswith(SUFFIX) and not stays_real(name)
+
+
 def _warn_if_too_late() -> None:
-    real = [module for name, module in sys.modules.copy().items() if module and _is_triton(name)]
+    real = [module for name, module in sys.modules.copy().items() if module and _is_replaced(name)]
     identities = set(map(id, real))
     for name, module in sys.modules.copy().items() if real else ():
         namespace = getattr(module, "__dict__", {})

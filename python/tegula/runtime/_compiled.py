@@ -21,9 +21,11 @@ class CompiledKernel(Binary):
     __iter__ = None  # Else `__getitem__` would make it an endless sequence.
     _fn: Any = None  # The jit function. A pickle leaves it behind.
 
-    def __init__(self, program: _program.Program, fn: Any = None) -> None:
+    def __init__(
+        self, program: _program.Program, fn: Any = None, arguments: Sequence[_frontend.Argument] = ()
+    ) -> None:
         super().__init__(program)
-        self._fn = fn
+        self._fn, self._arguments = fn, arguments
 
     def launch(self, grid: Any, *args: Any, stream: Any = None) -> None:
         """Launches this very binary, given the arguments that were not constants.
@@ -40,15 +42,23 @@ class CompiledKernel(Binary):
             self._native.on_stream(grid, handle)(*args)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        """Launches its jit function with this kernel's options, given all of the arguments.
+        """Launches its jit function with this kernel's options.
 
-        Arguments that this binary was not specialized for get another, as in any launch.
+        It takes all of the arguments, or all but the constexprs. Those that this binary was not
+        specialized for get another, as in any launch.
         """
         if self._fn is None:
             raise TypeError(f"{self!r} has no jit function: call its launch(grid, *arguments)")
         options = self.options
 
+        parameters = self._fn.source.parameters
+        run_time = [each.name for each in parameters if not each.is_constexpr]
+
         def launch(*args: Any, **kwargs: Any) -> Any:
+            if not kwargs and len(args) == len(run_time):
+                pairs: Any = zip(parameters, self._arguments, strict=True)
+                named = {each.name: given.value for each, given in pairs if each.is_constexpr}
+                return self._fn[grid](**(options | named | dict(zip(run_time, args, strict=True))))
             # All by name, since a parameter may also be an option, such as `num_stages`.
             named = self._fn.signature.bind_partial(*args, **kwargs).arguments
             return self._fn[grid](**(options | named))
@@ -116,4 +126,4 @@ def translate(
     """Makes every kernel, for `compile` and for a launch. The back end runs when it is needed."""
     with translating:
         program, reads = _program.translate(fn, arguments, options, destination, storages, assumes)
-    return CompiledKernel(program, fn), reads
+    return CompiledKernel(program, fn, arguments), reads

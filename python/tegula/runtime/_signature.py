@@ -34,6 +34,11 @@ _UNSUPPORTED_OPTIONS = {
     "launch_cooperative_grid": False,
     "instrumentation_mode": "",
     "ir_override": None,
+    "arch": None,
+    "extern_libs": None,
+    "ptx_options": None,
+    "ptx_version": None,
+    "fpsan_homomorphic_casts": False,
 }
 _OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug")
 _ALL_OPTIONS = (*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS)

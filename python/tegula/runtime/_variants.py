@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
@@ -22,6 +22,10 @@ class Variant(NamedTuple):
     reads: _frontend.Reads
     inputs: _Inputs
     overlap: str
+
+
+# Each is told of every new variant, once that is translated.
+observers: list[Callable[[Any, Variant], None]] = []
 
 
 def _show_overlap(leaves: Sequence[Leaf]) -> str:
@@ -74,7 +78,15 @@ class Variants:
             self._variants[key] = [variant, *(each for each in siblings if each is not known)]
             if not tuning:
                 self._count_values(fn.source.name, key, inputs)
-            return variant
+        for observe in observers:
+            observe(fn, variant)
+        return variant
+
+    def kernels(self) -> dict[Hashable, CompiledKernel]:
+        """Returns a snapshot of the kernels."""
+        with translating:
+            pairs = self._variants.items()
+            return {(key, each.overlap): each.kernel for key, found in pairs for each in found}
 
     def _difference(self, key: Sequence[Hashable], inputs: _Inputs, overlap: str) -> str:
         """Compares with the most similar variant, and among those with the latest."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar, overload
@@ -12,6 +13,7 @@ from ..compiler import _diagnostics, _settings
 from ..compiler._program import Destination
 from . import _devices, _execution, _guards, _interface, _placement
 from ._arguments import Arguments
+from ._compiled import CompiledKernel
 from ._fingerprint import fingerprint
 from ._interface import KernelInterface, Prepared
 from ._signature import KernelParam, Signature
@@ -25,6 +27,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _P = ParamSpec("_P")
 _Result = TypeVar("_Result")
 _Hook = Callable[..., Any]
+
+
+def _built(kernel: CompiledKernel) -> Any:
+    kernel._build()
+    return kernel
+
+
+# What `warmup` does with the kernel that it has translated.
+finish_warmup = contextvars.ContextVar("finish_warmup", default=_built)
 
 
 class HookHandle:
@@ -136,6 +147,24 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
         self.source = _frontend.KernelSource(self.fn, text)
         self._text = text
 
+    def _forget_variants(self) -> None:
+        self._variants = Variants()
+        for name in ("_native", "_launcher"):
+            vars(self).pop(name, None)
+
+    @property
+    def __globals__(self) -> dict[str, Any]:
+        return self.source.function.__globals__
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        """Returns the globals and closure variables that the function can name."""
+        cells = {name: cell.cell_contents for name, cell in self.source.cells.items()}
+        return self.__globals__ | cells if cells else self.__globals__
+
+    def repr(self, specialization: Any) -> str:
+        """Returns what the `repr` option gives, or else the function's name."""
+        return self._repr(specialization) if self._repr else self.source.name
+
     @property
     def cache_key(self) -> str:
         """A hash of the function's text, and of the functions and constants that it names."""
@@ -168,9 +197,7 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
         if not warmup:
             return self._native.direct(grid)(*args, **kwargs)
         target = warmup if isinstance(warmup, str) else None
-        kernel = self._translate(args, kwargs, target).kernel
-        kernel._build()
-        return kernel
+        return finish_warmup.get()(self._translate(args, kwargs, target).kernel)
 
     @cached_property
     def _signature(self) -> Signature:
@@ -189,6 +216,18 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prepared | None:
         return None if self._launcher is None else self._translate(args, kwargs, tuning=True)
 
+    def _mocked(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Makes tensors of the dtypes that stand for them."""
+        run_time = {parameter.name for parameter in self.params if not parameter.is_constexpr}
+
+        def mocked(name: str, value: Any) -> Any:
+            return MockTensor.wrap_dtype(value) if name in run_time else value
+
+        args = (*map(mocked, self.arg_names, args), *args[len(self.arg_names) :])
+        return args, {name: mocked(name, value) for name, value in kwargs.items()}
+
     def _translate(
         self,
         args: tuple[Any, ...],
@@ -196,14 +235,7 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
         target: str | None = None,
         tuning: bool = False,
     ) -> Prepared:
-        run_time = {parameter.name for parameter in self.params if not parameter.is_constexpr}
-
-        def mocked(name: str, value: Any) -> Any:
-            return MockTensor.wrap_dtype(value) if name in run_time else value
-
-        args = (*map(mocked, self.arg_names, args), *args[len(self.arg_names) :])
-        kwargs = {name: mocked(name, value) for name, value in kwargs.items()}
-        given = _core.specialize(self._native, args, kwargs)
+        given = _core.specialize(self._native, *self._mocked(args, kwargs))
         if target:
             destination = _devices.destination_for(target)
         else:
