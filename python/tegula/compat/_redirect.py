@@ -13,6 +13,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import types
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -23,19 +24,46 @@ from ._modules import SUFFIX, stand_in, stays_real
 _patterns: set[str] = set()
 _folders: set[str] = set()
 _lock = Lock()
+_INHERITED = "__tegula_redirected__"
 
 
 def _is_triton(name: Any) -> bool:
     return isinstance(name, str) and (name == "triton" or name.startswith("triton."))
 
 
+def _is_named(name: str) -> bool:
+    return any(fnmatch.fnmatchcase(f"{name}.", f"{pattern}.*") for pattern in tuple(_patterns))
+
+
+def _all_folders() -> tuple[str, ...]:
+    """Includes those of the named packages, which may load their own files under other names."""
+    packages = (sys.modules.get(name) for name in tuple(_patterns))
+    paths = (path for package in packages for path in getattr(package, "__path__", ()))
+    return (*_folders, *(os.path.join(os.path.abspath(path), "") for path in paths))
+
+
 def _is_redirected(namespace: Mapping[str, Any]) -> bool:
     name, file = str(namespace.get("__name__")), namespace.get("__file__")
     if name.partition(".")[0] in ("triton", "tegula"):  # Even if they lie in a redirected folder.
         return name.endswith(SUFFIX)
-    if any(fnmatch.fnmatchcase(f"{name}.", f"{pattern}.*") for pattern in tuple(_patterns)):
+    if _INHERITED in namespace or _is_named(name):
         return True
-    return isinstance(file, str) and os.path.abspath(file).startswith(tuple(_folders))
+    return isinstance(file, str) and os.path.abspath(file).startswith(_all_folders())
+
+
+def _inherits(frame: types.FrameType) -> bool:
+    """Says whether redirected code runs this module by itself, as it does code that it generated.
+
+    The module is then marked, for the imports that its functions make later.
+    """
+    runner = frame.f_back if frame.f_code.co_name == "<module>" else None
+    while runner and runner.f_code.co_name in ("_call_with_frames_removed", "exec_module"):
+        runner = runner.f_back
+    # After an ordinary import, this is a frame of importlib.
+    if runner is None or not _is_redirected(runner.f_globals):
+        return False
+    frame.f_globals[_INHERITED] = True
+    return True
 
 
 def _wrap_import(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,11 +71,10 @@ def _wrap_import(original: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        if (
-            level
-            or not _is_triton(name)
-            or not _is_redirected(globals or sys._getframe(1).f_globals)
-        ):
+        if level or not _is_triton(name):
+            return original(name, globals, locals, fromlist, level)
+        frame = sys._getframe(1)
+        if not _is_redirected(globals or frame.f_globals) and not _inherits(frame):
             return original(name, globals, locals, fromlist, level)
         if fromlist and stays_real(name):
             return original(name, globals, locals, fromlist, level)
@@ -93,8 +120,9 @@ def redirect(package: str | os.PathLike[str]) -> None:
     """Makes `import triton`, and imports of its submodules, give tegula inside `package`.
 
     `package` is a module's name and covers its submodules. It may hold `*`, for packages that are
-    loaded under a generated name. A path covers all modules in that folder. Call this before the
-    package is imported. All other code keeps real Triton, which need not be installed.
+    loaded under a generated name. A path covers all modules in that folder. Code that they
+    generate and run is covered too. Call this before the package is imported. All other code keeps
+    real Triton, which need not be installed.
     """
     text = os.fspath(package)
     is_folder = not isinstance(package, str) or os.sep in text
