@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import inspect
 import math
-import sys
 import os
+import sys
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any

@@ -40,6 +40,7 @@ class Descriptor(NamedTuple):
     padding: str = "zero"
     divisible: bool = False
     """Whether the last extent is a multiple of 16."""
+    rounds_to_tf32: bool = False
 
 
 Argument = Constant | Scalar | Aggregate | Descriptor

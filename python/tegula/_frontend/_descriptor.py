@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _types
-from ._arithmetic import index_range
+from ._arithmetic import index_range, select
 from ._broadcast import expand, reshape_tile
 from ._builder import current
-from ._convert import convert
+from ._convert import convert, reinterpret
 from ._ir import Value
 from ._tensor import Shape, constant_int, describe, is_integer_scalar, mlir_type, tensor, to_tensor
 from ._values import Bundle
@@ -69,7 +69,13 @@ class tensor_descriptor(Bundle):
     """
 
     def __init__(
-        self, base: Any, shape: Any, strides: Any, block_shape: Any, padding: str = "zero"
+        self,
+        base: Any,
+        shape: Any,
+        strides: Any,
+        block_shape: Any,
+        padding: str = "zero",
+        rounds_to_tf32: bool = False,
     ) -> None:
         self._base = scalar_pointer(base)
         self.dtype = base.dtype.element_ty
@@ -84,6 +90,7 @@ class tensor_descriptor(Bundle):
             raise ValueError("the last stride of a tensor descriptor must be 1")
         self.strides = (*(convert(stride, _types.int64) for stride in outer), 1)
         self._nan_fill = math.isnan(fill_for(padding, self.dtype))
+        self._rounds_to_tf32 = rounds_to_tf32 and self.dtype.is_fp32()
         self._stored = _types.int8 if self.dtype.is_bool() else self.dtype
 
     @property
@@ -102,10 +109,18 @@ class tensor_descriptor(Bundle):
     def _block(self, value: Any) -> tensor:
         return expand(convert(value, self.dtype), self.block_shape, "a value")
 
+    def _loaded(self, x: tensor) -> tensor:
+        if not self._rounds_to_tf32:
+            return x
+        # Adding just under half a unit, and the unit's own bit, rounds to even.
+        bits = reinterpret(x, _types.int32)
+        rounded = (bits + 0xFFF + ((bits >> 13) & 1)) & -0x2000
+        return select(x == x, reinterpret(rounded, x.dtype), x)
+
     def load(self, offsets: Sequence[Any]) -> tensor:
         type = mlir_type(self._stored, self.block_shape)
         (block,) = current().op("tile.descriptor_load", self._access(offsets), [type])
-        return convert(tensor(block, self._stored, self.block_shape), self.dtype)
+        return self._loaded(convert(tensor(block, self._stored, self.block_shape), self.dtype))
 
     def store(self, offsets: Sequence[Any], value: Any) -> None:
         if self._base.dtype.is_const():
@@ -142,7 +157,7 @@ class tensor_descriptor(Bundle):
 
     def gather(self, rows: tensor, column: Any) -> tensor:
         pointers, inside = self._rows(rows, column)
-        return pointers.load(inside, math.nan if self._nan_fill else 0)
+        return self._loaded(pointers.load(inside, math.nan if self._nan_fill else 0))
 
     def scatter(self, value: Any, rows: tensor, column: Any) -> None:
         pointers, inside = self._rows(rows, column)

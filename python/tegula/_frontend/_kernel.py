@@ -79,7 +79,12 @@ class _Parameters:
         shape = [self._scalar(f"{name}.shape[{axis}]", extents[axis]) for axis in axes]
         strides: list[Any] = [self._scalar(f"{name}.strides[{axis}]", stride) for axis in axes]
         return tensor_descriptor(
-            base, shape, [*strides[:-1], 1], argument.block_shape, argument.padding
+            base,
+            shape,
+            [*strides[:-1], 1],
+            argument.block_shape,
+            argument.padding,
+            argument.rounds_to_tf32,
         )
 
 

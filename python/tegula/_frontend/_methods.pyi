@@ -24,9 +24,12 @@ class Methods:
     atomic_add = _atomics.atomic_add
     atomic_and = _atomics.atomic_and
     atomic_cas = _atomics.atomic_cas
+    atomic_load = _atomics.atomic_load
     atomic_max = _atomics.atomic_max
     atomic_min = _atomics.atomic_min
     atomic_or = _atomics.atomic_or
+    atomic_poll = _atomics.atomic_poll
+    atomic_store = _atomics.atomic_store
     atomic_xchg = _atomics.atomic_xchg
     atomic_xor = _atomics.atomic_xor
     broadcast_to = _shapes.broadcast_to
@@ -63,9 +66,11 @@ class Methods:
     split = _shapes.split
     sqrt = math.sqrt
     sqrt_rn = math.sqrt_rn
+    squeeze = _shapes.squeeze
     store = _memory.store
     sum = _reductions.sum
     trans = _shapes.trans
+    unsqueeze = _shapes.unsqueeze
     view = _shapes.view
     xor_sum = _reductions.xor_sum
     to = _creation.cast

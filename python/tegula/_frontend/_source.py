@@ -32,12 +32,15 @@ class KernelSource:
             raise TypeError(f"jit takes a function written with `def`, not {fn!r}")
         self.function = function
         self.name = function.__name__
-        self.filename = function.__code__.co_filename
         self._candidates = Candidates(function)
         self._text = text
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
+
+    @property
+    def filename(self) -> str:
+        return self.function.__code__.co_filename
 
     @cached_property
     def _place(self) -> Place:
@@ -73,7 +76,11 @@ class KernelSource:
         except (SyntaxError, tokenize.TokenError):
             found = []
         name = self.function.__code__.co_name
-        if found and isinstance(found[0], ast.FunctionDef) and (self._text or found[0].name == name):
+        if (
+            found
+            and isinstance(found[0], ast.FunctionDef)
+            and (self._text or found[0].name == name)
+        ):
             return found[0]
         if self._text is not None:
             raise CompilationError(f"the new text of {self.name} is not a valid `def` statement")

@@ -114,7 +114,8 @@ class Splitter:
             return "wrapper", self.add(value.base, name, False), self.add(value.dtype, name, True)
         if is_descriptor(value):
             memory = self.add((value.base, value.shape, value.strides), name, False)
-            return "descriptor", memory, self.add((value.block_shape, value.padding), name, True)
+            tile = value.block_shape, value.padding, getattr(value, "round_f32_to_tf32", False)
+            return "descriptor", memory, self.add(tile, name, True)
         if constant and isinstance(value, dict):
             return "dict", self.add(list(value.items()), name, True)
         if constant and hasattr(value, "__dataclass_fields__"):

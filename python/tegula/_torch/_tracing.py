@@ -110,7 +110,8 @@ class _Launch:
             added = {**outer.added, **dict(values)}
             for name, shape in block_shapes:
                 old = named[name]
-                added[name] = Descriptor(old.base, old.shape, old.strides, shape, old.padding)
+                tile = shape, old.padding, getattr(old, "round_f32_to_tf32", False)
+                added[name] = Descriptor(old.base, old.shape, old.strides, *tile)
             choices.append(_Choice(added, {**outer.layouts, **dict(layouts)}))
             self.written_by_hooks += written
         return choices

@@ -139,7 +139,9 @@ class FutureKernel:
 class AsyncCompileMode:
     """Inside it, `warmup` leaves the back end to the threads of `executor`. The exit waits."""
 
-    def __init__(self, executor: concurrent.futures.Executor, *, ignore_errors: bool = False) -> None:
+    def __init__(
+        self, executor: concurrent.futures.Executor, *, ignore_errors: bool = False
+    ) -> None:
         self.executor, self.ignore_errors = executor, ignore_errors
         self._started: dict[CompiledKernel, FutureKernel] = {}
 

@@ -1,6 +1,6 @@
 """`triton.knobs`: Triton's settings, mapped to tegula's.
 
-Every knob can be read. One that tegula cannot honour keeps its default, and changing it is an error.
+A knob that tegula cannot honour reads as what tegula does, and changing it is an error.
 """
 
 from __future__ import annotations

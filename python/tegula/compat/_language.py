@@ -67,13 +67,17 @@ def _rewritten(function: types.FunctionType) -> types.FunctionType:
     for name in ("outer", tree.name):
         code = next(each for each in code.co_consts if getattr(each, "co_name", None) == name)
     closure = tuple(cells[name] for name in code.co_freevars)
-    result = types.FunctionType(code, function.__globals__, source.name, function.__defaults__, closure)
+    result = types.FunctionType(
+        code, function.__globals__, source.name, function.__defaults__, closure
+    )
     result.__kwdefaults__ = function.__kwdefaults__
     return result
 
 
 def _context_of(function: Any) -> dict[str, Any]:
-    return {name: _Semantic() for name in inspect.signature(function).parameters if name in _CONTEXT}
+    return {
+        name: _Semantic() for name in inspect.signature(function).parameters if name in _CONTEXT
+    }
 
 
 def _run_builtin(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:

@@ -56,7 +56,9 @@ _COMPILING = {
 }
 _ASYNCHRONOUS = {"AsyncCompileMode": _hooks.AsyncCompileMode, "FutureKernel": _hooks.FutureKernel}
 _CUDA = Backend(missing("triton.backends.nvidia.compiler.CUDABackend"), type(_driver.driver.active))
-_COMPILER = Contents(None, _COMPILING, "IRSource LazyDict get_cache_key make_backend max_shared_mem")
+_COMPILER = Contents(
+    None, _COMPILING, "IRSource LazyDict get_cache_key make_backend max_shared_mem"
+)
 
 MODULES: dict[str, Contents | types.ModuleType] = {
     "triton": Contents(
@@ -75,7 +77,9 @@ MODULES: dict[str, Contents | types.ModuleType] = {
         None, {"get_cache_invalidating_env_vars": _settings_in_the_key}, "*"
     ),
     "triton.backends": Contents(None, {"Backend": Backend, "backends": {"nvidia": _CUDA}}),
-    "triton.backends.compiler": Contents(None, {"GPUTarget": _driver.GPUTarget}, "BaseBackend Language"),
+    "triton.backends.compiler": Contents(
+        None, {"GPUTarget": _driver.GPUTarget}, "BaseBackend Language"
+    ),
     "triton.backends.nvidia": Contents(),
     "triton.backends.nvidia.compiler": Contents(
         None, {"get_ptxas": lambda arch=None: _knobs.nvidia.ptxas}, "*"

@@ -34,7 +34,9 @@ def create_ragged_descriptor(
     shape, strides = list(T.shape), [T.stride(axis) for axis in range(len(T.shape))]
     axis = ragged_dim + len(shape) * (ragged_dim < 0)
     if len(shape) > 3 or not 0 <= axis < len(shape) - 1:
-        raise ValueError(f"axis {ragged_dim} of {shape} cannot be ragged: it must be an outer one of 2 or 3")
+        raise ValueError(
+            f"axis {ragged_dim} of {shape} cannot be ragged: it must be an outer one of 2 or 3"
+        )
     if shape[axis] > _EXTENT:
         raise ValueError(f"a ragged axis has at most 2**30 rows, not {shape[axis]}")
     shape[axis] = _EXTENT
@@ -61,7 +63,9 @@ def load_ragged(
     TMA: Any, slice_off: Any, slice_size: Any, coords: Any, ragged_dim: constexpr = 0
 ) -> Any:
     """Loads a block from the run of `slice_size` rows at `slice_off`, with zeros after its end."""
-    return TMA.load(_offsets(slice_off, slice_size, coords, ragged_dim)).reshape(TMA.block_shape[2:])
+    return TMA.load(_offsets(slice_off, slice_size, coords, ragged_dim)).reshape(
+        TMA.block_shape[2:]
+    )
 
 
 @jit

@@ -22,7 +22,10 @@ class CompiledKernel(Binary):
     _fn: Any = None  # The jit function. A pickle leaves it behind.
 
     def __init__(
-        self, program: _program.Program, fn: Any = None, arguments: Sequence[_frontend.Argument] = ()
+        self,
+        program: _program.Program,
+        fn: Any = None,
+        arguments: Sequence[_frontend.Argument] = (),
     ) -> None:
         super().__init__(program)
         self._fn, self._arguments = fn, arguments

@@ -238,6 +238,7 @@ def _describe_descriptor(descriptor: Any, base: Any, *integers: Any) -> _fronten
         tuple(map(operator.index, descriptor.block_shape)),
         descriptor.padding,
         divisible=any(integer.divisible for integer in integers),
+        rounds_to_tf32=getattr(descriptor, "round_f32_to_tf32", False) is True,
     )
 
 

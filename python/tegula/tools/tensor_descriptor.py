@@ -15,7 +15,8 @@ class TensorDescriptor:
 
     The kernel receives what `tl.make_tensor_descriptor` returns. Strides count elements. The last
     one is 1, and the others and the base address are multiples of 16 bytes. Loads outside `shape`
-    give zero, or NaN with `padding="nan"`.
+    give zero, or NaN with `padding="nan"`. With `round_f32_to_tf32`, loads round fp32 to the
+    nearest tf32, where a `dot` would cut it off. That happens in registers, at some cost.
     """
 
     base: Any
@@ -23,6 +24,7 @@ class TensorDescriptor:
     strides: Sequence[int]
     block_shape: Sequence[int]
     padding: str = "zero"
+    round_f32_to_tf32: bool = False
 
     def __post_init__(self) -> None:
         rank = len(self.shape)
@@ -44,14 +46,22 @@ class TensorDescriptor:
             raise ValueError(f"padding must be 'zero' or 'nan', not {self.padding!r}")
         if self.padding == "nan" and "float" not in str(self.base.dtype):
             raise ValueError(f"padding with NaN needs a float tensor, not {self.base.dtype}")
+        self.round_f32_to_tf32 = bool(self.round_f32_to_tf32)
+        if self.round_f32_to_tf32 and not str(self.base.dtype).endswith(("float32", "fp32")):
+            raise ValueError(f"round_f32_to_tf32 needs an fp32 tensor, not {self.base.dtype}")
 
     @staticmethod
     def from_tensor(
-        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+        tensor: Any,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> TensorDescriptor:
         """Describes the whole of a torch tensor, or of a NumPy or CuPy array."""
         if hasattr(tensor, "stride"):
             strides = tensor.stride()
         else:
             strides = tuple(stride // tensor.itemsize for stride in tensor.strides)
-        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
+        return TensorDescriptor(
+            tensor, tensor.shape, strides, block_shape, padding, round_f32_to_tf32
+        )

@@ -25,15 +25,23 @@ from triton.runtime.autotuner import Autotuner, OutOfResources
 from triton.runtime.jit import JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-assert triton.__version__ == importlib.import_module("triton").__version__ == "3.6.0"
-assert importlib.util.find_spec("triton") and not importlib.util.find_spec("triton.experimental")
-for statement in ("import triton.experimental.gluon", "from triton import knobs"):
+assert triton.__version__ == importlib.import_module("triton").__version__ == "3.9.0"
+assert importlib.util.find_spec("triton") and not importlib.util.find_spec("triton.backends.ascend")
+for statement in ("import triton.ops", "from triton.compiler.compiler import AttrsDescriptor"):
     try:
         exec(statement)
     except ImportError as error:
         assert "tegula" in str(error), error
     else:
         raise AssertionError(statement)
+
+from triton import knobs
+from triton.experimental import gluon
+assert knobs.runtime.debug is False
+
+generated = {"__name__": "generated"}
+exec("import triton", generated)
+assert generated["triton"] is triton
 
 @triton.jit
 def kernel(p, N: tl.constexpr):
@@ -52,8 +60,9 @@ from my_kernels.ops import kernel, late
 out = numpy.zeros(1, "float32")
 kernel[(1,)](out, 100)
 assert out[0] == 128 and late() is tegula.jit
+from my_kernels.ops import gluon
 import my_kernels_neighbour
-print(my_kernels_neighbour.found)
+print(my_kernels_neighbour.found, gluon.is_real is True)
 """
 
 
@@ -67,6 +76,8 @@ def python(folder, program):
     (folder / "triton").mkdir()  # Stands for the real one.
     (folder / "triton" / "__init__.py").write_text("found = 'real'")
     (folder / "triton" / "knobs.py").touch()
+    (folder / "triton" / "experimental").mkdir()
+    (folder / "triton" / "experimental" / "gluon.py").write_text("is_real = True")
     (folder / "main.py").write_text(program)
     return subprocess.run([sys.executable, "main.py"], cwd=folder, capture_output=True, text=True)
 
@@ -81,7 +92,19 @@ def python(folder, program):
 )
 def test_only_the_named_package_gets_tegula(tmp_path, setup, target, others_get):
     result = python(tmp_path, PROGRAM.format(setup=setup, target=target))
-    assert result.stdout.strip() == others_get, result.stderr
+    assert result.stdout.strip() == f"{others_get} {others_get == 'real'}", result.stderr
+
+
+def test_a_file_that_the_package_loads_under_another_name(tmp_path):
+    program = """
+import sys, tegula
+tegula.compat.redirect("my_kernels")
+import my_kernels
+sys.path += my_kernels.__path__
+import ops
+assert ops.late() is tegula.jit
+"""
+    assert (result := python(tmp_path, program)).returncode == 0, result.stderr
 
 
 def test_redirecting_too_late_warns(tmp_path):
@@ -103,7 +126,7 @@ def parameters(function):
 def test_every_public_name_and_parameter_of_triton_exists():
     theirs = pytest.importorskip("triton.language")
     if not sys.modules["triton"].__version__.startswith("3.6."):
-        pytest.skip("the language is that of Triton 3.6")
+        pytest.skip("later versions drop the parameters of block pointers")
     for name in {*theirs.__all__, "to_tensor"} & set(dir(theirs)):
         ours = getattr(tl, name)
         if inspect.isfunction(ours):
