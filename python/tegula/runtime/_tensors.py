@@ -13,6 +13,8 @@ from . import _interchange
 from ._interchange import Bounds, View, element_signature
 from ._interchange import Layout as Layout
 
+_FIRST_PAGE = 4096  # No memory lies below this address.
+
 
 class MockTensor:
     """Stands for an aligned tensor of `dtype` in `warmup`."""
@@ -107,8 +109,10 @@ def _read_pointer(tensor: Any, name: str) -> View:
     element = element_signature(getattr(tensor, "dtype", None), name)
     if str(getattr(tensor, "device", None)) == "cpu":  # Asking the driver would initialize it.
         return View(address, _core.HOST, element)
+    if address < _FIRST_PAGE:  # Warm-up code gives such addresses, to choose an alignment.
+        return View(address, _core.ANY_DEVICE, element, bounds=(address, address))
     try:
-        device = _core.pointer_device(address) if address else _core.ANY_DEVICE
+        device = _core.pointer_device(address)
     except RuntimeError:  # Without a driver, all memory is the host's.
         device = _core.HOST
     return View(address, device, element)
@@ -116,7 +120,7 @@ def _read_pointer(tensor: Any, name: str) -> View:
 
 def _with_owners(view: View, array: Any) -> View:
     """Adds the bounds of the array, and of the arrays that it is a view of."""
-    bounds = view.layout.bounds if view.layout else None
+    bounds = view.layout.bounds if view.layout else view.bounds
     is_pinned = view.is_pinned
     while array is not None:
         outer = None

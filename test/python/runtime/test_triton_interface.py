@@ -89,6 +89,18 @@ def test_warming_up_on_threads(scale):
     assert scale[(1,)](torch.ones(8), 8, 2.0) is futures[1].result()
 
 
+def test_warming_up_with_a_stand_in_for_unaligned_tensors():
+    device = "cuda" if tegula.is_available() else "cpu"
+
+    @tegula.jit
+    def copy(x, y):
+        tl.store(y, tl.load(x))
+
+    unaligned = type("Unaligned", (), {"dtype": torch.float32, "data_ptr": lambda self: 1})()
+    x, y = (torch.ones(2, device=device)[1:] for _ in range(2))
+    assert copy.warmup(unaligned, unaligned) is copy[(1,)](x, y)
+
+
 def test_compile(scale):
     def compiled(attrs, **options):
         signature = {"x": "*fp32", "N": "constexpr", "factor": "fp32"}
