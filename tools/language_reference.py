@@ -54,7 +54,7 @@ Triton 3.9.
 | constants | Literals, constexpr parameters, globals and closure variables compute as in Python, while the kernel compiles. When one changes, the next launch compiles again. |
 | names | A name that the function assigns anywhere is local, and reading it before it has a value is an error. Comprehensions and lambdas have their own scopes. |
 | annotations | `x: float` makes a number fp32, `x: bool` makes it int1, and `x: tl.int64` and the like give it that type. `x: int` makes an integer of a bool. In a called function, an annotation converts too, except that `float` leaves other floats alone and an integer type never drops bits. |
-| `x = 2.0` | Makes a run-time scalar. `x: tl.constexpr = 2.0` keeps a constant. |
+| `x = 2.0` | Makes a run-time scalar. `x: tl.constexpr = 2.0` keeps a constant, as does a bare `x: tl.constexpr` before the assignment. |
 | `if`, `a if c else b` | A constant test compiles one branch. A run-time test takes a scalar, and a variable that is read later needs one type and shape in both branches. |
 | `for`, `while` | `range` and `tl.range` loop at run time; `tl.static_range`, tuples, `zip` and `enumerate` unroll. A loop carries the variables that exist before it and that it assigns, and they keep their type and shape. |
 | `break`, `continue`, `return`, `else` on a loop | As in Python. A loop that `break` or `return` can leave is not pipelined. |

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..errors import CompileTimeAssertionFailure, OutOfResources
 from ..runtime import _arguments, _placement
 from ..runtime._arguments import Leaf
 from ..runtime._interface import Prepared
@@ -49,7 +50,17 @@ class Launch(NamedTuple):
         return self._replace(args=tuple(map(change, self.args)), kwargs=kwargs)
 
     def run(self) -> Any:
-        return self.kernel.run(*self.args, **self.run_kwargs)
+        try:
+            return self.kernel.run(*self.args, **self.run_kwargs)
+        except Exception as error:
+            # Real Triton compiles a Gluon kernel. These errors of its own rule out a config too.
+            if type(error).__module__.startswith("triton."):
+                if type(error).__name__ == "OutOfResources":
+                    fields = (getattr(error, each) for each in ("required", "limit", "name"))
+                    raise OutOfResources(*fields, self.name) from error
+                if type(error).__name__ == "CompileTimeAssertionFailure":
+                    raise CompileTimeAssertionFailure(str(error)) from error
+            raise
 
     def compile(self) -> Any:
         """Returns what a warmup does: a compiled kernel, or a list of them."""

@@ -104,7 +104,8 @@ def _fields(cls: type) -> inspect.Signature:
         [
             _Parameter(name, kind, default=getattr(cls, name, empty), annotation=note)
             for name, note in notes.items()
-        ]
+        ],
+        __validate_parameters__=False,  # A subclass may add a field without a default.
     )
 
 

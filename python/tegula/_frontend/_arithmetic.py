@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from . import _types
@@ -64,9 +66,34 @@ def _operands(a: Any, b: Any, weak: bool = True, dividing: bool = False) -> list
     return expand_together(convert(a, type), convert(b, type))
 
 
+def _truncated(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+_FOLDERS: dict[str, Callable[[int, int], int]] = {
+    "arith.addi": operator.add,
+    "arith.subi": operator.sub,
+    "arith.muli": operator.mul,
+    "arith.divsi": _truncated,
+    "arith.remsi": lambda a, b: a - _truncated(a, b) * b,
+}
+
+
+def _folded(name: str, operands: tuple[tensor, ...]) -> int | None:
+    """Computes with variables that hold constant integers, so that the result can be an extent."""
+    # Another type was asked for, and a constexpr variable would lose it if it were a constant.
+    if name not in _FOLDERS or any(x._literal is None or x.dtype != _types.int32 for x in operands):
+        return None
+    with contextlib.suppress(ZeroDivisionError):
+        return _FOLDERS[name](*(x.__index__() for x in operands))
+    return None
+
+
 def elementwise(name: str, *operands: tensor, attributes: Attributes | None = None) -> tensor:
     """Applies an op to operands of one type and shape. fp8 has no arithmetic of its own."""
     first = operands[0]
+    if (number := _folded(name, operands)) is not None:
+        return convert(number, first.dtype)
     if not first.dtype.is_fp8():
         return emit(name, operands, first.dtype, first.shape, attributes)
     wide = [convert(operand, _types.float32) for operand in operands]

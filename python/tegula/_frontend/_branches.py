@@ -52,6 +52,7 @@ class Frame:
         self.caller = caller
         self.state = State(variables)
         self.constexprs = {p.name for p in source.parameters if p.is_constexpr}
+        self.declared: set[str] = set()  # Annotated as constexprs ahead of their assignment.
         self.loop_depth = 0
 
 

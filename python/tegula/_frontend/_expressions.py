@@ -130,6 +130,8 @@ class Expressions:
     def assign(self, target: ast.expr, value: Any) -> None:
         """Binds `value`, as it is, to a name, a pattern, or an item or field of a tuple."""
         if isinstance(target, ast.Name):
+            if target.id in self.frame.declared:
+                value = to_constant(value)
             self._variables_with(target.id)[target.id] = value
         elif isinstance(target, (ast.Tuple, ast.List)):
             self._unpack(target.elts, _builtins.unrolled(value))

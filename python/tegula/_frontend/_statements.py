@@ -115,6 +115,9 @@ class Translator(Expressions):
 
     def _AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is None:
+            if isinstance(node.target, ast.Name) and self._means_constexpr(node.annotation):
+                self.frame.constexprs.add(node.target.id)
+                self.frame.declared.add(node.target.id)
             return
         value = self.evaluate(node.value)
         if isinstance(node.target, ast.Name) and self._means_constexpr(node.annotation):

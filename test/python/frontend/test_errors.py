@@ -156,9 +156,9 @@ def test_recursion_must_end_on_a_constant():
         return count(n - 1) + 1
 
     def kernel(n):
-        count(n)
+        tl.device_print("count", count(n))
 
-    assert "arith.addi" in translated(kernel, 60).text
+    assert "value = 60 : i32" in translated(kernel, 60).text
     with pytest.raises(tegula.CompilationError, match="nested too deeply") as caught:
         translated(kernel, INTEGER)
     assert len(str(caught.value).splitlines()) < 25

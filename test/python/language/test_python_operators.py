@@ -7,6 +7,7 @@ import pytest
 import torch
 from tile_checks import FLOATS, INTEGERS, check, name, normal, whole
 
+import tegula
 import tegula.language as tl
 
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
@@ -105,3 +106,24 @@ def test_swizzle2d_walks_down_the_columns_of_each_band(device):
         return tl.swizzle2d(i, j, rows, columns, band)
 
     check(device, kernel, [], list(wanted))
+
+
+@tegula.jit
+def halved(n):
+    return n // 2
+
+
+def test_arithmetic_on_variables_that_hold_constants():
+    """It has the rules of run time, and its result can still be an extent."""
+
+    @tegula.jit
+    def kernel(out, SHAPE: tl.constexpr):
+        rows: tl.constexpr
+        rows, columns = SHAPE
+        tl.static_assert(rows // 2 == -4 and columns // 2 == -3 and columns % 2 == -1)
+        largest = 2**31 - 1
+        tl.static_assert(largest + 1 == -(2**31))
+        tl.store(out + tl.arange(0, halved(4) * 2), tl.arange(0, 11 + columns))
+
+    kernel[(1,)](out := torch.zeros(4), (-7, -7))
+    assert out.tolist() == [0, 1, 2, 3]

@@ -214,3 +214,20 @@ def test_assert_close():
     triton.testing.assert_close(torch.tensor([1.005, torch.nan]), torch.tensor([1, torch.nan]))
     with pytest.raises(AssertionError, match="the sums"):
         triton.testing.assert_close(1.0, 1.005, atol=1e-3, err_msg="the sums")
+
+
+def test_tuning_passes_over_a_config_that_real_triton_refuses():
+    """A redirected package may put `autotune` on a Gluon kernel."""
+    refusal = type("OutOfResources", (Exception,), {"__module__": "triton.runtime.errors"})()
+    refusal.required, refusal.limit, refusal.name = 2, 1, "threads"
+
+    class Gluon:
+        arg_names, fn = ["x", "SIZE"], staticmethod(lambda: None)
+
+        def run(self, x, SIZE, **options):
+            if SIZE > 1:
+                raise refusal
+            return SIZE
+
+    kernel = tegula.autotune([tegula.Config({"SIZE": size}) for size in (2, 1)], [])(Gluon())
+    assert kernel[(1,)](torch.ones(1)) == 1
