@@ -56,8 +56,8 @@ class Launch(NamedTuple):
             # Real Triton compiles a Gluon kernel. These errors of its own rule out a config too.
             if type(error).__module__.startswith("triton."):
                 if type(error).__name__ == "OutOfResources":
-                    fields = (getattr(error, each) for each in ("required", "limit", "name"))
-                    raise OutOfResources(*fields, self.name) from error
+                    need: Any = error
+                    raise OutOfResources(need.required, need.limit, need.name, self.name) from error
                 if type(error).__name__ == "CompileTimeAssertionFailure":
                     raise CompileTimeAssertionFailure(str(error)) from error
             raise

@@ -80,7 +80,7 @@ def _context_of(function: Any) -> dict[str, Any]:
     }
 
 
-def _run_builtin(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+def _run_builtin(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _rewritten(function)(*args, **kwargs | _context_of(function))
 
 

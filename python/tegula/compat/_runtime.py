@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import errors, runtime
 from .._autotune import Autotuner, Config, Heuristics, _autotuner, autotune, heuristics
-from . import _cache, _driver, _language
+from . import _cache, _driver, _jit, _language
 
 _MODULES = {"autotuner": _autotuner, "cache": _cache, "driver": _driver, "errors": errors}
 _MEMBERS = {
@@ -28,16 +28,10 @@ def set_allocator(allocator: Callable[[int, int, int | None], Any]) -> None:
         raise TypeError(f"an allocator is a function, not {allocator!r}")
 
 
-def _device_caches(fn: Any) -> Any:
-    from ._hooks import DeviceCaches
-
-    return DeviceCaches(fn)
-
-
 def install() -> None:
     """Adds the names to `tegula.runtime`, so that code can move by changing only its imports."""
     sys.modules.update({f"{runtime.__name__}.{name}": each for name, each in _MODULES.items()})
     vars(runtime).update(_MODULES | _MEMBERS)
     runtime.__all__.extend(_MODULES | _MEMBERS)
-    runtime.JITFunction.device_caches = property(_device_caches)  # type: ignore[attr-defined]
+    _jit.install()
     _language.install()

@@ -142,25 +142,6 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
     def src(self) -> str:
         return self.source.text
 
-    # Libraries that generate kernels copy these from one to another.
-
-    @cached_property
-    def raw_src(self) -> list[str]:
-        last = (self.source.tree.end_lineno or 0) + self.source.line_offset
-        return [f"{self.source.line(n)}\n" for n in range(self.starting_line_number, last + 1)]
-
-    @cached_property
-    def starting_line_number(self) -> int:
-        return self.source.line_offset + 2
-
-    @cached_property
-    def def_file_line_number(self) -> int:
-        return self.source.tree.lineno + self.source.line_offset
-
-    @cached_property
-    def def_file_col_number(self) -> int:
-        return self.source.tree.col_offset + 1
-
     def _unsafe_update_src(self, text: str) -> None:
         """Replaces the function's text. Its parameters must stay the same."""
         self.source = _frontend.KernelSource(self.fn, text)
@@ -170,19 +151,6 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
         self._variants = Variants()
         for name in ("_native", "_launcher"):
             vars(self).pop(name, None)
-
-    @property
-    def __globals__(self) -> dict[str, Any]:
-        return self.source.function.__globals__
-
-    def get_capture_scope(self) -> dict[str, Any]:
-        """Returns the globals and closure variables that the function can name."""
-        cells = {name: cell.cell_contents for name, cell in self.source.cells.items()}
-        return self.__globals__ | cells if cells else self.__globals__
-
-    def repr(self, specialization: Any) -> str:
-        """Returns what the `repr` option gives, or else the function's name."""
-        return self._repr(specialization) if self._repr else self.source.name
 
     @property
     def cache_key(self) -> str:

@@ -119,6 +119,12 @@ def test_compile(scale):
     assert (x == 6).all()
 
 
+def test_where_a_kernel_was_written(scale):
+    assert (scale.raw_src, scale.starting_line_number) == inspect.getsourcelines(scale.fn)
+    assert scale.def_file_line_number == scale.starting_line_number + 1
+    assert not scale.is_gluon()
+
+
 def test_a_kernel_made_from_text():
     def placeholder():
         pass
