@@ -25,6 +25,8 @@ _patterns: set[str] = set()
 _folders: set[str] = set()
 _lock = Lock()
 _INHERITED = "__tegula_redirected__"
+# Helion runs its kernels' modules through these. For Inductor's own, the caller is Inductor.
+_CODE_CACHE = ("torch._inductor.codecache", "torch._inductor.runtime.compile_tasks")
 
 
 def _is_triton(name: Any) -> bool:
@@ -51,13 +53,18 @@ def _is_redirected(namespace: Mapping[str, Any]) -> bool:
     return isinstance(file, str) and os.path.abspath(file).startswith(_all_folders())
 
 
+def _runs_for_its_caller(frame: types.FrameType) -> bool:
+    is_importlib = frame.f_code.co_name in ("_call_with_frames_removed", "exec_module")
+    return is_importlib or frame.f_globals.get("__name__") in _CODE_CACHE
+
+
 def _inherits(frame: types.FrameType) -> bool:
     """Says whether redirected code runs this module by itself, as it does code that it generated.
 
     The module is then marked, for the imports that its functions make later.
     """
     runner = frame.f_back if frame.f_code.co_name == "<module>" else None
-    while runner and runner.f_code.co_name in ("_call_with_frames_removed", "exec_module"):
+    while runner and _runs_for_its_caller(runner):
         runner = runner.f_back
     # After an ordinary import, this is a frame of importlib.
     if runner is None or not _is_redirected(runner.f_globals):

@@ -201,8 +201,8 @@ def flex_templates(monkeypatch, device):
         from torch._inductor.kernel.flex import flex_decoding
 
         monkeypatch.setattr(flex_decoding, "get_split_k", lambda *sizes: 2)  # It asks the GPU.
-        on_devices = flex._validate_device, flex._apply_kernel_options
-        for function in (lowering.flex_attention.__wrapped__, *on_devices):
+        monkeypatch.setattr(flex, "_validate_device", lambda *tensors: None)
+        for function in (lowering.flex_attention.__wrapped__, flex._apply_kernel_options):
             constants = ("none" if each == "cpu" else each for each in function.__code__.co_consts)
             code = function.__code__.replace(co_consts=tuple(constants))
             monkeypatch.setattr(function, "__code__", code)

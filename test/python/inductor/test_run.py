@@ -50,13 +50,20 @@ def test_redirects_reach_the_script_and_its_children(tmp_path, program):
     assert (result.stdout.splitlines(), result.returncode) == (expected, 3), result.stderr
 
 
-def test_inductor_is_switched_when_the_program_imports_it(tmp_path):
-    (tmp_path / "model.py").write_text(
-        "import torch\nprint(torch.compile(lambda x: x * x + 1)(torch.arange(3)).tolist())"
-    )
+MODEL = """
+import torch
+from torch._inductor.codecache import PyCodeCache
+
+print(torch.compile(lambda x: x * x + 1)(torch.arange(3)).tolist())
+print(hasattr(PyCodeCache.load("import triton").triton, "compiler_key"))  # As Helion does.
+"""
+
+
+def test_inductor_is_switched_and_the_programs_generated_code_redirected(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
     settings = {"TEGULA_DUMP_DIR": str(tmp_path / "dump"), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
     result = run(tmp_path, "--simulate", "model.py", **settings)
-    assert result.stdout == "[1, 2, 5]\n", result.stderr
+    assert result.stdout == "[1, 2, 5]\nTrue\n", result.stderr
     assert list((tmp_path / "dump").glob("triton_poi_fused*"))
 
 
