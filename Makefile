@@ -17,7 +17,7 @@ OVERLAP = $(MAKE) --no-print-directory --jobs 2
 # Without bytecode, every process that imports torch compiles it for seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test test-quick test-newest test-native test-python bench ptx fuzz
+.PHONY: build demo test test-quick test-newest test-newest-torch test-native test-python bench ptx fuzz
 .PHONY: lint lint-quick lint-types lint-tidy format reference sanitize wheel clean packages
 
 # Only OVERLAP may run jobs at once: two installs into .venv would collide.
@@ -55,6 +55,12 @@ test-newest: build .venv/has-test
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/newest --group newest
 	PYTHONPATH=$(CURDIR)/build/newest $(BIN)/pytest --quiet -k 'not sm80' \
 	  test/python/kernels/test_transformers.py test/python/kernels/test_stored.py
+
+# What depends on Inductor's internals, with the newest torch. It downloads 3 GB, so CI leaves it out.
+test-newest-torch: build .venv/has-test
+	rm -rf build/newest-torch
+	$(BIN)/python -m pip install --quiet --no-compile --target build/newest-torch torch
+	PYTHONPATH=$(CURDIR)/build/newest-torch $(BIN)/pytest --quiet test/python/inductor
 
 # Needs a GPU. `make bench ARGS=--help` lists the options.
 bench: build/build.ninja .venv/has-bench

@@ -12,7 +12,7 @@ from ..harness.case import Machine
 
 
 class Model(NamedTuple):
-    function: Callable[..., Tensor]
+    function: Callable[..., Any]
     inputs: list[Tensor]
     trains: bool  # Whether a step has the backward too.
     reference: Callable[..., Tensor] | None = None  # If eager mode cannot run `function` well.

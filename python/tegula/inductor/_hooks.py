@@ -228,6 +228,9 @@ class _Result(_heuristics.CompileResult):  # type: ignore[misc]
         scope = {"__on_stream": compiled.launcher(self._function).on_stream}
         grid = _heuristics.GridExpr.from_meta(self.inductor_meta, self.config)
         lines, arguments = list(grid.prefix), compiled.argument_names
+        for name, type in self.compile_meta["signature"].items():
+            if type == "*u8":  # It also stands for the types of scales and of packed 4-bit floats.
+                lines.append(f"if {name}.dtype != torch.uint8: {name} = {name}.view(torch.uint8)")
         if self.inductor_meta.get("host_tma_descriptor_args"):
             descriptors, arguments = self._host_tma_pre_runner_lines(arguments, arguments)
             lines += descriptors

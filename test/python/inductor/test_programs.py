@@ -80,6 +80,11 @@ PROGRAMS = {
         lambda: [torch.rand(64) * 9],
         "poi",
     ),
+    "scales": Program(
+        lambda x: x.view(torch.uint8)[::2] + 1,
+        lambda: [(2.0 ** torch.arange(-8, 8)).to(torch.float8_e8m0fnu)],
+        "poi",
+    ),
     "transpose": Program(lambda x, y: x + y.T, normal((40, 24), (24, 40)), "poi"),
     "rotary": Program(rotary, normal((2, 5, 16), (5, 16)), "poi"),
     "in_place": Program(in_place, normal((70,), (70,)), "poi"),
@@ -144,7 +149,7 @@ def outcome(function, inputs, device, backward):
     if backward:
         weights = torch.linspace(-1, 2, results.numel(), device=device).view(results.shape)
         results.backward(weights)
-    return results, inputs, [x.grad for x in leaves]
+    return results, [x.double() for x in inputs], [x.grad for x in leaves]
 
 
 def assert_same(actual, expected):
