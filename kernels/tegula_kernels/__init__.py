@@ -8,6 +8,8 @@ except ModuleNotFoundError as error:
     ) from error
 
 from . import layers
+from ._attention.api import triangle_attention, triangle_attention_update
+from ._attention.module import TriangleAttention
 from ._layer_norm import LayerNorm, layer_norm
 from ._models.accelerate import accelerate
 from ._pair_bias.api import PairBias, pair_bias
@@ -22,12 +24,15 @@ __all__ = [
     "LayerNorm",
     "PairBias",
     "Transition",
+    "TriangleAttention",
     "TriangleMultiplicativeUpdate",
     "accelerate",
     "layer_norm",
     "layers",
     "pair_bias",
     "transition",
+    "triangle_attention",
+    "triangle_attention_update",
     "triangle_multiplicative_update",
     "triangle_multiplicative_update_with_residual",
 ]
@@ -38,11 +43,14 @@ for _public in (
     LayerNorm,
     PairBias,
     Transition,
+    TriangleAttention,
     TriangleMultiplicativeUpdate,
     accelerate,
     layer_norm,
     pair_bias,
     transition,
+    triangle_attention,
+    triangle_attention_update,
     triangle_multiplicative_update,
     triangle_multiplicative_update_with_residual,
 ):

@@ -72,6 +72,15 @@ def checked_eps(eps: float, name: str = "eps") -> float:
     return max(float(eps), SMALLEST_EPS)
 
 
+def checked_budget(workspace_bytes: Any) -> Any:
+    """Returns it as an integer, or None."""
+    if workspace_bytes is None or isinstance(workspace_bytes, (int, torch.SymInt)):
+        return workspace_bytes
+    if not isinstance(workspace_bytes, (float, numbers.Real)) or workspace_bytes != workspace_bytes:
+        raise TypeError(f"workspace_bytes must be a number, but is {workspace_bytes!r}")
+    return int(max(0, min(workspace_bytes, 2.0**62)))
+
+
 def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
     """The dtype of matrix products on the tensor's device, if autocast is on there."""
     if not torch._C._is_any_autocast_enabled():

@@ -48,16 +48,16 @@ def sum_over_ranks(gradients: Iterable[Tensor | None], group: Any) -> None:
 
 
 def local_arguments(
-    given: Mapping[str, Any], banded: Collection[str], group: Any
+    given: Mapping[str, Any], banded: Collection[str], group: Any, rows_axis: int = -3
 ) -> tuple[list[Any], Any]:
     """Returns this rank's part of each argument, and the group that shares the rows.
 
-    The first argument is a pair tensor, as a DTensor. Those not named in `banded` are made whole.
+    The first argument is a DTensor with rows on `rows_axis`. Any not in `banded` is made whole.
     """
     name, x = next(iter(given.items()))
     mesh, placements, error = x.device_mesh, x.placements, None
     try:
-        group = _group_of_rows(name, x, group)
+        group = _group_of_rows(name, x, group, rows_axis)
     except ValueError as found:
         error = found
     layouts = {name: _layout(tensor) for name, tensor in given.items()}
@@ -76,12 +76,12 @@ def local_arguments(
     return [local(name, tensor) for name, tensor in given.items()], group
 
 
-def placed_like(x: Any, band: Tensor, rows_axis: int = -3) -> Tensor:
-    """Returns the DTensor of which this is a band, with its rows shared out as those of `x`."""
+def placed_like(x: Any, band: Tensor, rows_axis: int = -3, from_axis: int = -3) -> Tensor:
+    """Returns the DTensor of which this is a band, shared out as `x` is on `from_axis`."""
     from torch.distributed.tensor import DTensor, Shard
 
     shape = list(band.shape)
-    shape[rows_axis] = x.shape[-3]
+    shape[rows_axis] = x.shape[from_axis]
     placements = [p if p.is_replicate() else Shard(rows_axis % len(shape)) for p in x.placements]
     whole = torch.empty(shape, device="meta")
     return DTensor.from_local(
@@ -97,11 +97,13 @@ def _layout(tensor: Any) -> str:
     return f"{tensor.dtype} {list(tensor.shape)} as {list(tensor.placements)}{gradient}"[:200]
 
 
-def _group_of_rows(name: str, x: Any, given_group: Any) -> Any:
+def _group_of_rows(name: str, x: Any, given_group: Any, rows_axis: int) -> Any:
     from torch.distributed.tensor import Shard
 
     sharded = [axis for axis, placement in enumerate(x.placements) if not placement.is_replicate()]
-    if x.ndim < 3 or [x.placements[axis] for axis in sharded] != [Shard(x.ndim - 3)]:
+    if x.ndim < -rows_axis or [x.placements[axis] for axis in sharded] != [
+        Shard(x.ndim + rows_axis)
+    ]:
         raise ValueError(
             f"{name} must be sharded on its rows along one dimension of its mesh, and replicated "
             f"along any other, but has shape {list(x.shape)} and placements {list(x.placements)}"

@@ -1,12 +1,10 @@
 """The two entry points, which choose how a call runs."""
 
-import numbers
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 
-from .._common.checks import all_dense, check, check_input
+from .._common.checks import all_dense, check, check_input, checked_budget
 from .._common.derivatives import is_transformed, needs_backward, refuse_transforms
 from .._common.library import is_traced, untraced
 from .._common.precision import Precision, precision_name
@@ -135,11 +133,7 @@ def triangle_multiplicative_update_with_residual(
 def _update_into(
     x: Tensor, tensors: Tensors, plan: Plan, out: Tensor | None, workspace_bytes: int | None
 ) -> Tensor:
-    if workspace_bytes is not None and not isinstance(workspace_bytes, (int, torch.SymInt)):
-        budget: Any = workspace_bytes
-        if not isinstance(budget, (float, numbers.Real)) or budget != budget:
-            raise TypeError(f"workspace_bytes must be a number, but is {budget!r}")
-        workspace_bytes = int(max(0, min(budget, 2.0**62)))
+    workspace_bytes = checked_budget(workspace_bytes)
     dtype = output_dtype(x if plan.residual_is_pair else tensors[3], plan.numerics)
     if out is not None:
         check("out", out, x.shape, (dtype,), x.device)

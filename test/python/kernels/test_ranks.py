@@ -14,7 +14,13 @@ import torch
 from torch import distributed
 
 import tegula
-from tegula_kernels import PairBias, Transition, triangle_multiplicative_update
+from tegula_kernels import (
+    PairBias,
+    Transition,
+    TriangleAttention,
+    triangle_attention,
+    triangle_multiplicative_update,
+)
 from tegula_kernels._trimul.arguments import checked_call
 from tegula_kernels._trimul.bands import Bands
 from tegula_kernels._trimul.operands import TENSOR_NAMES
@@ -219,6 +225,66 @@ def compare_positionwise(group, rows):
 @pytest.mark.parametrize("rows", [(3, 1), (1, 0, 3)], ids=str)
 def test_the_transition_and_the_pair_bias(on_ranks, rows):
     on_ranks(len(rows), compare_positionwise, rows)
+
+
+def compare_attention_updates(group, rows):
+    from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
+
+    rank, mesh = distributed.get_rank(group), DeviceMesh.from_group(group, "cpu")
+    layer = TriangleAttention(16, 2, 8)
+    z, mask, drop_mask = torch.randn(2, 4, 4, 16), torch.rand(2, 4, 4) > 0.2, torch.rand(4, 4, 1)
+
+    def results(z, mask, **options):
+        z, drop = z.detach().requires_grad_(), drop_mask.detach().requires_grad_()
+        out = layer(z, mask, residual=z, drop_mask=drop, **options)
+        return out.detach(), *torch.autograd.grad(out, [z, drop, *layer.parameters()], out.detach())
+
+    def band(tensor):
+        return tensor.split(rows, 1)[rank]
+
+    for layer.node, layer.transpose_bias in (
+        ("starting", False),
+        ("ending", False),
+        ("ending", True),
+    ):
+        out, d_z, *sums = results(z, mask)
+        ours = results(band(z), band(mask), group=group)
+        assert torch.equal(ours[0], band(out))
+        torch.testing.assert_close(ours[1:], (band(d_z), *sums), **SUMS)
+    spread, d_spread, *ours = results(*(distribute_tensor(t, mesh, [Shard(1)]) for t in (z, mask)))
+    ours = spread.full_tensor(), d_spread.full_tensor(), *ours
+    torch.testing.assert_close(ours, (out, d_z, *sums), **SUMS)
+
+    with pytest.raises(ValueError, match="disagree on whether there is a mask"):
+        layer(band(z), None if rank == 1 else band(mask), group=group)
+    with pytest.raises(ValueError, match="must have L = 4 rows in all"):
+        layer(z, group=group)
+    with pytest.raises(ValueError, match="workspace_bytes cannot be used with a group"):
+        layer(band(z), workspace_bytes=1 if rank == 1 else None, group=group)
+
+
+def compare_attention(group, rows):
+    from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
+
+    rank, mesh = distributed.get_rank(group), DeviceMesh.from_group(group, "cpu")
+    heads, bias, mask = torch.randn(2, 4, 2, 5, 8), torch.randn(2, 5, 5), torch.rand(2, 4, 1, 1, 5)
+
+    def results(heads, mask, **options):
+        heads, leaf = heads.detach().requires_grad_(), bias.detach().requires_grad_()
+        out = triangle_attention(heads, heads, heads, leaf, mask > 0.2, **options)
+        return out.detach(), *torch.autograd.grad(out, [heads, leaf], out.detach())
+
+    *banded, d_bias = whole = results(heads, mask)
+    ours = results(*(t.split(rows, 1)[rank] for t in (heads, mask)), group=group)
+    torch.testing.assert_close(ours, (*(t.split(rows, 1)[rank] for t in banded), d_bias), **SUMS)
+    *spread, ours = results(*(distribute_tensor(t, mesh, [Shard(1)]) for t in (heads, mask)))
+    torch.testing.assert_close((*(t.full_tensor() for t in spread), ours), whole, **SUMS)
+
+
+@pytest.mark.parametrize("compare", [compare_attention_updates, compare_attention])
+@pytest.mark.parametrize("rows", [(3, 1), (1, 0, 3)], ids=str)
+def test_triangle_attention(on_ranks, compare, rows):
+    on_ranks(len(rows), compare, rows)
 
 
 def disagree(group):

@@ -1,0 +1,179 @@
+"""The gradient of the attention's bias, which is that of the logits summed over the rows.
+
+A program keeps one tile of it in registers while it goes through its share of the rows. The shares
+are then added in a fixed order.
+"""
+
+import functools
+
+import torch
+from torch import Tensor
+
+import tegula
+import tegula.language as tl
+
+from .._common.device import card_of, ceil_div
+from . import configs
+from .attend_backward import (
+    Operands,
+    Softmax,
+    load_operand,
+    load_statistic,
+    logit_gradient,
+    open_operands,
+    statistic_descriptor,
+    two_products,
+)
+from .heads import (
+    LOG2_E,
+    bias_descriptor,
+    line_of,
+    load_bias,
+    load_kept,
+    sizes_of,
+    strides_of,
+)
+
+_SCANNED_ROWS = 256
+_MOST_SHARES = 16
+# Starting a share, and storing and adding its sum, takes about as long as this many rows.
+_ROWS_OF_OVERHEAD = 10
+_SUMMED_KEYS = 256
+
+
+@tegula.jit
+def _find_rows(mask, sizes, batch, first, last, key, KEYS: tl.constexpr):
+    """Returns where the rows that keep all these keys end, and where those that keep any do."""
+    whole, end = last, first
+    for start in range(first, last, _SCANNED_ROWS):
+        row = tl.minimum(start + tl.arange(0, _SCANNED_ROWS), last - 1)
+        bounds = mask.bounds + 2 * line_of(sizes, batch, row)
+        keeps_all = tl.load(bounds) >= tl.minimum(key + KEYS, sizes.keys)
+        whole = tl.minimum(whole, tl.min(tl.where(keeps_all, last, row)))
+        end = tl.maximum(end, tl.max(tl.where(tl.load(bounds + 1) > key, row + 1, first)))
+    return whole, end
+
+
+@tegula.jit(do_not_specialize=["strides", "sizes", "shares"])
+def bias_gradient_kernel(
+    ptrs, strides, softmax, sums_ptr, pitches, sizes, shares,
+    D: tl.constexpr, PRECISION: tl.constexpr,
+    QUERIES: tl.constexpr, KEYS: tl.constexpr, PARTS: tl.constexpr, AHEAD: tl.constexpr,
+    STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+):  # fmt: skip
+    """A program's tile has `PARTS` parts of `KEYS` keys, which take turns with the registers."""
+    q, k, v, d_out = open_operands(ptrs, strides, sizes, QUERIES, KEYS, D)
+    bias = bias_descriptor(softmax.bias, pitches[0], sizes, QUERIES, KEYS)
+    statistics = [
+        statistic_descriptor(p, pitches[1], sizes, QUERIES)
+        for p in (softmax.log2_sum, softmax.delta)
+    ]
+    # Programs that run together are at the same rows, and share them in L2.
+    index, across = tl.program_id(0), tl.cdiv(sizes.keys, KEYS * PARTS)
+    down = tl.cdiv(sizes.queries, QUERIES)
+    key, query = index % across * KEYS * PARTS, index // across % down * QUERIES
+    plane = index // across // down
+    head, batch = plane % sizes.heads, plane // sizes.heads % sizes.batch
+    height = tl.cdiv(sizes.rows, shares)
+    first = tl.minimum(plane // sizes.heads // sizes.batch * height, sizes.rows)
+    last = tl.minimum(first + height, sizes.rows)
+    whole, end = _find_rows(softmax.mask, sizes, batch, first, last, key, KEYS * PARTS)
+
+    keys = [key + n * KEYS for n in range(PARTS)]
+    offsets = [load_bias(bias, sizes, batch, head, query, j).to(tl.float32) * LOG2_E for j in keys]
+    totals = [tl.zeros([QUERIES, KEYS], tl.float32) for _ in keys]
+    for is_masked in tl.static_range(2):
+        start, stop = (whole, end) if is_masked else (first, whole)
+        for row in tl.range(start, stop, num_stages=STAGES, warp_specialize=SPECIALIZE):
+            at = (batch, row, head)
+            left = [load_operand(x, *at, query, PRECISION) for x in (q, d_out)]
+            right = [[load_operand(x, *at, j, PRECISION) for x in (k, v)] for j in keys]
+            log2_sum, delta = [load_statistic(x, sizes, *at, query) for x in statistics]
+            if is_masked:
+                kept = [load_kept(softmax.mask, sizes, batch, row, j, KEYS) for j in keys]
+            products = [two_products(left, right[n], PRECISION) for n in range(AHEAD)]
+            for n in tl.static_range(PARTS):
+                if n + AHEAD < PARTS:
+                    products += (two_products(left, right[n + AHEAD], PRECISION),)
+                total = totals[n] + logit_gradient(
+                    products[n], offsets[n], log2_sum, delta, softmax.scale
+                )
+                totals[n] = tl.where(kept[n][None, :], total, totals[n]) if is_masked else total
+
+    rows = query + tl.arange(0, QUERIES)[:, None]
+    sums_ptr += (plane.to(tl.int64) * sizes.queries + rows) * pitches[0]
+    for n in tl.static_range(PARTS):
+        columns = keys[n] + tl.arange(0, KEYS)[None, :]
+        tl.store(sums_ptr + columns, totals[n], (rows < sizes.queries) & (columns < pitches[0]))
+
+
+@tegula.jit(do_not_specialize=["sum_strides", "strides", "shape", "shares"])
+def sum_shares_kernel(
+    sums_ptr, sum_strides, out_ptr, strides, shape, shares,
+    HEADS: tl.constexpr, CHANNELS: tl.constexpr,
+):  # fmt: skip
+    """With `CHANNELS`, the heads are the first of that many channels, and the others get zeros."""
+    _, heads, queries, keys = shape
+    index, across = tl.program_id(0).to(tl.int64), tl.cdiv(keys, _SUMMED_KEYS)
+    key = index % across * _SUMMED_KEYS + tl.arange(0, _SUMMED_KEYS)[None, :]
+    query, plane = index // across % queries, index // across // queries
+    groups = tl.cdiv(heads, HEADS)
+    batch, head = plane // groups, plane % groups * HEADS + tl.arange(0, HEADS)[:, None]
+    sums_ptr += batch * sum_strides[1] + head * sum_strides[2] + query * sum_strides[3] + key
+    total = tl.zeros([HEADS, _SUMMED_KEYS], tl.float32)
+    for share in range(shares):
+        total += tl.load(
+            sums_ptr + share.to(tl.int64) * sum_strides[0], (head < heads) & (key < keys), 0.0
+        )
+    if CHANNELS is None:
+        out_ptr += batch * strides[0] + head * strides[1] + query * strides[2] + key
+        tl.store(out_ptr, total, (head < heads) & (key < keys))
+    else:
+        position = batch * strides[0] + query * strides[2] + key * strides[3]
+        tl.store(out_ptr + position * CHANNELS + head, total, (head < CHANNELS) & (key < keys))
+
+
+@functools.lru_cache(maxsize=256)
+def _count_shares(tiles: int, rows: int, programs_at_once: int) -> int:
+    def duration(shares: int) -> int:
+        waves = ceil_div(tiles * shares, programs_at_once)
+        return waves * (ceil_div(rows, shares) + _ROWS_OF_OVERHEAD)
+
+    return min(range(1, _MOST_SHARES + 1), key=duration)
+
+
+def bias_gradient_shares(operands: Operands, softmax: Softmax, precision: str) -> Tensor:
+    """Returns fp32 [shares, batch, heads, queries, keys]."""
+    q, bias = operands.q, softmax.bias
+    sizes, card, d = sizes_of(q, operands.k), card_of(q), q.shape[4]
+    config, resident = configs.bias_gradient(card, d, q.dtype)
+    tiles = sizes.batch * sizes.heads * ceil_div(sizes.queries, config["QUERIES"])
+    tiles *= ceil_div(sizes.keys, config["KEYS"] * config["PARTS"])
+    shares = _count_shares(tiles, sizes.rows, resident * card.multiprocessors)
+    sums = bias.new_empty((shares, *bias.shape), dtype=torch.float32)
+    bias_gradient_kernel[(tiles * shares,)](
+        operands, strides_of(*operands), softmax, sums, softmax.pitches, sizes, shares,
+        d, precision, **config,
+    )  # fmt: skip
+    return sums[..., : sizes.keys]
+
+
+def sum_shares(sums: Tensor, out: Tensor, channels: int | None = None) -> None:
+    """Fills `out`, [batch, heads, queries, keys], whose keys are neighbours in memory.
+
+    With `channels`, it is instead a view of a pair tensor of that width, which is filled whole.
+    """
+    shares, batch, heads, queries, keys = sums.shape
+    group = min(channels, 16) if channels else 4
+    strides = tuple(step // channels for step in out.stride()) if channels else out.stride()
+    programs = batch * ceil_div(heads, group) * queries * ceil_div(keys, _SUMMED_KEYS)
+    sum_shares_kernel[(programs,)](
+        sums,
+        sums.stride()[:4],
+        out,
+        strides,
+        (batch, heads, queries, keys),
+        shares,
+        group,
+        channels,
+    )

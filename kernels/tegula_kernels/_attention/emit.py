@@ -1,0 +1,198 @@
+"""The update's last stage: the gate, the output projection, dropout and the residual.
+
+The gate is computed here from `z`, which is read for the residual anyway, and is never stored.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import tegula
+import tegula.language as tl
+
+from .._common.device import card_of
+from .._common.linear import as_operand, chunk_range, weight_descriptor
+from .._common.norm import Norm, load_norm
+from . import configs
+from .heads import strides_of
+from .pairs import (
+    apply_norm,
+    dense_descriptor,
+    drop,
+    drop_arguments,
+    grid_for,
+    load_keeps,
+    load_tile,
+    place,
+    position_range,
+    positions_of,
+    slice_width,
+    standardize,
+    store_slices,
+    store_tile,
+    strided_descriptor,
+    strides_or_none,
+)
+from .project import open_weight, weight_chunk
+
+_UNSPECIALIZED = ["strides", "mask_strides", "drop_strides", "positions"]
+
+
+class Output(NamedTuple):
+    """The stage's parameters, with the weights in the dtype of the dots."""
+
+    norm: Norm
+    eps: float
+    gate_weight: Tensor
+    out_weight: Tensor
+
+
+class EmitGradients(NamedTuple):
+    d_attended: Tensor
+    d_gate: Tensor
+    """That of the gate's logits."""
+    d_update: Tensor | None
+    """That of the output projection's result, unless it is `d_out` as it stands."""
+    gated: Tensor
+    """The output projection's input."""
+    standard: Tensor
+    """The norm's result ahead of its weight and bias."""
+
+
+@tegula.jit
+def _open(layers, C: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr):
+    gate = weight_descriptor(layers.gate_weight, WIDTH, C, CHUNK)
+    out = tl.make_tensor_descriptor(layers.out_weight, [C, WIDTH], [WIDTH, 1], [C, CHUNK])
+    CHUNKS: tl.constexpr = tl.cdiv(WIDTH, CHUNK)
+    gate, out = open_weight(gate, CHUNKS, STAGES, 0), open_weight(out, CHUNKS, STAGES, 1)
+    return load_norm(layers.norm, C), gate, out
+
+
+@tegula.jit
+def _gate(x, weight, first, PRECISION: tl.constexpr):
+    logit = tl.dot(x, weight_chunk(weight, first, 0).T, input_precision=PRECISION)
+    # The error of the one-instruction form is below the rounding of bf16 only.
+    return tl.math.fast_sigmoid(logit) if x.dtype == tl.bfloat16 else tl.sigmoid(logit)
+
+
+@tegula.jit(do_not_specialize=_UNSPECIALIZED, do_not_specialize_on_alignment=["mask_ptr"])
+def emit_kernel(
+    z_ptr, out_ptr, residual_ptr, strides, mask_ptr, mask_strides, attended_ptr, layers,
+    drop_ptr, drop_strides, DROP_VARIES: tl.constexpr, positions,
+    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr, RESIDUAL_IS_Z: tl.constexpr,
+    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
+    SPECIALIZE: tl.constexpr,
+):  # fmt: skip
+    z = strided_descriptor(z_ptr, strides[0], positions, C, TILE, C)
+    out = strided_descriptor(out_ptr, strides[1], positions, C, TILE, slice_width(C))
+    residual = strided_descriptor(residual_ptr, strides[-1], positions, C, TILE, C)
+    attended = dense_descriptor(attended_ptr, positions, WIDTH, TILE, CHUNK)
+    norm, gate_weight, out_weight = _open(layers, C, WIDTH, CHUNK, CHUNK_STAGES)
+
+    for tile in position_range(positions, TILE, TILE_STAGES, SPECIALIZE):
+        at = place(tile, positions, TILE)
+        keeps = load_keeps(mask_ptr, mask_strides, positions, at, TILE)
+        given = load_tile(z, at, 0)
+        x = apply_norm(standardize(given, keeps, layers.eps)[0], norm)
+        x = as_operand(x, attended.dtype, PRECISION)
+        update = tl.zeros([TILE, C], tl.float32)
+        for first in chunk_range(WIDTH, CHUNK, CHUNK_STAGES):
+            gated = _gate(x, gate_weight, first, PRECISION) * load_tile(attended, at, first)
+            update = tl.dot(
+                as_operand(gated, x.dtype, PRECISION), weight_chunk(out_weight, first, 1).T, update,
+                input_precision=PRECISION,
+            )  # fmt: skip
+        update = drop(update, drop_ptr, drop_strides, positions, at, DROP_VARIES)
+        if RESIDUAL_IS_Z:
+            update += given
+        elif residual is not None:
+            update += load_tile(residual, at, 0)
+        store_slices(out, at, update)
+
+
+@tegula.jit(do_not_specialize=_UNSPECIALIZED, do_not_specialize_on_alignment=["mask_ptr"])
+def emit_backward_kernel(
+    z_ptr, d_out_ptr, strides, mask_ptr, mask_strides, attended_ptr, layers, gradients,
+    drop_ptr, drop_strides, DROP_VARIES: tl.constexpr, positions,
+    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr,
+    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
+    SPECIALIZE: tl.constexpr,
+):  # fmt: skip
+    z = strided_descriptor(z_ptr, strides[0], positions, C, TILE, C)
+    d_out = strided_descriptor(d_out_ptr, strides[1], positions, C, TILE, C)
+    attended = dense_descriptor(attended_ptr, positions, WIDTH, TILE, CHUNK)
+    d_attended = dense_descriptor(gradients.d_attended, positions, WIDTH, TILE, CHUNK)
+    d_gate = dense_descriptor(gradients.d_gate, positions, WIDTH, TILE, CHUNK)
+    gated = dense_descriptor(gradients.gated, positions, WIDTH, TILE, CHUNK)
+    d_update = dense_descriptor(gradients.d_update, positions, C, TILE, slice_width(C))
+    standard = dense_descriptor(gradients.standard, positions, C, TILE, slice_width(C))
+    norm, gate_weight, out_weight = _open(layers, C, WIDTH, CHUNK, CHUNK_STAGES)
+
+    for tile in position_range(positions, TILE, TILE_STAGES, SPECIALIZE):
+        at = place(tile, positions, TILE)
+        keeps = load_keeps(mask_ptr, mask_strides, positions, at, TILE)
+        x, _ = standardize(load_tile(z, at, 0), keeps, layers.eps)
+        store_slices(standard, at, as_operand(x, attended.dtype, PRECISION))
+        x = as_operand(apply_norm(x, norm), attended.dtype, PRECISION)
+        d = drop(load_tile(d_out, at, 0), drop_ptr, drop_strides, positions, at, DROP_VARIES)
+        d = as_operand(d, x.dtype, PRECISION)
+        if d_update is not None:
+            store_slices(d_update, at, d)
+        for first in chunk_range(WIDTH, CHUNK, CHUNK_STAGES):
+            gate = _gate(x, gate_weight, first, PRECISION)
+            d_gated = tl.dot(d, weight_chunk(out_weight, first, 1), input_precision=PRECISION)
+            value = gate * load_tile(attended, at, first)
+            store_tile(gated, at, first, as_operand(value, x.dtype, PRECISION))
+            store_tile(d_attended, at, first, d_gated * gate)
+            store_tile(d_gate, at, first, d_gated * (value - value * gate))
+
+
+def emit(
+    z: Tensor,
+    mask: Tensor | None,
+    attended: Tensor,
+    layers: Output,
+    drop_mask: Tensor | None,
+    residual: Tensor | None,
+    precision: str,
+    out: Tensor,
+) -> None:
+    """`out` may be `z` or `residual`, and must not otherwise overlap an argument."""
+    c, width = layers.out_weight.shape
+    config = configs.emit(
+        card_of(z), c, width, attended.dtype, z.dtype,
+        None if residual is None else residual.dtype, residual is z,
+    )  # fmt: skip
+    residual = None if config["RESIDUAL_IS_Z"] else residual
+    strides = strides_of(z, out) if residual is None else strides_of(z, out, residual)
+    emit_kernel[grid_for(z, config["TILE"])](
+        z, out, residual, strides, mask, strides_or_none(mask), attended, layers,
+        *drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
+    )  # fmt: skip
+
+
+def emit_backward(
+    d_out: Tensor,
+    z: Tensor,
+    mask: Tensor | None,
+    attended: Tensor,
+    layers: Output,
+    drop_mask: Tensor | None,
+    precision: str,
+) -> EmitGradients:
+    c, width = layers.out_weight.shape
+    is_changed = drop_mask is not None or d_out.dtype != attended.dtype
+    gradients = EmitGradients(
+        torch.empty_like(attended),
+        torch.empty_like(attended),
+        attended.new_empty(z.shape) if is_changed else None,
+        torch.empty_like(attended),
+        attended.new_empty(z.shape),
+    )
+    config = configs.emit_backward(card_of(z), c, width, attended.dtype, z.dtype, d_out.dtype)
+    emit_backward_kernel[grid_for(z, config["TILE"])](
+        z, d_out, strides_of(z, d_out), mask, strides_or_none(mask), attended, layers, gradients,
+        *drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
+    )  # fmt: skip
+    return gradients

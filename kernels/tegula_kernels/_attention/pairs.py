@@ -1,0 +1,188 @@
+"""Tiles of pair tensors in the attention's frame, in which each row attends within itself.
+
+For the ending node that frame is the transpose of the caller's, and a band of rows is a band of the
+caller's columns. Only the strides tell: a pair tensor here is [batch, rows, length, channels], with
+contiguous channels.
+"""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+import tegula
+import tegula.language as tl
+
+from .._common.device import card_of, ceil_div
+from .._common.norm import center
+
+
+class Positions(NamedTuple):
+    """Kernels list it under `do_not_specialize`."""
+
+    batch: int
+    rows: int
+    length: int
+
+
+def positions_of(pair: Tensor) -> Positions:
+    return Positions(*pair.shape[:3])
+
+
+def strides_or_none(tensor: Tensor | None) -> tuple[int, ...] | None:
+    return None if tensor is None else tensor.stride()
+
+
+def grid_for(pair: Tensor, tile: int) -> tuple[int]:
+    batch, rows, length, _ = pair.shape
+    return (min(batch * rows * ceil_div(length, tile), card_of(pair).multiprocessors),)
+
+
+@tegula.jit
+def position_range(positions, TILE: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr):
+    """This program's tiles. No tile may touch memory that another one writes."""
+    tiles = positions.batch * positions.rows * tl.cdiv(positions.length, TILE)
+    return tl.range(
+        tl.program_id(0), tiles, tl.num_programs(0),
+        num_stages=STAGES, warp_specialize=SPECIALIZE, independent=True,
+    )  # fmt: skip
+
+
+@tegula.jit
+def place(tile, positions, TILE: tl.constexpr):
+    """Returns a tile's batch element, row and first column."""
+    across = tl.cdiv(positions.length, TILE)
+    line = tile // across
+    return line // positions.rows, line % positions.rows, tile % across * TILE
+
+
+@tegula.jit
+def strided_descriptor(
+    ptr, strides, positions, WIDTH: tl.constexpr, TILE: tl.constexpr, CHUNK: tl.constexpr
+):
+    if ptr is None:
+        return None
+    else:
+        strides = [stride.to(tl.int64) for stride in strides]
+        return tl.make_tensor_descriptor(
+            ptr, [*positions, WIDTH], [*strides, 1], [1, 1, TILE, CHUNK]
+        )
+
+
+@tegula.jit
+def dense_descriptor(ptr, positions, WIDTH: tl.constexpr, TILE: tl.constexpr, CHUNK: tl.constexpr):
+    if ptr is None:
+        return None
+    else:
+        line = positions.length.to(tl.int64) * WIDTH
+        strides = [positions.rows.to(tl.int64) * line, line, WIDTH, 1]
+        return tl.make_tensor_descriptor(ptr, [*positions, WIDTH], strides, [1, 1, TILE, CHUNK])
+
+
+@tegula.jit
+def load_tile(pair, at, channel):
+    block = pair.load([*at, channel])
+    return block.reshape(block.shape[2], block.shape[3])
+
+
+@tegula.jit
+def store_tile(pair, at, channel, tile):
+    pair.store([*at, channel], tile.to(pair.dtype).reshape(1, 1, tile.shape[0], tile.shape[1]))
+
+
+@tegula.jit
+def slice_width(WIDTH: tl.constexpr):
+    """Wide tiles are stored in slices, which need less shared memory."""
+    return 64 if WIDTH % 64 == 0 else WIDTH
+
+
+@tegula.jit
+def store_slices(pair, at, tile):
+    for first in tl.static_range(0, tile.shape[1], pair.block_shape[3]):
+        store_tile(pair, at, first, tile[:, first : first + pair.block_shape[3]])
+
+
+@tegula.jit
+def offsets_of(strides, at, TILE: tl.constexpr):
+    """The offsets of a tile's positions in a tensor with these strides."""
+    batch, row, first = [index.to(tl.int64) for index in at]
+    return batch * strides[0] + row * strides[1] + (first + tl.arange(0, TILE)) * strides[2]
+
+
+@tegula.jit
+def load_keeps(mask_ptr, strides, positions, at, TILE: tl.constexpr):
+    if mask_ptr is None:
+        return None
+    else:
+        inside = at[2] + tl.arange(0, TILE) < positions.length
+        return tl.load(mask_ptr + offsets_of(strides, at, TILE), inside, 0)
+
+
+@tegula.jit
+def standardize(tile, keeps, eps):
+    """Returns the rows with mean 0 and variance 1, and their inverse deviations.
+
+    A masked-out position that holds NaN or an infinity gives zeros for both. Later stages then
+    meet only finite numbers, which a weight of zero cancels.
+    """
+    centered, _, rstd = center(tile, eps, tile.dtype == tl.float32)
+    if keeps is None:
+        return centered * rstd[:, None], rstd
+    else:
+        counts = (rstd > 0) | (keeps != 0)
+        return tl.where(counts[:, None], centered * rstd[:, None], 0.0), tl.where(counts, rstd, 0.0)
+
+
+@tegula.jit
+def apply_norm(standard, norm):
+    """`norm` is loaded."""
+    if norm.weight is not None:
+        standard *= norm.weight
+    if norm.bias is not None:
+        standard += norm.bias
+    return standard
+
+
+@tegula.jit
+def drop(tile, ptr, strides, positions, at, VARIES: tl.constexpr):
+    """Multiplies a tile by the drop mask. `VARIES` says if it does by column and by channel."""
+    TILE: tl.constexpr = tile.shape[0]
+    C: tl.constexpr = tile.shape[1]
+    if ptr is None:
+        return tile
+    else:
+        position, inside = at[0].to(tl.int64) * strides[0] + at[1].to(tl.int64) * strides[1], None
+        if VARIES[0]:
+            columns = at[2] + tl.arange(0, TILE)[:, None]
+            position, inside = (
+                position + columns.to(tl.int64) * strides[2],
+                columns < positions.length,
+            )
+        if VARIES[1]:
+            # Narrow slices need few registers.
+            slices = ()
+            for first in tl.static_range(0, C, 16):
+                part = tile[:, first : first + 16]
+                channels = first + tl.arange(0, part.shape[1])[None, :]
+                slices += (part * _load_or_zero(ptr + position * C + channels, inside),)
+            return tl.cat(slices, dim=1)
+        else:
+            return tile * _load_or_zero(ptr + position, inside)
+
+
+@tegula.jit
+def _load_or_zero(ptr, inside):
+    return (tl.load(ptr) if inside is None else tl.load(ptr, inside, 0)).to(tl.float32)
+
+
+def drop_arguments(drop_mask: Tensor | None) -> tuple[object, ...]:
+    """The arguments of `drop`, for a mask with four axes that may each have size 1.
+
+    Its strides count positions, so that the compiler knows their channels to be aligned.
+    """
+    if drop_mask is None:
+        return None, None, None
+    shape = drop_mask.shape
+    strides = tuple(
+        0 if shape[axis] == 1 else drop_mask.stride(axis) // shape[3] for axis in range(3)
+    )
+    return drop_mask, strides, (shape[2] > 1, shape[3] > 1)

@@ -1,0 +1,145 @@
+"""Triangle attention under tracers, checkpointing and CUDA graphs."""
+
+import pickle
+
+import pytest
+import torch
+from torch.utils import checkpoint
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import tegula
+from tegula_kernels import TriangleAttention, triangle_attention
+
+BF16 = torch.bfloat16
+OPERATORS = torch.ops.tegula_kernels
+C = 32
+
+
+class Block(torch.nn.Module):
+    """The update, and then the bare attention with its result as q, k, v and the bias."""
+
+    def __init__(self, device, dtype=BF16):
+        super().__init__()
+        self.update = TriangleAttention(C, 2, 32, "ending", device=device, dtype=dtype)
+
+    def forward(self, z, mask):
+        z = self.update(z, mask, residual=z)
+        heads, bias = z[:, :, None], z[:, None, None, :, :, 0]
+        return triangle_attention(heads, heads, heads, bias, mask[:, :, None, None])
+
+
+def draw(device, length=5, batch=2, dtype=BF16):
+    z = torch.randn(batch, length, length, C, device=device, dtype=dtype, requires_grad=True)
+    return z, torch.rand(batch, length, length, device=device) > 0.1
+
+
+def step(function, block, z, mask):
+    out = function(z, mask)
+    return out.detach(), *torch.autograd.grad(out, (z, *block.parameters()), out.detach())
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def test_opcheck_of_the_public_and_the_private_operators(where):
+    calls = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if operator.namespace == "tegula_kernels":
+                calls.append((operator, [a.detach() if torch.is_tensor(a) else a for a in args]))
+            return operator(*args, **kwargs or {})
+
+    # At this length no statistic has padding, whose values opcheck would compare.
+    block, (z, mask) = Block(where), draw(where, length=16, batch=1)
+    with Recorder(), torch.autograd.set_multithreading_enabled(False):
+        step(block, block, z, mask)
+        with torch.no_grad():
+            block.update(z, mask, residual=z, workspace_bytes=2**20)
+    assert len(calls) == 5
+    for operator, args in calls:
+        with torch.no_grad():
+            torch.library.opcheck(operator, args, test_utils=["test_faketensor"])
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    heads, parameters = z[:, :, None].detach().requires_grad_(), block.parameters()
+    for operator, args in [
+        (OPERATORS.triangle_attention_with_aux, (heads, heads, heads, z[0, :, :, 0].detach())),
+        (OPERATORS.triangle_attention_update, (z, "starting", mask, *parameters)),
+    ]:
+        torch.library.opcheck(operator, args, test_utils=checks)
+
+
+def test_one_graph_and_one_set_of_binaries_serve_all_lengths(where):
+    block, binaries = Block(where), {}
+    compiled = torch.compile(block, backend="aot_eager", fullgraph=True, dynamic=True)
+
+    def record(kernel, grid, args, kwargs):
+        binaries[length].add(id(kernel[grid](*args, **kwargs)))
+
+    for length, batch in (7, 2), (16, 3), (3, 16):
+        inputs, binaries[length] = draw(where, length, batch), set()
+        with (
+            torch.compiler.set_stance("default" if length == 7 else "fail_on_recompile"),
+            tegula.override_launches(record),
+            torch.autograd.set_multithreading_enabled(False),
+        ):
+            result = step(compiled, block, *inputs)
+        assert binaries[length] == binaries[7] != set()
+        assert_same(result, step(block, block, *inputs))
+
+
+def test_checkpointing_and_out_when_compiled(where):
+    block, (z, mask) = Block(where), draw(where)
+
+    def train(z, mask):
+        return checkpoint.checkpoint(block, z, mask, use_reentrant=False)
+
+    def overwrite(z):
+        return block.update(z, mask, residual=z, out=z, workspace_bytes=8 * z.numel())
+
+    compiled, want = torch.compile(train, backend="aot_eager", fullgraph=True), block.forward
+    assert_same(step(compiled, block, z, mask), step(want, block, z, mask))
+    assert_same(step(train, block, z, mask), step(want, block, z, mask))
+    with torch.no_grad():
+        want = block.update(z, mask, residual=z)
+        torch.compile(overwrite, backend="aot_eager", fullgraph=True)(z)
+    assert_same(z, want)
+
+
+def test_export_with_a_dynamic_length_and_pickling(where):
+    block, length = Block(where), torch.export.Dim("length", min=2, max=10_000)
+    program = torch.export.export(block, draw(where), dynamic_shapes=[{1: length, 2: length}] * 2)
+    called = {node.target for node in program.graph.nodes}
+    assert OPERATORS.triangle_attention.default in called
+    assert OPERATORS.triangle_attention_update.default in called
+    inputs, copy = draw(where, length=9), pickle.loads(pickle.dumps(block))
+    for module in (program.module(), program.run_decompositions().module(), copy):
+        assert_same(step(module, module, *inputs), step(block, block, *inputs))
+
+
+def test_derivatives_without_kernels_are_refused(where):
+    block, (z, mask) = Block(where), draw(where)
+    (d_z,) = torch.autograd.grad(block(z, mask).sum(), z, create_graph=True)
+    with pytest.raises(NotImplementedError, match="has no second derivative"):
+        d_z.sum().backward()
+    with pytest.raises(
+        NotImplementedError, match=r"does not support the transforms of torch\.func"
+    ):
+        torch.func.grad(lambda z: block(z, mask).sum())(z)
+
+
+@pytest.mark.gpu
+def test_a_cuda_graph_replays_a_training_step():
+    block, (z, mask) = Block("cuda"), draw("cuda", length=70)
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step(block, block, z, mask)
+    with torch.cuda.graph(graph, stream=stream):
+        captured = step(block, block, z, mask)
+    with torch.no_grad():
+        z.normal_()
+        block.update.q.weight.neg_()
+    graph.replay()
+    assert_same(captured, step(block, block, z, mask))
