@@ -17,7 +17,8 @@ OVERLAP = $(MAKE) --no-print-directory --jobs 2
 # Without bytecode, every process that imports torch compiles it for seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test test-quick test-newest test-newest-torch test-native test-python bench ptx fuzz
+.PHONY: build demo test test-quick test-newest test-newest-torch test-models test-native
+.PHONY: test-python bench ptx fuzz
 .PHONY: lint lint-quick lint-types lint-tidy format reference sanitize wheel clean packages
 
 # Only OVERLAP may run jobs at once: two installs into .venv would collide.
@@ -61,6 +62,13 @@ test-newest-torch: build .venv/has-test
 	rm -rf build/newest-torch
 	$(BIN)/python -m pip install --quiet --no-compile --target build/newest-torch torch
 	PYTHONPATH=$(CURDIR)/build/newest-torch $(BIN)/pytest --quiet test/python/inductor
+
+# `accelerate` on the real Boltz-2, OpenFold3 and Protenix.
+test-models: build .venv/has-test
+	rm -rf build/models
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --ignore-requires-python \
+	  --target build/models --group models
+	PYTHONPATH=$(CURDIR)/build/models $(BIN)/pytest --quiet test/python/kernels/test_models.py
 
 # Needs a GPU. `make bench ARGS=--help` lists the options.
 bench: build/build.ninja .venv/has-bench

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ._models import esmfold2
-from ._models.accelerate import new_accelerated
+from ._models.switching import new_accelerated
+from ._models.table import ESMFOLD2_TRIMUL
 
 __all__ = ["ESMFold2TriangleMultiplication", "new_accelerated"]
 
@@ -19,5 +19,12 @@ class ESMFold2TriangleMultiplication(nn.Module):
     has_backward = True
 
     def forward(self: Any, pair_grid: Tensor, visibility: Tensor | None = None) -> Tensor:
-        out: Tensor = esmfold2.TRIMUL.forward(self, pair_grid, visibility)
+        kernel = ESMFOLD2_TRIMUL.bind(self, pair_grid)
+        # The library puts this method into the instance, so the class still has the stock one.
+        stock = ESMFOLD2_TRIMUL.stock_class(type(self)) or type(self)
+        out: Tensor = (
+            stock.forward(self, pair_grid, visibility)
+            if kernel is None
+            else kernel(pair_grid, visibility)
+        )
         return out

@@ -1,6 +1,7 @@
 """The layer in transformers' ESMFold2, put there by `accelerate` or by the `kernels` library."""
 
 import copy
+import logging
 import pickle
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def assert_close(ours, stock):
 def test_the_stack_gives_the_same_output_and_gradients_eager_and_compiled(where):
     stack, inputs = new_stack(where), draw(where)
     stock = step(stack, *inputs)
-    assert accelerate(stack) == 2
+    assert accelerate(stack) == 4
     assert_close(step(stack, *inputs), stock)
     # On the CPU, Inductor would spend its time on building the stock layers' C++.
     backend = "inductor" if where == "cuda" else "aot_eager"
@@ -76,10 +77,8 @@ def test_the_stack_gives_the_same_output_and_gradients_eager_and_compiled(where)
 
 def test_the_layers_do_not_pin_the_length(where):
     stock = new_stack(where)
-    for layer in stock.layers:
-        layer.pair_transition = torch.nn.Identity()  # Its loop over chunks of rows does.
     stack = copy.deepcopy(stock)
-    assert accelerate(stack) == 2
+    assert accelerate(stack) == 4
     compiled = torch.compile(stack, backend="aot_eager", fullgraph=True, dynamic=True)
     for length in (3, 7):
         inputs = draw(where, length)
@@ -119,32 +118,73 @@ def test_accelerate_keeps_the_state_and_can_be_undone():
     first, second = stack.layers[0].tri_mul_out, stack.layers[0].tri_mul_in
     first.forward = earlier = first.forward
     state = copy.deepcopy(stack.state_dict())
-    assert (accelerate(stack), accelerate(stack)) == (2, 0)
+    assert (accelerate(stack), accelerate(stack)) == (4, 0)
     torch.testing.assert_close(stack.state_dict(), state, rtol=0, atol=0)
     for each in (stack, copy.deepcopy(stack), pickle.loads(pickle.dumps(stack))):
-        assert count_launches(each, pair) == 6
-    assert (accelerate(stack, False), accelerate(stack, False)) == (2, 0)
+        assert count_launches(each, pair) == 8
+    assert (accelerate(stack, False), accelerate(stack, False)) == (4, 0)
     assert count_launches(stack, pair) == 0
     assert first.forward is earlier
     assert "forward" not in vars(second)
 
 
-def test_accelerate_finds_every_module_of_a_whole_model():
+@pytest.mark.filterwarnings("error:accelerate")
+def test_accelerate_finds_every_module_of_a_whole_model(caplog):
     with torch.device("meta"):
         model = esmfold2.EsmFold2Model(esmfold2.EsmFold2Config())
-    count = sum(name.endswith("proj_bundle.weight") for name in model.state_dict())
-    assert accelerate(model) == count > 0
+    caplog.set_level(logging.INFO, "tegula_kernels")
+    count = accelerate(model)
+    assert count == caplog.text.count("switched ") > 0
+    for name, _ in model.named_modules():
+        if name.endswith(("tri_mul_out", "tri_mul_in", "pair_transition")):
+            assert f"switched {name}\n" in caplog.text
+            assert f"switched {name.rpartition('.')[0]}\n" in caplog.text
+    assert "single_transition_0: PyTorch is faster" in caplog.text
 
 
-def test_accelerate_changes_nothing_if_a_module_does_not_suit():
-    with pytest.raises(ValueError, match=r"width of layers\.0\.tri_mul_out"):
-        accelerate(new_stack("cpu", width=12))
-    stack = new_stack("cpu")
-    module = stack.layers[0].tri_mul_in
-    module.proj_gate = torch.nn.Sequential(module.proj_gate, torch.nn.Tanh())
-    with pytest.raises(ValueError, match=r"tri_mul_in\.proj_gate"):
-        accelerate(stack)
-    assert accelerate(stack, False) == 0
+def test_a_subclass_reaches_the_fused_layer_through_super(where):
+    class Doubled(esmfold2.EsmFold2PairUpdateLayer):
+        def forward(self, pair_states, pair_attention_mask=None):
+            return 2 * super().forward(pair_states, pair_attention_mask)
+
+    stack, inputs = new_stack(where), draw(where)
+    stack.layers[0].__class__ = Doubled
+    stock = step(stack, *inputs)
+    assert accelerate(stack) == 4
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        stack(inputs[0].float(), inputs[1])
+    assert "aten::add" not in {event.name for event in profile.events()}
+    assert_close(step(stack, *inputs), stock)
+
+
+def test_what_does_not_suit_is_left_and_the_rest_is_switched(where):
+    with pytest.warns(UserWarning) as caught:
+        assert accelerate(new_stack("cpu", width=12)) == 0
+    assert "layers.0.tri_mul_out and 2 more: a width is not" in str(caught[0].message)
+    stack, inputs = new_stack(where), draw(where)
+    layer = stack.layers[0]
+    layer.tri_mul_in.proj_gate = torch.nn.Sequential(layer.tri_mul_in.proj_gate, torch.nn.Tanh())
+    layer.pair_transition.mlp.activation_fn = torch.nn.GELU()
+    stock = step(stack, *inputs)
+    with pytest.warns(UserWarning) as caught:
+        assert accelerate(stack) == 1
+    assert [
+        str(warning.message).removeprefix("accelerate did not switch ") for warning in caught
+    ] == [
+        "layers.0.tri_mul_in: proj_gate is not a plain Linear",
+        "layers.0.pair_transition: it does not compute what the kernels do",
+        "layers.0: its tri_mul_in is not switched",
+    ]
+    assert_close(step(stack, *inputs), stock)
+
+
+def test_a_type_without_kernels_takes_the_stock_code():
+    stack = new_stack("cpu").double()
+    accelerate(stack)
+    for module in stack.modules():
+        if isinstance(module, torch.nn.LayerNorm):
+            module.float()
+    assert count_launches(stack, torch.randn(1, 3, 3, 16).double()) == 0
 
 
 def twins(device):
@@ -159,14 +199,15 @@ def test_adapters_and_hooks_are_not_passed_over_in_silence(where):
     stock, ours, pair = twins(where)
     accelerate(ours, False)
     hooks = [m.proj_emit.register_forward_hook(lambda _, x, y: 2 * y) for m in (stock, ours)]
-    with pytest.warns(UserWarning, match=r"hooks of model\.proj_emit"):
+    with pytest.warns(UserWarning, match="runs its stock code while one of its layers has a hook"):
         accelerate(ours)
     assert torch.equal(ours(pair), stock(pair))
     hooks[1].remove()
     assert count_launches(ours, pair) == 3
-    ours.proj_gate = torch.nn.Sequential(ours.proj_gate, torch.nn.Tanh())
-    with pytest.raises(ValueError, match="proj_gate must be a plain"):
-        ours(pair)
+    hooks[0].remove()
+    for module in (stock, ours):
+        module.proj_gate = torch.nn.Sequential(module.proj_gate, torch.nn.Tanh())
+    assert torch.equal(ours(pair), stock(pair))
 
 
 @pytest.mark.parametrize(
