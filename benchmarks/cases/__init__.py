@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..harness import UsageError
 from ..harness.case import Case
-from . import esmfold2, launch, layer_norm, plain, suite, trimul
+from . import block, esmfold2, launch, layer_norm, plain, suite, transition, trimul
 
 DEFAULT = ["suite", "plain", "trimul", "layer-norm", "launch"]
 
@@ -22,6 +22,9 @@ def select(patterns: Sequence[str], hub: Path | None = None) -> list[Case]:
         "trimul": list(trimul.cases()),
         "trimul-large": trimul.large_cases(),
         "layer-norm": layer_norm.cases(),
+        "transition": transition.cases(),
+        "pair-bias": transition.pair_bias_cases(),
+        "block": block.cases(),
         "launch": launch.cases(),
         "esmfold2": esmfold2.cases(),
     }

@@ -1,18 +1,38 @@
-"""Runs TriMul at ESMFold2's width, on the GPU or else in the simulator, and checks the result."""
+"""Runs a pair block of AlphaFold3, on the GPU or else in the simulator, and checks the result."""
 
 import argparse
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
+from torch import Tensor
 
-from . import triangle_multiplicative_update
-from ._trimul.reference import random_parameters, reference_update
+from . import transition, triangle_attention_update, triangle_multiplicative_update
+from ._attention import reference as attention
+from ._transition import reference as swiglu
+from ._trimul import reference as trimul
 
 __all__: list[str] = []
 
-_TOLERANCE = 1e-2
+_TOLERANCE = 2e-2
+_C, _HEADS = 128, 4
+_KERNELS = triangle_multiplicative_update, triangle_attention_update, transition
+_PYTORCH = trimul.reference_update, attention.reference_update, swiglu.reference_transition
+
+
+def _block(
+    functions: Sequence[Callable[..., Tensor]],
+    z: Tensor,
+    mask: Tensor,
+    parameters: Sequence[dict[str, Tensor]],
+) -> Tensor:
+    multiply, attend, feed_forward = functions
+    z = multiply(z, "outgoing", mask, **parameters[0], residual=z)
+    z = multiply(z, "incoming", mask, **parameters[1], residual=z)
+    z = attend(z, "starting", mask, **parameters[2], residual=z)
+    z = attend(z, "ending", mask, **parameters[3], residual=z)
+    return feed_forward(z, **parameters[4], residual=z)
 
 
 def _milliseconds(function: Callable[[], object], on_gpu: bool) -> float:
@@ -31,43 +51,42 @@ def _milliseconds(function: Callable[[], object], on_gpu: bool) -> float:
 def _main() -> None:
     on_gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(prog="python -m tegula_kernels.demo", description=__doc__)
-    parser.add_argument("--length", type=int, default=705 if on_gpu else 21)
-    length, c = parser.parse_args().length, 256
+    parser.add_argument("--length", type=int, default=384 if on_gpu else 13)
+    length = parser.parse_args().length
     if length < 1:
         parser.error("--length must be positive")
-    device = "cuda" if on_gpu else "cpu"
+    device, dtype = "cuda" if on_gpu else "cpu", torch.bfloat16
     place = torch.cuda.get_device_name() if on_gpu else "the simulator (no GPU found)"
-    print(f"TriMul, L = {length}, c = {c}, bf16, on {place}")
+    print("Two TriMuls, two triangle attentions and a transition")
+    print(f"L = {length}, c = {_C}, bf16, on {place}")
 
     torch.manual_seed(0)
-    parameters = random_parameters(c, c, torch.bfloat16, device)
-    pair = torch.randn(1, length, length, c, device=device).bfloat16()
+    parameters = [trimul.random_parameters(_C, _C, dtype, device) for _ in range(2)]
+    parameters += [
+        attention.random_parameters(_C, _HEADS, _C // _HEADS, dtype, device) for _ in range(2)
+    ]
+    parameters.append(swiglu.random_parameters(_C, 4 * _C, dtype, device))
+    pair = torch.randn(1, length, length, _C, device=device).to(dtype)
     mask = torch.rand(1, length, length, device=device) > 0.1
 
-    def ours() -> torch.Tensor:
-        return triangle_multiplicative_update(
-            pair,
-            "outgoing",
-            mask,
-            residual=pair,
-            **parameters,  # type: ignore[arg-type]
-        )
+    def ours() -> Tensor:
+        return _block(_KERNELS, pair, mask, parameters)
 
-    def eager() -> torch.Tensor:
-        return reference_update(pair, "outgoing", mask, residual=pair, eps=1e-5, **parameters)
+    def eager() -> Tensor:
+        return _block(_PYTORCH, pair, mask, parameters)
 
     start = time.perf_counter()
     out = ours()
     print(f"first call, with compilation: {time.perf_counter() - start:.2f} s")
-    exact = {name: tensor.float() for name, tensor in parameters.items()}
-    update = reference_update(pair.float(), "outgoing", mask, eps=1e-5, **exact)
+    in_fp32 = [{name: tensor.float() for name, tensor in each.items()} for each in parameters]
+    exact = _block(_PYTORCH, pair.float(), mask, in_fp32)
 
-    def error(result: torch.Tensor) -> float:
-        return float((result.float() - pair.float() - update).norm() / update.norm())
+    def error(result: Tensor) -> float:
+        return float((result - exact).norm() / (exact - pair).norm())
 
     print(f"error against fp32 PyTorch:   {error(out):.1e} (eager bf16: {error(eager()):.1e})")
     peer = f" (eager: {_milliseconds(eager, on_gpu):.3f} ms)" if on_gpu else ", simulated"
-    print(f"time of a call:               {_milliseconds(ours, on_gpu):.3f} ms{peer}")
+    print(f"time of a block:              {_milliseconds(ours, on_gpu):.3f} ms{peer}")
     if not error(out) < _TOLERANCE:
         raise SystemExit(f"the error is above {_TOLERANCE}")
 

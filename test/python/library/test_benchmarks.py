@@ -49,6 +49,7 @@ def test_every_kind_of_case_is_right_and_faults_cost_one_config(tmp_path):
     # At tiny sizes, the cases of one kind are all the same.
     kinds = ["suite", "launch", "plain/matmul-4104", "plain/*-384", "plain/*705x128"]
     kinds += ["layer-norm/*x128", "trimul/training-384*", "trimul/in-place-incoming*budget"]
+    kinds += ["transition/training-705*", "pair-bias/*384", "block/forward-256"]
     died, refused, wrong = python("-c", EVERY_CASE, tmp_path, *kinds).splitlines()
     assert died == "test/faulty [mode=1] under tegula: the process died"
     assert refused.startswith("test/faulty [mode=2] under tegula: ValueError")
