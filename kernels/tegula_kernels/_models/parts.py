@@ -38,13 +38,8 @@ PART = "_tegula_part"
 
 # The models' own layers, which differ from PyTorch's only in the types that they compute in.
 _PACKAGES = ("boltz", "openfold3", "protenix", "transformers")
-_LINEARS = ("Linear.forward", "OpenfoldLinear.forward")
-_NORMS = (
-    "EsmFold2LayerNorm.forward",
-    "FusedLayerNorm.forward",
-    "LayerNorm.forward",
-    "OpenFoldLayerNorm.forward",
-)
+_LINEARS = ("Linear", "OpenfoldLinear")
+_NORMS = ("EsmFold2LayerNorm", "FusedLayerNorm", "LayerNorm", "OpenFoldLayerNorm")
 
 
 def is_probe(module: nn.Module) -> bool:
@@ -52,17 +47,22 @@ def is_probe(module: nn.Module) -> bool:
     return PROBE in module.__dict__
 
 
-def _is_models_own(forward: Any, names: tuple[str, ...]) -> bool:
-    return forward.__qualname__ in names and forward.__module__.partition(".")[0] in _PACKAGES
+def models_own_class(layer: nn.Module, names: tuple[str, ...] = _LINEARS + _NORMS) -> Any:
+    """Returns the model's class of one of these names whose `forward` the layer has, or None."""
+    for base in type(layer).__mro__:
+        if base.__name__ in names and base.__module__.partition(".")[0] in _PACKAGES:
+            return base if type(layer).forward is base.forward else None  # type: ignore[attr-defined]
+    return None
 
 
 def is_plain_linear(layer: Any) -> bool:
     if not isinstance(layer, nn.Linear):
         return False
-    forward = type(layer).forward
-    if forward is nn.Linear.forward:
+    if type(layer).forward is nn.Linear.forward:
         return True
-    return _is_models_own(forward, _LINEARS) and layer.__dict__.get("precision") is None
+    return (
+        models_own_class(layer, _LINEARS) is not None and getattr(layer, "precision", None) is None
+    )
 
 
 def is_plain_norm(layer: Any) -> bool:
@@ -71,7 +71,7 @@ def is_plain_norm(layer: Any) -> bool:
     forward = type(layer).forward
     if forward is nn.LayerNorm.forward or forward is LayerNorm.forward:
         return True
-    return _is_models_own(forward, _NORMS)
+    return models_own_class(layer, _NORMS) is not None
 
 
 def _find(module: Any, path: str) -> Any:

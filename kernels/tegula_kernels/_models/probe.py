@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from .adapter import Adapter
-from .parts import PROBE, is_plain_linear, is_plain_norm
+from .parts import PROBE, is_plain_linear, is_plain_norm, models_own_class
 from .switching import is_switched, original_class, switch
 
 _LENGTH = 5
@@ -69,26 +69,36 @@ def _settings(module: nn.Module) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in vars(module).items() if name not in _PLAIN_STATE]
 
 
+def _twin_of_layer(layer: Any) -> nn.Module:
+    """The layer's own parameters may be pruned, parametrized or sharded, so only its sizes count."""
+    twin: nn.Module
+    if isinstance(layer, nn.Linear):
+        twin = nn.Linear(layer.in_features, layer.out_features, layer.bias is not None).float()
+        twin.weight *= 2  # This gives results of unit scale, so that each update counts.
+    else:
+        shape = getattr(layer, "normalized_shape", None) or layer.c_in
+        twin = nn.LayerNorm(shape, layer.eps).float()
+        twin.bias.normal_()
+    kind = models_own_class(layer)
+    if kind is not None and kind.__name__ != "FusedLayerNorm":  # That one needs a GPU.
+        twin.__class__ = kind
+        vars(twin).update((n, v) for n, v in _settings(layer) if n not in ("weight", "bias"))
+    return twin
+
+
 def _twin(module: Any, switched: bool, kind: type | None = None) -> Any:
     """Returns a copy without hooks. With `switched`, its layers are switched as the module's."""
-    twin: Any
-    if is_plain_linear(module):
-        twin = nn.Linear(module.in_features, module.out_features, module.bias is not None).float()
-        twin.weight *= 2  # This gives results of unit scale, so that each update counts.
-    elif is_plain_norm(module):
-        shape = getattr(module, "normalized_shape", None) or module.c_in
-        twin = nn.LayerNorm(shape, module.eps).float()
-        twin.bias.normal_()
-    else:
-        twin = object.__new__(kind or original_class(type(module)))
-        nn.Module.__init__(twin)
-        vars(twin).update(_settings(module), **{PROBE: True})
-        for name, child in module._modules.items():
-            twin._modules[name] = None if child is None else _twin(child, switched)
-        for name, tensor in (module._parameters | module._buffers).items():
-            twin._buffers[name] = None if tensor is None else _draw(*tensor.shape)
-        if switched and kind is None and is_switched(module):
-            switch(twin)
+    if is_plain_linear(module) or is_plain_norm(module):
+        return _twin_of_layer(module)
+    twin: Any = object.__new__(kind or original_class(type(module)))
+    nn.Module.__init__(twin)
+    vars(twin).update(_settings(module), **{PROBE: True})
+    for name, child in module._modules.items():
+        twin._modules[name] = None if child is None else _twin(child, switched)
+    for name, tensor in (module._parameters | module._buffers).items():
+        twin._buffers[name] = None if tensor is None else _draw(*tensor.shape)
+    if switched and kind is None and is_switched(module):
+        switch(twin)
     return twin
 
 

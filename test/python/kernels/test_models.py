@@ -26,7 +26,6 @@ C, S, LENGTH = 16, 24, 6
 LARGE_LIBRARIES = {
     "biotite": ["biotite.structure"],
     "gemmi": [],
-    "optree": [],
     "rdkit": ["rdkit.Chem"],
     "scipy": ["scipy.stats", "scipy.spatial", "scipy.spatial.transform"],
 }
@@ -88,7 +87,7 @@ def openfold3():
 
 def openfold3_templates():
     stack = load("openfold3.core.model.latent.template_module").TemplatePairStack(
-        C, 8, C, 1, 2, "swiglu", 2, 0.25, False, True, None, True, use_reentrant=False
+        C, 8, C, 1, 2, "swiglu", 4, 0.25, False, True, None, True, use_reentrant=False
     )
 
     def run(stack, s, z, mask):
@@ -101,7 +100,7 @@ def openfold3_templates():
 def protenix():
     pairformer = load("protenix.model.modules.pairformer")
     stack = pairformer.PairformerStack(1, 2, C, S, blocks_per_ckpt=1)
-    stack.blocks[0] = pairformer.PairformerBlock(2, C, S, 2 * C, 8, 2)
+    stack.blocks[0] = pairformer.PairformerBlock(2, C, S, C, 8, 2)
 
     def run(stack, s, z, mask):
         # Its trunk has no batch axis and no mask, and its template stack has a mask.
@@ -125,7 +124,8 @@ def build(model, device):
             else:
                 parameter.normal_(std=parameter.shape[1] ** -0.5)
     ours, generator = copy.deepcopy(stock), torch.get_rng_state()
-    assert accelerate(ours) == count
+    with torch.inference_mode():  # As in Lightning's hooks for prediction.
+        assert accelerate(ours) == count
     assert torch.equal(torch.get_rng_state(), generator)
     s, z = torch.randn(2, LENGTH, S), torch.randn(2, LENGTH, LENGTH, C)
     mask = (torch.rand(2, LENGTH, LENGTH) > 0.2).float()
@@ -140,7 +140,7 @@ def step(stack, run, inputs, autocast=False):
     torch.manual_seed(1)
     stack.zero_grad()
     with (
-        torch.set_grad_enabled(stack.training),
+        torch.inference_mode(not stack.training),
         torch.autocast(z.device.type, torch.bfloat16, autocast),
     ):
         outs = run(stack, s, z, mask)
@@ -198,7 +198,7 @@ def test_pytorch_is_left_no_arithmetic_on_the_pair_tensor(model):
         for training in (True, False):
             run(ours.train(training), *inputs)
     assert "data_ptr" in seen
-    assert not seen & {"add", "iadd", "mul", "linear", "transpose"}
+    assert not seen & {"add", "iadd", "mul", "linear", "contiguous"}
 
 
 @every_model
