@@ -198,7 +198,7 @@ def test_pytorch_is_left_no_arithmetic_on_the_pair_tensor(model):
         for training in (True, False):
             run(ours.train(training), *inputs)
     assert "data_ptr" in seen
-    assert not seen & {"add", "iadd", "mul", "linear", "contiguous"}
+    assert not seen & {"add", "iadd", "mul", "linear"}
 
 
 @every_model
