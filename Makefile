@@ -53,7 +53,7 @@ test-python: build .venv/has-test
 # What depends on transformers' internals, with its newest release.
 test-newest: build .venv/has-test
 	rm -rf build/newest
-	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/newest --group newest
+	$(BIN)/python -m pip install --quiet --no-compile --target build/newest --group newest
 	PYTHONPATH=$(CURDIR)/build/newest $(BIN)/pytest --quiet -k 'not sm80' \
 	  test/python/kernels/test_transformers.py test/python/kernels/test_stored.py
 

@@ -99,7 +99,7 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
     )  # fmt: skip
 
 
-def parse_variant(text: str) -> tuple[str, configs.Config]:
+def parse_variant(text: str) -> tuple[str, dict[str, Any]]:
     name, entries = text.split(":")
     if not hasattr(configs, name):
         raise argparse.ArgumentTypeError(f"there is no configuration named {name}")
@@ -107,7 +107,7 @@ def parse_variant(text: str) -> tuple[str, configs.Config]:
     return name, {key: ast.literal_eval(value) for key, value in pairs}
 
 
-def time_variant(stage: Stage, entries: configs.Config) -> str:
+def time_variant(stage: Stage, entries: dict[str, Any]) -> str:
     default = getattr(configs, stage.config)
 
     def replaced(*arguments: Any) -> Any:

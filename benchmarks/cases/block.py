@@ -40,7 +40,7 @@ def attention(
         functional.linear(normal, weights[f"{name}_weight"])
         for name in ("q", "k", "v", "gate", "bias")
     )
-    q, k, v = (x.unflatten(-1, (HEADS, -1)).transpose(2, 3) for x in (q, k, v))
+    q, k, v = (torch.unflatten(x, -1, (HEADS, -1)).transpose(2, 3) for x in (q, k, v))
     attended = core(q, k, v, bias.movedim(-1, 1)[:, None].contiguous(), mask[:, :, None, None])
     gated = attended.transpose(2, 3).flatten(3) * gate.sigmoid()
     update = functional.linear(gated, weights["out_weight"])
@@ -64,8 +64,8 @@ def fused(pair: Tensor, mask: Tensor, weights: Sequence[Weights], kernels: Any) 
         pair = kernels.triangle_multiplicative_update(pair, direction, mask, **each, residual=pair)
     for node, each in zip(NODES, weights[2:4], strict=True):
         pair = kernels.triangle_attention_update(pair, node, mask, **each, residual=pair)
-    pair = kernels.transition(pair, **weights[4], residual=pair)
-    return pair
+    out: Tensor = kernels.transition(pair, **weights[4], residual=pair)
+    return out
 
 
 def block(length: int, train: bool, machine: Machine) -> Problem:

@@ -40,6 +40,7 @@ PART = "_tegula_part"
 _PACKAGES = ("boltz", "openfold3", "protenix", "transformers")
 _LINEARS = ("Linear", "OpenfoldLinear")
 _NORMS = ("EsmFold2LayerNorm", "FusedLayerNorm", "LayerNorm", "OpenFoldLayerNorm")
+_OPENFOLD_PROJECTIONS = tuple(f"mha.linear_{name}" for name in "qkvgo")
 
 
 def is_probe(module: nn.Module) -> bool:
@@ -123,7 +124,7 @@ def _read_norm(norm: Any) -> tuple[Tensor | None, Tensor | None]:
     return norm.weight, norm.bias
 
 
-def _halves(tensors: Sequence[Any]) -> Sequence[Any]:
+def _halves(tensors: list[Any]) -> Sequence[Any]:
     """Returns the two halves of the rows that one, two or four tensors have together."""
     if tensors[0] is None:
         return None, None
@@ -195,8 +196,8 @@ class TriMul(NamedTuple):
             arguments["norm_out_weight"], arguments["norm_out_bias"] = _read_norm(norm_out)
             arguments["p_in_weight"], arguments["g_in_weight"] = _halves(weights)
             arguments["p_in_bias"], arguments["g_in_bias"] = _halves([i.bias for i in inputs])
-            kernels = triangle_multiplicative_update, trimul_reference.reference_update
-            return _call(module, *kernels, x, mask, arguments, **options)
+            kernel, reference = triangle_multiplicative_update, trimul_reference.reference_update
+            return _call(module, kernel, reference, x, mask, arguments, **options)
 
         return run
 
@@ -204,7 +205,7 @@ class TriMul(NamedTuple):
 class Attention(NamedTuple):
     bias: str
     norm: str = "layer_norm"
-    projections: tuple[str, ...] = tuple(f"mha.linear_{name}" for name in "qkvgo")
+    projections: tuple[str, ...] = _OPENFOLD_PROJECTIONS
 
     def width(self, module: nn.Module) -> int:
         return int(_find(module, self.bias).in_features)
@@ -237,8 +238,8 @@ class Attention(NamedTuple):
                 "eps": norm.eps, "transpose_bias": transpose_bias, "drop_mask": drop_mask,
             }  # fmt: skip
             arguments["norm_weight"], arguments["norm_bias"] = _read_norm(norm)
-            kernels = triangle_attention_update, attention_reference.reference_update
-            return _call(module, *kernels, z, mask, arguments, **options)
+            kernel, reference = triangle_attention_update, attention_reference.reference_update
+            return _call(module, kernel, reference, z, mask, arguments, **options)
 
         return run
 

@@ -70,7 +70,7 @@ def _settings(module: nn.Module) -> list[tuple[str, Any]]:
 
 
 def _twin_of_layer(layer: Any) -> nn.Module:
-    """The layer's own parameters may be pruned, parametrized or sharded, so only its sizes count."""
+    """The layer's parameters may be pruned, parametrized or sharded, so only its sizes count."""
     twin: nn.Module
     if isinstance(layer, nn.Linear):
         twin = nn.Linear(layer.in_features, layer.out_features, layer.bias is not None).float()

@@ -24,13 +24,13 @@ def is_switched(module: nn.Module) -> bool:
     return hasattr(type(module), _ORIGINAL)
 
 
-def new_accelerated(original: type[nn.Module]) -> nn.Module:
+def new_accelerated(original: type) -> nn.Module:
     """Returns an empty switched module of this class. Pickles of switched modules call it."""
     return object.__new__(_switched_class(original))
 
 
 @functools.cache
-def _switched_class(original: type[nn.Module]) -> type[nn.Module]:
+def _switched_class(original: type) -> type[nn.Module]:
     adapter = adapter_of_class(original)
     if adapter is None:
         raise TypeError(f"accelerate does not know the class {original.__name__}")
@@ -55,11 +55,11 @@ def original_class(kind: type) -> type:
     return type(kind.__name__, tuple(map(original_class, kind.__bases__)), dict(vars(kind)))
 
 
-def switch(module: nn.Module) -> None:
+def switch(module: Any) -> None:
     attributes, adapter = vars(module), adapter_of_class(type(module))
     if adapter is not None and adapter.method == "forward":
         attributes[_SET_ASIDE] = attributes.pop("forward", None)
-    module.__class__ = _switched_class(type(module))
+    module.__class__ = _switched_class(module.__class__)
 
 
 def restore(module: Any) -> None:
@@ -73,9 +73,9 @@ def restore(module: Any) -> None:
         module.forward = earlier
 
 
-def migrate(module: nn.Module) -> None:
+def migrate(module: Any) -> None:
     """A switched module that version 0.1 pickled has its new `forward` in the instance."""
     attributes = vars(module)
     if _SET_ASIDE in attributes and not is_switched(module):
         attributes.pop("forward", None)
-        module.__class__ = _switched_class(type(module))
+        module.__class__ = _switched_class(module.__class__)

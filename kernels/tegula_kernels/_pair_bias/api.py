@@ -40,14 +40,13 @@ def pair_bias(
             come back summed over the ranks. A DTensor sharded on rows needs none.
     """
     given, traced = (z, norm_weight, norm_bias, weight), is_traced(z)
-    result: Tensor
     if group is not None or (traced and is_dtensor(z)):
         check_band = functools.partial(_checked, eps=eps)
-        result = untraced(_OPERATION.run_in_parallel)(given, group, check_band, rows_axis=-2)
-        return result
+        band: Tensor = untraced(_OPERATION.run_in_parallel)(given, group, check_band, rows_axis=-2)
+        return band
     if is_transformed():
         untraced(refuse_transforms)("pair_bias", given)
-    result = _operator(*given, eps) if traced else _OPERATION.run(*_checked(given, eps))
+    result: Tensor = _operator(*given, eps) if traced else _OPERATION.run(*_checked(given, eps))
     return result
 
 
@@ -68,7 +67,8 @@ class PairBias(nn.Module):
         self.projection = nn.Linear(dim, heads, False, device, dtype)
 
     def forward(self, z: Tensor, *, group: "ProcessGroup | None" = None) -> Tensor:
-        return pair_bias(z, *own_parameters(self, "projection"), eps=self.norm.eps, group=group)
+        scale, shift, weight = own_parameters(self, "projection")
+        return pair_bias(z, scale, shift, weight, self.norm.eps, group=group)
 
 
 def _checked(given: Tensors, eps: float) -> tuple[Tensors, Settings]:

@@ -63,7 +63,8 @@ def pair_bias_backward_kernel(
     products, sums = tl.zeros([C, H], tl.float32), tl.zeros([TILE, H], tl.float32)
     for tile in tile_range(extent, TILE, STAGES, False):
         line, j = locate(tile, extent, TILE)
-        d_out = tl.load(*_in_planes(d_out_ptr, line, j, extent, H, TILE), 0)
+        at, inside = _in_planes(d_out_ptr, line, j, extent, H, TILE)
+        d_out = tl.load(at, inside, 0)
         x = load_pair(z, line, j, 0)
         normal, _, rstd = center(x, eps, x.dtype == tl.float32)
         normal *= rstd[:, None]

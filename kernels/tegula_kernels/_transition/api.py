@@ -65,8 +65,8 @@ def transition(
     result: Tensor
     if group is not None or (traced and is_dtensor(x)):
         check_band = functools.partial(_checked_band, eps=eps, out=out)
-        result = untraced(_OPERATION.run_in_parallel)(given, group, check_band)
-        return result
+        band: Tensor = untraced(_OPERATION.run_in_parallel)(given, group, check_band)
+        return band
     if is_transformed():
         untraced(refuse_transforms)("transition", given)
     if out is not None:
@@ -114,10 +114,11 @@ class Transition(nn.Module):
         out: Tensor | None = None,
         group: "ProcessGroup | None" = None,
     ) -> Tensor:
-        parameters = own_parameters(self, "gate", "value", "out")
+        scale, shift, gate, value, down = own_parameters(self, "gate", "value", "out")
         return transition(
-            x, *parameters, eps=self.norm.eps, mask=mask, residual=residual, out=out, group=group
-        )
+            x, scale, shift, gate, value, down, self.norm.eps,
+            mask=mask, residual=residual, out=out, group=group,
+        )  # fmt: skip
 
 
 def _checked(given: Tensors, eps: float) -> tuple[Tensors, Settings]:

@@ -166,7 +166,7 @@ def backward(d_out: Tensor, tensors: Tensors, settings: Settings, needs: Sequenc
     config, input_config = configs.backward(card, c, dtype, x.dtype, d_out.dtype)
     tile, needs_weights = config["TILE"], any(needs[3:])
     is_split = needs[0] and input_config is not None
-    packed = pack(*weights, settings, config["CHUNK"])
+    packed = pack(weights, settings, config["CHUNK"])
     d_x = torch.empty_like(x) if needs[0] else None
     d_mask = torch.empty_like(mask) if needs[1] else None
 

@@ -105,6 +105,6 @@ def forward(tensors: Tensors, settings: Settings, out: Tensor) -> None:
     starts_from_x = settings.adds_input and out.dtype.itemsize == 2
     residual = x if settings.adds_input and not starts_from_x else residual
     transition_kernel[persistent_grid(card, extent, config["TILE"])](
-        x, mask, Norm(norm_weight, norm_bias), pack(*weights, settings, config["CHUNK"]),
+        x, mask, Norm(norm_weight, norm_bias), pack(weights, settings, config["CHUNK"]),
         residual, out, extent, settings.eps, c, h, settings.precision, starts_from_x, **config,
     )  # fmt: skip

@@ -4,6 +4,7 @@
 dot gives both. `down` is the output's weight. Zeros fill the last chunk.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
@@ -56,7 +57,8 @@ def gates_and_values(normal, up, PRECISION: tl.constexpr):
     return both[:, : up.shape[0] // 2], both[:, up.shape[0] // 2 :]
 
 
-def pack(gate: Tensor, value: Tensor, out: Tensor, settings: Settings, chunk: int) -> Packed:
+def pack(weights: Sequence[Tensor], settings: Settings, chunk: int) -> Packed:
+    gate, value, out = weights
     h, c = gate.shape
     chunks = ceil_div(h, chunk)
     packed = Packed(

@@ -82,8 +82,8 @@ def triangle_multiplicative_update(
     if group is not None or (traced and is_dtensor(x)):
         # Shapes depend on what the other ranks say, which no graph can hold.
         run = untraced(update_in_parallel)
-        result = run(given, group, direction, both_eps, precision, has_memory_options)
-        return result
+        band: Tensor = run(given, group, direction, both_eps, precision, has_memory_options)
+        return band
     if is_transformed():
         untraced(refuse_transforms)(NAME, given)
     if has_memory_options:
