@@ -12,7 +12,7 @@ COMMANDS = {
     "inductor": "time models under torch.compile, and the compiling of their kernels",
     "stages": "time each stage of TriMul against its floor, and try other configs",
     "first-call": "time the import and the first launch in a new process",
-    "plot": "plot TriMul's times from the JSON of `run`",
+    "plot": "plot a block's or TriMul's times from the JSON of `run`",
     "ptx": "record the kernels' PTX without a GPU, and compare it with an earlier record",
     "compile-time": "see how compile time grows with a kernel, and how soon Ctrl-C stops it",
     "simulator": "time the simulator",

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
-from measure import device_ms, measure_ceilings, parse_shapes
 from torch import Tensor
 
 import tegula
@@ -25,6 +24,8 @@ from tegula_kernels._trimul.norm_linear import NormInput, input_gradient, parame
 from tegula_kernels._trimul.operands import Numerics, Weights
 from tegula_kernels._trimul.project import project, project_backward
 from tegula_kernels._trimul.reference import random_parameters
+
+from .harness import options, timing
 
 
 class Stage(NamedTuple):
@@ -99,6 +100,21 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
     )  # fmt: skip
 
 
+def device_ms(function: Callable[[], object]) -> float:
+    return timing.time_here({"only": function})["only"] / 1e3
+
+
+def measure_rates() -> tuple[float, float]:
+    """Returns the bytes that a copy moves, and the FLOPs that cuBLAS does, in a millisecond."""
+    source = torch.zeros(1 << 29, device="cuda", dtype=torch.bfloat16)
+    a, b = torch.randn(2, 8192, 8192, device="cuda", dtype=torch.bfloat16)
+    return 2 * source.nbytes / device_ms(source.clone), 2 * 8192**3 / device_ms(lambda: a @ b)
+
+
+def parse_shapes(text: str) -> list[tuple[int, int]]:
+    return [(int(a), int(b)) for a, b in (shape.split("x") for shape in text.split(","))]
+
+
 def parse_variant(text: str) -> tuple[str, dict[str, Any]]:
     name, entries = text.split(":")
     if not hasattr(configs, name):
@@ -122,24 +138,20 @@ def time_variant(stage: Stage, entries: dict[str, Any]) -> str:
         return f"{device_ms(stage.run):.3f} ms, differs by {difference:.0e}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("variants", nargs="*", type=parse_variant)
     parser.add_argument("--shapes", type=parse_shapes, default="768x128,768x256", help="LxC,...")
     parser.add_argument("--direction", choices=["outgoing", "incoming"], default="outgoing")
     parser.add_argument("--train", action="store_true", help="time the backward's stages too")
     args = parser.parse_args()
-    ceilings = measure_ceilings()
+    name, (bytes_rate, flops_rate) = options.find_gpu().name, measure_rates()
+    print(f"{name}: copy {bytes_rate / 1e9:.2f} TB/s, matmul {flops_rate / 1e9:.0f} TFLOP/s")
     for length, c in args.shapes:
         print(f"L={length} c={c}")
         for stage in stages(length, c, args.direction == "outgoing", args.train):
-            floor = length**2 * ceilings.floor_ms(stage.passes * 2 * c, stage.flops)
+            floor = length**2 * max(stage.passes * 2 * c / bytes_rate, stage.flops / flops_rate)
             ms = device_ms(stage.run)
             print(f"  {stage.name:21}{ms:.3f} ms, floor {floor:.3f}, {ms / floor:.2f}x", flush=True)
             for name, entries in args.variants:
                 if name == stage.config:
                     print(f"    {entries}: {time_variant(stage, entries)}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
