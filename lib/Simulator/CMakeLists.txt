@@ -21,12 +21,28 @@ tegula_add_library(TegulaSimulatorRuntime NO_PCH
   DEPENDS "${TEGULA_BOOST_CONTEXT}"
 )
 
+tegula_add_library(TegulaSimulatorAssembly NO_PCH
+  SOURCES
+    Assembly/Comparisons.cpp
+    Assembly/Conversions.cpp
+    Assembly/Floats.cpp
+    Assembly/Formats.cpp
+    Assembly/Forms.cpp
+    Assembly/Integers.cpp
+    Assembly/Lexer.cpp
+    Assembly/Parser.cpp
+    Assembly/Script.cpp
+    Assembly/Threads.cpp
+  DEPENDS TegulaSimulatorRuntime
+)
+
 tegula_add_library(TegulaSimulator
   SOURCES
     Executable.cpp
     HostArithmetic.cpp
+    HostAssembly.cpp
     HostEmitter.cpp
     HostInstructions.cpp
     InFlight.cpp
-  DEPENDS TegulaAbi TegulaHw TegulaSimulatorRuntime TegulaSupport
+  DEPENDS TegulaAbi TegulaHw TegulaSimulatorAssembly TegulaSupport
 )

@@ -298,11 +298,9 @@ size_t HostEmitter::getFrameBytes() const {
 }
 
 LogicalResult HostEmitter::emitOp(Operation *op) {
-  if (isa<thread::UserAsmOp, LLVM::InlineAsmOp>(op))
-    return emitError(op->getLoc(),
-                     "the simulator cannot run inline assembly; launch this "
-                     "kernel on a GPU");
   checkAccumulators(op);
+  if (auto assembly = dyn_cast<thread::UserAsmOp>(op))
+    return emitAssembly(assembly);
   if (!llvm::is_contained(getHostTypes(op->getResultTypes()), nullptr) &&
       (emitElementwise(op) || emitStructuralOp(op) || emitThreadOp(op) ||
        emitNvvmOp(op) || emitTerminator(op)))

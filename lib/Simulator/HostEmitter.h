@@ -11,6 +11,7 @@
 #ifndef TEGULA_SIMULATOR_HOSTEMITTER_H
 #define TEGULA_SIMULATOR_HOSTEMITTER_H
 
+#include "Assembly/Script.h"
 #include "InFlight.h"
 #include "Runtime/HostFunction.h"
 #include "Runtime/Instructions.h"
@@ -27,6 +28,7 @@ namespace tegula::sim {
 struct SiteStorage {
   llvm::BumpPtrAllocator allocator;
   std::deque<CallStack> stacks;
+  std::vector<std::unique_ptr<ptx::Script>> scripts;
 };
 
 class HostEmitter {
@@ -107,6 +109,9 @@ private:
   Scalar widen(Scalar value, mlir::Type type);
   Scalar round(Scalar value, mlir::Type type);
 
+  // HostAssembly.cpp: the user's PTX.
+  mlir::LogicalResult emitAssembly(thread::UserAsmOp op);
+
   // HostInstructions.cpp: thread and nvvm ops.
   bool emitThreadOp(mlir::Operation *op);
   bool emitNvvmOp(mlir::Operation *op);
@@ -140,6 +145,11 @@ private:
   llvm::DenseMap<mlir::Value, Scalars> values;
   llvm::DenseMap<mlir::Block *, llvm::BasicBlock *> blocks;
   llvm::DenseMap<mlir::Location, const CallStack *> stacks;
+
+  /// For each text and its constraints: the script, and its registers' place.
+  llvm::DenseMap<std::pair<mlir::Attribute, mlir::Attribute>,
+                 std::pair<const ptx::Script *, Scalar>>
+      scripts;
 
   /// The values from which branches compute their conditions.
   llvm::DenseSet<mlir::Value> conditions;

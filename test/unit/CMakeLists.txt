@@ -1,6 +1,7 @@
 set(sources
   AxisFactsTest.cpp
   LayoutTest.cpp
+  PtxFuzzTest.cpp
   SharedLayoutTest.cpp
 )
 
@@ -8,5 +9,5 @@ if(sources)
   add_executable(tegula-unit-tests ${sources})
   tegula_use_precompiled_header(tegula-unit-tests)
   target_link_libraries(tegula-unit-tests PRIVATE
-    TegulaAnalysis TegulaLayout TegulaUpstream GTest::gtest_main)
+    TegulaAnalysis TegulaLayout TegulaSimulator TegulaUpstream GTest::gtest_main)
 endif()

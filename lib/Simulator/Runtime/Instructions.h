@@ -70,6 +70,9 @@ void mbarrierWait(Thread &thread, const Site &site, uint32_t address,
 enum class Shuffle : uint32_t { Butterfly, Up, Down, Index };
 enum class Vote : uint32_t { Any, All, Ballot, Uniform };
 
+/// The lane that `lane` reads. If that is out of range, it keeps its own value.
+std::optional<int> findSourceLane(Shuffle kind, int lane, uint32_t offset,
+                                  uint32_t control);
 uint32_t shuffle(Thread &thread, const Site &site, Shuffle kind, uint32_t mask,
                  uint32_t value, uint32_t offset, uint32_t clamp);
 uint32_t vote(Thread &thread, const Site &site, Vote kind, uint32_t mask,

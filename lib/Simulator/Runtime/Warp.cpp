@@ -27,19 +27,18 @@ static void forEachLane(uint32_t mask, Function action) {
     action(llvm::countr_zero(mask));
 }
 
-/// The lane that `lane` reads, which is itself when that is out of range.
-static int getSourceLane(rt::Shuffle kind, int lane, uint32_t offset,
-                         uint32_t control) {
+std::optional<int> rt::findSourceLane(Shuffle kind, int lane, uint32_t offset,
+                                      uint32_t control) {
   int b = offset & 31, clamp = control & 31, segment = control >> 8 & 31;
   int minLane = lane & segment, maxLane = minLane | (clamp & ~segment);
   if (kind == rt::Shuffle::Up)
-    return lane - b >= maxLane ? lane - b : lane;
+    return lane - b >= maxLane ? std::optional(lane - b) : std::nullopt;
   int source = minLane | (b & ~segment);
   if (kind == rt::Shuffle::Down)
     source = lane + b;
   else if (kind == rt::Shuffle::Butterfly)
     source = lane ^ b;
-  return source <= maxLane ? source : lane;
+  return source <= maxLane ? std::optional(source) : std::nullopt;
 }
 
 uint32_t rt::shuffle(Thread &thread, const Site &site, Shuffle kind,
@@ -49,7 +48,8 @@ uint32_t rt::shuffle(Thread &thread, const Site &site, Shuffle kind,
   return runCollective(thread, site, mask, [&](Thread *warp) {
     forEachLane(mask, [&](int lane) {
       const auto &operands = warp[lane].operands;
-      int source = getSourceLane(kind, lane, operands[1], operands[2]);
+      int source =
+          findSourceLane(kind, lane, operands[1], operands[2]).value_or(lane);
       warp[lane].result = mask >> source & 1 ? warp[source].operands[0] : ~0u;
     });
   });

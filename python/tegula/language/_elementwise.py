@@ -76,11 +76,12 @@ def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> tuple[An
 def inline_asm_elementwise(
     asm: str, constraints: str, args: Sequence[Any], dtype: Any, is_pure: bool, pack: int
 ) -> Any:
-    """Runs the PTX text `asm` on `pack` elements of `args` at a time. The simulator refuses it.
+    """Runs the PTX text `asm` on `pack` elements of `args` at a time.
 
     `constraints` is LLVM's list, outputs first, and `$0`, `$1`, ... name its entries. Elements
     narrower than 32 bits are packed into 32-bit registers. `dtype` is the type of the result, or a
     tuple of types for a tuple of results. Unless `is_pure`, the code is never removed or moved.
+    The simulator runs arithmetic, but refuses text that reads or writes memory.
     """
     if not isinstance(asm, str) or not isinstance(constraints, str):
         raise TypeError(f"asm and constraints must be strings, not {describe((asm, constraints))}")
@@ -90,7 +91,7 @@ def inline_asm_elementwise(
     dtypes = [element_type(one) for one in (dtype if several else (dtype,))]
     attributes: _ir.Attributes = {
         "asm_text": _ir.string(asm),
-        "constraints": _ir.string(constraints),
+        "constraints": _ir.string("".join(constraints.split())),
         "pack": _ir.i32(*extents(pack)),
         "pure": bool(is_pure),
     }

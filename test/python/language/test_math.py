@@ -7,7 +7,6 @@ import pytest
 import torch
 from tile_checks import check, name, normal, run, same
 
-import tegula
 import tegula.language as tl
 from tegula.language.extra import cuda, libdevice
 
@@ -97,18 +96,14 @@ def test_cuda_extras(device):
     check(device, kernel, [], [*torch.tensor([2, 64], dtype=torch.int32), torch.tensor(True)], 2)
 
 
-def test_inline_assembly_runs_only_on_a_gpu(device):
+def test_inline_assembly_gives_several_results(device):
     n = torch.arange(40, dtype=torch.int32)
 
     def kernel(n):
         code = "add.s32 $0, $2, 1; shl.b32 $1, $2, 2;"
         return tl.inline_asm_elementwise(code, "=&r,=r,r", [n], (tl.int32, tl.int32), True, 1)
 
-    if device == "cuda":
-        check(device, kernel, [n], [n + 1, n * 4])
-    else:
-        with pytest.raises(tegula.TegulaError, match="simulator"):
-            run(device, kernel, [n], [n, n])
+    check(device, kernel, [n], [n + 1, n * 4])
 
 
 def test_philox_gives_the_published_known_answers(device):

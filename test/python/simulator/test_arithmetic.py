@@ -117,5 +117,5 @@ def test_what_has_no_model_is_refused():
         call("nothing", np.float32, x)
     with pytest.raises(Failure, match="no model of '__nv_sin'"):
         call("sin", np.float32, x)
-    with pytest.raises(Failure, match="cannot run inline assembly"):
-        apply('thread.user_asm "mov.b32 $0, $1;", "=r,r"({}) : (f32) -> f32', np.float32, x)
+    with pytest.raises(Failure, match="no model of 'frob' in inline assembly"):
+        apply('thread.user_asm "frob $0, $1;", "=r,r"({}) : (f32) -> f32', np.float32, x)

@@ -29,7 +29,7 @@ def globaltimer() -> tensor:
 
 
 def smid() -> tensor:
-    """Returns the number of the multiprocessor that runs this program. The simulator refuses it."""
+    """Returns the number of the multiprocessor that runs this program. It is 0 in the simulator."""
     return inline_asm_elementwise("mov.u32 $0, %smid;", "=r", (), int32, False, 1)  # type: ignore[no-any-return]
 
 
