@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..harness import UsageError
 from ..harness.case import Case
-from . import block, esmfold2, launch, layer_norm, plain, suite, transition, trimul
+from . import attention, block, esmfold2, launch, layer_norm, plain, suite, transition, trimul
 
 DEFAULT = ["suite", "plain", "trimul", "layer-norm", "launch"]
 
@@ -21,6 +21,7 @@ def select(patterns: Sequence[str], hub: Path | None = None) -> list[Case]:
         "plain": plain.cases(),
         "trimul": list(trimul.cases()),
         "trimul-large": trimul.large_cases(),
+        "attention": attention.cases(),
         "layer-norm": layer_norm.cases(),
         "transition": transition.cases(),
         "pair-bias": transition.pair_bias_cases(),

@@ -28,6 +28,7 @@ from .heads import (
     Sizes,
     bias_descriptor,
     heads_descriptor,
+    is_huge,
     line_of,
     load_bias,
     load_head,
@@ -56,6 +57,9 @@ class Statistics(NamedTuple):
 
     log2_sum: Tensor | None = None
     """The log-sum-exp in units of log 2, for the backward."""
+    factor: Tensor | None = None
+    """A huge log-sum-exp, as from a bias that holds a mask, has no digits left for the sum. It is
+    then recorded without it, and this is the sum's inverse. It counts where `is_huge` says so."""
     log_sum: Tensor | None = None
     maximum: Tensor | None = None
 
@@ -166,7 +170,7 @@ def quick_kernel(
             for key in tl.range(first, last, KEYS, num_stages=STAGES):
                 sums = _quick_step(
                     queries, sums, k, v, bias, mask, sizes, (batch, row, head, query),
-                    key, scale, is_masked, AHEAD,
+                    key, scale * LOG2_E, is_masked, AHEAD,
                 )  # fmt: skip
 
         totals = [_divisor(each) for each in sums]
@@ -211,9 +215,14 @@ def _attend_carefully(
             sums = _accumulate(sums, tl.exp2(logits - shift[:, None]), values, PRECISION)
     store_head(out, *at, _weighted_mean(sums, _divisor(sums)))
     if IS_RECORDED:
-        log2_sum = tl.log2(tl.sum(sums.exact, axis=1)) + shift
-        store_statistic(statistics.log2_sum, sizes, *at, log2_sum)
+        total = tl.sum(sums.exact, axis=1)
+        log2_sum = tl.log2(total) + shift
         store_statistic(statistics.log_sum, sizes, *at, log2_sum * (1 / LOG2_E))
+        if statistics.factor is not None:
+            factor = tl.where(is_huge(shift), 1.0 / total, 1.0)
+            store_statistic(statistics.factor, sizes, *at, factor)
+            log2_sum = tl.where(is_huge(shift), shift, log2_sum)
+        store_statistic(statistics.log2_sum, sizes, *at, log2_sum)
         store_statistic(statistics.maximum, sizes, *at, top * (1 / LOG2_E))
 
 
@@ -264,7 +273,7 @@ def careful_kernel(
             if end > 0:
                 _attend_carefully(
                     q, k, v, out, bias, mask, statistics, sizes, (batch, row, head, query),
-                    whole, end, scale, PRECISION,
+                    whole, end, scale * LOG2_E, PRECISION,
                 )  # fmt: skip
             elif query == 0:
                 _average(v, out, statistics, sizes, batch, row, head)
@@ -291,7 +300,7 @@ def attend(
     ptrs = (q, k, v, out)
     shared: Any = (ptrs, strides_of(*ptrs), bias, bias.shape[3], mask)
     flags, rows, tiles = None, 1, ceil_div(sizes.queries, _CAREFUL_QUERIES)
-    programs, scale = items_of(sizes, rows, tiles).total, scale * LOG2_E
+    programs = items_of(sizes, rows, tiles).total
     if q.dtype == torch.bfloat16 and statistics.maximum is None:
         config, resident = configs.quick(card, d, bias.dtype)
         rows, tiles = config["ROWS"], ceil_div(sizes.queries, config["QUERIES"])

@@ -8,6 +8,7 @@ no atomics and nothing of size L**3.
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 import tegula
@@ -21,10 +22,12 @@ from .heads import (
     Mask,
     bias_descriptor,
     heads_descriptor,
+    is_huge,
     load_bias,
     load_head,
     load_kept,
     sizes_of,
+    statistic_offset,
     store_head,
     store_statistic,
     strides_of,
@@ -95,9 +98,18 @@ def logit_gradient(products, offsets, log2_sum, delta, scale):
     return weights * (products[1] - delta[:, None])
 
 
+@tegula.jit
+def _load_factor(ptr, sizes, at, first, log2_sum):
+    if ptr is None:
+        return tl.full(log2_sum.shape, 1.0, tl.float32)
+    else:
+        queries = first + tl.arange(0, log2_sum.shape[0])
+        return tl.load(ptr + statistic_offset(sizes, *at) + queries, is_huge(log2_sum), 1.0)
+
+
 @tegula.jit(do_not_specialize=["strides", "sizes", "items"])
 def query_gradient_kernel(
-    ptrs, out_ptr, d_q_ptr, strides, softmax, pitches, sizes, items,
+    ptrs, out_ptr, d_q_ptr, factor_ptr, rescaled_ptr, strides, softmax, pitches, sizes, items,
     D: tl.constexpr, PRECISION: tl.constexpr,
     ROWS: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr, AHEAD: tl.constexpr,
     OUTER_STAGES: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
@@ -105,6 +117,8 @@ def query_gradient_kernel(
     q, k, v, d_out = open_operands(ptrs, strides, sizes, QUERIES, KEYS, D)
     out = heads_descriptor(out_ptr, strides[4], sizes, sizes.queries, QUERIES, D)
     d_q = heads_descriptor(d_q_ptr, strides[5], sizes, sizes.queries, QUERIES, D)
+    if rescaled_ptr is not None:
+        rescaled = heads_descriptor(rescaled_ptr, strides[5], sizes, sizes.queries, QUERIES, D)
     bias = bias_descriptor(softmax.bias, pitches[0], sizes, QUERIES, KEYS)
     log2_sum = statistic_descriptor(softmax.log2_sum, pitches[1], sizes, QUERIES)
 
@@ -118,6 +132,11 @@ def query_gradient_kernel(
         outs = [load_head(out, *a, query) for a in at]
         log2_sums = [load_statistic(log2_sum, sizes, *a, query) for a in at]
         deltas = [tl.sum(left[n][1].to(tl.float32) * outs[n], axis=1) for n in range(ROWS)]
+        factors = [_load_factor(factor_ptr, sizes, at[n], query, log2_sums[n]) for n in range(ROWS)]
+        for n in tl.static_range(ROWS):
+            store_statistic(softmax.delta, sizes, *at[n], query, deltas[n] * factors[n])
+            if rescaled_ptr is not None:
+                store_head(rescaled, *at[n], query, left[n][1] * factors[n][:, None])
         totals = [tl.zeros([QUERIES, D], tl.float32) for _ in range(ROWS)]
         for is_masked in tl.static_range(2):
             first, last = (whole, end) if is_masked else (0, whole)
@@ -137,8 +156,7 @@ def query_gradient_kernel(
                     d = as_operand(d, q.dtype, PRECISION)
                     totals[n] = tl.dot(d, right[n][0], totals[n], input_precision=PRECISION)
         for n in tl.static_range(ROWS):
-            store_head(d_q, *at[n], query, totals[n] * softmax.scale)
-            store_statistic(softmax.delta, sizes, *at[n], query, deltas[n])
+            store_head(d_q, *at[n], query, totals[n] * (factors[n] * softmax.scale)[:, None])
 
 
 @tegula.jit(do_not_specialize=["strides", "sizes", "items"])
@@ -191,16 +209,28 @@ def key_gradient_kernel(
 
 
 def query_gradient(
-    operands: Operands, out: Tensor, softmax: Softmax, precision: str, d_q: Tensor
-) -> None:
+    operands: Operands,
+    out: Tensor,
+    softmax: Softmax,
+    precision: str,
+    d_q: Tensor,
+    factor: Tensor | None = None,
+) -> Operands:
+    """Fills `d_q`, and returns the operands for the other two kernels.
+
+    Every gradient is linear in a query's weights and in its d_out. So those kernels get the
+    weights' `factor` (see `Statistics`) in a copy of d_out, and spend no instruction on it.
+    """
+    rescaled = None if factor is None else torch.empty_like(d_q)
     q, bias = operands.q, softmax.bias
     sizes, card, d = sizes_of(q, operands.k), card_of(q), q.shape[4]
     config, resident = configs.query_gradient(card, d, q.dtype, bias.dtype)
     items = items_of(sizes, config["ROWS"], ceil_div(sizes.queries, config["QUERIES"]))
     query_gradient_kernel[(min(items.total, resident * card.multiprocessors),)](
-        operands, out, d_q, strides_of(*operands, out, d_q), softmax, softmax.pitches, sizes,
-        items, d, precision, **config,
+        operands, out, d_q, factor, rescaled, strides_of(*operands, out, d_q), softmax,
+        softmax.pitches, sizes, items, d, precision, **config,
     )  # fmt: skip
+    return operands if rescaled is None else operands._replace(d_out=rescaled)
 
 
 def key_gradients(

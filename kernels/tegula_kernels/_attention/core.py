@@ -34,14 +34,14 @@ def _new_like(heads: Tensor, plan: Plan) -> Tensor:
 
 
 def _new_results(q: Tensor, plan: Plan, keep: bool) -> tuple[Tensor, Statistics]:
-    wanted = (keep, plan.return_aux, plan.return_aux)
+    wanted = (keep, keep, plan.return_aux, plan.return_aux)
     return _new_like(q, plan), Statistics(*[new_statistic(q) if want else None for want in wanted])
 
 
 def _listed(out: Tensor, statistics: Statistics, bias: Tensor, mask: Mask) -> list[Tensor]:
-    """The result, the two of `return_aux`, and the four that the backward needs, if asked for."""
-    log2_sum, *aux = statistics
-    kept = [] if log2_sum is None else [log2_sum, bias, *mask]
+    """The result, the two of `return_aux`, and the five that the backward needs, if asked for."""
+    log2_sum, factor, *aux = statistics
+    kept = [] if log2_sum is None else [log2_sum, factor, bias, *mask]
     return [out, *[each for each in aux if each is not None], *kept]
 
 
@@ -68,11 +68,11 @@ def _backward(
     q, k, v, given_bias, _ = tensors
     if q.numel() == 0 or k.numel() == 0:
         return [t if t is None else t.zero_() for t in _fake_backward(tensors, plan)]
-    out, *_, log2_sum, bias, words, bounds = kept
+    out, *_, log2_sum, factor, bias, words, bounds = kept
     operands = Operands(*map(addressable, (q, k, v, d_out)))
     softmax = Softmax(bias, Mask(words, bounds), log2_sum, torch.empty_like(log2_sum), plan.scale)
     d_q, d_k, d_v, d_bias = _new_like(q, plan), None, None, None
-    query_gradient(operands, addressable(out), softmax, plan.precision, d_q)
+    operands = query_gradient(operands, addressable(out), softmax, plan.precision, d_q, factor)
     if needs[1] or needs[2]:
         d_k, d_v = _new_like(k, plan), _new_like(v, plan)
         key_gradients(operands, softmax, plan.precision, d_k, d_v)

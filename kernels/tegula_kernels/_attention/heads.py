@@ -137,6 +137,11 @@ def load_kept(mask, sizes, batch, row, first, KEYS: tl.constexpr):
 
 
 @tegula.jit
+def is_huge(log2_sum):
+    return tl.abs(log2_sum) > 2.0**12
+
+
+@tegula.jit
 def statistic_offset(sizes, batch, row, head):
     return (line_of(sizes, batch, row) * sizes.heads + head) * padded(sizes.queries)
 

@@ -68,6 +68,19 @@ def test_logits_beyond_the_range_of_an_exponential(where, assert_right, offset):
     assert_right(inputs)
 
 
+@pytest.mark.parametrize("level", [-1e30, -torch.inf])
+def test_a_query_whose_bias_hides_all_kept_keys_weighs_them_alike(where, level):
+    inputs = draw(where)
+    inputs["mask"][..., 9] = False
+    inputs["q"][:, :, :, 3], inputs["bias"][:, :, :, 3] = 0, 0
+    d_out = torch.randn_like(inputs["q"])
+    d_out[:, :, :, 4:] = 0
+    exact = step(reference_attention, inputs, d_out, torch.float64)
+    inputs["bias"][:, :, :, 3], inputs["bias"][..., 9] = level, 0
+    for name, ours in step(triangle_attention, inputs, d_out).items():
+        assert (ours - exact[name]).norm() < 2**-7 * exact[name].norm(), name
+
+
 @pytest.mark.parametrize("poison", [torch.nan, torch.inf, 1e4])
 def test_a_masked_out_key_changes_no_bit(where, poison):
     inputs = draw(where)
@@ -83,6 +96,7 @@ def test_a_masked_out_key_changes_no_bit(where, poison):
 
 def test_lengths_aux_and_missing_axes(where):
     q, k, v, bias, _ = draw(where).values()
+    bias[:, :, 1, 4] -= 1e4
     lengths = torch.tensor([70, 0, 99, 33], dtype=torch.int32, device=where).view(4, 1, 1, 1)
     mask = torch.arange(70, device=where) < lengths
     out, log_sum, top = triangle_attention(

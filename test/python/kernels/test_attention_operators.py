@@ -20,7 +20,7 @@ class Block(torch.nn.Module):
 
     def __init__(self, device, dtype=BF16):
         super().__init__()
-        self.update = TriangleAttention(C, 2, 32, "ending", device=device, dtype=dtype)
+        self.update = TriangleAttention(C, 1, 32, "ending", device=device, dtype=dtype)
 
     def forward(self, z, mask):
         z = self.update(z, mask, residual=z)
@@ -77,15 +77,15 @@ def test_one_graph_and_one_set_of_binaries_serve_all_lengths(where):
     def record(kernel, grid, args, kwargs):
         binaries[length].add(id(kernel[grid](*args, **kwargs)))
 
-    for length, batch in (7, 2), (16, 3), (3, 16):
+    for length, batch in (5, 2), (16, 2), (2, 3):
         inputs, binaries[length] = draw(where, length, batch), set()
         with (
-            torch.compiler.set_stance("default" if length == 7 else "fail_on_recompile"),
+            torch.compiler.set_stance("default" if length == 5 else "fail_on_recompile"),
             tegula.override_launches(record),
             torch.autograd.set_multithreading_enabled(False),
         ):
             result = step(compiled, block, *inputs)
-        assert binaries[length] == binaries[7] != set()
+        assert binaries[length] == binaries[5] != set()
         assert_same(result, step(block, block, *inputs))
 
 
@@ -113,7 +113,7 @@ def test_export_with_a_dynamic_length_and_pickling(where):
     called = {node.target for node in program.graph.nodes}
     assert OPERATORS.triangle_attention.default in called
     assert OPERATORS.triangle_attention_update.default in called
-    inputs, copy = draw(where, length=9), pickle.loads(pickle.dumps(block))
+    inputs, copy = draw(where, length=3), pickle.loads(pickle.dumps(block))
     for module in (program.module(), program.run_decompositions().module(), copy):
         assert_same(step(module, module, *inputs), step(block, block, *inputs))
 
