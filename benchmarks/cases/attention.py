@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..harness.case import Case, Machine, Outputs, Problem
+from .transition import draw_norm, norm
 from .trimul import TOLERANCE, Weights, draw, in_fp32
 
 HEADS = 4
@@ -22,7 +23,7 @@ Core = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
 def sdpa(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, mask: Tensor) -> Tensor:
-    """All rows must have the same mask."""
+    """All rows but those of any padding have the same mask, so it can go into the bias."""
     bias = bias[0].masked_fill(~mask[0, 0], -1e9)
     return functional.scaled_dot_product_attention(q[0], k[0], v[0], bias)[None]
 
@@ -58,11 +59,15 @@ def core(length: int, machine: Machine) -> Problem:
     )
 
 
+def draw_weights(machine: Machine, c: int) -> Weights:
+    rows = dict.fromkeys(("q", "k", "v", "gate", "out"), c) | {"bias": HEADS}
+    weights = {f"{name}_weight": draw(machine, n, c, scale=c**-0.5) for name, n in rows.items()}
+    return draw_norm(machine, c) | weights
+
+
 def eager_update(pair: Tensor, node: str, keys: Tensor, weights: Weights, core: Core) -> Tensor:
     """`keys` is the mask in the attention's frame."""
-    scale, shift = weights["norm_weight"], weights["norm_bias"]
-    pair = pair.transpose(1, 2) if node == "ending" else pair
-    normal = functional.layer_norm(pair.to(scale.dtype), scale.shape, scale, shift)
+    normal = norm(pair.transpose(1, 2) if node == "ending" else pair, weights)
     q, k, v, gate, bias = (
         functional.linear(normal, weights[f"{name}_weight"])
         for name in ("q", "k", "v", "gate", "bias")
@@ -77,10 +82,7 @@ def eager_update(pair: Tensor, node: str, keys: Tensor, weights: Weights, core: 
 def update(length: int, node: str, train: bool, machine: Machine) -> Problem:
     length, c = machine.size(length, 5), machine.size(128, 64)
     pair, d_out = (draw(machine, 1, length, length, c) for _ in range(2))
-    rows = {"q": c, "k": c, "v": c, "gate": c, "bias": HEADS, "out": c}
-    weights = {f"{name}_weight": draw(machine, n, c, scale=c**-0.5) for name, n in rows.items()}
-    weights["norm_weight"] = draw(machine, c, scale=0.2) + 1
-    weights["norm_bias"] = draw(machine, c, scale=0.1)
+    weights = draw_weights(machine, c)
     leaves = [leaf.requires_grad_(train) for leaf in (pair, *weights.values())]
     keys = kept_keys(length, pair)
     mask = keys.mT if node == "ending" else keys

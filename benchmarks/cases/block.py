@@ -5,46 +5,17 @@ triangle attention, and leaves the rest to PyTorch, as it does in the models.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..harness.case import Case, Clock, Machine, Outputs, Problem
-from . import transition, trimul
+from . import attention, transition, trimul
 from .trimul import Weights, draw, in_fp32
 
-HEADS = 4
 DIRECTIONS, NODES = ("outgoing", "incoming"), ("starting", "ending")
-
-
-def draw_attention(machine: Machine, c: int) -> Weights:
-    rows = dict.fromkeys(("q", "k", "v", "gate", "out"), c) | {"bias": HEADS}
-    weights = {f"{name}_weight": draw(machine, n, c, scale=c**-0.5) for name, n in rows.items()}
-    return transition.draw_norm(machine, c) | weights
-
-
-def pytorch_core(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, mask: Tensor) -> Tensor:
-    """All rows but those of the padding have the same mask, so it can go into the bias."""
-    bias = bias[0].masked_fill(~mask[0, 0], -1e9)
-    return functional.scaled_dot_product_attention(q[0], k[0], v[0], bias)[None]
-
-
-def attention(
-    pair: Tensor, node: str, mask: Tensor, weights: Weights, core: Callable[..., Tensor]
-) -> Tensor:
-    normal = transition.norm(pair.transpose(1, 2) if node == "ending" else pair, weights)
-    q, k, v, gate, bias = (
-        functional.linear(normal, weights[f"{name}_weight"])
-        for name in ("q", "k", "v", "gate", "bias")
-    )
-    q, k, v = (torch.unflatten(x, -1, (HEADS, -1)).transpose(2, 3) for x in (q, k, v))
-    attended = core(q, k, v, bias.movedim(-1, 1)[:, None].contiguous(), mask[:, :, None, None])
-    gated = attended.transpose(2, 3).flatten(3) * gate.sigmoid()
-    update = functional.linear(gated, weights["out_weight"])
-    return update.transpose(1, 2) if node == "ending" else update
 
 
 def unfused(pair: Tensor, mask: Tensor, weights: Sequence[Weights], peer: Any = None) -> Tensor:
@@ -53,9 +24,9 @@ def unfused(pair: Tensor, mask: Tensor, weights: Sequence[Weights], peer: Any = 
             pair = pair + trimul.update(pair, direction, mask, each)
         else:
             pair = pair + peer.triangle_multiplicative_update(pair, direction, mask, **each)
-    core = pytorch_core if peer is None else peer.triangle_attention
+    core = attention.sdpa if peer is None else peer.triangle_attention
     for node, each in zip(NODES, weights[2:4], strict=True):
-        pair = pair + attention(pair, node, mask, each, core)
+        pair = pair + attention.eager_update(pair, node, mask, each, core)
     return pair + transition.update(pair, weights[4])
 
 
@@ -75,7 +46,8 @@ def block(length: int, train: bool, machine: Machine) -> Problem:
     mask = (tokens[:, None] & tokens)[None]
     d_out *= mask[..., None]
     weights = [trimul.draw_weights(functools.partial(draw, machine), c) for _ in DIRECTIONS]
-    weights += [draw_attention(machine, c) for _ in NODES] + [transition.draw_weights(machine, c)]
+    weights += [attention.draw_weights(machine, c) for _ in NODES]
+    weights += [transition.draw_weights(machine, c)]
     leaves = [pair, *(weight for each in weights for weight in each.values())]
     for leaf in leaves:
         leaf.requires_grad_(train)

@@ -3,8 +3,8 @@
 With small heads, the exponentials and the instructions around them take longer than the dots. The
 usual running maximum doubles those instructions, and bf16, with the range of fp32, seldom needs it.
 So bf16 first goes through `quick_kernel`, which exponentiates the logits as they are, and flags the
-queries whose sums left a safe range or met a NaN. `careful_kernel` then redoes the flagged tiles.
-It serves the other types alone.
+queries whose sums left a safe range or met a NaN. `careful_kernel` then redoes the flagged tiles,
+and does the rows that keep no key. It serves the other types alone.
 
 Both kernels do the same arithmetic on logits of ordinary size. Whether a tile was redone, perhaps
 because of a masked-out neighbour, therefore changes no bit of such a query's result.
@@ -135,13 +135,13 @@ def _quick_step(
 
 
 @tegula.jit
-def _store_flags(ptr, item, sums, totals):
-    """One flag serves all of an item's rows."""
+def _store_flags(ptr, item, sums, totals, ends):
+    """One flag serves all of an item's rows. Those that keep no key need none."""
     WARPS: tl.constexpr = totals[0].shape[0] // _FLAGGED
     probe = sum([each.values for each in sums[1:]], sums[0].values)
     is_safe = tl.abs(tl.sum(probe, axis=1)) < _INFINITY
-    for total in totals:
-        is_safe &= (total >= _LEAST_TOTAL) & (total <= _MOST_TOTAL)
+    for total, end in zip(totals, ends):  # noqa: B905
+        is_safe &= (total >= tl.where(end > 0, _LEAST_TOTAL, 0.0)) & (total <= _MOST_TOTAL)
     flags = tl.max((~is_safe).reshape(WARPS, _FLAGGED), axis=1)
     tl.store(ptr + item.to(tl.int64) * WARPS + tl.arange(0, WARPS), flags)
 
@@ -161,7 +161,7 @@ def quick_kernel(
     bounds = load_bounds(mask, sizes, items, tl.program_id(0), ROWS)
     for item in item_range(items, OUTER_STAGES, SPECIALIZE):
         batch, row, head, query = locate_item(item, items, ROWS, QUERIES)
-        whole, end = key_ranges(bounds, KEYS)
+        (whole, end), ends = key_ranges(bounds, KEYS), bounds[1]
         bounds = load_bounds(mask, sizes, items, item + tl.num_programs(0), ROWS)
         queries = [load_head(q, batch, row + n, head, query) for n in range(ROWS)]
         sums = [_no_sums(each, log2_sum_ptr is not None) for each in queries]
@@ -180,7 +180,7 @@ def quick_kernel(
             if log2_sum_ptr is not None:
                 log2_sum = libdevice.fast_log2f(tl.sum(sums[n].exact, axis=1))
                 store_statistic(log2_sum_ptr, sizes, *at, log2_sum)
-        _store_flags(flags_ptr, item, sums, totals)
+        _store_flags(flags_ptr, item, sums, totals, ends)
 
 
 @tegula.jit
@@ -245,6 +245,19 @@ def _average(v, out, statistics, sizes, batch, row, head):
         store_statistic(statistics.maximum, sizes, *at, masked)
 
 
+@tegula.jit
+def _find_task(task, flags_ptr, mask, sizes, items, ROWS: tl.constexpr):
+    """A task is one row of an item. Returns its place, its row's bounds, and if there is work."""
+    item = tl.minimum(task // ROWS, items.total - 1)
+    batch, row, head, query = locate_item(item, items, ROWS, _CAREFUL_QUERIES)
+    row += task % ROWS
+    bounds = mask.bounds + 2 * line_of(sizes, batch, row)
+    whole, end = tl.load(bounds), tl.load(bounds + 1)
+    is_flagged = flags_ptr is None or tl.load(flags_ptr + item) != 0
+    exists = (task < items.total * ROWS) & (row < sizes.rows) & (query < sizes.queries)
+    return (batch, row, head, query), whole, end, exists & tl.where(end > 0, is_flagged, query == 0)
+
+
 @tegula.jit(do_not_specialize=["strides", "sizes", "items"])
 def careful_kernel(
     ptrs, strides, bias_ptr, pitch, mask, statistics, flags_ptr, sizes, items, scale,
@@ -256,27 +269,21 @@ def careful_kernel(
     v = heads_descriptor(ptrs[2], strides[2], sizes, sizes.keys, KEYS, D)
     out = heads_descriptor(ptrs[3], strides[3], sizes, sizes.queries, _CAREFUL_QUERIES, D)
     bias = bias_descriptor(bias_ptr, pitch, sizes, _CAREFUL_QUERIES, KEYS)
-    # A task is one row of an item.
-    first, tasks = tl.program_id(0), items.total * ROWS
+    first, last = tl.program_id(0), items.total * ROWS - 1
     if flags_ptr is not None:
         ours = first + tl.arange(0, _SCANNED) * tl.num_programs(0)
-        flags = tl.load(flags_ptr + ours // ROWS, ours < tasks, 0)
-        first = tl.min(tl.where(flags != 0, ours, tasks))
+        has_work = _find_task(ours, flags_ptr, mask, sizes, items, ROWS)[3]
+        first, last = tl.min(tl.where(has_work, ours, last)), tl.max(tl.where(has_work, ours, -1))
 
-    for task in tl.range(first, tasks, tl.num_programs(0), independent=True):
-        batch, row, head, query = locate_item(task // ROWS, items, ROWS, _CAREFUL_QUERIES)
-        row += task % ROWS
-        is_flagged = flags_ptr is None or tl.load(flags_ptr + task // ROWS) != 0
-        if is_flagged and row < sizes.rows and query < sizes.queries:
-            bounds = mask.bounds + 2 * line_of(sizes, batch, row)
-            whole, end = tl.load(bounds) & -KEYS, tl.load(bounds + 1)
-            if end > 0:
-                _attend_carefully(
-                    q, k, v, out, bias, mask, statistics, sizes, (batch, row, head, query),
-                    whole, end, scale * LOG2_E, PRECISION,
-                )  # fmt: skip
-            elif query == 0:
-                _average(v, out, statistics, sizes, batch, row, head)
+    for task in tl.range(first, last + 1, tl.num_programs(0), independent=True):
+        at, whole, end, has_work = _find_task(task, flags_ptr, mask, sizes, items, ROWS)
+        if has_work and end > 0:
+            _attend_carefully(
+                q, k, v, out, bias, mask, statistics, sizes, at, whole & -KEYS, end,
+                scale * LOG2_E, PRECISION,
+            )  # fmt: skip
+        elif has_work:
+            _average(v, out, statistics, sizes, *at[:3])
 
 
 def count_flags(sizes: Sizes) -> int:
