@@ -311,7 +311,7 @@ def also_stored(d, shape, type):
 def asserted(d, shape, type):
     """A true assertion, which padding must not trip."""
     x = value(d, shape, I32)
-    d.options["debug"] = True
+    d.options.update(debug=True, check_bounds=True)
     d.emit(f"tl.device_assert(({x} | 1) != 0)")
     for axis, extent in enumerate(shape):
         index = addresses.along(f"tl.arange(0, {extent})", axis, len(shape))

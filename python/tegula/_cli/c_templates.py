@@ -122,7 +122,7 @@ $locals  void *arguments[] = {$addresses};
 }
 """)
 
-# The kernel checks each access under `--debug` against two more arguments for each pointer.
+# The kernel checks each access under `--check-bounds` against two more arguments for each pointer.
 BOUNDS = "  int64_t lowest = INT64_MIN, highest = INT64_MAX;\n"
 
 # cuda.h aligns the type only from C11 on.

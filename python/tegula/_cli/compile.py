@@ -43,6 +43,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--maxnreg", type=int, metavar="N")
     add("--no-fp-fusion", action="store_true", help="forbid fused multiply-add")
     add("--debug", action="store_true", help="compile the assertions in")
+    add("--check-bounds", action="store_true", help="check each access against its tensor")
 
 
 def _import(place: str) -> ModuleType:
@@ -116,6 +117,7 @@ def _run(options: argparse.Namespace) -> None:
         "maxnreg": options.maxnreg,
         "enable_fp_fusion": not options.no_fp_fusion,
         "debug": options.debug or kernel.debug,
+        "check_bounds": options.check_bounds,
     }
     try:
         entries = _entries.read(options.signature, {}, kernel.source)

@@ -55,3 +55,4 @@ class Options(NamedTuple):
     maxnreg: int | None = None
     enable_fp_fusion: bool = True
     debug: bool = False
+    check_bounds: bool = False

@@ -31,9 +31,16 @@ def get_architecture(name: str | None = None) -> Architecture:
     return ARCHITECTURES[check_target(name or target() or DEFAULT_TARGET, "the architecture")]
 
 
+def _is_on(name: str) -> bool:
+    return os.environ.get(name, "").lower() not in ("", "0", "false", "off", "no")
+
+
 def debug() -> bool:
-    values = (os.environ.get(name, "").lower() for name in _DEBUG_SWITCHES)
-    return any(value not in ("", "0", "false", "off", "no") for value in values)
+    return any(map(_is_on, _DEBUG_SWITCHES))
+
+
+def checks_bounds() -> bool:
+    return _is_on("TEGULA_DEBUG")
 
 
 def dump_dir() -> str | None:

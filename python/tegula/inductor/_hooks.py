@@ -129,8 +129,9 @@ def _compile_fx_main(
 
 
 def _mark() -> str:
-    """Names the compiler, and the settings that a worker's environment may not have."""
-    key = _toolchain.digest(_toolchain.compiler_key(), repr(_settings.debug()))
+    """Names the compiler and its settings. A worker reads the target from it."""
+    switches = _settings.debug(), _settings.checks_bounds()
+    key = _toolchain.digest(_toolchain.compiler_key(), repr(switches))
     # Inductor replaces some lower-case words in a kernel's text.
     return f"{_MARK}-{_settings.target() or ''}-{key}".upper()
 

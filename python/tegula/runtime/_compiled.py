@@ -53,7 +53,8 @@ class CompiledKernel(Binary):
         if self._fn is None:
             raise TypeError(f"{self!r} has no jit function: call its launch(grid, *arguments)")
         options = self.options
-
+        if "check_bounds" in self._fn.arg_names:  # It is then no option.
+            del options["check_bounds"]
         parameters = self._fn.source.parameters
         run_time = [each.name for each in parameters if not each.is_constexpr]
 

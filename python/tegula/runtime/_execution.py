@@ -35,7 +35,7 @@ def prepare(binary: Binary, leaves: Sequence[Leaf], device: int, guards: Guards)
     if device == _core.HOST:
         _warn_of_simulation()
     function = 0 if device == _core.HOST else binary._load(device)
-    checks_bounds = bool(binary._program.options.debug)
+    checks_bounds = binary._program.options.check_bounds
     return Code(binary, lambda *launch: simulate(binary, *launch), function, checks_bounds, guards)
 
 
@@ -52,7 +52,7 @@ def _warn_of_simulation() -> None:
 def simulate(binary: Binary, grid: Grid, leaves: Sequence[Leaf]) -> None:
     values = [leaf.bits for leaf in leaves]
     storages = [(begin, end - begin) for begin, end in (leaf.bounds or (0, 0) for leaf in leaves)]
-    if binary._program.options.debug:
+    if binary._program.options.check_bounds:
         # The simulator's own check says more, so the compiled one must let all pass.
         bounds = _ALL_MEMORY * sum(leaf.is_pointer for leaf in leaves)
         values += bounds

@@ -40,7 +40,7 @@ _UNSUPPORTED_OPTIONS = {
     "ptx_version": None,
     "fpsan_homomorphic_casts": False,
 }
-_OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug")
+_OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "check_bounds")
 _ALL_OPTIONS = (*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS)
 _IMMUTABLE = (
     *(type(None), int, float, str, bytes, enum.Enum, type, types.FunctionType),
@@ -202,6 +202,8 @@ class Signature:
         for name, off in _UNSUPPORTED_OPTIONS.items():
             if name not in own and given.get(name) not in (None, off):
                 raise ValueError(f"{self.kernel_name}(): {name}={given[name]!r} is not supported")
+        # A kernel may have a parameter of this name, which is then no option.
+        checks_bounds = "check_bounds" not in own and bool(given.get("check_bounds"))
         return _frontend.Options(
             target=target,
             num_warps=integer("num_warps", 4, _WARP_COUNTS, "a power of two"),
@@ -209,6 +211,7 @@ class Signature:
             maxnreg=integer("maxnreg", None, range(1, 257), "from 1 to 256"),
             enable_fp_fusion=bool(given.get("enable_fp_fusion", True)),
             debug=bool(given.get("debug")) or _settings.debug(),
+            check_bounds=checks_bounds or _settings.checks_bounds(),
         )
 
 

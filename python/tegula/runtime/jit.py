@@ -259,7 +259,7 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     `do_not_specialize` lists parameters, by name or index, whose values must not select a binary:
     without it, there is one for integers that are 1, divisible by 16 or negative, and for pointers
     that are not aligned to 16 bytes. `do_not_specialize_on_alignment` gives up divisibility alone.
-    `debug=True` compiles in the assertions and bounds checks. `noinline`, `repr`, `launch_metadata`
+    `debug=True` compiles in the assertions. `noinline`, `repr`, `launch_metadata`
     and `version` are accepted as in Triton, and have no effect.
     """
     if fn is None:

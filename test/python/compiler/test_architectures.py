@@ -114,7 +114,9 @@ def test_conversions(architecture):
 
 
 def test_collectives_libdevice_and_debugging(architecture):
-    compiled = collectives.warmup(tl.bfloat16, tl.int32, 1000, debug=True, target=architecture)
+    compiled = collectives.warmup(
+        tl.bfloat16, tl.int32, 1000, debug=True, check_bounds=True, target=architecture
+    )
     assert "vprintf" in assembled(compiled, architecture)
 
 

@@ -153,7 +153,9 @@ def test_without_possible_overlap_there_is_one_binary_and_no_test(tmp_path, sign
 
 @needs_mock
 def test_a_debug_build_passes_the_bounds_too(tmp_path):
-    launcher = Launcher(tmp_path, "reverse", "*fp32, *fp32, *fp32", "QQQ", options=["--debug"])
+    launcher = Launcher(
+        tmp_path, "reverse", "*fp32, *fp32, *fp32", "QQQ", options=["--check-bounds"]
+    )
     launcher.library.mock_cuda_record((ctypes.c_uint * 9)(*[8] * 9), 9)
     launcher.library.k_launch(launcher.module, None, 1, 1, 1, *launcher.convert([4, 8, 12]))
     passed = json.loads(launcher.library.mock_cuda_events())["arguments"]

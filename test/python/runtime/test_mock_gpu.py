@@ -85,7 +85,7 @@ def scale(x, out, n=64, factor=2.0, BLOCK: tl.constexpr = 64):
 def test_a_debug_launch_passes_the_bounds_of_each_tensor():
     for x, out in [(DeviceArray(), DeviceArray()), (DeviceArray(), DeviceArray())]:
         *_, launch = record(
-            functools.partial(scale[(1,)], x, out, debug=True), [8, 8, 4, 4] + [8] * 4
+            functools.partial(scale[(1,)], x, out, check_bounds=True), [8, 8, 4, 4] + [8] * 4
         )
         bounds = struct.unpack("4q", bytes.fromhex("".join(launch["arguments"][4:])))
         assert bounds == (x.address, x.address + 256, out.address, out.address + 256)
@@ -305,7 +305,7 @@ def test_torch_tensors_are_read_without_python():
     torch.Tensor.__dlpack_c_exchange_api__ = new_capsule(functions, b"dlpack_exchange_api", None)
 
     a, b = torch.zeros(2, 64), torch.nn.Parameter(torch.zeros(64))
-    *_, launch = record(lambda: scale[(1,)](a[1], b, debug=True), [8, 8, 4, 4] + [8] * 4)
+    *_, launch = record(lambda: scale[(1,)](a[1], b, check_bounds=True), [8, 8, 4, 4] + [8] * 4)
     bounds = struct.unpack("4q", bytes.fromhex("".join(launch["arguments"][4:])))
     assert bounds == (a.data_ptr(), a.data_ptr() + 512, b.data_ptr(), b.data_ptr() + 256)
     assert launch["stream"] == 5

@@ -271,7 +271,8 @@ def test_the_environment_selects_a_binary(monkeypatch):
     assert put[(1,)](out, 3) is hopper
     for switch in ("TEGULA_DEBUG", "TRITON_DEBUG"):
         monkeypatch.setenv(switch, "1")
-        assert "tile.debug" in put[(1,)](out, 3).asm["tile"]
+        options = put[(1,)](out, 3).options
+        assert (options["debug"], options["check_bounds"]) == (True, switch == "TEGULA_DEBUG")
         monkeypatch.delenv(switch)
         assert put[(1,)](out, 3) is hopper
 

@@ -1,4 +1,4 @@
-"""The bounds checks that `debug=True` compiles in for a GPU."""
+"""The bounds checks that `check_bounds=True` compiles in for a GPU."""
 
 import linecache
 import subprocess
@@ -143,7 +143,7 @@ def test_a_descriptor_that_is_larger_than_its_tensor(like_a_gpu):
 def test_the_simulator_keeps_its_own_report():
     x, out = np.zeros(512, np.int32), np.zeros(640, np.int32)
     with pytest.raises(tegula.KernelError) as caught:
-        touch[(1,)](out, x, 0, 528, "load", debug=True)
+        touch[(1,)](out, x, 0, 528, "load", check_bounds=True)
     error = caught.value
     assert (error.kind, error.argument, error.offset) == ("out-of-bounds", "x", 2048)
 
@@ -164,7 +164,18 @@ if __name__ == "__main__":
     import torch
 
     x = torch.zeros(512, dtype=torch.int32, device="cuda")
-    touch[(1,)](x, x[16:32], -16, 512, "store", debug=True)
+    touch[(1,)](x, x[16:32], -16, 512, "store", check_bounds=True)
     print("in bounds:", x.sum().item(), flush=True)
-    touch[(1,)](x, x, 0, 513, "store", debug=True)
+    touch[(1,)](x, x, 0, 513, "store", check_bounds=True)
     torch.cuda.synchronize()
+
+
+def test_debug_gives_assertions_and_no_bounds_checks(monkeypatch):
+    @tegula.jit
+    def positive(x, check_bounds: tl.constexpr = True):
+        tl.device_assert(tl.load(x) > 0, "not positive")
+
+    monkeypatch.delenv("TEGULA_DEBUG", raising=False)
+    ptx = positive.warmup(tl.float32, check_bounds=True, debug=True, target="sm_90a").asm["ptx"]
+    assert "assertfail" in ptx
+    assert ptx.partition(".entry")[2].partition(")")[0].count(".param") == 1
