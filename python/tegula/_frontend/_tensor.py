@@ -113,6 +113,12 @@ class tensor(Methods):
             raise TypeError(f"a key must be a constant, but this is a run-time value ({self})")
         return hash(self._literal)
 
+    def __eq__(self, other: object) -> tensor:  # type: ignore[override]
+        return METHODS["__eq__"](self, other)  # type: ignore[no-any-return]
+
+    def __ne__(self, other: object) -> tensor:  # type: ignore[override]
+        return METHODS["__ne__"](self, other)  # type: ignore[no-any-return]
+
     __add__, __radd__ = _operator("__add__"), _reflected("__add__")
     __sub__, __rsub__ = _operator("__sub__"), _reflected("__sub__")
     __mul__, __rmul__ = _operator("__mul__"), _reflected("__mul__")
@@ -127,7 +133,6 @@ class tensor(Methods):
     __rshift__, __rrshift__ = _operator("__rshift__"), _reflected("__rshift__")
     __lt__, __le__ = _operator("__lt__"), _operator("__le__")
     __gt__, __ge__ = _operator("__gt__"), _operator("__ge__")
-    __eq__, __ne__ = _operator("__eq__"), _operator("__ne__")  # type: ignore[assignment]
     __neg__, __pos__ = _unary("__neg__"), _unary("__pos__")
     __invert__, __abs__ = _unary("__invert__"), _unary("abs")
     __matmul__ = _operator("__matmul__")

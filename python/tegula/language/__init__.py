@@ -147,7 +147,7 @@ from .random import (
 
 if _typing.TYPE_CHECKING:
     # What it annotates is the constant itself: a number, a string, a dtype or a function.
-    constexpr: _typing.Any
+    from ._untyped import constexpr
 else:
     from .._frontend._constexpr import constexpr
 
