@@ -18,8 +18,10 @@ tegula_add_library(TegulaPasses
     Access/PlanAccesses.cpp
     Access/RecognizeBlocks.cpp
     Access/SelectTma.cpp
+    Access/ShrinkLoads.cpp
     Access/TensorMaps.cpp
     Access/VersionSigns.cpp
+    Access/WeakenFacts.cpp
     Dots/GuardPadding.cpp
     Dots/SelectMma.cpp
     Dots/StageOperands.cpp

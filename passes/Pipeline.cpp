@@ -21,10 +21,14 @@ static void addSimplification(OpPassManager &pm) {
 /// Decides how each access and each dot is made. All of this comes before the
 /// layouts, which then need no repair: a buffer is read and written in any.
 static void addDataMovement(OpPassManager &pm) {
+  // Before anything that a launch can refute, so that every form of a binary
+  // rests on the same facts.
+  pm.addPass(createWeakenFacts());
   pm.addPass(createAssumeSigns());
   pm.addPass(createVersionSigns());
   pm.addPass(createSelectTma());
   pm.addPass(createExpandDescriptors());
+  pm.addPass(createShrinkLoads());
   pm.addPass(createPlanAccesses());
   pm.addPass(createCheckBounds());
   pm.addPass(createSelectMma());

@@ -181,7 +181,7 @@ static LogicalResult verifyProduct(Operation *op, Type a, Type b,
   if (!(isFp8(a) && isFp8(b)) && !(a == b && (isInteger || isFloat)))
     return op->emitOpError("cannot multiply ") << a << " by " << b;
   for (Type type : op->getResultTypes())
-    if (isa<IntegerType>(type) != isInteger)
+    if (isa<IntegerType>(type) != isInteger || getValueBits(type) != 32)
       return op->emitOpError("accumulates i8 in i32, and floats in f32");
   if (!accumulators.empty() && !llvm::equal(accumulators, op->getResultTypes()))
     return op->emitOpError("needs an accumulator like each result");
@@ -191,8 +191,16 @@ static LogicalResult verifyProduct(Operation *op, Type a, Type b,
 LogicalResult MmaOp::verify() {
   if (getA().size() != 4 || getB().size() != 2 || getAccumulators().size() != 4)
     return emitOpError("needs 4 words of a, 2 of b, and 4 accumulators");
-  return verifyProduct(*this, getAType(), getBType(),
-                       getAccumulators().getTypes());
+  if (!getAType().isF64())
+    return verifyProduct(*this, getAType(), getBType(),
+                         getAccumulators().getTypes());
+  auto areF64 = [](TypeRange types) {
+    return llvm::all_of(types, llvm::IsaPred<Float64Type>);
+  };
+  if (!getBType().isF64() || !areF64(getAccumulators().getTypes()) ||
+      !areF64(getResultTypes()))
+    return emitOpError("multiplies f64 only by f64, and accumulates in f64");
+  return success();
 }
 
 LogicalResult WgmmaOp::verify() {

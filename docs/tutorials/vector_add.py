@@ -21,7 +21,7 @@ def add(x, y, out, n, BLOCK: tl.constexpr):
 
 def main():
     # NumPy arrays and CPU tensors run in the simulator. CUDA tensors would run on their GPU.
-    n = 5000
+    n = 5001
     x, y = np.random.default_rng(0).random((2, n), dtype=np.float32)
     out = np.empty_like(x)
 
@@ -29,7 +29,7 @@ def main():
     compiled = add[(tegula.cdiv(n, 1024),)](x, y, out, n, BLOCK=1024)
     np.testing.assert_array_equal(out, x + y)
 
-    # 5000 is no multiple of 16, so the compiler cannot tell that the mask is the same for four
+    # 5001 is no multiple of 4, so the compiler cannot tell that the mask is the same for four
     # neighbours, and accesses them one by one. For 4096 it compiles again, with wider accesses.
     print(compiled.explain())
     print(add[(4,)](x, y, out, 4096, BLOCK=1024).explain())

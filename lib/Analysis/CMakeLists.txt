@@ -16,6 +16,7 @@ tegula_add_library(TegulaAnalysis
     Registers.cpp
     Scratch.cpp
     Slice.cpp
+    StepGuesses.cpp
     TileLayout.cpp
   DEPENDS TegulaHw TegulaTile
 )

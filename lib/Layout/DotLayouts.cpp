@@ -87,7 +87,7 @@ static Layout getOperandLayout(DotEngine engine, const Layout &accumulator,
   if (engine == DotEngine::Fma)
     return moved;
   SmallVector<uint32_t> columns =
-      getFragmentLanes(shape, depth, 4 / elementBytes, other);
+      getFragmentLanes(shape, depth, std::max(1u, 4 / elementBytes), other);
   append_range(columns, moved.getWarps());
   return {shape, columns};
 }

@@ -2,6 +2,7 @@
 
 #include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/Provenance.h"
+#include "tegula/Analysis/StepGuesses.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
@@ -44,7 +45,8 @@ static Plan planAlong(unsigned axis, const AxisFacts &ptr,
   return plan;
 }
 
-static Plan plan(tile::AccessOpInterface access, const AxisAnalysis &analysis) {
+static Plan plan(tile::AccessOpInterface access, const AxisAnalysis &analysis,
+                 StepGuesses &steps) {
   AxisFacts ptr = analysis.lookUp(access.getPtr());
   std::optional<AxisFacts> mask;
   if (access.getMask())
@@ -53,7 +55,8 @@ static Plan plan(tile::AccessOpInterface access, const AxisAnalysis &analysis) {
   // Where no vector is possible, neighbouring lanes should still share sectors.
   auto rank = [&](const Plan &plan) {
     const AxisFacts::Axis &facts = ptr.axes[plan.axis];
-    return std::tuple(plan.width, facts.contiguity, facts.looksContiguous);
+    return std::tuple(plan.width, facts.contiguity,
+                      -steps.getLeast(access.getPtr(), plan.axis));
   };
   Plan best = planAlong(0, ptr, mask);
   for (unsigned axis = 1; axis < ptr.axes.size(); ++axis) {
@@ -169,8 +172,9 @@ struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     AxisAnalysis analysis(kernel);
+    StepGuesses steps;
     kernel.walk([&](tile::AccessOpInterface access) {
-      Plan chosen = plan(access, analysis);
+      Plan chosen = plan(access, analysis, steps);
       access.setVectorAxis(chosen.axis);
       access.setVectorWidth(chosen.width);
       report(access, chosen, analysis);

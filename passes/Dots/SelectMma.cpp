@@ -13,10 +13,12 @@ namespace tegula {
 /// The engine for `dot`, and why no faster one that the target has will do.
 static std::pair<DotEngine, StringRef> choose(tile::DotOp dot) {
   Type element = dot.getA().getType().getElementType();
-  if (element.isF64() || (element.isF32() && !dot.getTf32()))
+  if (element.isF32() && !dot.getTf32())
     return {DotEngine::Fma, "tensor cores lack the precision"};
   if (!tile::getTarget(dot).hasWgmma)
     return {DotEngine::Mma, ""};
+  if (element.isF64())
+    return {DotEngine::Mma, "wgmma has no fp64"};
   if (dot.getType().getRank() != 2)
     return {DotEngine::Mma, "wgmma has no batches"};
   if (tile::getNumWarps(dot) < kWarpsPerGroup)

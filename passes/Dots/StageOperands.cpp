@@ -1,8 +1,10 @@
 //===- StageOperands.cpp - Put dot operands into shared memory ------------===//
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/AffineTiles.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/StepGuesses.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
@@ -69,6 +71,50 @@ unsigned Source::getNaturalDim() const {
   return dims[last - 1] > dims[last] ? last - 1 : last;
 }
 
+/// The dimension of `operand` along which the largest load that it is computed
+/// from has its vectors, which is how threads will hold it. None if a dot comes
+/// in between, whose layout is then the one that counts.
+static std::optional<unsigned> findLoadedDim(Value operand) {
+  constexpr size_t kMaxTiles = 256;
+  TileShape shape = getShape(operand);
+  unsigned last = shape.getRank() - 1;
+  // Each tile, with the index bits in it that vary along the operand's columns.
+  llvm::SetVector<std::pair<Value, uint32_t>> reached;
+  reached.insert({operand, shape.getMask(last - 1)});
+  std::optional<unsigned> dim;
+  int64_t mostBytes = 0;
+  for (size_t next = 0; next < std::min(reached.size(), kMaxTiles); ++next) {
+    auto [tile, bits] = reached[next];
+    Operation *op = tile.getDefiningOp();
+    if (!op)
+      continue;
+    if (isa<tile::DotOp, hw::AsyncDotOp, scf::ForOp>(op) &&
+        getShape(tile).getNumElements() == shape.getNumElements())
+      return std::nullopt;
+    if (auto load = dyn_cast<tile::LoadOp>(op)) {
+      TileShape loaded = getShape(load);
+      int64_t bytes = loaded.getNumElements() * getElementBytes(load.getType());
+      // A row or a column that is broadcast says nothing of the order.
+      uint32_t all = loaded.getNumIndices() - 1;
+      if (bytes > mostBytes && bits && bits != all && load.getVectorAxis()) {
+        mostBytes = bytes;
+        dim = lowestBit(loaded.getMask(*load.getVectorAxis())) & bits ? last - 1
+                                                                      : last;
+      }
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      unsigned number = cast<OpResult>(tile).getResultNumber();
+      reached.insert({branch.thenYield().getOperand(number), bits});
+      reached.insert({branch.elseYield().getOperand(number), bits});
+    } else if (std::optional<uint32_t> source = getSourceIndex(op, bits)) {
+      reached.insert({op->getOperand(0), *source});
+    } else if (op->hasTrait<OpTrait::Elementwise>()) {
+      for (Value input : llvm::make_filter_range(op->getOperands(), isTile))
+        reached.insert({input, bits});
+    }
+  }
+  return dim;
+}
+
 /// Whether the dot should take `operand` from the registers it was made in.
 static bool staysInRegisters(tile::DotOp dot, Value operand, bool isLhs) {
   DotEngine engine = getEngine(dot);
@@ -112,7 +158,9 @@ Value Stager::stage(tile::DotOp dot, Value operand, unsigned depthDim) {
   bool needsDepthFastest = getEngine(dot) == DotEngine::Wgmma &&
                            getElementBytes(operand.getType()) != 2;
   unsigned fastest =
-      source.dims[needsDepthFastest ? depthDim : source.getNaturalDim()];
+      source.dims[needsDepthFastest ? depthDim
+                                    : findLoadedDim(operand).value_or(
+                                          source.getNaturalDim())];
 
   OpBuilder b(dot);
   Value buffer = getBuffer(dot, source, fastest);

@@ -33,11 +33,64 @@ double getReductionCost(const Layout &layout, unsigned axis) {
   return cost;
 }
 
+double BufferAccess::getCost(const Layout &layout) const {
+  Transfer transfer = Transfer::plan(layout, map, allowMatrix);
+  double instructions = divideCeil(
+      layout.getNumLiveRegisters() * map.getElementBytes(), transfer.bytes);
+  unsigned cycles =
+      divideCeil(transfer.bytes, 4) * countBankConflicts(layout, map, transfer);
+  return instructions * (1 + cycles) / 2;
+}
+
+bool BufferAccess::isWasteful(const Layout &layout) const {
+  Transfer transfer = Transfer::plan(layout, map, allowMatrix);
+  return (transfer.bytes < 4 && layout.getNumLiveRegisters() > 4) ||
+         countBankConflicts(layout, map, transfer) > 1;
+}
+
+int64_t AccessShape::getBytesApart(const TileShape &shape, uint32_t bit) const {
+  uint32_t along = shape.getCoordinate(bit, axis);
+  if (steps.empty() || (along && along < width))
+    return along ? along * elementBytes : kCacheLineBytes;
+  return steps[Log2_32(bit)] * elementBytes;
+}
+
+Layout AccessShape::getBlocked(const TileShape &shape, unsigned numWarps,
+                               unsigned run) const {
+  Layout plain = Layout::getBlocked(shape, numWarps, axis, run);
+  // Lanes on one address, or in different cache lines, gain nothing.
+  auto getRank = [&](uint32_t bit) -> int64_t {
+    int64_t bytes = bit ? getBytesApart(shape, bit) : 0;
+    return bytes && bytes < kCacheLineBytes ? bytes : kCacheLineBytes;
+  };
+  auto isCloser = [&](uint32_t a, uint32_t b) {
+    return getRank(a) < getRank(b);
+  };
+  auto columns = to_vector(plain.getColumns());
+  MutableArrayRef lanes = MutableArrayRef(columns).take_front(kLaneBits);
+  uint32_t inVector = shape.getIndex(axis, run - 1);
+  for (uint32_t bit : splitBits((shape.getNumIndices() - 1) & ~inVector)) {
+    uint32_t &farthest =
+        *std::max_element(lanes.rbegin(), lanes.rend(), isCloser);
+    if (is_contained(lanes, bit) || !shape.isWhole(bit) ||
+        !isCloser(bit, farthest))
+      continue;
+    std::replace(columns.begin(), columns.end(), bit, uint32_t(farthest));
+    farthest = bit;
+  }
+  // An insertion sort, which keeps the order of equals.
+  for (uint32_t *next = lanes.begin(); next != lanes.end(); ++next)
+    std::rotate(std::upper_bound(lanes.begin(), next, *next, isCloser), next,
+                next + 1);
+  Layout closer(shape, columns);
+  return getCost(closer) < getCost(plain) ? closer : plain;
+}
+
 Layout AccessShape::getCoalesced(const TileShape &shape,
                                  unsigned numWarps) const {
   // A wide vector is no use if it leaves threads without work.
   unsigned share = std::max(1u, shape.getNumIndices() / (numWarps * kWarpSize));
-  return Layout::getBlocked(shape, numWarps, axis, std::min(width, share));
+  return getBlocked(shape, numWarps, std::min(width, share));
 }
 
 double AccessShape::getCost(const Layout &layout) const {
@@ -46,8 +99,7 @@ double AccessShape::getCost(const Layout &layout) const {
   // Count the pieces of memory of some size that one warp's access touches.
   auto countPieces = [&](unsigned bytes) {
     return 1u << count_if(layout.getLanes(), [&](uint32_t lane) {
-             uint32_t step = shape.getCoordinate(lane, axis);
-             return lane && (!step || step * elementBytes >= bytes);
+             return lane && getBytesApart(shape, lane) >= bytes;
            });
   };
   double instructions = divideCeil(layout.getNumLiveRegisters(), vector);
@@ -57,10 +109,11 @@ double AccessShape::getCost(const Layout &layout) const {
 
 /// Coalesces as far as moving elements within their warps can. Lanes span no
 /// more than a cache line, which leaves the conversion rounds to be cut into.
-static Layout coalesceWithinWarps(const Layout &data, AccessShape access) {
-  auto [axis, width, elementBytes] = access;
+static Layout coalesceWithinWarps(const Layout &data,
+                                  const AccessShape &access) {
+  unsigned axis = access.axis;
   const TileShape &shape = data.getShape();
-  Layout oneWarp = Layout::getBlocked(shape, 1, axis, width);
+  Layout oneWarp = access.getBlocked(shape, 1, access.width);
   SmallVector<uint32_t> columns;
   auto offer = [&](uint32_t bit) {
     if (bit && !is_contained(data.getWarps(), bit) &&
@@ -68,7 +121,8 @@ static Layout coalesceWithinWarps(const Layout &data, AccessShape access) {
       columns.push_back(bit);
   };
   for (uint32_t lane : oneWarp.getLanes())
-    if (shape.getCoordinate(lane, axis) * elementBytes < kCacheLineBytes)
+    if (lane && (shape.getDim(lane) != axis ||
+                 access.getBytesApart(shape, lane) < kCacheLineBytes))
       offer(lane);
   for (uint32_t lane : data.getLanes())
     if (lane && shape.getDim(lane) != axis)

@@ -7,7 +7,8 @@
 #ifndef TEGULA_PASSES_LAYOUTS_LAYOUTCOSTS_H
 #define TEGULA_PASSES_LAYOUTS_LAYOUTCOSTS_H
 
-#include "tegula/Layout/Layout.h"
+#include "tegula/Analysis/StepGuesses.h"
+#include "tegula/Layout/AddressMap.h"
 
 namespace tegula {
 
@@ -16,13 +17,31 @@ double getConversionCost(const Layout &from, const Layout &to,
 
 double getReductionCost(const Layout &layout, unsigned axis);
 
-/// An access of global memory, whose addresses are contiguous along `axis`.
+/// A tile's way between registers and a buffer in shared memory.
+struct BufferAccess {
+  AddressMap map;
+  bool allowMatrix;
+
+  double getCost(const Layout &layout) const;
+  /// Whether it has bank conflicts, or moves less than a word at a time.
+  bool isWasteful(const Layout &layout) const;
+};
+
+/// An access of global memory, whose vectors lie along `axis`.
 struct AccessShape {
   unsigned axis;
   /// The elements that one instruction may move.
   unsigned width;
   unsigned elementBytes;
+  /// Those of the addresses. If empty, only `axis` is taken to be contiguous.
+  Steps steps = {};
 
+  /// How far apart the addresses of two indices lie that differ in `bit`.
+  int64_t getBytesApart(const TileShape &shape, uint32_t bit) const;
+
+  /// Vectors of `run` elements, with lanes on the addresses that lie closest.
+  Layout getBlocked(const TileShape &shape, unsigned numWarps,
+                    unsigned run) const;
   /// The layout in which the access is cheapest.
   Layout getCoalesced(const TileShape &shape, unsigned numWarps) const;
   double getCost(const Layout &layout) const;

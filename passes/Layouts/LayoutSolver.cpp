@@ -25,6 +25,10 @@ constexpr double kLockstepCost = 1000;
 /// A group weighs no more layouts than this, which keeps the pass linear.
 constexpr unsigned kMaxCandidates = 8;
 
+/// The search for a better layout weighs all of a group's ops some hundred
+/// times, so it is left out for larger groups than this.
+constexpr unsigned kMaxOpsToSearch = 12;
+
 namespace {
 struct Wish {
   Layout layout;
@@ -67,9 +71,13 @@ private:
   void collectControlFlow(Operation *op);
   void formGroups();
 
+  std::optional<AccessShape> getAccessShape(Operation *op);
+  bool isAccumulated(Value tile) const;
+  bool needsWholeRows() const;
   void settleDot(Operation *dot, bool wholeRows);
   void decide(Group &group);
-  double getCost(const Group &group, const Layout &layout) const;
+  double getCost(const Group &group, const Layout &layout);
+  Layout improve(const Group &group, Layout layout);
   void settle(Operation *op, const Layout &layout);
 
   void require(OpOperand &use, const Layout &layout);
@@ -78,10 +86,13 @@ private:
   void enqueue(unsigned group);
 
   LayoutSolution solution;
+  StepGuesses steps;
   bool hasProducer = false;
   SmallVector<Bundle> bundles;
   SmallVector<Operation *> dots;
   SmallVector<Group, 0> groups;
+  /// The groups that hold the result of a dot.
+  DenseSet<unsigned> accumulators;
   DenseMap<Value, unsigned> groupOf;
   /// The layouts in which each virtual tile has been wished for.
   DenseMap<Value, SmallVector<Layout, 1>> rebuilt;
@@ -97,12 +108,12 @@ static double getWeight(Operation *op) {
   return weight;
 }
 
-static std::optional<AccessShape> getAccessShape(Operation *op) {
+std::optional<AccessShape> Solver::getAccessShape(Operation *op) {
   if (!isa<tile::AccessOpInterface, tile::AtomicCASOp>(op))
     return std::nullopt;
   Type data = tile::getPointeeType(op->getOperand(0).getType());
   AccessShape shape{static_cast<unsigned>(tile::getShape(data).size() - 1), 1,
-                    getElementBytes(data)};
+                    getElementBytes(data), steps.get(op->getOperand(0))};
   if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
     shape.axis = access.getVectorAxis().value_or(shape.axis);
     shape.width = access.getVectorWidth().value_or(1);
@@ -110,14 +121,28 @@ static std::optional<AccessShape> getAccessShape(Operation *op) {
   return shape;
 }
 
+/// The buffer that `op` writes from registers, or reads into them.
+static hw::BufferType getBufferType(Operation *op) {
+  if (auto stage = dyn_cast<hw::StageOp>(op))
+    return stage.getType();
+  auto fetch = dyn_cast<hw::FetchOp>(op);
+  return fetch ? fetch.getBuffer().getType() : nullptr;
+}
+
+static std::optional<BufferAccess> getBufferAccess(Operation *op) {
+  hw::BufferType type = getBufferType(op);
+  if (!type)
+    return std::nullopt;
+  return BufferAccess{type.getStorage().getMap(),
+                      isa<hw::FetchOp>(op) ||
+                          tile::getTarget(op).computeCapability >= 90};
+}
+
 /// A layout for a group whose only ops are such that any will do.
 static Layout getDefaultLayout(const Group &group) {
   unsigned axis = group.shape.getRank() - 1, elementBytes = 4;
   for (Operation *op : group.ops) {
-    if (isa<hw::StageOp, hw::FetchOp>(op)) {
-      Value buffer =
-          isa<hw::StageOp>(op) ? op->getResult(0) : op->getOperand(0);
-      auto type = cast<hw::BufferType>(buffer.getType());
+    if (hw::BufferType type = getBufferType(op)) {
       axis = type.getFastestDim();
       elementBytes = getElementBytes(type.getTile());
     } else if (auto store = dyn_cast<hw::BulkStoreOp>(op)) {
@@ -243,9 +268,9 @@ void Solver::formGroups() {
 void Solver::enqueue(unsigned index) {
   const Group &group = groups[index];
   bool hasOpinion =
-      !group.wishes.empty() || llvm::any_of(group.ops, [](Operation *op) {
-        return getAccessShape(op).has_value();
-      });
+      !group.wishes.empty() ||
+      llvm::any_of(group.ops,
+                   llvm::IsaPred<tile::AccessOpInterface, tile::AtomicCASOp>);
   queue.emplace(group.hasDot + hasOpinion, group.shape.getNumIndices(),
                 !group.wishes.empty(), -static_cast<int>(index));
 }
@@ -291,6 +316,11 @@ void Solver::produce(Value tile, const Layout &layout) {
 // Deciding
 //===----------------------------------------------------------------------===//
 
+bool Solver::isAccumulated(Value tile) const {
+  auto found = groupOf.find(tile);
+  return found != groupOf.end() && accumulators.contains(found->second);
+}
+
 void Solver::settleDot(Operation *dot, bool wholeRows) {
   auto plain = dyn_cast<tile::DotOp>(dot);
   DotEngine engine = plain ? getEngine(plain) : DotEngine::Wgmma;
@@ -298,17 +328,29 @@ void Solver::settleDot(Operation *dot, bool wholeRows) {
                                             tile::getNumWarps(dot), wholeRows);
   produce(dot->getResult(0), accumulator);
   require(dot->getOpOperand(2), accumulator);
+  // The order of a sum's terms is free, as long as both operands agree on it.
+  // An accumulator's own order spares a wide left operand its conversion.
+  Value lhs = dot->getOperand(0);
+  bool keepsOrder = engine == DotEngine::Mma && isAccumulated(lhs) &&
+                    getElementBytes(lhs.getType()) >= 4 &&
+                    getShape(lhs).getExtents().back() % kMmaColumns == 0;
   for (auto [index, getOperandLayout] :
        {std::pair(0, &getLhsLayout), std::pair(1, &getRhsLayout)}) {
     Value operand = dot->getOperand(index);
-    if (isTile(operand))
-      require(dot->getOpOperand(index),
-              getOperandLayout(engine, accumulator, getShape(operand),
-                               getElementBytes(operand.getType())));
+    if (!isTile(operand))
+      continue;
+    Layout layout = getOperandLayout(engine, accumulator, getShape(operand),
+                                     getElementBytes(operand.getType()));
+    auto columns = llvm::to_vector(layout.getColumns());
+    if (keepsOrder) {
+      columns[0] *= 2;
+      columns[1] *= 2;
+    }
+    require(dot->getOpOperand(index), {layout.getShape(), columns});
   }
 }
 
-double Solver::getCost(const Group &group, const Layout &layout) const {
+double Solver::getCost(const Group &group, const Layout &layout) {
   double cost = (group.work + 0.01) * layout.getNumLiveRegisters();
   for (const Wish &wish : group.wishes) {
     cost +=
@@ -322,8 +364,34 @@ double Solver::getCost(const Group &group, const Layout &layout) const {
       cost += getWeight(op) * access->choose(layout).second;
     else if (auto reduce = dyn_cast<tile::ReduceOp>(op))
       cost += getWeight(op) * getReductionCost(layout, reduce.getAxis());
+    else if (std::optional<BufferAccess> buffer = getBufferAccess(op))
+      cost += getWeight(op) * buffer->getCost(layout);
   }
   return cost;
+}
+
+/// Trades one thread bit after another while that lowers the cost. It finds the
+/// layouts that suit two orders at once, in which a thread holds a small block.
+Layout Solver::improve(const Group &group, Layout layout) {
+  double least = getCost(group, layout);
+  for (std::optional<Layout> start; start != layout;) {
+    start = layout;
+    for (auto [position, old] : llvm::enumerate(start->getColumns())) {
+      for (uint32_t bit : splitBits(group.shape.getNumIndices() - 1)) {
+        if (bit == old || !group.shape.isWhole(bit))
+          continue;
+        auto columns = llvm::to_vector(start->getColumns());
+        llvm::replace(columns, bit, old);
+        columns[position] = bit;
+        Layout trial(group.shape, columns);
+        if (double cost = getCost(group, trial); cost < least) {
+          least = cost;
+          layout = trial;
+        }
+      }
+    }
+  }
+  return layout;
 }
 
 /// Follows the consequences of its group's layout for one of `Group::ops`.
@@ -332,8 +400,8 @@ void Solver::settle(Operation *op, const Layout &layout) {
     // A copy has no data in registers, and must be made in whole vectors.
     Layout chosen =
         isa<hw::CopyOp>(op)
-            ? Layout::getBlocked(layout.getShape(), layout.getNumWarps(),
-                                 access->axis, access->width)
+            ? access->getBlocked(layout.getShape(), layout.getNumWarps(),
+                                 access->width)
             : access->choose(layout).first;
     for (OpOperand &use : op->getOpOperands())
       if (isTile(use.get()))
@@ -365,7 +433,13 @@ void Solver::decide(Group &group) {
 
   auto costs = llvm::map_to_vector(
       candidates, [&](const Layout &layout) { return getCost(group, layout); });
-  const Layout &layout = candidates[llvm::min_element(costs) - costs.begin()];
+  Layout layout = candidates[llvm::min_element(costs) - costs.begin()];
+  if (!group.hasDot && group.ops.size() <= kMaxOpsToSearch &&
+      llvm::any_of(group.ops, [&](Operation *op) {
+        std::optional<BufferAccess> buffer = getBufferAccess(op);
+        return buffer && buffer->isWasteful(layout);
+      }))
+    layout = improve(group, layout);
 
   group.isDecided = true;
   for (OpOperand *use : group.uses)
@@ -384,14 +458,9 @@ void Solver::decide(Group &group) {
 
 /// Whether some dot's rows go on to a reduction or into another dot, which is
 /// free only if no two warps share a row.
-static bool needsWholeRows(ArrayRef<Operation *> dots, ArrayRef<Group> groups,
-                           const DenseMap<Value, unsigned> &groupOf) {
-  DenseSet<unsigned> accumulators;
+bool Solver::needsWholeRows() const {
   for (Operation *dot : dots)
-    accumulators.insert(groupOf.at(dot->getResult(0)));
-  for (Operation *dot : dots)
-    if (auto found = groupOf.find(dot->getOperand(0));
-        found != groupOf.end() && accumulators.contains(found->second))
+    if (isAccumulated(dot->getOperand(0)))
       return true;
   return llvm::any_of(accumulators, [&](unsigned index) {
     return llvm::any_of(groups[index].ops, [&](Operation *op) {
@@ -405,7 +474,9 @@ LayoutSolution Solver::run(func::FuncOp kernel) {
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) { collect(op); });
   formGroups();
   hasProducer = !kernel.getOps<hw::ProducerOp>().empty();
-  bool wholeRows = needsWholeRows(dots, groups, groupOf);
+  for (Operation *dot : dots)
+    accumulators.insert(groupOf.at(dot->getResult(0)));
+  bool wholeRows = needsWholeRows();
   for (Operation *dot : dots)
     settleDot(dot, wholeRows);
   for (unsigned index = 0; index < groups.size(); ++index)

@@ -1,15 +1,17 @@
 //===- Cast.cpp - Conversions to and from floating point ------------------===//
 //
-// Every conversion goes through f32, but for those between f64 and integers.
-// Where that first step is inexact it rounds to odd: it keeps a trace of the
-// lost bits in the last place, so that the second step rounds as if it saw
-// them.
+// Every conversion goes through f32, but for those between f64 and integers,
+// and those of integers so small that the float holds them exactly. Where that
+// first step is inexact it rounds to odd: it keeps a trace of the lost bits in
+// the last place, so that the second step rounds as if it saw them.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Cast.h"
 
 #include "tegula/Dialect/Thread/Thread.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/IR/ConstantRange.h"
 
 #include <cmath>
 
@@ -204,6 +206,83 @@ static Value convertFromInteger(Emitter &b, Value value, Type to,
   return narrowF64(b, wide, Rounding::Odd);
 }
 
+/// What the last few ops tell of an integer, such as the `& 15` that unpacks a
+/// quantized weight.
+static llvm::ConstantRange getRange(Value value, unsigned depth = 5) {
+  using llvm::ConstantRange;
+  unsigned width = getWidth(value.getType());
+  if (auto known =
+          dyn_cast_if_present<IntegerAttr>(Emitter::getConstantAttr(value)))
+    return known.getValue();
+  Operation *op = value.getDefiningOp();
+  if (!op || !depth)
+    return ConstantRange::getFull(width);
+  auto get = [&](unsigned index) {
+    return getRange(op->getOperand(index), depth - 1);
+  };
+  return TypeSwitch<Operation *, ConstantRange>(op)
+      .Case([&](LLVM::AndOp) { return get(0).binaryAnd(get(1)); })
+      .Case([&](LLVM::AddOp) { return get(0).add(get(1)); })
+      .Case([&](LLVM::SubOp) { return get(0).sub(get(1)); })
+      .Case([&](LLVM::LShrOp) { return get(0).lshr(get(1)); })
+      .Case([&](LLVM::AShrOp) { return get(0).ashr(get(1)); })
+      .Case([&](LLVM::ZExtOp) { return get(0).zeroExtend(width); })
+      .Case([&](LLVM::SExtOp) { return get(0).signExtend(width); })
+      .Case([&](LLVM::TruncOp) { return get(0).truncate(width); })
+      .Default([&](Operation *) { return ConstantRange::getFull(width); });
+}
+
+/// Converts integers by writing them into the fraction of a float whose last
+/// place is worth 1, and subtracting the rest. That takes two fast instructions
+/// for a word, where the conversion takes a slow one for each element. Null if
+/// the integers have too many bits.
+static Value convertSmallIntegers(Emitter &b, ArrayRef<Value> integers,
+                                  FloatType to, bool isUnsigned) {
+  llvm::ConstantRange range =
+      getRange(integers.front())
+          .unionWith(getRange(integers.back()), llvm::ConstantRange::Signed);
+  bool isSigned = !isUnsigned && !range.isAllNonNegative();
+  unsigned bits = isSigned ? range.getMinSignedBits() : range.getActiveBits();
+  unsigned fraction = to.getFPMantissaWidth() - 1, width = to.getWidth();
+  if (range.getBitWidth() == 1 || !bits || bits > std::max(fraction, 8u))
+    return nullptr;
+
+  SmallVector<Value, 2> lanes;
+  for (Value integer : integers)
+    lanes.push_back(
+        b.resize(integer, b.getIntegerType(width), /*isSigned=*/false));
+  Value word = b.packWords(lanes).front();
+  Type type = lanes.size() == 1 ? Type(to) : VectorType::get(2, to);
+  int64_t unit = int64_t{1} << fraction, top = int64_t{1} << (bits - 1);
+  int64_t exponent =
+      cast<FloatAttr>(b.getFloatAttr(to, static_cast<double>(unit)))
+          .getValue()
+          .bitcastToAPInt()
+          .getSExtValue();
+  // The float `unit + ((x & mask) ^ flipped)`, in each lane.
+  auto embed = [&](int64_t mask, int64_t flipped) {
+    auto splat = [&](int64_t lane) {
+      return b.integer(word.getType(),
+                       lanes.size() == 1 ? lane : lane | lane << width);
+    };
+    return b.bitcast(
+        b.bitXor(b.bitAnd(word, splat(mask)), splat(exponent | flipped)), type);
+  };
+  auto subtract = [&](Value from, int64_t amount) {
+    return b.binary<LLVM::FSubOp>(
+        from, b.floating(type, static_cast<double>(amount)));
+  };
+  if (bits <= fraction) {
+    int64_t bias = isSigned ? top : 0;
+    return subtract(embed(2 * top - 1, bias), unit + bias);
+  }
+  // bf16 lacks a bit for bytes. The highest goes to the exponent of a second
+  // number, which it turns from 128 to 256.
+  Value low = embed(top - 1, 0), high = embed(top, 0);
+  return isSigned ? b.binary<LLVM::FSubOp>(low, high)
+                  : b.binary<LLVM::FAddOp>(subtract(low, 2 * unit), high);
+}
+
 static Value convertToInteger(Emitter &b, Value value, Type to,
                               bool isUnsigned) {
   unsigned width = getWidth(to);
@@ -236,6 +315,10 @@ Value Cast::emit(Emitter &b, Value value) const {
   if (from == to)
     return value;
   Values values = b.splitVector(value);
+  if (isa<IntegerType>(from) && (to.isFloat(16) || to.isF32()))
+    if (Value exact =
+            convertSmallIntegers(b, values, cast<FloatType>(to), isUnsigned))
+      return exact;
   if (isFp8(from))
     values = widenFp8(b, values, from);
   if (isFp8(from) && to.isF16())

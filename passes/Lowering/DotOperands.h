@@ -50,20 +50,28 @@ public:
     uint32_t below =
         index.accumulator.getIndex(index.shape.getRank() - 2, kLowerRow);
     SmallVector<Value, 4> words;
-    for (unsigned start : {depth, depth + 4 * perWord}) {
-      words.push_back(getWord(at, start));
+    // Four lanes share the depth, so a thread has a quarter of it.
+    for (unsigned n = depth / 4; words.size() < (isLhs ? 4 : 2); n += perWord) {
+      appendWords(words, at, n);
       if (isLhs)
-        words.push_back(getWord(at | below, start));
+        appendWords(words, at | below, n);
     }
     return words;
   }
 
 private:
-  Value getWord(uint32_t at, unsigned depth) const {
+  /// Packs the thread's elements along the depth, from its `first` one on.
+  void appendWords(SmallVectorImpl<Value> &words, uint32_t at,
+                   unsigned first) const {
+    uint32_t held =
+        index.shape.getCoordinate(layout.getRegisterMask(), index.depthDim);
     SmallVector<Value, 4> elements;
     for (unsigned i = 0; i < perWord; ++i)
-      elements.push_back(getElement(at, depth + i));
-    return b.packWords(elements).front();
+      elements.push_back(getElement(at, depositBits(first + i, held)));
+    Value word = b.packWords(elements).front();
+    if (word.getType().isInteger(64))
+      word = b.bitcast(word, VectorType::get(2, b.getI32Type()));
+    llvm::append_range(words, b.splitVector(word));
   }
 
   Lowering &b;

@@ -170,7 +170,10 @@ void Lowering::barrier(unsigned warpsPerSet) {
     NVVM::SyncWarpOp::create(*this, i32(kAllLanes));
     return;
   }
-  if (warpsPerSet == role.numWarps && role.isAlone) {
+  // For an id in a register, ptxas reserves all 16 barriers, and a
+  // multiprocessor has only 64. That costs nothing beside producers, whose
+  // blocks are large. Elsewhere all warps come this way, and meet as a block.
+  if (role.isAlone) {
     NVVM::BarrierOp::create(*this);
     return;
   }

@@ -73,6 +73,21 @@ def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
 // Access: how each load and store reaches global memory
 //===----------------------------------------------------------------------===//
 
+def WeakenFacts : Pass<"weaken-facts", "::mlir::func::FuncOp"> {
+  let summary = "Keeps only the divisibility of parameters that widens an access";
+  let description = [{
+    Lowers each parameter's `tile.divisibility` as far as no vector gets
+    narrower, and finds how far it could rise before one gets wider. A remark
+    gives both bounds. Launches between them share one binary.
+
+    ```mlir
+    func.func @add(%x: !tile.ptr<f32> {...}, %n: i32 {tile.divisibility = 16})
+    // becomes, since a vector holds four elements,
+    func.func @add(%x: !tile.ptr<f32> {...}, %n: i32 {tile.divisibility = 4})
+    ```
+  }];
+}
+
 def AssumeSigns : Pass<"assume-signs", "::mlir::func::FuncOp"> {
   let summary = "Makes divisions unsigned where the launch can check the signs";
   let description = [{
@@ -137,11 +152,30 @@ def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
   }];
 }
 
+def ShrinkLoads : Pass<"shrink-loads", "::mlir::func::FuncOp"> {
+  let summary = "Loads each address once, and repeats the values in registers";
+  let description = [{
+    Where addresses, mask and fill are constant over runs of a dimension, only
+    the first of each run is loaded. Packed weights that are indexed by `k // 2`
+    thus become a contiguous tile of half the size, and scales that are indexed
+    by `k // 128` a single row.
+
+    ```mlir
+    %x = tile.load %p : tensor<64x!tile.ptr<i8>>
+    // becomes
+    %half = tile.load %q : tensor<32x!tile.ptr<i8>>
+    %column = tile.reshape %half : tensor<32xi8> -> tensor<32x1xi8>
+    %pairs = tile.broadcast %column : tensor<32x1xi8> -> tensor<32x2xi8>
+    %x = tile.reshape %pairs : tensor<32x2xi8> -> tensor<64xi8>
+    ```
+  }];
+}
+
 def PlanAccesses : Pass<"plan-accesses", "::mlir::func::FuncOp"> {
   let summary = "Choose the axis and the vector width of each access";
   let description = [{
     `vector_axis` is the dimension along which addresses are most contiguous,
-    or else the last. `vector_width` is the greatest power of two, up to 16
+    or else closest. `vector_width` is the greatest power of two, up to 16
     bytes, that divides the extent, and such that every aligned run of so many
     elements is contiguous, aligned and under one mask value. A remark gives
     each tile access's width and what limited it.

@@ -21,7 +21,36 @@ template <typename OpT> static std::string getProductTypes(OpT op) {
          getElementSuffix(op.getAType()) + getElementSuffix(op.getBType());
 }
 
+/// Before sm_90, fp64 has only an instruction of eight rows.
+static Values multiplyDoubles(ImplicitLocOpBuilder &builder, thread::MmaOp op) {
+  auto join = [&](ValueRange words) {
+    Values doubles;
+    for (; !words.empty(); words = words.drop_front(2))
+      doubles.push_back(
+          LLVM::BitcastOp::create(builder, builder.getF64Type(),
+                                  packVector(builder, words.take_front(2))));
+    return doubles;
+  };
+  Values a = join(op.getA()), b = join(op.getB()), results;
+  size_t halves = tile::getTarget(op).computeCapability >= 90 ? 2 : 1;
+  for (size_t half = 0; half < 2; half += halves) {
+    ValueRange sums = op.getAccumulators().slice(2 * half, 2 * halves);
+    InlinePtx ptx(builder, sums.getTypes());
+    std::string text = "mma.sync.aligned.m" + std::to_string(8 * halves) +
+                       "n8k4.row.col.f64.f64.f64.f64 " + ptx.results();
+    for (ValueRange fragment :
+         {ValueRange(a).slice(half, halves), ValueRange(b), sums}) {
+      std::string list = ptx.operands(fragment);
+      text += fragment.size() == 1 ? ", {" + list + "}" : ", " + list;
+    }
+    results.append(ptx.emit(text + ";"));
+  }
+  return results;
+}
+
 Values PtxLowering::lower(thread::MmaOp op) {
+  if (op.getAType().isF64())
+    return multiplyDoubles(builder, op);
   InlinePtx ptx(builder, op.getResultTypes());
   std::string text = "mma.sync.aligned.m16n8" + getDepth(op.getAType()) +
                      ".row.col" + getProductTypes(op) +

@@ -147,12 +147,27 @@ TEGULA_VECTORIZED static void multiply(const ProductSite &site,
   }
 }
 
-void rt::mma(Thread &thread, const ProductSite &site, uint32_t *registers) {
-  thread.registers = registers;
-  if (!thread.block->gatherWarp(thread, site))
-    return;
+/// m16n8k4 in fp64. Lane l has column l % 4 of a in row l / 4 and in the row 8
+/// below it, and row l % 4 of b in column l / 4. Each step is a fused
+/// multiply-add.
+static void multiplyDoubles(Thread *warp) {
+  struct Fragments {
+    double sums[4], a[2], b;
+  } lanes[warpSize];
+  for (unsigned lane = 0; lane < warpSize; ++lane)
+    memcpy(&lanes[lane], warp[lane].registers, sizeof(Fragments));
+  for (unsigned lane = 0; lane < warpSize; ++lane) {
+    double *sums = lanes[lane].sums;
+    for (unsigned i = 0; i < 4; ++i)
+      for (unsigned k = 0; k < 4; ++k)
+        sums[i] = std::fma(lanes[lane / 4 * 4 + k].a[i / 2],
+                           lanes[(2 * (lane % 4) + i % 2) * 4 + k].b, sums[i]);
+    memcpy(warp[lane].registers, sums, sizeof(Fragments::sums));
+  }
+}
+
+static void multiplyFragments(const ProductSite &site, Thread *warp) {
   Operands &operands = getOperands();
-  Thread *warp = thread.getWarp();
   for (unsigned lane = 0; lane < warpSize; ++lane) {
     const uint32_t *a = warp[lane].registers + 4, *b = a + 4;
     decodeFragmentA(site.a, a, lane, operands.a);
@@ -163,6 +178,16 @@ void rt::mma(Thread &thread, const ProductSite &site, uint32_t *registers) {
     }
   }
   multiply(site, operands.a, operands.b, warp);
+}
+
+void rt::mma(Thread &thread, const ProductSite &site, uint32_t *registers) {
+  thread.registers = registers;
+  if (!thread.block->gatherWarp(thread, site))
+    return;
+  if (site.a == Element::F64)
+    multiplyDoubles(thread.getWarp());
+  else
+    multiplyFragments(site, thread.getWarp());
   thread.block->releaseWarp(thread);
 }
 

@@ -8,9 +8,6 @@
 
 using namespace tegula::python;
 
-/// The divisor that pointers and integers are specialized on.
-static constexpr uint64_t kDivisor = 16;
-
 template <typename Float> static uint64_t getBits(Float value) {
   uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof(value));
@@ -49,8 +46,18 @@ static bool fits(ScalarType type, uint64_t bits, bool negative) {
 }
 
 static unsigned getAlignmentFlag(uint64_t bits, const Parameter &parameter) {
-  return parameter.specializeAlignment && bits % kDivisor == 0 ? Leaf::Divisible
-                                                               : 0;
+  if (!parameter.specializeAlignment || bits % 4)
+    return 0;
+  return bits % 8    ? Leaf::MultipleOf4
+         : bits % 16 ? Leaf::MultipleOf8
+                     : Leaf::MultipleOf16;
+}
+
+static unsigned getDivisor(const Leaf &leaf) {
+  return leaf.flags & Leaf::MultipleOf16  ? 16
+         : leaf.flags & Leaf::MultipleOf8 ? 8
+         : leaf.flags & Leaf::MultipleOf4 ? 4
+                                          : 1;
 }
 
 Specialization::Specialization(Call &call)
@@ -315,7 +322,7 @@ py::list Specialization::describeLeaves() const {
     result.append(callPython(
         services.leaf, py::handle(call.signature.getName(leaf.slot)),
         py::handle(leaf.source), leaf.bits, leaf.device,
-        getSignature(leaf.type), has(Leaf::Pointer), has(Leaf::Divisible),
+        getSignature(leaf.type), has(Leaf::Pointer), getDivisor(leaf),
         has(Leaf::Nonnegative), has(Leaf::One), storage, bounds,
         py::handle(leaf.details ? leaf.details : Py_None)));
   }

@@ -16,12 +16,14 @@ namespace tegula::python {
 struct Leaf {
   enum Flag : uint8_t {
     Pointer = 1,
-    Divisible = 2,
+    MultipleOf4 = 2,
     Nonnegative = 4,
     One = 8,
     ReadOnly = 16,
     /// A pointer that may reach any memory.
-    Unbounded = 32
+    Unbounded = 32,
+    MultipleOf8 = 64,
+    MultipleOf16 = 128
   };
 
   /// The value, in the low bytes.

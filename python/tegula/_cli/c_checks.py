@@ -47,14 +47,14 @@ def _require(parameter: Parameter, condition: str, requirement: str) -> Check:
 
 def _check_scalar(argument: _frontend.Scalar, parameter: Parameter) -> Iterator[Check]:
     if isinstance(dtype := argument.dtype, _frontend.pointer_type):
-        alignment = 16 if argument.divisible else dtype.element_ty.itemsize
+        alignment = max(argument.divisor, dtype.element_ty.itemsize)
         if alignment > 1:
             yield _require(parameter, f"% {alignment} == 0", f"be aligned to {alignment} bytes")
     elif argument.equals_one:
         yield _require(parameter, "== 1", "be 1")
     else:
-        if argument.divisible:
-            yield _require(parameter, "% 16 == 0", "be divisible by 16")
+        if (divisor := argument.divisor) > 1:
+            yield _require(parameter, f"% {divisor} == 0", f"be divisible by {divisor}")
         if argument.nonnegative and dtype.is_int_signed():
             yield _require(parameter, ">= 0", "not be negative")
 
@@ -66,8 +66,8 @@ def _check_descriptor(
     extents = [next(parameters) for _ in argument.block_shape]
     for extent in extents:
         yield _require(extent, "> 0", "be positive")
-    if argument.divisible:
-        yield _require(extents[-1], "% 16 == 0", "be divisible by 16")
+    if (divisor := argument.divisor) > 1:
+        yield _require(extents[-1], f"% {divisor} == 0", f"be divisible by {divisor}")
     step = 16 // argument.element.itemsize
     for _ in argument.block_shape[:-1]:
         stride = next(parameters)

@@ -23,8 +23,9 @@ from . import c_launcher
 _STAGES = ("tile", "gpu", "thread", "llvm", "ptx", "cubin", "sass", "c")
 _SIGNATURE_HELP = (
     "an entry for each parameter, in order or as NAME=ENTRY: a constexpr's value, or a type such "
-    "as *fp16, i32 or tensordesc<fp16[128,64]>. After a type, :16 promises divisibility by 16, :+ "
-    "a value that is not negative, :1 the value 1, and :restrict a pointer that overlaps no other"
+    "as *fp16, i32 or tensordesc<fp16[128,64]>. After a type, :16, :8 and :4 promise divisibility, "
+    ":+ a value that is not negative, :1 the value 1, and :restrict a pointer that overlaps no "
+    "other"
 )
 
 

@@ -17,7 +17,7 @@ class Scalar(NamedTuple):
     """A number or a pointer, and the facts known about it. It takes one parameter."""
 
     dtype: _types.dtype
-    divisible: bool = False  # By 16: the value, or a pointer's address.
+    divisor: int = 1  # Of the value, or of a pointer's address: 1, 4, 8 or 16.
     nonnegative: bool = False
     equals_one: bool = False
 
@@ -38,8 +38,7 @@ class Descriptor(NamedTuple):
     element: _types.dtype
     block_shape: tuple[int, ...]
     padding: str = "zero"
-    divisible: bool = False
-    """Whether the last extent is a multiple of 16."""
+    divisor: int = 1  # Of the last extent.
     rounds_to_tf32: bool = False
 
 

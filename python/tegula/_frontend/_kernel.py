@@ -57,7 +57,7 @@ class _Parameters:
         storage = next(self.storages, None) if argument.dtype.is_ptr() else None
         facts: _ir.Attributes = {
             "tile.name": _ir.string(name),
-            "tile.divisibility": argument.divisible and _ir.i32(16),
+            "tile.divisibility": argument.divisor > 1 and _ir.i32(argument.divisor),
             "tile.nonnegative": argument.nonnegative,
             "tile.storage": None if storage is None else _ir.i32(storage),
         }
@@ -72,10 +72,10 @@ class _Parameters:
 
     def _descriptor(self, name: str, argument: Descriptor) -> tensor_descriptor:
         axes = range(len(argument.block_shape))
-        pointer = Scalar(_types.pointer_type(argument.element), divisible=True)
+        pointer = Scalar(_types.pointer_type(argument.element), divisor=16)
         base = self._scalar(name, pointer)
         extent, stride = (Scalar(type, nonnegative=True) for type in (_types.int32, _types.int64))
-        extents = [extent] * (len(axes) - 1) + [extent._replace(divisible=argument.divisible)]
+        extents = [extent] * (len(axes) - 1) + [extent._replace(divisor=argument.divisor)]
         shape = [self._scalar(f"{name}.shape[{axis}]", extents[axis]) for axis in axes]
         strides: list[Any] = [self._scalar(f"{name}.strides[{axis}]", stride) for axis in axes]
         return tensor_descriptor(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _core, _frontend
@@ -38,6 +38,13 @@ class Parameter(NamedTuple):
     name: str  # Such as "x", "pair[1]" or "descriptor.shape[0]".
     dtype: _frontend.dtype
     written: bool  # Whether the kernel may write through it.
+
+
+class _Divisors(NamedTuple):
+    """For each parameter, the divisor that the code needs, and the greatest that gives no other."""
+
+    least: tuple[int, ...]
+    most: tuple[int, ...]
 
 
 class _Stages(Mapping[str, Any]):
@@ -159,7 +166,8 @@ class Binary:
     @property
     def remarks(self) -> list[_remarks.Remark]:
         """The decisions that `explain` reports, each with an id and fields."""
-        return _remarks.collect(self._info["diagnostics"])
+        remarks = _remarks.collect(self._info["diagnostics"])
+        return [each for each in remarks if each.id != "divisors"]
 
     def explain(self) -> str:
         """Says what the kernel uses, and what the compiler decided at each of its lines."""
@@ -170,7 +178,8 @@ class Binary:
         ]
         if registers is not None:
             lines[0] += f", {registers} registers, {self.n_spills} spills"
-            occupancy = _occupancy.occupancy(architecture, threads, registers, shared)
+            barriers = _occupancy.read_barriers(self._assembled().info()["ptxas_log"])
+            occupancy = _occupancy.occupancy(architecture, threads, registers, shared, barriers)
             lines.append(f"occupancy: {occupancy}")
         if self._assembled().info()["wgmma_serialized"]:
             lines.append("ptxas made each wgmma wait for the one before")
@@ -191,6 +200,18 @@ class Binary:
     def _writes_untraced(self) -> bool:
         """Whether the kernel may write through an address that no parameter gave."""
         return bool(self._info["writes_untraced"])
+
+    @cached_property
+    def _divisors(self) -> _Divisors:
+        fields = next(fields for *_, id, fields in self._info["diagnostics"] if id == "divisors")
+        return _Divisors(*(tuple(map(int, fields[name].split())) for name in _Divisors._fields))
+
+    def _suits(self, divisors: Sequence[int]) -> bool:
+        """Whether compiling for `divisors` is known to change nothing. Compiles nothing."""
+        return self._code is not None and all(
+            least <= given <= most
+            for given, least, most in zip(divisors, *self._divisors, strict=True)
+        )
 
     def _find_writes(self) -> tuple[list[bool], bool]:
         """Returns `_written` and `_writes_untraced`, and makes no machine code."""

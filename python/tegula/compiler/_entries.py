@@ -14,8 +14,9 @@ from .. import _frontend
 # A quoted string, or any other single character.
 _TOKEN = re.compile(r"""'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*"|.""", re.DOTALL)
 _KEYWORD = re.compile(r"(\w+)\s*=\s*(.*)", re.DOTALL)
-_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(:16)?(:nan)?")
-_FACTS = ("16", "1", "+")
+_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d, ]+)\]>(?::(4|8|16))?(:nan)?")
+_DIVISORS = ("16", "8", "4")
+_FACTS = (*_DIVISORS, "1", "+")
 _RESTRICT = re.compile(r"\s*:\s*restrict\b")
 
 Entries = str | Sequence[Any] | Mapping[str, Any]
@@ -77,16 +78,17 @@ def _scalar(text: str, parameter: _frontend.Parameter) -> _frontend.Scalar:
         raise ValueError(f"its annotation fixes the type {fixed.signature}, not {name}")
 
     is_integer = dtype.is_int() and not dtype.is_bool()
-    allowed = _FACTS if is_integer else ("16",) if dtype.is_ptr() else ()
+    allowed = _FACTS if is_integer else _DIVISORS if dtype.is_ptr() else ()
     for fact in facts:
         if fact not in allowed:
             choices = " or ".join(f":{each}" for each in allowed) or "no suffix"
             raise ValueError(f"{name} takes {choices}, not :{fact}")
-    if "16" in facts and "1" in facts:
-        raise ValueError("1 is not divisible by 16")
+    divisor = max((int(fact) for fact in facts if fact in _DIVISORS), default=1)
+    if divisor > 1 and "1" in facts:
+        raise ValueError(f"1 is not divisible by {divisor}")
     return _frontend.Scalar(
         dtype,
-        divisible="16" in facts,
+        divisor=divisor,
         nonnegative="+" in facts or "1" in facts,
         equals_one="1" in facts,
     )
@@ -101,7 +103,9 @@ def _descriptor(text: str) -> _frontend.Descriptor:
         raise ValueError("a descriptor's block has 1 to 5 positive extents")
     if match[4] and not element.is_floating():
         raise ValueError(f"padding with NaN needs a float type, not {match[1]}")
-    return _frontend.Descriptor(element, block_shape, "nan" if match[4] else "zero", bool(match[3]))
+    return _frontend.Descriptor(
+        element, block_shape, "nan" if match[4] else "zero", int(match[3] or 1)
+    )
 
 
 def _run_time(

@@ -60,7 +60,7 @@ def _weakened(entry: Any, tree: Leaf | Node, storages: Sequence[int | None]) -> 
     if not isinstance(entry, str) or not isinstance(leaf, Leaf):
         return entry
     is_alone = None not in storages and storages.count(leaf.storage) == 1
-    holds = {"16": leaf.divisible, "+": leaf.nonnegative, "restrict": is_alone}
+    holds = {"16": leaf.divisor == 16, "+": leaf.nonnegative, "restrict": is_alone}
     return ":".join(part for part in entry.split(":") if holds.get(part, True))
 
 

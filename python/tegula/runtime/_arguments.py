@@ -40,7 +40,7 @@ class Leaf(NamedTuple):
     device: int
     type: str  # For a pointer, of its elements.
     is_pointer: bool = True
-    divisible: bool = False
+    divisor: int = 1  # The greatest of 1, 4, 8 and 16 that the bits are known to be a multiple of.
     nonnegative: bool = False
     equals_one: bool = False
     storage: int | None = None  # The same for pointers whose storages overlap. None if unknown.
@@ -69,6 +69,10 @@ class Arguments(NamedTuple):
         given = [leaf.storage for leaf in self.leaves if leaf.is_pointer]
         numbers = {storage: number for number, storage in enumerate(dict.fromkeys(given))}
         return tuple(None if storage is None else numbers[storage] for storage in given)
+
+    @property
+    def divisors(self) -> tuple[int, ...]:
+        return tuple(leaf.divisor for leaf in self.leaves)
 
 
 class _UnknownKeyword(KeyError, TypeError):

@@ -19,6 +19,8 @@ class CompiledKernel(Binary):
     """What `compile`, a launch and `warmup` return."""
 
     __iter__ = None  # Else `__getitem__` would make it an endless sequence.
+    # Whether its divisors are those of the launch that came first, and no signature's promises.
+    _is_shared = False
     _fn: Any = None  # The jit function. A pickle leaves it behind.
 
     def __init__(
@@ -99,11 +101,17 @@ class CompiledKernel(Binary):
         program = self._program
         for (name, assumed), tree in zip(program.arguments.items(), given.trees, strict=True):
             actual = _signature.describe(tree)
-            if not _signature.satisfies(actual, assumed):
+            wanted = _signature.without_divisors(assumed) if self._is_shared else assumed
+            if not _signature.satisfies(actual, wanted):
                 return (
                     f"argument '{name}' is {_signature.show(actual)}, but the kernel was compiled "
                     f"for {_signature.show(assumed)}"
                 )
+        needs = zip(self.parameters, given.leaves, self._divisors.least, strict=True)
+        for parameter, leaf, divisor in needs:
+            if leaf.divisor < divisor:
+                what = "address" if leaf.is_pointer else "value"
+                return f"for '{parameter.name}', the kernel needs its {what} divisible by {divisor}"
         for a, b in self._conflicts(given.storages) - self._conflicts(program.storages):
             return f"'{a}' and '{b}' overlap, but the kernel was compiled for separate tensors"
         return None

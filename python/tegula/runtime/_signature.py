@@ -221,7 +221,7 @@ def describe(tree: Leaf | Node, is_const: bool = False) -> _frontend.Argument:
         dtype = _frontend.dtype_from_signature(tree.type)
         if tree.is_pointer:
             dtype = _frontend.pointer_type(dtype, const=is_const)
-        return _frontend.Scalar(dtype, tree.divisible, tree.nonnegative, tree.equals_one)
+        return _frontend.Scalar(dtype, tree.divisor, tree.nonnegative, tree.equals_one)
     if tree.kind == Kind.CONSTANT:
         return _frontend.Constant(_plain(tree.value))
     if tree.kind == Kind.TUPLE:
@@ -234,15 +234,24 @@ def _describe_descriptor(descriptor: Any, base: Any, *integers: Any) -> _fronten
     # Hooks change descriptors in place, so the checks that matter to compiling are repeated.
     if not len(descriptor.shape) == len(descriptor.strides) == len(descriptor.block_shape):
         raise ValueError(f"argument '{base.name}': shape, strides and block_shape differ in rank")
-    if not base.divisible:
+    if base.divisor < 16:
         raise ValueError(f"argument '{base.name}': the base must be aligned to 16 bytes")
     return _frontend.Descriptor(
         _frontend.dtype_from_signature(base.type),
         tuple(map(operator.index, descriptor.block_shape)),
         descriptor.padding,
-        divisible=any(integer.divisible for integer in integers),
+        divisor=max(integer.divisor for integer in integers),
         rounds_to_tf32=getattr(descriptor, "round_f32_to_tf32", False) is True,
     )
+
+
+def without_divisors(value: Any) -> Any:
+    """Leaves out of an argument's description what only the binary knows whether it needs."""
+    if isinstance(value, _frontend.Aggregate):
+        return value._replace(items=tuple(map(without_divisors, value.items)))
+    if isinstance(value, _frontend.Scalar | _frontend.Descriptor):
+        return value._replace(divisor=1)
+    return value
 
 
 def satisfies(actual: _frontend.Argument, assumed: _frontend.Argument) -> bool:
@@ -254,7 +263,7 @@ def satisfies(actual: _frontend.Argument, assumed: _frontend.Argument) -> bool:
         has_shape = len(actual.items) == len(assumed.items) and actual.fields == assumed.fields
         return has_shape and all(map(satisfies, actual.items, assumed.items))
     if isinstance(actual, _frontend.Descriptor) and isinstance(assumed, _frontend.Descriptor):
-        return assumed in (actual, actual._replace(divisible=False))
+        return assumed == actual._replace(divisor=min(actual.divisor, assumed.divisor))
     return constant_key(actual) == constant_key(assumed)
 
 
@@ -267,7 +276,7 @@ def show(value: Any) -> str:
     if isinstance(value, _frontend.Scalar):
         facts = {
             "equal to 1": value.equals_one,
-            "divisible by 16": value.divisible,
+            f"divisible by {value.divisor}": value.divisor > 1,
             "not negative": value.nonnegative and not value.equals_one,
         }
         known = ", ".join(fact for fact, holds in facts.items() if holds)

@@ -10,7 +10,7 @@ from .. import _frontend
 from ..compiler import _diagnostics, _program, _settings
 from ._arguments import Arguments, Leaf
 from ._compiled import CompiledKernel, translate, translating
-from ._signature import constant_key, show
+from ._signature import constant_key, show, without_divisors
 
 _TOO_MANY_VALUES = 16
 
@@ -22,6 +22,11 @@ class Variant(NamedTuple):
     reads: _frontend.Reads
     inputs: _Inputs
     overlap: str
+    divisors: tuple[int, ...]
+
+    def serves(self, given: Arguments) -> bool:
+        suits = self.divisors == given.divisors or self.kernel._suits(given.divisors)
+        return suits and self.kernel._is_made_for(given.storages)
 
 
 # Each is told of every new variant, once that is translated.
@@ -42,7 +47,7 @@ class Variants:
     """Keeps a compiled kernel for each combination of arguments, options and destination."""
 
     def __init__(self) -> None:
-        # The variants under one key differ in which arguments overlap.
+        # The variants under one key differ in divisors, or in which arguments overlap.
         self._variants: dict[tuple[Hashable, ...], list[Variant]] = {}
         self._values_seen: dict[str, set[Hashable]] = collections.defaultdict(set)
         self._has_warned = False
@@ -61,21 +66,22 @@ class Variants:
             *options._asdict().items(),
             ("device", "simulator" if destination.simulated else destination.architecture),
         ]
-        key = tuple(constant_key(value) for _, value in inputs)
+        key = tuple(constant_key(without_divisors(value)) for _, value in inputs)
         storages = given.storages
         with translating:
             siblings = self._variants.get(key, [])
-            known = next((each for each in siblings if each.kernel._is_made_for(storages)), None)
+            known = next((each for each in siblings if each.serves(given)), None)
             reason = known.reads.changed() if known else None
             if known and reason is None:
                 return known
             overlap = _show_overlap(given.leaves)
             if _settings.logs("compiles"):
-                reason = reason or self._difference(key, inputs, overlap)
+                reason = reason or self._difference(inputs, overlap)
                 _diagnostics.log(f"compiling {fn.source.name} for {options.target}: {reason}")
             kernel, reads = translate(fn, arguments, options, destination, storages)
-            variant = Variant(kernel, reads, inputs, overlap)
-            self._variants[key] = [variant, *(each for each in siblings if each is not known)]
+            kernel._is_shared = True
+            variant = Variant(kernel, reads, inputs, overlap, given.divisors)
+            self._variants[key] = [*(each for each in siblings if each is not known), variant]
             if not tuning:
                 self._count_values(fn.source.name, key, inputs)
         for observe in observers:
@@ -86,18 +92,21 @@ class Variants:
         """Returns a snapshot of the kernels."""
         with translating:
             pairs = self._variants.items()
-            return {(key, each.overlap): each.kernel for key, found in pairs for each in found}
+            return {
+                (key, each.overlap, each.divisors): each.kernel
+                for key, found in pairs
+                for each in found
+            }
 
-    def _difference(self, key: Sequence[Hashable], inputs: _Inputs, overlap: str) -> str:
+    def _difference(self, inputs: _Inputs, overlap: str) -> str:
         """Compares with the most similar variant, and among those with the latest."""
         differences = []
-        for other, variants in reversed(self._variants.items()):
-            for variant in variants:
-                pairs = zip(inputs, variant.inputs, key, other, strict=False)
+        for variants in reversed(self._variants.values()):
+            for variant in reversed(variants):
                 changes = [
                     f"{name} changed from {show(old)} to {show(new)}"
-                    for (name, new), (_, old), a, b in pairs
-                    if a != b
+                    for (name, new), (_, old) in zip(inputs, variant.inputs, strict=False)
+                    if constant_key(old) != constant_key(new)
                 ]
                 if variant.overlap != overlap or not changes:
                     changes.append(f"overlap changed from {variant.overlap} to {overlap}")

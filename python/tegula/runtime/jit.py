@@ -257,8 +257,8 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Makes `fn` a kernel, launched as `fn[grid](...)`, or a function that kernels can call.
 
     `do_not_specialize` lists parameters, by name or index, whose values must not select a binary:
-    without it, there is one for integers that are 1, divisible by 16 or negative, and for pointers
-    that are not aligned to 16 bytes. `do_not_specialize_on_alignment` gives up divisibility alone.
+    without it, there is one for integers that are 1 or negative, and for each divisibility, by 4,
+    8 or 16, that changes the code. `do_not_specialize_on_alignment` gives up divisibility alone.
     `debug=True` compiles in the assertions. `noinline`, `repr`, `launch_metadata`
     and `version` are accepted as in Triton, and have no effect.
     """

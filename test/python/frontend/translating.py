@@ -4,7 +4,7 @@ import tegula
 import tegula.language as tl
 from tegula._frontend import Constant, Options, Scalar, translate
 
-POINTER = Scalar(tl.pointer_type(tl.float32), divisible=True)
+POINTER = Scalar(tl.pointer_type(tl.float32), divisor=16)
 INTEGER = Scalar(tl.int32)
 
 

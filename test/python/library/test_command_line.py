@@ -89,7 +89,7 @@ def test_constants(compile, tmp_path, entries, expected):
         ("scale", f"{SCALE}, TYPE=fp16, TYPE=fp32", "'TYPE' is given twice"),
         ("scale", "x=*fp16, i32", "follows a named entry"),
         ("scale", "*fp16, 7, i32, fp32, 128", "'n': it is not a constexpr"),
-        ("scale", "*fp16:8, i32, i32, fp32, 128", "'x': *fp16 takes :16, not :8"),
+        ("scale", "*fp16:2, i32, i32, fp32, 128", "'x': *fp16 takes :16 or :8 or :4, not :2"),
         ("scale", "*fp16, i32:restrict, i32, fp32, 128", "not :restrict"),
         ("scale", "*fp16, i32:1:16, i32, fp32, 128", "1 is not divisible by 16"),
         ("scale", "*fp16, i32, i32, fp32:16, 128", "fp32 takes no suffix"),

@@ -56,8 +56,8 @@ def test_arguments_that_it_was_not_compiled_for_are_refused(device):
     compiled = compile_for(x)
     for arguments, message in [
         ((x.int(), (out, 1.0), 16), r"'x' is \*i32.*compiled for \*fp32"),
-        ((x[1:], (out, 1.0), 16), r"'x' is \*fp32, but .*divisible by 16"),
-        ((x, (out, 1.0), 15), "'n' is i64 .*divisible by 16"),
+        ((x[1:], (out, 1.0), 16), "'x'.*address divisible by 16"),
+        ((x, (out, 1.0), 15), "'n'.*value divisible by 4"),
         ((x, (out, 1.0), -16), "'n' is i64 .*not negative"),
         ((x, (out,), 16), "'pair' is"),
         ((x, (out, None), 16), "'pair' is"),

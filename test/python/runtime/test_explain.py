@@ -162,6 +162,8 @@ def test_resources():
             "2 programs per SM (8 of 64 warps), limited by shared memory",
         ),
         (("sm_90a", 128, 64, 115713), "1 program per SM (4 of 64 warps), limited by shared memory"),
+        (("sm_90a", 128, 32, 0, 16), "4 programs per SM (16 of 64 warps), limited by barriers"),
+        (("sm_80", 128, 32, 0, 16), "16 programs per SM (64 of 64 warps)"),
         (("sm_86", 1024, 24, 0), "1 program per SM (32 of 48 warps), limited by threads"),
         (("sm_120", 128, 32, 0), "12 programs per SM (48 of 48 warps)"),
     ],

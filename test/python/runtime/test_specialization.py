@@ -132,7 +132,7 @@ def binaries(kernel, values):
 
 
 def test_integers_share_a_binary_unless_their_facts_differ():
-    assert binaries(make_put(), [3, 5, 16, 32, 0, 1, -3, -16]) == [0, 0, 1, 1, 1, 2, 3, 4]
+    assert binaries(make_put(), [3, 5, 16, 32, 0, 1, -3, -16]) == [0, 0, 0, 0, 0, 1, 2, 2]
 
 
 @pytest.mark.parametrize("entry", ["value", 1])
@@ -280,10 +280,11 @@ def test_the_environment_selects_a_binary(monkeypatch):
 def test_a_recompile_is_explained(monkeypatch, capsys):
     @tegula.jit
     def kernel(out, n, BLOCK: tl.constexpr):
-        tl.store(out, n * BLOCK * SCALE)
+        i = tl.arange(0, 4)
+        tl.store(out + i, BLOCK * SCALE, i < n)
 
     monkeypatch.setenv("TEGULA_LOG", "compiles")
-    out = np.zeros(1, np.int32)
+    out = np.zeros(4, np.int32)
     for n, block in [(3, 8), (5, 8), (5, 4), (32, 4)]:
         kernel[(1,)](out, n, block)
     monkeypatch.setitem(globals(), "SCALE", 9)

@@ -88,6 +88,19 @@ def place_operand(image, start, matrix, transposed, span):
     return leading, stride
 
 
+def test_mma_of_doubles(device, target):
+    # So many bits that fp32 would lose most of each product.
+    a, b, c = (RANDOM.integers(-(2**24), 2**24, shape) for shape in [(16, 4), (8, 4), (16, 8)])
+    k = Kernel("a", "b", "c", target=target)
+    ra, rb, rc = map(
+        ", ".join, [k.load_row("%a", 4), k.load_row("%b", 2), k.load_row("%c", 4, "f64")]
+    )
+    k.store_row(k.values(f"thread.mma f64[{ra}], f64[{rb}], [{rc}] : 4 x f64", 4), "%c", "f64")
+    result = fragments(c.astype(np.float64), 2)
+    k.run(fragments(a.astype(np.float64), 1), b.astype(np.float64), result, device=device)
+    np.testing.assert_array_equal(result, fragments(a @ b.T + c, 2))
+
+
 def check_wgmma(device, type, n, span, transposed=False, in_registers=False, accumulates=True):
     a, b, c, product = random_product(type, 64, n)
     out = "i32" if type == "i8" else "f32"

@@ -137,12 +137,14 @@ class Kernel:
         self.do(f"llvm.store {value}, {self.at(base, *place)} : {type}, {space}")
 
     def load_row(self, base, count, type="i32"):
-        """This thread's row of a table of 32-bit values."""
-        return [self.load(base, "%tid", 4 * count, 4 * i, type=type) for i in range(count)]
+        """This thread's row of a table of 32-bit values, or of doubles."""
+        size = 8 if type == "f64" else 4
+        return [self.load(base, "%tid", size * count, size * i, type=type) for i in range(count)]
 
     def store_row(self, values, base, type="i32"):
+        size = 8 if type == "f64" else 4
         for i, value in enumerate(values):
-            self.store(value, base, "%tid", 4 * len(values), 4 * i, type=type)
+            self.store(value, base, "%tid", size * len(values), size * i, type=type)
 
     def copy(self, source, destination, size):
         """All threads copy `size` bytes, a multiple of 16 for each."""

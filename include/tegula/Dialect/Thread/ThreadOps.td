@@ -24,6 +24,7 @@ def Thread_MemoryPtr : AnyTypeOf<[Thread_GlobalPtr, Thread_SharedPtr], "",
                              "::mlir::LLVM::LLVMPointerType">;
 def Thread_Word : AnyTypeOf<[I8, I16, I32, I64]>;
 def Thread_Register : AnyTypeOf<[F32, I32]>;
+def Thread_Sum : AnyTypeOf<[F32, I32, F64]>;
 def Thread_AtomicValue : AnyTypeOf<[I32, I64, F16, BF16, F32, F64]>;
 
 //===----------------------------------------------------------------------===//
@@ -219,7 +220,8 @@ def Thread_MmaOp : Thread_Op<"mma", [AttrSizedOperandSegments]> {
     ISA. K spans 32 bytes. The element types are both f16, both bf16, both tf32
     (which may be written f32; the low 13 bits are ignored), both i8, or any two
     of f8E4M3FN and f8E5M2 (sm_89 and later). i8 accumulates in i32, and the
-    others in f32.
+    others in f32. f64 times f64 accumulates in f64; each element of `a` and `b`
+    then takes two words, the low one first.
 
     ```mlir
     %d:4 = thread.mma bf16[%a0, %a1, %a2, %a3], bf16[%b0, %b1],
@@ -227,9 +229,9 @@ def Thread_MmaOp : Thread_Op<"mma", [AttrSizedOperandSegments]> {
     ```
   }];
   let arguments = (ins Variadic<I32>:$a, Variadic<I32>:$b,
-                       Variadic<Thread_Register>:$accumulators, TypeAttr:$a_type,
+                       Variadic<Thread_Sum>:$accumulators, TypeAttr:$a_type,
                        TypeAttr:$b_type);
-  let results = (outs Variadic<Thread_Register>:$outputs);
+  let results = (outs Variadic<Thread_Sum>:$outputs);
   let builders = [
     OpBuilder<(ins "::mlir::ValueRange":$a, "::mlir::ValueRange":$b,
                    "::mlir::ValueRange":$accumulators, "::mlir::Type":$aType,

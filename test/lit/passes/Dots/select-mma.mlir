@@ -20,8 +20,8 @@ module attributes {tile.target = "sm_90a"} {
     // CHECK-NEXT: engine = #tile<engine fma>
     // expected-remark @+1 {{FMA: tensor cores lack the precision}}
     %3 = tile.dot %f, %f, %f : !float, !float -> !float
-    // CHECK-NEXT: engine = #tile<engine fma>
-    // expected-remark @+1 {{FMA: tensor cores lack the precision}}
+    // CHECK-NEXT: engine = #tile<engine mma>
+    // expected-remark @+1 {{mma.sync: wgmma has no fp64}}
     %4 = tile.dot %d, %d, %d : !double, !double -> !double
     return
   }

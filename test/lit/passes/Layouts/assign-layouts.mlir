@@ -24,21 +24,21 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
-  // The addresses are rebuilt in both layouts. Only the data is converted.
+  // The addresses are built in the layouts of their accesses. Only the data is converted.
   // CHECK-LABEL: @rows_to_columns
-  // CHECK-COUNT-2: tile.addptr
+  // CHECK: tile.addptr
   // CHECK: tile.load {{.*}} #tile.layout<lanes = [4, 8, 16, 32, 64]
   // CHECK: tile.convert_layout
   // CHECK: tile.store {{.*}} #tile.layout<lanes = [256, 512, 1024, 2048, 1]
   func.func @rows_to_columns(%base: !ptr) {
-    %range = tile.range 0 : tensor<64xi32>
-    %row = tile.reshape %range : tensor<64xi32> -> tensor<1x64xi32>
-    %offsets = tile.broadcast %row : tensor<1x64xi32> -> tensor<64x64xi32>
+    %range = tile.range 0 : tensor<4096xi32>
+    %offsets = tile.reshape %range : tensor<4096xi32> -> tensor<64x64xi32>
     %bases = tile.splat %base : !ptrs
     %p = tile.addptr %bases, %offsets : !ptrs, tensor<64x64xi32>
     // expected-remark @+1 {{layout is converted through}}
     %x = tile.load %p {vector_axis = 1 : i32, vector_width = 4 : i32} : !ptrs
-    tile.store %p, %x {vector_axis = 0 : i32, vector_width = 4 : i32} : !ptrs
+    %q = tile.permute %p [1, 0] : !ptrs -> !ptrs
+    tile.store %q, %x {vector_axis = 0 : i32, vector_width = 4 : i32} : !ptrs
     return
   }
 
