@@ -55,9 +55,10 @@ def project_kernel(
         line, j = locate(tile, extent, TILE)
         mask = scaled(_load_mask(mask_ptr, line, j, extent.length, TILE), scale_ptr)
         x, _, _ = normalize(load_pair(pair, line, j, 0), norm, eps)
-        x = as_operand(x, planes.dtype, PRECISION)
         if mask_ptr is not None:
-            x = tl.where(mask != 0, x, 0)  # A product with the mask would keep NaN.
+            # A product with the mask would keep NaN. In 16 bits, a select would cost more.
+            x = tl.where(mask != 0, x, 0.0)
+        x = as_operand(x, planes.dtype, PRECISION)
         for first in chunk_range(OUTPUTS, CHUNK, CHUNK_STAGES):
             value, gate = value_and_gate(
                 x, value_layer, x, gate_layer, first, OUTPUTS, PRECISION, mask
