@@ -285,6 +285,19 @@ LogicalResult PrintOp::verify() {
   return success();
 }
 
+LogicalResult ProbeValueOp::verify() {
+  size_t rank = getExtents().size();
+  if (getElements().empty() || !llvm::all_equal(getElements().getTypes()))
+    return emitOpError("needs elements of one type");
+  if (getOrigin().size() != rank ||
+      getOffsets().size() != rank * getElements().size())
+    return emitOpError("needs a coordinate for each extent");
+  if (rank == 0)
+    return success();
+  return tegula::tile::detail::verifyLimits(
+      [&] { return emitOpError(); }, llvm::to_vector_of<int64_t>(getExtents()));
+}
+
 //===----------------------------------------------------------------------===//
 // The user's assembly
 //===----------------------------------------------------------------------===//

@@ -46,8 +46,8 @@ bool tile::allowsFpFusion(Operation *op) {
   return !findNearest<UnitAttr>(op, kNoFpFusionAttr);
 }
 
-bool tile::isDebug(Operation *op) {
-  return static_cast<bool>(findNearest<UnitAttr>(op, kDebugAttr));
+bool tile::checksBounds(Operation *op) {
+  return static_cast<bool>(findNearest<UnitAttr>(op, kCheckBoundsAttr));
 }
 
 bool tile::isFrugal(Operation *op) {
@@ -137,9 +137,9 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   if (name == kMaxNRegAttr)
     return verifyInteger(op, attr, 1, 256);
   if (llvm::is_contained({kFrugalAttr, kNoFpFusionAttr, kDebugAttr,
-                          kWarpSpecializeAttr, kFlattenAttr, kNoLicmAttr,
-                          kFallbackAttr, kIndependentAttr, kBoundedAttr,
-                          kWritesUntracedAttr},
+                          kCheckBoundsAttr, kWarpSpecializeAttr, kFlattenAttr,
+                          kNoLicmAttr, kFallbackAttr, kIndependentAttr,
+                          kBoundedAttr, kWritesUntracedAttr},
                          name))
     return verifyUnit(op, attr);
   return op->emitError("unknown attribute ") << name;

@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 using namespace tegula::tile;
@@ -27,5 +28,12 @@ LogicalResult AssertOp::canonicalize(AssertOp op, PatternRewriter &rewriter) {
 LogicalResult PrintOp::verify() {
   if (getIsSigned().size() != getValues().size())
     return emitOpError("needs one is_signed flag for each value");
+  return success();
+}
+
+LogicalResult PrintfOp::verify() {
+  auto masks = llvm::map_to_vector(getValues().getTypes(), getMaskType);
+  if (!llvm::all_equal(masks))
+    return emitOpError("needs values of one shape and layout");
   return success();
 }

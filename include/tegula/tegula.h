@@ -296,6 +296,17 @@ typedef struct tegula_storage {
   size_t size;
 } tegula_storage;
 
+/** What one program hands over at a `tile.probe`. */
+typedef struct tegula_probe {
+  uint32_t id;
+  uint32_t program_id[3];
+  /** The elements of each value, in row-major order. An i1 takes a byte. A
+   * pointer is two int64_t: the parameter that it derives from and its distance
+   * from that in bytes, or else -1 and its address. */
+  const tegula_storage *values;
+  size_t value_count;
+} tegula_probe;
+
 typedef struct tegula_simulate_options {
   /** One for each parameter. Those of scalars are ignored, and those that begin
    * at null are unknown, as are all if this is null. */
@@ -307,6 +318,9 @@ typedef struct tegula_simulate_options {
   bool check_global_races;
   /** Gets each warning, on the calling thread, before the call returns. */
   void (*warn)(void *context, const tegula_diagnostic *warning);
+  /** Gets each probe while its program waits, and returns false to interrupt
+   * the launch. With it, all programs run on the calling thread, in order. */
+  bool (*probe)(void *context, const tegula_probe *probe);
 } tegula_simulate_options;
 
 /** Runs the kernel on the host and waits for it. `arguments[i]` points to the

@@ -61,6 +61,16 @@ static void passOn(ArrayRef<sim::Fault> warnings,
   }
 }
 
+static bool passOn(const sim::Probe &probe,
+                   const tegula_simulate_options &options) {
+  SmallVector<tegula_storage> values;
+  for (const std::vector<char> &value : probe.values)
+    values.push_back({value.data(), value.size()});
+  auto [x, y, z] = probe.programId;
+  tegula_probe view{probe.id, {x, y, z}, values.data(), values.size()};
+  return options.probe(options.context, &view);
+}
+
 static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
                       void *const *arguments,
                       const tegula_simulate_options &options) {
@@ -102,6 +112,8 @@ static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
   run.checkGlobalRaces = options.check_global_races;
   if (options.should_stop)
     run.shouldStop = shouldStop;
+  if (options.probe)
+    run.probe = [&](const sim::Probe &probe) { return passOn(probe, options); };
   sim::RunResult result =
       executable->run({grid[0], grid[1], grid[2]}, arguments, run);
   if (options.warn)

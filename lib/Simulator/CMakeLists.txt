@@ -13,6 +13,7 @@ tegula_add_library(TegulaSimulatorRuntime NO_PCH
     Runtime/Libdevice.cpp
     Runtime/Numbers.cpp
     Runtime/Ordering.cpp
+    Runtime/Probes.cpp
     Runtime/ProgramRaces.cpp
     Runtime/SharedMemory.cpp
     Runtime/TensorCores.cpp
@@ -43,6 +44,7 @@ tegula_add_library(TegulaSimulator
     HostAssembly.cpp
     HostEmitter.cpp
     HostInstructions.cpp
+    HostProbes.cpp
     InFlight.cpp
   DEPENDS TegulaAbi TegulaHw TegulaSimulatorAssembly TegulaSupport
 )

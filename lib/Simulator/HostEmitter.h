@@ -131,6 +131,9 @@ private:
   void emitIf(mlir::Value predicate, llvm::function_ref<void()> body);
   TextSite makeText(const char *name, llvm::StringRef text);
 
+  // HostProbes.cpp
+  bool emitProbeOp(mlir::Operation *op);
+
   mlir::LLVM::LLVMFuncOp kernel;
   const KernelInfo &info;
   llvm::Module &module;

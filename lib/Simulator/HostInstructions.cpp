@@ -128,7 +128,7 @@ void HostEmitter::emitStore(thread::StoreOp op) {
                     op.getContinues()});
   Scalar memory =
       call(thread::isShared(op.getAddress()) ? HostFunction(rt::storeShared)
-                                         : rt::storeGlobal,
+                                             : rt::storeGlobal,
            {thread, site, get(op.getAddress()),
             get(op.getPred(), builder.getTrue())});
   storeAll(memory, getAll(words));
@@ -390,19 +390,19 @@ bool HostEmitter::emitThreadOp(Operation *op) {
         emitCarry(op, /*waits=*/true);
       })
       .Case([&](thread::CvtFp8Op op) { emitCvtFp8(op); })
-      .Case(
-          [&](thread::PrintOp op) { emitIf(op.getPred(), [&] { emitPrint(op); }); })
+      .Case([&](thread::PrintOp op) {
+        emitIf(op.getPred(), [&] { emitPrint(op); });
+      })
       .Case([&](thread::AssertFailOp op) {
         Scalar site = addSite(op, makeText("assertion", op.getMessage()));
         emitIf(op.getPred(), [&] { call(rt::failAssertion, {thread, site}); });
       })
       .Case([&](thread::ExpectOp op) {
-        HintSite site{makeText("hint", op.getMessage()),
-                      op.getOnlyReads()};
+        HintSite site{makeText("hint", op.getMessage()), op.getOnlyReads()};
         call(rt::expect, {thread, addSite(op, site), get(op.getCondition()),
                           get(op.getAddress())});
       })
-      .Default([&](Operation *) { isKnown = false; });
+      .Default([&](Operation *) { isKnown = emitProbeOp(op); });
   return isKnown;
 }
 

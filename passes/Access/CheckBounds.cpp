@@ -150,7 +150,7 @@ namespace {
 struct CheckBounds : impl::CheckBoundsBase<CheckBounds> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (!tile::isDebug(kernel))
+    if (!tile::checksBounds(kernel))
       return markAllAnalysesPreserved();
     Provenance provenance(kernel);
     SmallVector<Storage> storages = addStorages(kernel);

@@ -105,7 +105,7 @@ namespace {
 struct RecognizeBlocks : impl::RecognizeBlocksBase<RecognizeBlocks> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (!tile::getTarget(kernel).hasTma || tile::isDebug(kernel) ||
+    if (!tile::getTarget(kernel).hasTma || tile::checksBounds(kernel) ||
         isRefuted(kernel, kTensorMapGroup))
       return;
     MemoryOrder order(kernel);

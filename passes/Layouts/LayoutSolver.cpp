@@ -220,7 +220,7 @@ void Solver::collect(Operation *op) {
   } else if (isa<tile::GatherOp>(op)) {
     bundles.push_back({{}, {uses[0]}});
     bundles.push_back({results, {uses[1]}});
-  } else if (isa<tile::PrintOp>(op)) {
+  } else if (isa<tile::PrintOp, tile::ProbeOp>(op)) {
     for (OpOperand *use : uses)
       bundles.push_back({{}, {use}});
   } else if (uses.empty()) {

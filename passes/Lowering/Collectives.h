@@ -28,6 +28,8 @@ LogicalResult lower(Lowering &b, tile::AtomicCASOp op);
 LogicalResult lower(Lowering &b, tile::InlineAsmOp op);
 /// Each value may have a shape and a layout of its own.
 LogicalResult lower(Lowering &b, tile::PrintOp op);
+LogicalResult lower(Lowering &b, tile::ProbeOp op);
+LogicalResult lower(Lowering &b, tile::PrintfOp op);
 LogicalResult lower(Lowering &b, tile::AssertOp op);
 
 } // namespace tegula::lowering

@@ -1,4 +1,4 @@
-//===- Debug.cpp - Lowering of tile.print and tile.assert -----------------===//
+//===- Debug.cpp - Lowering of prints, probes and assertions --------------===//
 
 #include "Cast.h"
 #include "Collectives.h"
@@ -97,6 +97,50 @@ LogicalResult lower(Lowering &b, tile::PrintOp op) {
                               b.both(owns, b.isValid(layout, reg)));
     }
   }
+  return success();
+}
+
+LogicalResult lower(Lowering &b, tile::PrintfOp op) {
+  if (op.getValues().empty()) {
+    thread::PrintOp::create(b, op.getFormat(), ValueRange(),
+                            b.isFirstOf(b.getRole().numWarps * kWarpSize - 1));
+    return success();
+  }
+  Layout layout = getLayout(op.getValues().front());
+  auto values = llvm::map_to_vector(op.getValues(),
+                                    [&](Value value) { return b.read(value); });
+  Value owns = b.isFirstOf(layout.getCopyBits());
+  for (unsigned reg = 0; reg < layout.getNumRegisters(); ++reg) {
+    auto elements = llvm::map_to_vector(
+        values, [&](ArrayRef<Value> registers) { return registers[reg]; });
+    if (elements.front())
+      thread::PrintOp::create(b, op.getFormat(), elements,
+                              b.both(owns, b.isValid(layout, reg)));
+  }
+  return success();
+}
+
+LogicalResult lower(Lowering &b, tile::ProbeOp op) {
+  for (auto [position, value] : llvm::enumerate(op.getValues())) {
+    Layout layout = getLayout(value);
+    const TileShape &shape = layout.getShape();
+    SmallVector<Value> origin, elements;
+    SmallVector<int32_t> offsets;
+    for (unsigned dim = 0; dim < shape.getRank(); ++dim)
+      origin.push_back(b.getThreadCoordinate(layout, dim));
+    for (auto [reg, element] : llvm::enumerate(b.read(value))) {
+      if (!element)
+        continue;
+      elements.push_back(element);
+      for (unsigned dim = 0; dim < shape.getRank(); ++dim)
+        offsets.push_back(static_cast<int32_t>(
+            shape.getCoordinate(layout.getIndex(reg), dim)));
+    }
+    thread::ProbeValueOp::create(
+        b, position, origin, elements,
+        llvm::to_vector_of<int32_t>(shape.getExtents()), offsets);
+  }
+  thread::ProbeOp::create(b, op.getId(), b.getRole().numWarps * kWarpSize);
   return success();
 }
 

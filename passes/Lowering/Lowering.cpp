@@ -52,8 +52,8 @@ LogicalResult Lowering::lowerOp(Operation *op) {
       .Case<arith::ConstantOp, scf::ForOp, scf::IfOp, scf::WhileOp,
             hw::ProducerOp, tile::ReduceOp, tile::ScanOp, tile::GatherOp,
             tile::HistogramOp, tile::AtomicRMWOp, tile::AtomicCASOp,
-            tile::InlineAsmOp, tile::PrintOp, tile::AssertOp>(
-          [&](auto known) { return lower(*this, known); })
+            tile::InlineAsmOp, tile::PrintOp, tile::PrintfOp, tile::ProbeOp,
+            tile::AssertOp>([&](auto known) { return lower(*this, known); })
       .Case<tile::ProgramIdOp, tile::NumProgramsOp, tile::TimerOp,
             tile::RangeOp, tile::SplatOp, tile::BroadcastOp, tile::PermuteOp,
             tile::ReshapeOp, tile::WindowOp, tile::LoadOp, tile::StoreOp,

@@ -71,7 +71,7 @@ static LogicalResult checkAttributes(Operation *op,
 static LogicalResult checkCombiner(Operation *owner) {
   WalkResult search = owner->getRegion(0).walk([](Operation *op) -> WalkResult {
     if (isa<tile::StoreOp, tile::AtomicRMWOp, tile::AtomicCASOp,
-            tile::BarrierOp, tile::MakeDescriptorOp>(op) ||
+            tile::BarrierOp, tile::ProbeOp, tile::MakeDescriptorOp>(op) ||
         llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
         llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
       return op->emitError(
@@ -108,7 +108,7 @@ static LogicalResult checkSignature(func::FuncOp kernel) {
       return kernel.emitError("a parameter cannot have the type ") << type;
   return checkAttributes(kernel, {tile::kNumWarpsAttr, tile::kNumStagesAttr,
                                   tile::kMaxNRegAttr, tile::kNoFpFusionAttr,
-                                  tile::kDebugAttr});
+                                  tile::kDebugAttr, tile::kCheckBoundsAttr});
 }
 
 //===----------------------------------------------------------------------===//

@@ -172,9 +172,30 @@ static void warnAtLine(void *, const tegula_diagnostic *warning) {
                        static_cast<int>(where.line), nullptr, alreadyShown);
 }
 
+/// Calls the Python function `context`. If that raises, the exception stays
+/// set.
+static bool passProbe(void *context, const tegula_probe *probe) {
+  PyGILState_STATE state = enterPython(PyGILState_Ensure);
+  try {
+    py::list values;
+    for (size_t i = 0; i < probe->value_count; ++i)
+      values.append(py::bytes(static_cast<const char *>(probe->values[i].begin),
+                              probe->values[i].size));
+    const uint32_t *id = probe->program_id;
+    callPython(static_cast<PyObject *>(context), probe->id,
+               py::make_tuple(id[0], id[1], id[2]), values);
+  } catch (const std::exception &) {
+    py::detail::translate_exception(std::current_exception());
+  }
+  bool goesOn = !PyErr_Occurred();
+  PyGILState_Release(state);
+  return goesOn;
+}
+
 static void simulate(const Kernel &kernel, std::array<uint32_t, 3> grid,
                      std::vector<uint64_t> values,
-                     const std::vector<std::pair<uintptr_t, size_t>> &bounds) {
+                     const std::vector<std::pair<uintptr_t, size_t>> &bounds,
+                     const py::object &probe) {
   size_t count = tegula_kernel_get_info(kernel.handle.get())->parameter_count;
   if (values.size() != count || bounds.size() != count)
     throw py::value_error("expected a value and a storage for each parameter");
@@ -188,6 +209,8 @@ static void simulate(const Kernel &kernel, std::array<uint32_t, 3> grid,
   options.storages = storages.data();
   options.should_stop = shouldStop;
   options.warn = warnAtLine;
+  options.context = probe.ptr();
+  options.probe = probe.is_none() ? nullptr : passProbe;
   tegula_status status;
   {
     WithoutGil released;
@@ -324,7 +347,8 @@ void tegula::python::bindLibrary(py::module_ &module) {
       .def("launch_json", getLaunchJson)
       .def("stage", getStage)
       .def("serialize", serialize)
-      .def("simulate", simulate)
+      .def("simulate", simulate, "grid"_a, "values"_a, "storages"_a,
+           "probe"_a = py::none())
       .def("load", load);
   module.def("compile", compile, "text"_a, py::kw_only(),
              "architecture"_a = py::none(), "ptxas"_a = py::none(),

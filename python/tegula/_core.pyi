@@ -21,6 +21,7 @@ class Kernel:
         grid: tuple[int, int, int],
         values: Sequence[int],
         storages: Sequence[tuple[int, int]],
+        probe: Callable[[int, tuple[int, int, int], list[bytes]], None] | None = None,
         /,
     ) -> None: ...
 

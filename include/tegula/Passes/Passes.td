@@ -192,7 +192,8 @@ def PlanAccesses : Pass<"plan-accesses", "::mlir::func::FuncOp"> {
 }
 
 def CheckBounds : Pass<"check-bounds", "::mlir::func::FuncOp"> {
-  let summary = "Under `tile.debug`, assert that accesses stay in their tensors";
+  let summary =
+      "Under `tile.check_bounds`, assert that accesses stay in bounds";
   let description = [{
     For each pointer parameter, in order, the kernel gains two i64 parameters:
     the first address of its storage, and the one past its end. An access whose

@@ -27,6 +27,13 @@ struct Storage {
   size_t size = 0;
 };
 
+/// What one program hands over at a probe. tegula.h describes the bytes.
+struct Probe {
+  uint32_t id = 0;
+  std::array<uint32_t, 3> programId = {};
+  std::vector<std::vector<char>> values;
+};
+
 struct RunOptions {
   /// One for each parameter, or null.
   const Storage *storages = nullptr;
@@ -35,6 +42,8 @@ struct RunOptions {
   /// Reports races on global memory. Each run also reads
   /// TEGULA_CHECK, which can turn on this check and the compiler's.
   bool checkGlobalRaces = false;
+  /// Called on the calling thread. Returns whether to go on.
+  std::function<bool(const Probe &)> probe;
 };
 
 struct Fault {

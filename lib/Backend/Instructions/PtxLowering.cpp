@@ -40,6 +40,8 @@ LogicalResult PtxLowering::run() {
                   thread::CvtFp8Op, thread::PrintOp, thread::AssertFailOp,
                   thread::ExpectOp, thread::UserAsmOp>(
                 [&](auto instruction) { return lower(instruction); })
+            .Case<thread::ProbeValueOp, thread::ProbeOp>(
+                [](auto) { return Values(); })
             .Default([](Operation *) { return std::optional<Values>(); });
     if (!results)
       return op->emitOpError("has no lowering to PTX");

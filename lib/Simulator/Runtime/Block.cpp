@@ -32,6 +32,7 @@ bool Block::reset(Launch &launch, uint64_t number) {
   mbarriers.clear();
   lessons = Lessons();
   races.clear();
+  probes.clear();
   if (std::exchange(launchId, launch.id) != launch.id)
     mappings.clear();
   warpArrivals = {};
@@ -82,6 +83,7 @@ void Block::resume(Thread &thread) {
     thread.fiber.start(stacks, start, &thread);
   running = &thread;
   thread.fiber.resume();
+  running = nullptr;
   if (thread.waiting == Waiting::Exited) {
     thread.fiber.finish(stacks);
     ++exited;
@@ -92,7 +94,7 @@ Block::Status Block::run() {
   ready.insert(ready.end(), spinning.begin(), spinning.end());
   spinning.clear();
   Launch::Time start = Launch::Clock::now();
-  for (unsigned turns = 1; !ready.empty(); ++turns) {
+  for (unsigned turns = 1; !ready.empty() || probes.deliver(*this); ++turns) {
     Thread *thread = ready.front();
     ready.pop_front();
     resume(*thread);

@@ -13,6 +13,7 @@
 #define TEGULA_SIMULATOR_RUNTIME_BLOCK_H
 
 #include "Fiber.h"
+#include "Probes.h"
 #include "ThreadRaces.h"
 
 #include "llvm/ADT/ArrayRef.h"
@@ -180,6 +181,7 @@ public:
   std::deque<MBarrier> mbarriers;
   Lessons lessons;
   ThreadRaces races;
+  Probes probes;
   /// The mapped ranges in which pointers of unknown origin have lain.
   struct Mapping {
     uint64_t begin = 0, end = 0;

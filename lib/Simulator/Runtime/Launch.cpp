@@ -66,6 +66,14 @@ void Launch::warn(Fault warning) {
   warnings.push_back(std::move(warning));
 }
 
+bool Launch::handOver(const Probe &probe) {
+  Time start = Clock::now();
+  if (options.probe && !options.probe(probe))
+    stop({RunResult::Interrupted});
+  // The time that someone spends in a debugger is no spinning.
+  return poll(start);
+}
+
 void Launch::refuse(std::string reason) {
   stop({RunResult::Refused, {"", std::move(reason)}});
 }
@@ -78,9 +86,9 @@ void Launch::readEnvironment() {
       checksRaces = true;
     else if (check == "compiler")
       checksCompiler = true;
-    else if (!check.empty())
+    else if (!check.empty() && check != "nan") // Python makes that of probes.
       refuse("TEGULA_CHECK names '" + check.str() +
-             "', but the checks are 'races' and 'compiler'");
+             "', but the checks are 'nan', 'races' and 'compiler'");
   }
   if (checksRaces)
     races = std::make_unique<ProgramRaces>();
@@ -180,8 +188,8 @@ static llvm::ThreadPoolInterface &getThreadPool() {
 }
 
 void Launch::callHelpers() {
-  // The record of global accesses is not thread-safe.
-  if (races || nextBlock >= blockCount)
+  // The record of global accesses is not thread-safe, and probes come in order.
+  if (races || options.probe || nextBlock >= blockCount)
     return;
   llvm::ThreadPoolInterface &pool = getThreadPool();
   uint64_t count = std::min<uint64_t>(pool.getMaxConcurrency(), blockCount) - 1;

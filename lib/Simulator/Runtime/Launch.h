@@ -52,6 +52,8 @@ public:
   /// True only once for each place in the source.
   bool isFirstWarning(const Site &site);
   void warn(Fault warning);
+  /// Passes a probe to the caller. Returns whether to go on.
+  bool handOver(const Probe &probe);
 
   /// Whether ThreadRaces follows the accesses through this parameter, which is
   /// out of range for a pointer of unknown origin.

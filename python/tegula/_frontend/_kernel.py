@@ -116,7 +116,8 @@ def _build(
         "tile.num_stages": _ir.i32(options.num_stages),
         "tile.maxnreg": _ir.i32(options.maxnreg) if options.maxnreg else None,
         "tile.no_fp_fusion": not options.enable_fp_fusion,
-        "tile.debug": bool(options.check_bounds),
+        "tile.debug": bool(options.debug),
+        "tile.check_bounds": bool(options.check_bounds),
     }
     builder.op("func.func", (), (), attributes, [body])
     attributes = {

@@ -23,7 +23,7 @@ class _Options(c.Structure):
 
 
 class _RunOptions(c.Structure):
-    _fields_ = (("storages", c.c_void_p), ("unused", c.c_void_p * 4))
+    _fields_ = (("storages", c.c_void_p), ("unused", c.c_void_p * 5))
 
 
 class _Error(c.Structure):

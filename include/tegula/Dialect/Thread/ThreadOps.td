@@ -422,6 +422,46 @@ def Thread_PrintOp : Thread_Op<"print", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def Thread_ProbeValueOp : Thread_Op<"probe_value", [AttrSizedOperandSegments]> {
+  let summary = "The thread's part of a value of the next thread.probe";
+  let description = [{
+    The value is number `position`, and has `extents`. `offsets` has coordinates
+    for each element, which count from `origin`. Elements that lie outside the
+    extents are dropped. Only the simulator does anything.
+
+    ```mlir
+    thread.probe_value 0 at [%lane](%a, %b : f32, f32)
+        {extents = array<i32: 64>, offsets = array<i32: 0, 32>}
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntMinValue<0>,
+                                              IntMaxValue<1048575>]>:$position,
+      Variadic<I32>:$origin,
+      Variadic<AnyTypeOf<[I1, I8, I16, I32, I64, F16, BF16, F32, F64,
+                          Thread_GlobalPtr]>>:$elements,
+      DenseI32ArrayAttr:$extents, DenseI32ArrayAttr:$offsets);
+  let assemblyFormat = [{
+    $position `at` ` ` `[` $origin `]` `` `(` $elements `:` type($elements) `)`
+    attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Thread_ProbeOp : Thread_Op<"probe"> {
+  let summary = "Hands the values that threads have gathered to the host";
+  let description = [{
+    When `threads` threads have come here, the simulator passes on `id` and what
+    their `thread.probe_value` ops gave. On a GPU the op does nothing.
+
+    ```mlir
+    thread.probe 3 threads 128
+    ```
+  }];
+  let arguments = (ins I32Attr:$id,
+      ConfinedAttr<I32Attr, [IntPositive]>:$threads);
+  let assemblyFormat = "$id `threads` $threads attr-dict";
+}
+
 def Thread_AssertFailOp : Thread_Op<"assert_fail"> {
   let summary = "__assertfail";
   let description = [{

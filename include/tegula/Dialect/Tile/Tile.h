@@ -37,6 +37,7 @@ inline constexpr llvm::StringLiteral kNumStagesAttr = "tile.num_stages";
 inline constexpr llvm::StringLiteral kMaxNRegAttr = "tile.maxnreg";
 inline constexpr llvm::StringLiteral kNoFpFusionAttr = "tile.no_fp_fusion";
 inline constexpr llvm::StringLiteral kDebugAttr = "tile.debug";
+inline constexpr llvm::StringLiteral kCheckBoundsAttr = "tile.check_bounds";
 inline constexpr llvm::StringLiteral kUnrollAttr = "tile.unroll";
 inline constexpr llvm::StringLiteral kWarpSpecializeAttr =
     "tile.warp_specialize";
@@ -77,7 +78,7 @@ unsigned getNumWarps(mlir::Operation *op);
 /// 3 where none is stated.
 unsigned getNumStages(mlir::Operation *op);
 bool allowsFpFusion(mlir::Operation *op);
-bool isDebug(mlir::Operation *op);
+bool checksBounds(mlir::Operation *op);
 /// Whether shared memory is to be saved, at some cost in speed.
 bool isFrugal(mlir::Operation *op);
 

@@ -34,7 +34,8 @@ def Tile_Dialect : Dialect {
     | `tile.num_stages` | kernel, loop | the depth of the load pipeline |
     | `tile.maxnreg` | kernel | the most registers that a thread may use |
     | `tile.no_fp_fusion` | kernel | multiplies and adds round separately |
-    | `tile.debug` | kernel | run-time checks are on |
+    | `tile.debug` | kernel | the front end has kept its assertions |
+    | `tile.check_bounds` | kernel | each access is checked against the storage of its tensor |
     | `tile.writes_untraced` | kernel | it may write through an address that no parameter gave |
     | `tile.unroll` | loop | the unroll factor |
     | `tile.warp_specialize`, `tile.flatten`, `tile.no_licm` | loop | the options of `tl.range` |

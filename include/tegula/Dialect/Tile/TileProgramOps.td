@@ -83,6 +83,42 @@ def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
+def Tile_PrintfOp : Tile_Op<"printf", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Prints a formatted text for each element";
+  let description = [{
+    The values are all scalars, or all tiles of one shape and layout. `format`
+    is that of `thread.print`, and takes one element of each value. The order of
+    the texts is unspecified.
+
+    ```mlir
+    tile.printf "x[%d] = %g\0A"(%i, %x) : tensor<8xi32>, tensor<8xf32>
+    ```
+  }];
+  let arguments =
+      (ins Variadic<
+           Tile_ScalarOrTileOf<AnyTypeOf<[I32, I64, F32, F64]>>>:$values,
+          StrAttr:$format);
+  let assemblyFormat = [{
+    $format `(` $values `)` attr-dict (`:` type($values)^)?
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_ProbeOp : Tile_Op<"probe", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Hands whole values to whoever runs the simulator";
+  let description = [{
+    Calls the `probe` of `tegula_simulate_options` once for the program, with
+    `id` and the values, each of which may have a shape and a layout of its own.
+    It orders no memory accesses, and does nothing on a GPU.
+
+    ```mlir
+    tile.probe 3(%n, %x) : i32, tensor<8x8xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Tile_Value>:$values, I32Attr:$id);
+  let assemblyFormat = "$id `` `(` $values `)` attr-dict (`:` type($values)^)?";
+}
+
 def Tile_BarrierOp : Tile_Op<"barrier", [MemoryEffects<[
     MemRead<Tile_GlobalMemory>, MemWrite<Tile_GlobalMemory>]>]> {
   let summary = "Waits for every thread of the program";

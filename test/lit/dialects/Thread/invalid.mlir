@@ -290,6 +290,30 @@ llvm.func @f(%l: i64) {
 
 // -----
 
+llvm.func @f(%w: i32, %l: i64) {
+  // expected-error @+1 {{needs elements of one type}}
+  thread.probe_value 0 at [](%w, %l : i32, i64) {extents = array<i32>, offsets = array<i32>}
+  llvm.return
+}
+
+// -----
+
+llvm.func @f(%w: i32, %l: i64) {
+  // expected-error @+1 {{needs a coordinate for each extent}}
+  thread.probe_value 0 at [%w](%l : i64) {extents = array<i32: 4>, offsets = array<i32>}
+  llvm.return
+}
+
+// -----
+
+llvm.func @f(%w: i32, %l: i64) {
+  // expected-error @+1 {{extents must be positive}}
+  thread.probe_value 0 at [%w](%l : i64) {extents = array<i32: -4>, offsets = array<i32: 0>}
+  llvm.return
+}
+
+// -----
+
 llvm.func @f(%w: i32) {
   // expected-error @+1 {{has 1 constraints for 1 results and 1 inputs}}
   %r = thread.user_asm "", "=r"(%w) : (i32) -> i32

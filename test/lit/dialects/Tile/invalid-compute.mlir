@@ -77,6 +77,13 @@ func.func @f(%x: i32) {
 }
 
 // -----
+func.func @f(%n: i32, %x: tensor<4xf32>) {
+  // expected-error @+1 {{needs values of one shape and layout}}
+  tile.printf "%d %g"(%n, %x) : i32, tensor<4xf32>
+  return
+}
+
+// -----
 func.func @f(%a: tensor<4xf16>, %b: tensor<4xf16>, %c: tensor<4xf32>) {
   // expected-error @+1 {{needs operands that all have rank 2 or all rank 3}}
   %0 = tile.dot %a, %b, %c : tensor<4xf16>, tensor<4xf16> -> tensor<4xf32>

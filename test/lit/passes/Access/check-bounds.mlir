@@ -9,7 +9,7 @@
 // CHECK: tile.assert %[[HOLDS]], "out-of-bounds store through 'x'"
 // CHECK: tile.store %arg0, %arg2, %[[MASK]]
 func.func @masked(%x: !tile.ptr<i32> {tile.name = "x"}, %mask: i1, %value: i32)
-    attributes {tile.debug} {
+    attributes {tile.check_bounds} {
   tile.store %x, %value, %mask : !tile.ptr<i32>
   return
 }

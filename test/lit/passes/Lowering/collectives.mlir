@@ -128,3 +128,19 @@ func.func @prefix_is_text(%x: f32) {
   tile.print "5%s\00"(%x) {hex, is_signed = array<i32: 0>} : f32
   return
 }
+
+// -----
+
+#lanes = #tile.layout<lanes = [1, 2, 4, 8, 16], warps = [0, 0]>
+
+// CHECK-LABEL: @probe
+// CHECK: thread.probe_value 0 at [](%{{.*}} : f32)
+// CHECK: thread.probe_value 1 at [%{{.*}}]({{.*}} : i32, i32) {extents = array<i32: 40>, offsets = array<i32: 0, 32>}
+// CHECK: thread.probe 7 threads 128
+// CHECK-COUNT-2: thread.print "%d\0A"({{.*}} : i32) if
+func.func @probe(%x: f32) {
+  %i = tile.range 0 : tensor<40xi32, #lanes>
+  tile.probe 7(%x, %i) : f32, tensor<40xi32, #lanes>
+  tile.printf "%d\n"(%i) : tensor<40xi32, #lanes>
+  return
+}
