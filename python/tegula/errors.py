@@ -81,12 +81,15 @@ class KernelError(_LocatedError):
 
     `kind` names the fault ("out-of-bounds") and `program_id` the program that made it. For a bad
     access, `argument` names the tensor, and `offset` counts the bytes from its first element.
+    A finding of `TEGULA_CHECK=nan` also has the `element` that went bad, and its `operands`.
     """
 
     kind: str | None = None
     program_id: tuple[int, int, int] | None = None
     argument: str | None = None
     offset: int | None = None
+    element: tuple[int, ...] | None = None
+    operands: tuple[Any, ...] | None = None
     _parameter = -1
 
 

@@ -86,7 +86,13 @@ def _isolated_environment(request, tmp_path_factory):
         patch.setenv("TEGULA_CACHE_DIR", str(folder / "tegula-cache"))
         patch.setenv("TEGULA_VERIFY", os.environ.get("TEGULA_VERIFY", "1"))
         patch.setenv("TEGULA_CHECK", os.environ.get("TEGULA_CHECK", "compiler"))
-        for name in ("TEGULA_TARGET", "TEGULA_DEBUG", "TRITON_DEBUG", "TEGULA_LOG"):
+        for name in (
+            "TEGULA_TARGET",
+            "TEGULA_DEBUG",
+            "TRITON_DEBUG",
+            "TEGULA_LOG",
+            "TEGULA_PROGRAM",
+        ):
             patch.delenv(name, raising=False)
         yield
 

@@ -9,6 +9,7 @@ from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scal
 from ._constexpr import constexpr, constexpr_function, same_constant, unwrap
 from ._foreign import adopt
 from ._kernel import Translation, translate
+from ._probes import Probe, Simulation
 from ._reads import MISSING, Reads
 from ._source import JitCallable, KernelSource
 from ._spelling import did_you_mean
@@ -25,8 +26,10 @@ __all__ = [
     "KernelSource",
     "Options",
     "Parameter",
+    "Probe",
     "Reads",
     "Scalar",
+    "Simulation",
     "Translation",
     "adopt",
     "aggregate",

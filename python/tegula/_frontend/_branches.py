@@ -7,12 +7,13 @@ are constants until a run-time branch makes them differ, and what follows runs o
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._arithmetic import truth
 from ._builder import current
 from ._convert import filled
 from ._ir import Block, Op, Site, Value
+from ._probes import Function
 from ._source import KernelSource
 from ._tensor import describe, placeholder, tensor, to_tensor
 from ._types import dtype
@@ -42,6 +43,15 @@ class State:
         self.live, self.broke, self.returned, self.result = True, False, False, NOTHING
 
 
+class Stop(NamedTuple):
+    """A place at which a debugger can stop, and what it sees there."""
+
+    function: Function
+    line: int
+    block: Block
+    variables: dict[str, Any]
+
+
 class Frame:
     """One call of a function, which is translated in place."""
 
@@ -54,6 +64,7 @@ class Frame:
         self.constexprs = {p.name for p in source.parameters if p.is_constexpr}
         self.declared: set[str] = set()  # Annotated as constexprs ahead of their assignment.
         self.loop_depth = 0
+        self.last_stop: Stop | None = None
 
 
 def condition(value: Any) -> Flag:

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ._arguments import Options
-from ._ir import Attributes, Block, Op, Site, Value
+from ._ir import Attributes, Block, Op, Site, Value, i32
 from ._limits import MAX_NESTING, MAX_UNROLLED_STEPS
+from ._probes import Action, Line, Probe, Simulation, Slot
 from ._reads import Reads
 
 ACTIVE: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("builder", default=None)
@@ -18,8 +19,17 @@ ACTIVE: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("builder
 class Builder:
     """Appends ops to the current block, each marked with the current place in the source."""
 
-    def __init__(self, options: Options, site: Site, call: Callable[..., Any]) -> None:
+    def __init__(
+        self,
+        options: Options,
+        site: Site,
+        call: Callable[..., Any],
+        simulation: Simulation | None = None,
+    ) -> None:
         self.options = options
+        self.simulation = simulation  # None for a GPU.
+        self.probes: list[Probe] = []
+        self.is_combining = False  # Whether this is the combining function of a reduction or scan.
         self.reads = Reads()
         self.site = site
         self.block = Block()
@@ -55,6 +65,17 @@ class Builder:
         results = [self.value(type) for type in types]
         self.block.ops.append(Op(name, operands, results, attributes, regions, self.site))
         return results
+
+    def probe(self, action: Action, values: Sequence[Any] = ()) -> None:
+        """Has the simulator hand the tensors in `values` to Python, which then takes `action`."""
+        self.op("tile.probe", [x.handle for x in values], (), {"id": i32(len(self.probes))})
+        self.probes.append(Probe(action, tuple(Slot(x.dtype, x.shape) for x in values)))
+
+    def only_watches(self, op: Op) -> bool:
+        """Whether `op` shows variables to a debugger, which must not change what compiles."""
+        if op.name != "tile.probe" or not op.attributes:
+            return False
+        return isinstance(self.probes[int(str(op.attributes["id"]).split()[0])].action, Line)
 
     def constant(self, literal: str, type: str) -> Value:
         text = f"{literal} : {type}"

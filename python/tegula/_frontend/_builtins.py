@@ -14,9 +14,11 @@ from ._arithmetic import extremum
 from ._builder import current
 from ._constexpr import constexpr
 from ._convert import convert
-from ._debug import device_print
+from ._debug import python_print
+from ._formatting import formatted
 from ._limits import MAX_CONSTANT_BITS, MAX_UNROLLED_STEPS
 from ._names import attribute
+from ._stepping import stop
 from ._tensor import tensor
 from ._values import tensors_in, to_constant
 
@@ -116,10 +118,12 @@ def _on_constants(function: Callable[..., Any]) -> Callable[..., Any]:
 BUILTINS: dict[Any, Callable[..., Any]] = {
     **{same: same for same in (abs, len, slice, type, dict, zip, enumerate)},
     **{function: _over_items(function) for function in (tuple, list, sum, all, any, sorted)},
-    **{function: _on_constants(function) for function in (str, repr, round)},
+    **{function: functools.partial(formatted, function) for function in (str, repr, format)},
+    round: _on_constants(round),
     reversed: reversed,
     range: _ranges.range,
-    print: device_print,
+    print: python_print,
+    breakpoint: stop,
     min: _extreme("min"),
     max: _extreme("max"),
     pow: power,

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import _builtins
+from . import _builtins, _formatting
 from ._arithmetic import select, truth
 from ._branches import Frame, choose, condition
 from ._builder import current
@@ -26,7 +26,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Mult: _builtins.multiply,
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
+    ast.Mod: _formatting.modulo,
     ast.Pow: _builtins.power,
     ast.MatMult: operator.matmul,
     ast.LShift: _builtins.shift_left,
@@ -59,6 +59,7 @@ _EFFECTS = (
     "tile.atomic",
     "tile.descriptor",
     "tile.print",
+    "tile.probe",
     "tile.assert",
 )
 _UNSAFE = (*_EFFECTS, "tile.inline_asm", "arith.divs", "arith.divu", "arith.rem", "scf.while")
@@ -258,13 +259,15 @@ class Expressions:
     _GeneratorExp = _ListComp
 
     def _JoinedStr(self, node: ast.JoinedStr) -> str:
-        return "".join(self._items(node.values))
+        return _formatting.joined(self._items(node.values))
 
     def _FormattedValue(self, node: ast.FormattedValue) -> str:
-        value = to_constant(self.evaluate(node.value))
-        if node.conversion != -1:
-            value = str(value) if node.conversion == ord("s") else repr(value)
-        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
+        # Before Python 3.12 the parts of an f-string have no reliable places of their own.
+        site = self.builder.site
+        value = self.evaluate(node.value)
+        spec = self.evaluate(node.format_spec) if node.format_spec else ""
+        self.builder.site = site
+        return _formatting.replacement_field(value, node.conversion, spec)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = (self.test if isinstance(node.op, ast.Not) else self.evaluate)(node.operand)

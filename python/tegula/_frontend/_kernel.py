@@ -13,9 +13,12 @@ from . import _ir, _spelling, _types
 from ._arguments import Aggregate, Argument, Constant, Descriptor, Options, Scalar
 from ._branches import Frame
 from ._builder import ACTIVE, Builder, current
+from ._dataflow import add_nan_probes
 from ._descriptor import tensor_descriptor
 from ._limits import MAX_CALL_DEPTH, MAX_NESTING
 from ._names import admit
+from ._printing import has_numpy
+from ._probes import Breakpoint, End, Probe, Simulation
 from ._reads import Reads
 from ._source import JitCallable, KernelSource
 from ._statements import Translator, call
@@ -27,6 +30,7 @@ class Translation(NamedTuple):
     name: str  # Of the function in the IR.
     parameters: tuple[tuple[str, _types.dtype], ...]  # Of that function, in order.
     reads: Reads
+    probes: tuple[Probe, ...]
 
 
 class _Parameters:
@@ -105,6 +109,8 @@ def _build(
         Translator(Frame(source, variables, None)).function()
         builder.site = definition
         builder.op("func.return")
+    if builder.simulation:
+        _finish_probes(body, builder.simulation)
     body.ops[:0] = builder.constants.values()
 
     name = source.name
@@ -125,7 +131,20 @@ def _build(
         "tile.refuted": None if assumes else "-1 : i64",
     }
     module = _ir.Op("builtin.module", (), (), attributes, [builder.block], definition)
-    return Translation(_ir.print_module(module), name, tuple(parameters.listed), builder.reads)
+    text, listed = _ir.print_module(module), tuple(parameters.listed)
+    return Translation(text, name, listed, builder.reads, tuple(builder.probes))
+
+
+def _finish_probes(body: _ir.Block, simulation: Simulation) -> None:
+    builder = current()
+    if simulation.checks_nan:
+        if not has_numpy():
+            raise ValueError("TEGULA_CHECK=nan needs NumPy")
+        add_nan_probes(body)
+    if builder.probes and (simulation.checks_nan or simulation.stops_at_lines):
+        with builder.inside(_ir.Block(), nests=False) as end:
+            builder.probe(End())
+        body.ops[-1:-1] = end.ops
 
 
 @contextlib.contextmanager
@@ -146,17 +165,19 @@ def translate(
     options: Options,
     storages: Sequence[int | None] = (),
     assumes: bool = True,
+    simulation: Simulation | None = None,
 ) -> Translation:
     """Translates `fn`, given one argument for each of its parameters.
 
     `storages` has a number for each pointer, and those with different numbers never overlap.
     `assumes` lets the compiler rely on bounds for integers, which each launch must then check.
+    With `simulation` the code is for the simulator, which can do more for debugging than a GPU.
     Any mistake in the kernel raises `CompilationError`, with the calls that led to it.
     """
-    builder = Builder(options, _ir.Site(fn.source, fn.source.tree, None), call)
+    builder = Builder(options, _ir.Site(fn.source, fn.source.tree, None), call, simulation)
     token = ACTIVE.set(builder)
     try:
-        return _build(builder.reads.item(vars(fn), "source"), arguments, storages, assumes)
+        result = _build(builder.reads.item(vars(fn), "source"), arguments, storages, assumes)
     except OutOfResources:
         raise
     except CompilationError as error:
@@ -176,3 +197,8 @@ def translate(
         raise CompilationError(message or repr(error), builder.site.chain()) from error
     finally:
         ACTIVE.reset(token)
+    has_breakpoint = any(isinstance(probe.action, Breakpoint) for probe in result.probes)
+    if simulation and has_breakpoint and not simulation.stops_at_lines:
+        stepping = simulation._replace(stops_at_lines=True)
+        return translate(fn, arguments, options, storages, assumes, stepping)
+    return result

@@ -106,7 +106,7 @@ class _Loop:
 
     def _is_read(self, top: tensor, end: State, test: Block | None) -> bool:
         ops = [*self.body.walk(), *(test.walk() if test else ())]
-        if any(top.handle in op.operands for op in ops):
+        if any(top.handle in op.operands and not current().only_watches(op) for op in ops):
             return True
         kept = tensors_in((*end.variables.values(), end.result))
         return any(x.handle is top.handle for x in kept)

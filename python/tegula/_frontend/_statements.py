@@ -17,12 +17,14 @@ from ._constexpr import constexpr
 from ._debug import device_assert
 from ._expressions import OPERATORS, UNBOUND, Expressions
 from ._foreign import adopt, is_tritons
+from ._formatting import formatted
 from ._ir import Site
 from ._limits import MAX_CALL_DEPTH, STEPS_OF_A_CALL
 from ._names import admit, is_ours
 from ._python_calls import call_python
 from ._scopes import assigned_names, local_names
 from ._source import JitCallable
+from ._stepping import before_statement
 from ._tensor import describe, tensor
 from ._values import Bundle, as_annotated, tensors_in, to_constant, to_run_time
 
@@ -55,6 +57,7 @@ class Translator(Expressions):
             node = pending.popleft()
             self.at(node)
             self.builder.spend(1)
+            before_statement(self.frame, node)
             if isinstance(node, ast.If):
                 self._if(node, pending)
             elif handler := getattr(self, "_" + type(node).__name__, None):
@@ -305,9 +308,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             f"a kernel cannot call {name}; "
             "decorate it with @tegula.jit or @tegula.constexpr_function"
         )
-    if (
-        isinstance(getattr(function, "__self__", None), str)
-        or getattr(function, "__module__", None) == "math"
-    ):
+    text = getattr(function, "__self__", None)
+    if isinstance(text, str) and function.__name__ in ("format", "join"):
+        return formatted(getattr(str, function.__name__), text, *args, **kwargs)
+    if isinstance(text, str) or getattr(function, "__module__", None) == "math":
         args = to_constant(args)
     return admit(function(*args, **kwargs))

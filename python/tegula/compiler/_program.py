@@ -26,6 +26,7 @@ class Destination(NamedTuple):
     target: str  # Selects the instructions.
     architecture: str  # The card, which may be newer.
     simulated: bool = False
+    checks_nan: bool = False  # Only in the simulator.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Program:
     storages: Storages
     options: _frontend.Options
     destination: Destination
+    probes: tuple[_frontend.Probe, ...] = ()
 
     @cached_property
     def hash(self) -> str:
@@ -92,7 +94,8 @@ def translate(
     assumes: bool = True,
 ) -> tuple[Program, _frontend.Reads]:
     """Runs the front end. Without `storages`, any two pointers may overlap."""
-    translation = _frontend.translate(fn, arguments, options, storages, assumes)
+    simulation = _frontend.Simulation(destination.checks_nan) if destination.simulated else None
+    translation = _frontend.translate(fn, arguments, options, storages, assumes, simulation)
     run_time = {
         parameter.name: argument
         for parameter, argument in zip(fn.source.parameters, arguments, strict=True)
@@ -107,5 +110,6 @@ def translate(
         storages=tuple(storages or unknown),
         options=options,
         destination=destination,
+        probes=translation.probes,
     )
     return program, translation.reads

@@ -11,7 +11,7 @@ DEFAULT_TARGET = "sm_90a"
 _DEBUG_SWITCHES = ("TEGULA_DEBUG", "TRITON_DEBUG")
 
 # Those that select a binary. The launcher watches them, as it does a kernel's globals.
-WATCHED = ("TEGULA_TARGET", *_DEBUG_SWITCHES)
+WATCHED = ("TEGULA_TARGET", "TEGULA_CHECK", *_DEBUG_SWITCHES)
 
 
 def check_target(name: str, origin: str) -> str:
@@ -41,6 +41,22 @@ def debug() -> bool:
 
 def checks_bounds() -> bool:
     return _is_on("TEGULA_DEBUG")
+
+
+def checks_nan() -> bool:
+    """The library reads the other checks itself, and refuses unknown ones."""
+    return "nan" in map(str.strip, os.environ.get("TEGULA_CHECK", "").split(","))
+
+
+def chosen_program() -> tuple[int, ...] | None:
+    """The one program that prints and stops at breakpoints in the simulator, if one is chosen."""
+    text = os.environ.get("TEGULA_PROGRAM", "").strip()
+    if not text:
+        return None
+    numbers = [number.strip() for number in text.strip("(),").split(",")]
+    if len(numbers) > 3 or not all(map(str.isdecimal, numbers)):
+        raise ValueError(f"TEGULA_PROGRAM is {text!r}: give a program's ids, such as 3 or 3,0,1")
+    return (*map(int, numbers), 0, 0)[:3]
 
 
 def dump_dir() -> str | None:

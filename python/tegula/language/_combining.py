@@ -68,7 +68,9 @@ def _combine(
     builder = current()
     scalars = [placeholder(tile.dtype) for tile in tiles + tiles]
     with builder.inside(_ir.Block(scalar.handle for scalar in scalars)) as region:
+        was_combining, builder.is_combining = builder.is_combining, True
         returned = _as_tuple(builder.call(combine_fn, *scalars))
+        builder.is_combining = was_combining
         wanted = tuple(scalars[: len(tiles)])
         if len(returned) != len(wanted) or not all(map(_fits, returned, wanted)):
             raise TypeError(

@@ -18,7 +18,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def destination_for(architecture: str, simulated: bool = False) -> Destination:
-    return Destination(ARCHITECTURES[architecture].target, architecture, simulated)
+    checks_nan = simulated and _settings.checks_nan()
+    return Destination(ARCHITECTURES[architecture].target, architecture, simulated, checks_nan)
 
 
 def constant_when_traced(function: _Function) -> _Function:

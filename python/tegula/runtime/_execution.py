@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -57,8 +58,14 @@ def simulate(binary: Binary, grid: Grid, leaves: Sequence[Leaf]) -> None:
         bounds = _ALL_MEMORY * sum(leaf.is_pointer for leaf in leaves)
         values += bounds
         storages += [(0, 0)] * len(bounds)
+    run = functools.partial(binary._build().simulate, grid, values, storages)
     try:
-        binary._build().simulate(grid, values, storages)
+        if probes := binary._program.probes:
+            from ._debugger import simulate_with_probes  # It imports NumPy.
+
+            simulate_with_probes(run, probes, grid, leaves)
+        else:
+            run()
     except KernelError as error:
         if 0 <= error._parameter < len(leaves):
             error.argument = leaves[error._parameter].name

@@ -65,6 +65,7 @@ class Variants:
             *zip((parameter.name for parameter in fn.source.parameters), arguments, strict=True),
             *options._asdict().items(),
             ("device", "simulator" if destination.simulated else destination.architecture),
+            ("the NaN check", destination.checks_nan),
         ]
         key = tuple(constant_key(without_divisors(value)) for _, value in inputs)
         storages = given.storages

@@ -89,7 +89,7 @@ def includes(*folders):
 
 
 def test_tegula_imports_with_the_standard_library_alone():
-    assert third_parties("tegula") <= {"matplotlib", "torch"}
+    assert third_parties("tegula") <= {"matplotlib", "numpy", "torch"}
     folder = str(Path(tegula.__file__).parents[1])
     run(sys.executable, "-S", "-m", "tegula", "info", PYTHONPATH=folder)
 
