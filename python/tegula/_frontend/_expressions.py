@@ -262,11 +262,9 @@ class Expressions:
         return _formatting.joined(self._items(node.values))
 
     def _FormattedValue(self, node: ast.FormattedValue) -> str:
-        # Before Python 3.12 the parts of an f-string have no reliable places of their own.
-        site = self.builder.site
         value = self.evaluate(node.value)
         spec = self.evaluate(node.format_spec) if node.format_spec else ""
-        self.builder.site = site
+        self.at(node)
         return _formatting.replacement_field(value, node.conversion, spec)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
