@@ -64,7 +64,8 @@ Triton 3.9.
 | calls | Jit functions and lambdas are inlined. A `@tegula.constexpr_function`, or a function of `math`, runs while compiling. See [`constexpr_function`](#functions-that-run-while-compiling). |
 | classes | `@tegula.aggregate` makes a class whose annotations list its fields: tiles, constants, tuples and other aggregates. Its objects cannot change, and pass through calls, branches and loops. Methods are jit functions, or Python that runs while compiling, as an `__init__` does. |
 | built-in functions | {builtins} |
-| `print`, `assert`, `raise` | `device_print`, `device_assert`, and an error if compiling reaches it. |
+| `print`, `assert`, `breakpoint()` | As in Python, f-strings included; see [Debugging](debugging.md#printing). |
+| `raise` | An error if compiling reaches it. |
 
 ### Functions that run while compiling
 
