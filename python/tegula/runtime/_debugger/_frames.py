@@ -26,12 +26,14 @@ from ._values import plain
 
 ProgramId = tuple[int, int, int]
 
-# What a stand-in does at each line. The string becomes the `_Orders`.
+# What a stand-in does at each line. The string becomes the `_Orders`. The loop must jump back from
+# a line: from nowhere to nowhere counts as a line for the pdb of Python 3.14.
 _AT_A_LINE = """
 if "orders".line == {line}:
     "orders".drain("orders".map("orders".call, "orders".iter("orders".take, None)))
     if "orders".returns:
         return
+    continue
 """
 
 
