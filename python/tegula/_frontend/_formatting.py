@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -80,6 +81,9 @@ def _marked(value: Any, fields: list[Field]) -> Any:
         return _StandIn(value, fields) if value._literal is None else value._literal
     if isinstance(value, Text):
         return "".join(p if isinstance(p, str) else _mark(p, fields) for p in value.parts)
+    if isinstance(value, Bundle):
+        record = type(type(value).__name__, (types.SimpleNamespace,), {})
+        return record(**{name.lstrip("_"): _marked(x, fields) for name, x in vars(value).items()})
     if isinstance(value, tuple):
         return like(value, [_marked(item, fields) for item in value])
     if isinstance(value, dict):
