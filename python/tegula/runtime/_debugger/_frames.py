@@ -22,6 +22,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._frontend._probes import Function, Line, Variable
+from ...errors import KernelError
 from ._values import plain
 
 ProgramId = tuple[int, int, int]
@@ -134,6 +135,8 @@ class Frames:
                     self._return_to(0)
             except BaseException as error:
                 # Raised among the stand-ins, it leaves their variables for a post-mortem.
+                if isinstance(error, KernelError):
+                    error.__traceback__ = None
                 orders.queue.put(_raising(error))
             orders.queue.put(None)
 

@@ -22,7 +22,7 @@ class Pointer:
     """A pointer or a tile of them, as the argument that it derives from and offsets in elements.
 
     If the elements derive from several arguments, `argument` is an array of their names. It is None
-    for an address that was made from an integer, which `offsets` then holds.
+    for an address that lies in no argument, which `offsets` then holds.
     """
 
     argument: Any
@@ -68,9 +68,26 @@ def _numbers(data: bytes, element: dtype) -> Array:
     return np.frombuffer(data, bool if element.is_bool() else f"{kind}{element.itemsize}")
 
 
+def _find_owners(addresses: Array, leaves: Sequence[Leaf]) -> Array:
+    """Returns the parameter that each address seems to derive from, or -1."""
+    owners = np.full(addresses.shape, -1)
+    for index, leaf in sorted(enumerate(leaves), key=lambda each: each[1].bits):
+        if leaf.is_pointer and leaf.bounds:
+            owners[(leaf.bits <= addresses) & (addresses < leaf.bounds[1])] = index
+    # Elements that lie outside every tensor go with the others, if those agree.
+    found = set(owners[owners >= 0].tolist())
+    return np.full_like(owners, found.pop()) if len(found) == 1 else owners
+
+
 def _pointer(data: bytes, slot: Slot, leaves: Sequence[Leaf]) -> Pointer:
     pairs = np.frombuffer(data, np.int64).reshape(*slot.shape, 2)
-    parameters, distances = pairs[..., 0], pairs[..., 1]
+    parameters, distances = pairs[..., 0].copy(), pairs[..., 1].copy()
+    # The simulator forgets the origin of a pointer that has passed through shared memory.
+    if (is_lost := parameters < 0).any():
+        owners = parameters[is_lost] = _find_owners(distances[is_lost], leaves)
+        distances[is_lost] -= np.array([*(leaf.bits * leaf.is_pointer for leaf in leaves), 0])[
+            owners
+        ]
     sizes = np.where(parameters < 0, 1, slot.dtype.element_ty.itemsize)  # type: ignore[attr-defined]
     offsets = distances / sizes if (distances % sizes).any() else distances // sizes
     first = int(parameters.flat[0])
