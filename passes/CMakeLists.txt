@@ -31,6 +31,7 @@ tegula_add_library(TegulaPasses
     Schedule/CarryLoads.cpp
     Schedule/DelayDots.cpp
     Schedule/LoadPlan.cpp
+    Schedule/MulticastLoads.cpp
     Schedule/ParkInvariants.cpp
     Schedule/PipelineLoads.cpp
     Schedule/SpecializeWarps.cpp
@@ -47,6 +48,7 @@ tegula_add_library(TegulaPasses
     Lowering/Combiner.cpp
     Lowering/ControlFlow.cpp
     Lowering/Debug.cpp
+    Lowering/Dependents.cpp
     Lowering/Dots.cpp
     Lowering/Elementwise.cpp
     Lowering/Emitter.cpp
@@ -55,6 +57,7 @@ tegula_add_library(TegulaPasses
     Lowering/GlobalMemory.cpp
     Lowering/InlineAsm.cpp
     Lowering/LowerToNvvm.cpp
+    Lowering/Multicast.cpp
     Lowering/Lowering.cpp
     Lowering/Reduce.cpp
     Lowering/Rings.cpp

@@ -59,6 +59,8 @@ void buildTileToGpuPipeline(OpPassManager &module) {
   pm.addPass(createAllocateShared());
   pm.addPass(createInsertBarriers());
   pm.addPass(createAlternateWarpgroups());
+  // Last, since it takes only shared memory that is left over.
+  pm.addPass(createMulticastLoads());
 }
 
 void buildGpuToThreadPipeline(OpPassManager &pm) {

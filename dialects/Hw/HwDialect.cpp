@@ -52,6 +52,15 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
   if (name == kSignalOffsetAttr)
     return require(isByteCount(value) && isa<RingOp>(op),
                    "a number of bytes on a ring");
+  if (name == kMulticastAttr)
+    return require(isFlag && isa<BulkLoadOp>(op) &&
+                       op->getParentOfType<ProducerOp>(),
+                   "a flag on a producer's bulk load");
+  if (name == kClusterSizeAttr)
+    return require(isByteCount(value) && isa<FunctionOpInterface>(op) &&
+                       cast<IntegerAttr>(value).getInt() >= 1 &&
+                       cast<IntegerAttr>(value).getInt() <= kMaxClusterSize,
+                   "from 1 to 8, on a kernel");
   if (name != kTmaTensorAttr)
     return op->emitError("unknown attribute ") << name;
   auto descriptor = dyn_cast<tile::MakeDescriptorOp>(op);

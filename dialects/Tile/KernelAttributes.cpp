@@ -29,7 +29,10 @@ static Attr findNearest(Operation *op, StringRef name) {
 Target tile::getTarget(Operation *op) {
   auto name = findNearest<StringAttr>(op, kTargetAttr);
   std::optional<Target> stated = name ? lookUpTarget(name) : std::nullopt;
-  return stated ? *stated : *lookUpTarget("sm_90a");
+  Target target = stated ? *stated : *lookUpTarget("sm_90a");
+  if (auto limit = findNearest<IntegerAttr>(op, kSharedLimitAttr))
+    target.sharedBytesPerBlock = limit.getInt();
+  return target;
 }
 
 unsigned tile::getNumWarps(Operation *op) {
@@ -136,6 +139,14 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyInteger(op, attr, 0, 1024);
   if (name == kMaxNRegAttr)
     return verifyInteger(op, attr, 1, 256);
+  if (name == kSharedLimitAttr)
+    return verifyInteger(op, attr, 1, INT32_MAX);
+  if (name == kMulticastAttr)
+    return isa<BoolAttr>(attr.getValue())
+               ? success()
+               : op->emitError("multicast must be true or false");
+  if (name == kDependentAttr || name == kCooperativeAttr)
+    return verifyUnit(op, attr);
   if (llvm::is_contained({kFrugalAttr, kNoFpFusionAttr, kDebugAttr,
                           kCheckBoundsAttr, kWarpSpecializeAttr, kFlattenAttr,
                           kNoLicmAttr, kFallbackAttr, kIndependentAttr,

@@ -81,6 +81,9 @@ Value toJSON(const KernelInfo &info) {
                 {"tensor_maps", info.tensorMaps},
                 {"threads", info.threads},
                 {"shared_bytes", info.sharedBytes},
+                {"cluster_size", info.clusterSize},
+                {"dependent", info.dependent},
+                {"cooperative", info.cooperative},
                 {"writes_untraced", info.writesUntraced},
                 {"assumptions", encodeIntervals(info.assumptions)}};
 }
@@ -94,6 +97,9 @@ bool fromJSON(const Value &value, KernelInfo &info, Path path) {
          object.map("tensor_maps", info.tensorMaps) &&
          object.map("threads", info.threads) &&
          object.map("shared_bytes", info.sharedBytes) &&
+         object.map("cluster_size", info.clusterSize) &&
+         info.clusterSize != 0 && object.map("dependent", info.dependent) &&
+         object.map("cooperative", info.cooperative) &&
          object.map("writes_untraced", info.writesUntraced) &&
          object.map("assumptions", assumptions) &&
          info.setAssumptions(assumptions);

@@ -92,6 +92,10 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
   if (auto target = module->getAttrOfType<StringAttr>("tile.target"))
     info.target = target.str();
   info.threads = threads[0];
+  info.dependent = kernel->hasAttr(tile::kDependentAttr);
+  info.cooperative = kernel->hasAttr(tile::kCooperativeAttr);
+  if (auto size = kernel->getAttrOfType<IntegerAttr>(hw::kClusterSizeAttr))
+    info.clusterSize = size.getInt();
   info.writesUntraced = kernel->hasAttr("tile.writes_untraced");
   if (auto bytes = kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr))
     info.sharedBytes = bytes.getValue().getLimitedValue(~0u);

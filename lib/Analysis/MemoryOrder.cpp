@@ -35,7 +35,8 @@ bool isFence(Operation *op) {
     return load.getIsVolatile();
   if (auto assembly = dyn_cast<tile::InlineAsmOp>(op))
     return !assembly.getPure();
-  return isa<tile::BarrierOp, tile::AtomicRMWOp, tile::AtomicCASOp>(op);
+  return isa<tile::BarrierOp, tile::GridWaitOp, tile::AtomicRMWOp,
+             tile::AtomicCASOp>(op);
 }
 
 bool disturbsLoads(Operation *op) {
@@ -86,7 +87,11 @@ MemoryOrder::MemoryOrder(func::FuncOp kernel) : provenance(kernel) {
   kernel.walk([&](Operation *op) {
     if (std::optional<GlobalAccess> access = getGlobalAccess(op))
       (access->writes ? writes : reads).push_back(*access);
-    if (isFence(op))
+    // A grid wait outside all loops holds up neither TMA nor producers, which
+    // make the wait themselves.
+    bool precedesAllCopies = isa<tile::GridWaitOp>(op) &&
+                             !op->getParentOfType<LoopLikeOpInterface>();
+    if (isFence(op) && !precedesAllCopies)
       fences.push_back(op);
   });
 }

@@ -83,6 +83,7 @@ private:
   LogicalResult runStages();
   LogicalResult parse();
   LogicalResult readArchitecture();
+  void limitSharedMemory();
   LogicalResult planKernel();
   LogicalResult runPasses(PassManager &passes, tegula_stage stage);
   LogicalResult readThreadCode();
@@ -198,6 +199,15 @@ LogicalResult Compiler::readArchitecture() {
   return success();
 }
 
+/// Tells the passes if the GPU has less shared memory than the target.
+void Compiler::limitSharedMemory() {
+  int64_t limit = result.architecture->getSharedBytesPerProgram();
+  if (limit < tile::getTarget(*module).sharedBytesPerBlock)
+    (*module)->setAttr(tile::kSharedLimitAttr,
+                       Builder(&workspace.context)
+                           .getI32IntegerAttr(static_cast<int32_t>(limit)));
+}
+
 /// Runs the tile passes. They plan for speed, so if the result does not fit
 /// into shared memory, they run once more with the order to save buffers.
 LogicalResult Compiler::planKernel() {
@@ -205,6 +215,7 @@ LogicalResult Compiler::planKernel() {
       request.lastStage < TEGULA_STAGE_GPU)
     return success();
   size_t numEarlierMessages = result.messages.size();
+  limitSharedMemory();
   if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)))
     return failure();
   func::FuncOp kernel = *module->getOps<func::FuncOp>().begin();
@@ -216,6 +227,7 @@ LogicalResult Compiler::planKernel() {
   result.messages.resize(numEarlierMessages);
   if (failed(parse()))
     return failure();
+  limitSharedMemory();
   (*module)->setAttr(tile::kFrugalAttr, UnitAttr::get(&workspace.context));
   remark(kernelLocation, "frugal")
       << "the kernel is compiled frugally: its fastest form needs "

@@ -41,6 +41,8 @@ private:
 
 LoadedKernel::LoadedKernel(const Device &device, KernelInfo kernel)
     : device(device), kernel(std::move(kernel)),
+      isPlain(!this->kernel.dependent && !this->kernel.cooperative &&
+              this->kernel.clusterSize == 1),
       firstMapId(reserveTensorMapIds(this->kernel.tensorMaps.size())) {}
 
 LoadedKernel::~LoadedKernel() {
@@ -167,20 +169,59 @@ Error checkGrid(const uint32_t grid[3]) {
   return Error::success();
 }
 
+Error checkResident(const uint32_t grid[3], int64_t limit, StringRef card) {
+  int64_t programs = int64_t{grid[0]} * grid[1] * grid[2];
+  if (programs <= limit)
+    return Error::success();
+  return make_error<Failure>(
+      TEGULA_ERROR_OUT_OF_RESOURCES,
+      "a cooperative grid needs all of its " + Twine(programs) +
+          " programs resident at once, but " + card + " holds " + Twine(limit) +
+          " of this kernel; launch fewer programs",
+      tegula_resource{"resident programs", programs, limit});
+}
+
 Error LoadedKernel::launch(const uint32_t grid[3], void *stream,
                            void *const *arguments) const {
   if (Error error = checkGrid(grid))
     return error;
   if (!grid[0] || !grid[1] || !grid[2])
     return Error::success();
+  if (LLVM_UNLIKELY(kernel.cooperative))
+    if (Error error = checkResident(grid,
+                                    int64_t{info.programs_per_multiprocessor} *
+                                        device.info.multiprocessors,
+                                    device.info.name))
+      return error;
   return kernel.tensorMaps.empty()
              ? enqueue(grid, stream, arguments)
              : enqueueWithTensorMaps(grid, stream, arguments);
 }
 
+cuda::Result LoadedKernel::launchWithAttributes(cuda::Function code,
+                                                const uint32_t grid[3],
+                                                void *stream,
+                                                void *const *arguments) const {
+  using cuda::LaunchAttribute;
+  SmallVector<LaunchAttribute, 3> attributes;
+  if (kernel.dependent)
+    attributes.push_back({LaunchAttribute::Dependent, {1}});
+  if (kernel.cooperative)
+    attributes.push_back({LaunchAttribute::Cooperative, {1}});
+  if (unsigned size = kernel.getClusterSize(grid); size > 1)
+    attributes.push_back({LaunchAttribute::ClusterExtents, {size, 1, 1}});
+  cuda::LaunchConfig config = {
+      {grid[0], grid[1], grid[2]}, {kernel.threads, 1, 1},
+      kernel.sharedBytes,          stream,
+      attributes.data(),           static_cast<unsigned>(attributes.size())};
+  return device.driver.launchWithAttributes(&config, code, arguments, nullptr);
+}
+
 Error LoadedKernel::enqueue(const uint32_t grid[3], void *stream,
                             void *const *arguments) const {
   auto launch = [&](cuda::Function code) {
+    if (!isPlain)
+      return launchWithAttributes(code, grid, stream, arguments);
     return device.driver.launch(code, grid[0], grid[1], grid[2], kernel.threads,
                                 1, 1, kernel.sharedBytes, stream, arguments,
                                 nullptr);

@@ -5,6 +5,7 @@ tegula_add_library(TegulaSimulatorRuntime NO_PCH
     Runtime/Atomics.cpp
     Runtime/Barriers.cpp
     Runtime/Block.cpp
+    Runtime/Cluster.cpp
     Runtime/Copies.cpp
     Runtime/Debugging.cpp
     Runtime/Fiber.cpp
@@ -42,6 +43,7 @@ tegula_add_library(TegulaSimulator
     Executable.cpp
     HostArithmetic.cpp
     HostAssembly.cpp
+    HostClusters.cpp
     HostEmitter.cpp
     HostInstructions.cpp
     HostProbes.cpp

@@ -112,6 +112,9 @@ private:
   // HostAssembly.cpp: the user's PTX.
   mlir::LogicalResult emitAssembly(thread::UserAsmOp op);
 
+  // HostClusters.cpp: what reaches other blocks, but for TMA.
+  bool emitClusterOp(mlir::Operation *op);
+
   // HostInstructions.cpp: thread and nvvm ops.
   bool emitThreadOp(mlir::Operation *op);
   bool emitNvvmOp(mlir::Operation *op);

@@ -170,17 +170,21 @@ template <typename OpT> bool HostEmitter::emitTma(OpT op, Value shared) {
     return false;
   emitIf(op.getPredicate(), [&] {
     storeAll(scratch, getAll(op.getCoordinates()));
-    if constexpr (std::is_same_v<OpT, TmaLoadOp>)
-      call(rt::tmaLoad, {thread, addSite(op, "TMA load"), get(shared),
-                         constant(index), scratch, get(op.getMbar())});
-    else
+    if constexpr (std::is_same_v<OpT, TmaStoreOp>)
       call(rt::tmaStore, {thread, addSite(op, "TMA store"), get(shared),
                           constant(index), scratch});
+    else if (Scalar ranks = get(op.getMulticastMask()))
+      call(rt::tmaMulticast,
+           {thread, addSite(op, "TMA multicast"), get(shared), constant(index),
+            scratch, get(op.getMbar()), ranks});
+    else
+      call(rt::tmaLoad, {thread, addSite(op, "TMA load"), get(shared),
+                         constant(index), scratch, get(op.getMbar())});
   });
   return true;
 }
 
-/// Only the forms that stay within one block are modelled.
+/// An mbarrier must be the block's own.
 bool HostEmitter::emitAsyncOp(Operation *op) {
   auto onBarrier = [&](Value barrier, Value predicate,
                        const HostFunction &callee, const char *name,
@@ -195,8 +199,7 @@ bool HostEmitter::emitAsyncOp(Operation *op) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([&](TmaLoadOp op) {
         return op.getMode() == NVVM::TMALoadMode::TILE &&
-               op.getIm2colOffsets().empty() && !op.getMulticastMask() &&
-               emitTma(op, op.getDstMem());
+               op.getIm2colOffsets().empty() && emitTma(op, op.getDstMem());
       })
       .Case([&](TmaStoreOp op) {
         return op.getMode() == NVVM::TMAStoreMode::TILE &&
@@ -422,6 +425,8 @@ static std::optional<rt::Special> getSpecialRegister(Operation *op) {
       .Case([](NVVM::GridDimXOp) { return Special::GridX; })
       .Case([](NVVM::GridDimYOp) { return Special::GridY; })
       .Case([](NVVM::GridDimZOp) { return Special::GridZ; })
+      .Case([](NVVM::ClusterId) { return Special::ClusterRank; })
+      .Case([](NVVM::ClusterDim) { return Special::ClusterSize; })
       .Case([](NVVM::GlobalTimerOp) { return Special::Timer; })
       .Default([](Operation *) { return std::optional<Special>(); });
 }
@@ -529,8 +534,10 @@ bool HostEmitter::emitNvvmOp(Operation *op) {
         return op.getScope() == NVVM::MemScopeKind::CTA ||
                run(rt::fence, /*acquires=*/true, /*releases=*/true);
       })
-      .Case<NVVM::FenceMbarrierInitOp, NVVM::SetMaxRegisterOp, NVVM::PrefetchOp,
-            NVVM::NanosleepOp, NVVM::GriddepcontrolOp>(
+      .Case(
+          [&](NVVM::FenceMbarrierInitOp) { return run(rt::fenceMBarrierInit); })
+      .Case<NVVM::SetMaxRegisterOp, NVVM::PrefetchOp, NVVM::NanosleepOp,
+            NVVM::GriddepcontrolOp>(
           [](auto) { return true; }) // Nothing that the model holds changes.
       .Default([&](Operation *) { return emitAsyncOp(op) || emitWarpOp(op); });
 }

@@ -7,7 +7,7 @@ namespace tegula {
 constexpr unsigned tma = Architecture::Tma, wgmma = Architecture::Wgmma;
 
 // The limits are NVIDIA's for each compute capability. GPUs after Hopper lack
-// its wgmma, and so run the code for Ada.
+// its wgmma, and so run the code for sm_90: TMA beside mma.sync.
 // clang-format off
 static constexpr Architecture architectures[] = {
   //                                         on a multiprocessor:   the simulator's card:
@@ -18,11 +18,11 @@ static constexpr Architecture architectures[] = {
   {"sm_89",   89, "sm_89",  84, 0,           {100, 1536, 24},       {"L40S",     142, 2520,  9001,  384}},
   {"sm_90",   90, "sm_90",  84, tma,         {228, 2048, 32},       {"H100",     132, 1980,  2619, 5120}},
   {"sm_90a",  90, "sm_90a", 84, tma | wgmma, {228, 2048, 32},       {"H100",     132, 1980,  2619, 5120}},
-  {"sm_100", 100, "sm_89",  86, 0,           {228, 2048, 32},       {"B200",     148, 1965,  3996, 7680}},
-  {"sm_103", 103, "sm_89",  88, 0,           {228, 2048, 32},       {"B300",     148, 2032,  3996, 7680}},
-  {"sm_110", 110, "sm_89",  90, 0,           {228, 1536, 24},       {"AGX Thor",  20, 1575,  4266,  256}},
-  {"sm_120", 120, "sm_89",  87, 0,           {100, 1536, 24},       {"RTX 5090", 170, 2407, 14001,  512}},
-  {"sm_121", 121, "sm_89",  88, 0,           {100, 1536, 24},       {"GB10",      48, 2418,  4266,  256}},
+  {"sm_100", 100, "sm_90",  86, tma,         {228, 2048, 32},       {"B200",     148, 1965,  3996, 7680}},
+  {"sm_103", 103, "sm_90",  88, tma,         {228, 2048, 32},       {"B300",     148, 2032,  3996, 7680}},
+  {"sm_110", 110, "sm_90",  90, tma,         {228, 1536, 24},       {"AGX Thor",  20, 1575,  4266,  256}},
+  {"sm_120", 120, "sm_90",  87, tma,         {100, 1536, 24},       {"RTX 5090", 170, 2407, 14001,  512}},
+  {"sm_121", 121, "sm_90",  88, tma,         {100, 1536, 24},       {"GB10",      48, 2418,  4266,  256}},
 };
 // clang-format on
 

@@ -1,6 +1,6 @@
 //===- LowerToNvvm.cpp - Turn a kernel into per-thread code ---------------===//
 
-#include "Lowering.h"
+#include "TileOps.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/DeadOps.h"
@@ -44,9 +44,13 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
       b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
   if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
+  if (kernel->hasAttr(tile::kDependentAttr) &&
+      lowering::hasDependentLaunch(tile::getTarget(kernel)))
+    function->setAttr(tile::kDependentAttr, b.getUnitAttr());
   for (StringRef name :
-       {hw::kSharedBytesAttr, tile::kNoFpFusionAttr, tile::kAssumptionsAttr,
-        tile::kDebugAttr, tile::kWritesUntracedAttr})
+       {hw::kSharedBytesAttr, hw::kClusterSizeAttr, tile::kCooperativeAttr,
+        tile::kNoFpFusionAttr, tile::kAssumptionsAttr, tile::kDebugAttr,
+        tile::kWritesUntracedAttr})
     if (Attribute attr = kernel->getAttr(name))
       function->setAttr(name, attr);
 }
@@ -88,6 +92,9 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   for (BlockArgument parameter : kernel.getArguments())
     b.bind(parameter, entry->addArgument(b.getRegisterType(parameter.getType()),
                                          parameter.getLoc()));
+  // Otherwise it would race with the kernel ahead of it.
+  if (kernel->hasAttr(tile::kDependentAttr) && !lowering::hasGridWait(kernel))
+    lowering::emitGridWait(b);
   if (failed(b.lowerBlock(kernel.front())))
     return failure();
   LLVM::ReturnOp::create(b, ValueRange());

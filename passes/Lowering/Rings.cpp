@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Multicast.h"
 #include "TileOps.h"
 
 namespace tegula::lowering {
@@ -130,12 +131,17 @@ void lower(Lowering &b, hw::RingAcquireOp op) {
           ? nullptr
           : b.compare(LLVM::ICmpPredicate::eq, b.getWarpId(), b.i32(0));
   b.emitIf(isFirstWarp, [&] {
+    std::optional<Neighbour> neighbour = Neighbour::find(b, op);
+    if (neighbour)
+      neighbour->announce(op, cursor.getSlot());
     waitUntilEmpty();
     // No lane may fall a whole lap behind the one that issues the copies.
     b.barrier(/*warpsPerSet=*/1);
     NVVM::MBarrierArriveExpectTxOp::create(
         b, /*res=*/Type(), getFillingSignal(b, ring), b.i32(bytes),
         NVVM::MemScopeKind::CTA, /*relaxed=*/false, b.isLeader(1));
+    if (neighbour)
+      neighbour->compare();
   });
 }
 

@@ -1,5 +1,6 @@
 //===- Roles.cpp - Parting the producer warps from the consumers ----------===//
 
+#include "Multicast.h"
 #include "TileOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tegula/Analysis/Registers.h"
@@ -61,6 +62,10 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
           << field("consumer", budget->consumer);
   }
 
+  std::optional<Neighbour> neighbour = Neighbour::find(b, op);
+  if (neighbour)
+    neighbour->greet();
+
   Role consumers = b.getRole();
   Role producers = {consumers.numWarps, tile::getNumWarps(op),
                     /*isAlone=*/false};
@@ -78,8 +83,14 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
     b.setRole(producers);
     if (budget)
       NVVM::SetMaxRegisterOp::create(b, budget->producer, Action::decrease);
-    b.emitIf(isWarpBelow(producers.numWarps),
-             [&] { result = b.lowerBlock(op.getRegion().front()); });
+    b.emitIf(isWarpBelow(producers.numWarps), [&] {
+      // Producers run ahead of the consumers, and so of their wait.
+      if (hasGridWait(op->getParentOp()))
+        emitGridWait(b);
+      result = b.lowerBlock(op.getRegion().front());
+      if (neighbour && succeeded(result))
+        neighbour->takeLeave();
+    });
     if (producers.numWarps > 1) {
       // A thread must outlive its copies.
       NVVM::CpAsyncCommitGroupOp::create(b);

@@ -18,6 +18,13 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op);
 void lower(Lowering &b, hw::TakeTurnOp op);
 void lower(Lowering &b, hw::PassTurnOp op);
 
+// Dependents.cpp
+void lower(Lowering &b, tile::GridWaitOp op);
+void lower(Lowering &b, tile::LaunchDependentsOp op);
+bool hasDependentLaunch(const tile::Target &target);
+bool hasGridWait(Operation *kernel);
+void emitGridWait(Lowering &b);
+
 // Elementwise.cpp
 LogicalResult lowerElementwise(Lowering &b, Operation *op);
 

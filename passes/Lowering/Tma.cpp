@@ -1,5 +1,6 @@
 //===- Tma.cpp - Loads and stores by the tensor memory accelerator --------===//
 
+#include "Multicast.h"
 #include "SharedTransfer.h"
 #include "TileOps.h"
 #include "tegula/Layout/BulkStore.h"
@@ -47,18 +48,30 @@ void lower(Lowering &b, hw::BulkLoadOp op) {
   Value signal =
       getFillingSignal(b, cast<hw::RingOp>(hw::getOwner(op.getBuffer())));
   SmallVector<Value> origin = readScalars(b, op.getOffsets());
-  b.emitIf(b.isLeader(b.getRole().numWarps), [&] {
+  auto copy = [&](Value multicastMask) {
     forEachBox(b, op.getTensor(), op.getBuffer().getType(),
                b.readScalar(op.getBuffer()), origin,
                [&](Value map, Value address, ArrayRef<Value> coordinates) {
                  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
                      b, toClusterPointer(b, address), map, coordinates, signal,
-                     /*im2colOffsets=*/ValueRange(), /*multicastMask=*/Value(),
+                     /*im2colOffsets=*/ValueRange(), multicastMask,
                      /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE,
                      /*isCTAOnly=*/false, /*group=*/nullptr,
                      /*predicate=*/Value());
                });
-  });
+  };
+  Value isLeader = b.isLeader(b.getRole().numWarps);
+  if (!op->hasAttr(hw::kMulticastAttr))
+    return b.emitIf(isLeader, [&] { copy(nullptr); });
+
+  constexpr int64_t kBothBlocks = 0b11;
+  std::optional<Neighbour> neighbour =
+      Neighbour::find(b, op.getBuffer().getDefiningOp());
+  Value isShared = neighbour->wantsToo(op);
+  Value isPrivate = b.bitXor(isShared, b.integer(b.getI1Type(), 1));
+  b.emitIf(b.both(isLeader, isPrivate), [&] { copy(nullptr); });
+  b.emitIf(b.both(isLeader, b.both(isShared, neighbour->isOwnTurn())),
+           [&] { copy(b.integer(b.getI16Type(), kBothBlocks)); });
 }
 
 void lower(Lowering &b, hw::StoreBufferOp op) {

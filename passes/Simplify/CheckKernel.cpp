@@ -71,7 +71,8 @@ static LogicalResult checkAttributes(Operation *op,
 static LogicalResult checkCombiner(Operation *owner) {
   WalkResult search = owner->getRegion(0).walk([](Operation *op) -> WalkResult {
     if (isa<tile::StoreOp, tile::AtomicRMWOp, tile::AtomicCASOp,
-            tile::BarrierOp, tile::ProbeOp, tile::MakeDescriptorOp>(op) ||
+            tile::BarrierOp, tile::GridWaitOp, tile::ProbeOp,
+            tile::MakeDescriptorOp>(op) ||
         llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
         llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
       return op->emitError(
@@ -107,8 +108,10 @@ static LogicalResult checkSignature(func::FuncOp kernel) {
     if (!tile::isScalar(type) || tile::isFp8(type))
       return kernel.emitError("a parameter cannot have the type ") << type;
   return checkAttributes(kernel, {tile::kNumWarpsAttr, tile::kNumStagesAttr,
-                                  tile::kMaxNRegAttr, tile::kNoFpFusionAttr,
-                                  tile::kDebugAttr, tile::kCheckBoundsAttr});
+                                  tile::kDependentAttr, tile::kCooperativeAttr,
+                                  tile::kMulticastAttr, tile::kMaxNRegAttr,
+                                  tile::kNoFpFusionAttr, tile::kDebugAttr,
+                                  tile::kCheckBoundsAttr});
 }
 
 //===----------------------------------------------------------------------===//
@@ -203,9 +206,10 @@ namespace {
 struct CheckKernel : impl::CheckKernelBase<CheckKernel> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(checkAttributes(module,
-                               {tile::kTargetAttr, tile::kFrugalAttr,
-                                tile::kRefutedAttr, hw::kSimulatedAttr})) ||
+    if (failed(
+            checkAttributes(module, {tile::kTargetAttr, tile::kSharedLimitAttr,
+                                     tile::kFrugalAttr, tile::kRefutedAttr,
+                                     hw::kSimulatedAttr})) ||
         !llvm::all_of(module.getOps(),
                       [](Operation &op) { return succeeded(checkKernel(op)); }))
       return signalPassFailure();

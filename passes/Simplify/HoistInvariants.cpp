@@ -11,9 +11,19 @@ namespace tegula {
 #define GEN_PASS_DEF_HOISTINVARIANTS
 #include "tegula/Passes/Passes.h.inc"
 
+/// Waiting sooner is always right, and only the first wait does anything.
+static void hoistGridWaits(func::FuncOp kernel) {
+  SmallVector<tile::GridWaitOp> waits;
+  kernel.walk([&](tile::GridWaitOp wait) { waits.push_back(wait); });
+  for (tile::GridWaitOp wait : waits)
+    while (auto loop = wait->getParentOfType<LoopLikeOpInterface>())
+      wait->moveBefore(loop);
+}
+
 namespace {
 struct HoistInvariants : impl::HoistInvariantsBase<HoistInvariants> {
   void runOnOperation() override {
+    hoistGridWaits(getOperation());
     getOperation().walk([](LoopLikeOpInterface loop) {
       if (!loop->hasAttr(tile::kNoLicmAttr))
         moveLoopInvariantCode(loop);

@@ -102,6 +102,8 @@ class OutOfResources(CompilationError):
         if name == "shared memory":
             unit, remedy = " bytes", "num_stages or the block sizes"
         need = f"{required}{unit} and the limit is {limit}{unit}"
+        if name == "resident programs":
+            remedy = "the size of the cooperative grid"
         if name == "registers" and required < 0:  # ptxas gives no figures.
             need = "more than a thread may have"
             remedy = "the block sizes, or change num_warps or maxnreg"

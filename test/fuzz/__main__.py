@@ -15,11 +15,13 @@ from .agreement import FEATURES, agrees
 from .hazards import hazards
 from .kernels import kernels
 from .mistakes import is_diagnosed, wrong_ir, wrong_kernels
+from .neighbours import neighbours
 from .worker import Outcome, Worker
 
 _GENERATORS = {
     "kernels": (kernels(), agrees),
     "hazards": (hazards(), agrees),
+    "neighbours": (neighbours(), agrees),
     "wrong-kernels": (wrong_kernels(), is_diagnosed),
     "wrong-ir": (wrong_ir(), is_diagnosed),
 }
@@ -116,7 +118,7 @@ def main():
             print(f"{dict(counts)} after {time.monotonic() - start:.0f} s", flush=True)
     if options.coverage:
         features.update(
-            dict.fromkeys(FEATURES if options.generator in ("kernels", "hazards") else (), 0)
+            dict.fromkeys(FEATURES if _GENERATORS[options.generator][1] is agrees else (), 0)
         )
         for feature, count in sorted(features.items()):
             print(f"{count:7} {feature}")

@@ -29,6 +29,7 @@ _REMARKS = {
     "a load by producers": ("pipelined", {"by": "producers"}),
     "a load carried in registers": ("register-prefetch", {}),
     "a delayed dot": ("dot-delayed", {}),
+    "a multicast load": ("multicast", {}),
 }
 
 # What the stage "gpu" looks like when it takes others.

@@ -60,6 +60,18 @@ struct Event {
   void *stream = nullptr;
 };
 
+struct LaunchAttribute {
+  int id;
+  alignas(8) unsigned value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], sharedBytes;
+  void *stream;
+  const LaunchAttribute *attributes;
+  unsigned numAttributes;
+};
+
 struct PlannedFailure {
   int result, times;
 };
@@ -83,6 +95,8 @@ const std::vector<Device> &devices() {
 thread_local std::vector<const Device *> contextStack;
 thread_local int captureMode = 0;
 thread_local const Module *lastFunction = nullptr;
+/// That of the cuLaunchKernelEx which is under way.
+thread_local const LaunchConfig *currentConfig = nullptr;
 
 /// Until a test steers the mock, a launch takes no lock, and can be timed.
 std::atomic<bool> steered = false;
@@ -143,6 +157,15 @@ std::string quoteAsHex(const void *bytes, size_t size) {
     text += {digits[byte / 16], digits[byte % 16]};
   }
   return text + "\"";
+}
+
+/// Writes each attribute's first value, under the number that CUDA gives it.
+void writeAttributes(std::ostream &line, const LaunchConfig &config) {
+  line << R"(, "attributes": {)";
+  for (unsigned i = 0; i < config.numAttributes; ++i)
+    line << (i ? ", \"" : "\"") << config.attributes[i].id
+         << "\": " << config.attributes[i].value[0];
+  line << "}";
 }
 
 } // namespace
@@ -352,12 +375,31 @@ int cuLaunchKernel(Module *function, unsigned x, unsigned y, unsigned z,
          << reinterpret_cast<uintptr_t>(stream);
     unsigned grid[] = {x, y, z};
     writeList(line, "grid", grid, 3);
+    if (currentConfig)
+      writeAttributes(line, *currentConfig);
     std::vector<std::string> values(argumentSizes.size());
     for (size_t i = 0; i < values.size(); ++i)
       values[i] = quoteAsHex(arguments[i], argumentSizes[i]);
     writeList(line, "arguments", values.data(), values.size());
   });
   return Success;
+}
+
+int cuLaunchKernelEx(const LaunchConfig *config, Module *function,
+                     void **arguments, void **extra) {
+  FAIL_IF_PLANNED();
+  constexpr int clusterExtents = 4;
+  for (unsigned i = 0; i < config->numAttributes; ++i)
+    if (config->attributes[i].id == clusterExtents &&
+        config->grid[0] % config->attributes[i].value[0] != 0)
+      return InvalidValue;
+  currentConfig = config;
+  int result = cuLaunchKernel(
+      function, config->grid[0], config->grid[1], config->grid[2],
+      config->block[0], config->block[1], config->block[2], config->sharedBytes,
+      config->stream, arguments, extra);
+  currentConfig = nullptr;
+  return result;
 }
 
 /// The map that it writes begins with the address, and is zero after it.

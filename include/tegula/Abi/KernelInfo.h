@@ -101,10 +101,22 @@ struct KernelInfo {
   std::vector<TensorMapInfo> tensorMaps;
   unsigned threads = 0;
   unsigned sharedBytes = 0;
+  /// This many neighbours along axis 0 form a cluster, where the grid allows.
+  unsigned clusterSize = 1;
+  /// Whether it may start before the kernel ahead of it in the stream has
+  /// ended.
+  bool dependent = false;
+  /// Whether all of its programs must be resident at once.
+  bool cooperative = false;
   /// Whether it may write through an address that no parameter gave.
   bool writesUntraced = false;
   /// Bounds on its integers that the code relies on.
   std::vector<IntervalStep> assumptions;
+
+  /// The blocks in each cluster of a launch.
+  unsigned getClusterSize(const uint32_t grid[3]) const {
+    return grid[0] % clusterSize == 0 ? clusterSize : 1;
+  }
 
   /// Returns a bit for each group of assumptions that may not hold in a launch.
   uint64_t findRefuted(const uint32_t grid[3], void *const *arguments) const;

@@ -22,8 +22,8 @@ struct GlobalAccess {
 
 std::optional<GlobalAccess> getGlobalAccess(mlir::Operation *op);
 
-/// Whether `op` is a debug barrier, an atomic, a volatile load or impure
-/// assembly.
+/// Whether `op` is a debug barrier, a grid wait, an atomic, a volatile load or
+/// impure assembly.
 bool isFence(mlir::Operation *op);
 
 /// Whether `op`, or anything in it, writes global memory or is a fence.

@@ -66,6 +66,8 @@ def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
   let summary = "Moves invariant code out of loops";
   let description = [{
     Upstream's loop-invariant code motion, for every loop without `tile.no_licm`.
+    A `tile.grid_wait` leaves every loop, so that it keeps no load from being
+    pipelined.
   }];
 }
 
@@ -363,6 +365,17 @@ def AlternateWarpgroups : Pass<"alternate-warpgroups", "::mlir::func::FuncOp"> {
     %r = hw.async_dot ...
     hw.pass_turn
     ```
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def MulticastLoads : Pass<"multicast-loads", "::mlir::func::FuncOp"> {
+  let summary = "Lets pairs of neighbouring programs share the operands of dots";
+  let description = [{
+    Marks a producer's loads `hw.multicast`, gives the kernel a
+    `hw.cluster_size` of 2, and adds the producer's mailboxes to the end of
+    shared memory. Nothing needs proof: the two producers compare their boxes as
+    they run, and each loads for itself whatever differs.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }

@@ -41,6 +41,19 @@ struct alignas(128) TensorMap {
   uint64_t opaque[16];
 };
 
+struct LaunchAttribute {
+  enum Id : uint8_t { Cooperative = 2, ClusterExtents = 4, Dependent = 6 };
+  int id;
+  alignas(8) unsigned value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], sharedBytes;
+  void *stream;
+  const LaunchAttribute *attributes;
+  unsigned numAttributes;
+};
+
 // A row is the member's name, the driver's symbol, and its parameters.
 // clang-format off
 #define TEGULA_DRIVER_FUNCTIONS(ROW)                                           \
@@ -82,6 +95,8 @@ struct alignas(128) TensorMap {
        unsigned blockX, unsigned blockY, unsigned blockZ,                      \
        unsigned sharedBytes, void *stream, void *const *arguments,             \
        void **extra))                                                          \
+  ROW(launchWithAttributes, cuLaunchKernelEx,                                  \
+      (const LaunchConfig *, Function, void *const *arguments, void **extra))  \
   ROW(encodeTensorMap, cuTensorMapEncodeTiled,                                 \
       (TensorMap *, int dataType, uint32_t rank, uint64_t address,             \
        const uint64_t *shape, const uint64_t *strides, const uint32_t *box,    \

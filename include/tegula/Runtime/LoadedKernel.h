@@ -16,6 +16,10 @@ namespace tegula {
 /// Refuses a grid that no GPU could run.
 llvm::Error checkGrid(const uint32_t grid[3]);
 
+/// Refuses a cooperative grid of more programs than `card` can hold at once.
+llvm::Error checkResident(const uint32_t grid[3], int64_t limit,
+                          llvm::StringRef card);
+
 class LoadedKernel {
 public:
   /// Takes the cubin if there is one that suits the driver, and else the PTX.
@@ -40,6 +44,8 @@ private:
   llvm::Error loadModule(const std::string *cubin, const std::string &ptx);
   llvm::Error configure();
   cuda::Result loadForSecondaryContexts() const;
+  cuda::Result launchWithAttributes(cuda::Function code, const uint32_t grid[3],
+                                    void *stream, void *const *arguments) const;
   llvm::Error enqueue(const uint32_t grid[3], void *stream,
                       void *const *arguments) const;
   llvm::Error enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
@@ -47,6 +53,8 @@ private:
 
   const Device &device;
   KernelInfo kernel;
+  /// Whether a launch needs no attributes.
+  bool isPlain;
   /// The cubin or the PTX, whichever the driver took.
   std::string image;
   /// The code in the primary context.

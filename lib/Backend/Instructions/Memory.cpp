@@ -221,3 +221,39 @@ Values PtxLowering::lower(thread::MBarrierWaitOp op) {
     return ptx.emit(text + "SKIP:\n}");
   return ptx.emit(text + "}", marker::kWaitLoop);
 }
+
+//===----------------------------------------------------------------------===//
+// Clusters
+//===----------------------------------------------------------------------===//
+
+/// Declares the register `name`, and sets it to the address that `pointer` has
+/// in the block of `rank`.
+static std::string mapAddress(ImplicitLocOpBuilder &builder, InlinePtx &ptx,
+                              const std::string &name, Value pointer,
+                              Value rank) {
+  std::string text =
+      ".reg .b32 " + name + ";\nmapa.shared::cluster.u32 " + name;
+  text += ", " + ptx.operand(reinterpret(builder, pointer, rank.getType()));
+  return text + ", " + ptx.operand(rank) + ";\n";
+}
+
+Values PtxLowering::lower(thread::RemoteArriveOp op) {
+  InlinePtx ptx(builder);
+  std::string text =
+      mapAddress(builder, ptx, "signal", op.getBarrier(), op.getRank());
+  text += ptx.guard(op.getPred());
+  return ptx.emit(
+      "{\n" + text +
+      "mbarrier.arrive.expect_tx.shared::cluster.b64 _, [signal], " +
+      Twine(op.getBytes()) + ";\n}");
+}
+
+Values PtxLowering::lower(thread::RemoteStoreOp op) {
+  InlinePtx ptx(builder);
+  std::string text =
+      mapAddress(builder, ptx, "place", op.getAddress(), op.getRank());
+  text += mapAddress(builder, ptx, "signal", op.getBarrier(), op.getRank());
+  text += ptx.guard(op.getPred());
+  text += "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [place], ";
+  return ptx.emit("{\n" + text + ptx.operand(op.getWord()) + ", [signal];\n}");
+}

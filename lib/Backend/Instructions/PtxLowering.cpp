@@ -35,10 +35,11 @@ LogicalResult PtxLowering::run() {
             .Case<thread::LoadOp, thread::StoreOp, thread::AtomicOp,
                   thread::AtomicCASOp, thread::CpAsyncOp,
                   thread::MBarrierArriveOp, thread::MBarrierWaitOp,
-                  thread::MmaOp, thread::WgmmaOp, thread::WgmmaFenceOp,
-                  thread::WgmmaWaitOp, thread::ApproxOp, thread::CvtIntOp,
-                  thread::CvtFp8Op, thread::PrintOp, thread::AssertFailOp,
-                  thread::ExpectOp, thread::UserAsmOp>(
+                  thread::RemoteArriveOp, thread::RemoteStoreOp, thread::MmaOp,
+                  thread::WgmmaOp, thread::WgmmaFenceOp, thread::WgmmaWaitOp,
+                  thread::ApproxOp, thread::CvtIntOp, thread::CvtFp8Op,
+                  thread::PrintOp, thread::AssertFailOp, thread::ExpectOp,
+                  thread::UserAsmOp>(
                 [&](auto instruction) { return lower(instruction); })
             .Case<thread::ProbeValueOp, thread::ProbeOp>(
                 [](auto) { return Values(); })

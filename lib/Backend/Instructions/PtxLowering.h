@@ -40,6 +40,8 @@ private:
   Values lower(thread::CpAsyncOp op);
   Values lower(thread::MBarrierArriveOp op);
   Values lower(thread::MBarrierWaitOp op);
+  Values lower(thread::RemoteArriveOp op);
+  Values lower(thread::RemoteStoreOp op);
   template <typename OpT> std::string getCacheHints(OpT op);
   std::string addEvictionPolicy(InlinePtx &ptx, tile::EvictionAttr evict);
 

@@ -2,6 +2,7 @@
 
 #include "Block.h"
 
+#include "Cluster.h"
 #include "Instructions.h"
 #include "Launch.h"
 
@@ -87,10 +88,11 @@ void Block::resume(Thread &thread) {
   if (thread.waiting == Waiting::Exited) {
     thread.fiber.finish(stacks);
     ++exited;
+    cluster->noteExit(thread);
   }
 }
 
-Block::Status Block::run() {
+bool Block::run() {
   ready.insert(ready.end(), spinning.begin(), spinning.end());
   spinning.clear();
   Launch::Time start = Launch::Clock::now();
@@ -99,17 +101,12 @@ Block::Status Block::run() {
     ready.pop_front();
     resume(*thread);
     if (abandoned)
-      return Status::Stopped;
+      return false;
     if (std::exchange(yielded, false) || turns % 256 == 0)
       if (!launch->poll(start))
-        return Status::Stopped;
+        return false;
   }
-  if (!spinning.empty())
-    return Status::Spinning;
-  if (exited == threads.size())
-    return checkExit() ? Status::Finished : Status::Stopped;
-  reportDeadlock();
-  return Status::Stopped;
+  return true;
 }
 
 void Block::wait(Waiting reason, const Site &site) {
@@ -162,6 +159,10 @@ uint64_t rt::readSpecial(Thread &thread, Special which) {
     return thread.getLane();
   case Special::ThreadCount:
     return block.threads.size();
+  case Special::ClusterRank:
+    return block.rank;
+  case Special::ClusterSize:
+    return block.clusterSize;
   case Special::Timer:
     break;
   }
@@ -236,10 +237,11 @@ void Block::releaseWarpgroup(Thread &thread) {
 //===----------------------------------------------------------------------===//
 
 Fault Block::locate(const Thread &thread, const Site &site, Fault fault) const {
-  fault.message += " (program " + launch->describeProgram(number) +
-                   ", thread " + std::to_string(thread.id) + ")";
+  fault.message += " (program " +
+                   launch->describeProgram(thread.block->number) + ", thread " +
+                   std::to_string(thread.id) + ")";
   fault.stack = *site.stack;
-  fault.programId = programId;
+  fault.programId = thread.block->programId;
   return fault;
 }
 
@@ -259,8 +261,10 @@ void Block::fail(const Thread &thread, const Site &site, const char *kind,
 }
 
 void Block::abandon() {
-  abandoned = true;
-  running->fiber.suspend();
+  // The fault may be that of a thread of another block.
+  Block &culprit = *cluster->running;
+  culprit.abandoned = true;
+  culprit.running->fiber.suspend();
   __builtin_unreachable();
 }
 
@@ -284,8 +288,8 @@ void Block::reportDeadlock() const {
   };
   // A thread at an mbarrier holds up its warp, and a warp its block.
   const Thread *culprit = nullptr;
-  for (Waiting reason :
-       {Waiting::MBarrier, Waiting::Warp, Waiting::Warpgroup, Waiting::Barrier})
+  for (Waiting reason : {Waiting::MBarrier, Waiting::Warp, Waiting::Warpgroup,
+                         Waiting::Barrier, Waiting::Cluster})
     culprit = culprit ? culprit : find(reason);
 
   std::string message = std::string("this ") + culprit->site->name +
@@ -307,6 +311,7 @@ void Block::reportDeadlock() const {
       break;
   }
   bool diverged = culprit->waiting != Waiting::MBarrier &&
+                  culprit->waiting != Waiting::Cluster &&
                   (culprit->waiting != Waiting::Barrier || exited > 0);
   report(*culprit, *culprit->site,
          {diverged ? "divergent-barrier" : "deadlock", message});
@@ -326,7 +331,7 @@ bool Block::checkExit() const {
     if (thread.bulkStores.finished < thread.bulkStores.issued)
       return reportRunning(thread, *thread.lastBulkStore);
   for (const MBarrier &barrier : mbarriers)
-    if (barrier.awaitedPhase < barrier.loadingPhase)
-      return reportRunning(threads.front(), *barrier.lastLoad);
+    if (barrier.awaitedPhase < barrier.signalledPhase)
+      return reportRunning(threads.front(), *barrier.lastSignal);
   return true;
 }

@@ -23,6 +23,7 @@
 namespace tegula::sim {
 
 class Block;
+class Cluster;
 class Launch;
 
 /// Asynchronous operations, numbered from 1, and their commit groups.
@@ -41,7 +42,15 @@ struct AsyncGroups {
   }
 };
 
-enum class Waiting : uint8_t { No, Warp, Warpgroup, Barrier, MBarrier, Exited };
+enum class Waiting : uint8_t {
+  No,
+  Warp,
+  Warpgroup,
+  Barrier,
+  MBarrier,
+  Cluster,
+  Exited
+};
 
 struct Thread {
   Block *block = nullptr;
@@ -62,6 +71,12 @@ struct Thread {
   /// written global memory.
   AsyncGroups bulkStores, bulkWrites;
   const Site *lastBulkStore = nullptr;
+
+  /// The phases of the cluster's barrier that it last arrived at and waited
+  /// for.
+  uint32_t clusterPhase = 0, awaitedClusterPhase = 0;
+  /// The thread's own epoch at its latest fence.mbarrier_init.
+  Epoch initialized = {};
 
   uint32_t ticks = 0, tileStores = 0;
   /// For telling when the thread spins on memory.
@@ -89,21 +104,34 @@ struct MBarrier {
   Epoch ended = {};
   Release arrivals;
   KnowledgeRef published;
-  /// The latest TMA load's phase, and the latest that a thread waited for.
-  uint32_t loadingPhase = 0, awaitedPhase = 0;
-  const Site *lastLoad = nullptr;
+  /// The latest phase that a TMA load or another block has signalled, and the
+  /// latest that a thread waited for.
+  uint32_t signalledPhase = 0, awaitedPhase = 0;
+  const Site *lastSignal = nullptr;
+
+  /// Notes that the block must not end before it has waited for the current
+  /// phase, and returns the epoch of that phase's end.
+  Epoch requireWait(const Site &site) {
+    lastSignal = &site;
+    signalledPhase = ended.clock + 1;
+    return {ended.agent, signalledPhase};
+  }
 };
 
 class Block {
 public:
-  /// `Spinning` means that only another block can let this one go on.
-  enum class Status { Finished, Spinning, Stopped };
-
   /// Prepares to run the program with this number; a block can be reused.
   /// Returns false if there is no memory for the stacks.
   bool reset(Launch &launch, uint64_t number);
-  /// Runs threads for as long as any can run.
-  Status run();
+  /// Runs threads for as long as any can run. Returns whether the launch goes
+  /// on.
+  bool run();
+  bool canRun() const { return !ready.empty(); }
+  bool isSpinning() const { return !spinning.empty(); }
+  bool hasEnded() const { return exited == threads.size(); }
+  /// Reports what may still use shared memory after the end, and returns false.
+  bool checkExit() const;
+  void reportDeadlock() const;
   /// Reports that the block has been spinning for too long.
   void reportSpin();
 
@@ -160,14 +188,26 @@ public:
   void advance(const Thread &thread, const Site &site, MBarrier &barrier,
                uint32_t arrivals, int64_t bytes);
 
-  /// Agents are numbered by kind, and then by thread, warpgroup or mbarrier.
-  enum class AgentKind { Thread, CpAsync, TmaStore, TmaWrite, Wgmma, TmaLoad };
+  /// Agents are numbered by kind, then by thread, warpgroup or mbarrier, and
+  /// last by the block's rank.
+  enum class AgentKind {
+    Thread,
+    CpAsync,
+    TmaStore,
+    TmaWrite,
+    Wgmma,
+    ClusterBarrier,
+    TmaLoad
+  };
   Agent getAgent(AgentKind kind, unsigned index) const;
   std::pair<AgentKind, unsigned> identify(Agent agent) const;
+  const Block &getOwner(Agent agent) const;
   /// Such as "the load of thread 3 at k.py:9".
   std::string describe(const Granule::Access &access) const;
 
   Launch *launch = nullptr;
+  Cluster *cluster = nullptr;
+  unsigned rank = 0, clusterSize = 1;
   uint64_t number = 0;
   std::array<uint32_t, 3> programId = {};
   bool checksCompiler = false;
@@ -197,8 +237,6 @@ private:
   void resume(Thread &thread);
   void checkArrivals(const Thread &last, llvm::ArrayRef<Thread> group,
                      uint32_t mask);
-  bool checkExit() const;
-  void reportDeadlock() const;
   void reportRace(const Thread &thread, const Site &site, uint32_t address,
                   const Granule::Access &earlier) const;
   void reportUnfenced(const Thread &thread, const Site &site, uint32_t address,

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Cluster.h"
 #include "GlobalMemory.h"
 #include "Instructions.h"
 #include "Launch.h"
@@ -53,6 +54,13 @@ void rt::cpAsyncArrive(Thread &thread, const Site &site, uint32_t address) {
 
 namespace {
 
+/// A block that a TMA load writes to, and its mbarrier's phase.
+struct Destination {
+  Block *block;
+  MBarrier *barrier;
+  Epoch landing;
+};
+
 /// One box of a tensor map. Shared memory holds its rows back to back.
 class Box {
 public:
@@ -61,7 +69,8 @@ public:
       uint32_t sharedAddress);
 
   uint32_t getBytes() const { return rowCount * rowBytes; }
-  void load(Epoch epoch);
+  /// Global memory is read once, until the first destination has its copy.
+  void load(llvm::ArrayRef<Destination> destinations);
   void store(Epoch reading, Epoch writing);
 
 private:
@@ -71,7 +80,8 @@ private:
     uint32_t offset = 0, bytes = 0;
   };
   Span getSpan(uint32_t row) const;
-  char *accessChunk(uint32_t offset, AccessKind kind, Epoch epoch);
+  char *accessChunk(Block &block, uint32_t offset, AccessKind kind,
+                    Epoch epoch);
 
   Thread &thread;
   const Site &site;
@@ -127,8 +137,8 @@ Box::Span Box::getSpan(uint32_t row) const {
           uint32_t((end - begin) * info.elementBytes)};
 }
 
-char *Box::accessChunk(uint32_t offset, AccessKind kind, Epoch epoch) {
-  Block &block = *thread.block;
+char *Box::accessChunk(Block &block, uint32_t offset, AccessKind kind,
+                       Epoch epoch) {
   uint32_t address = swizzle(sharedAddress + offset, info.swizzleBytes);
   char *memory = block.getShared(thread, site, address, 16, 16);
   if (block.checksCompiler)
@@ -136,7 +146,7 @@ char *Box::accessChunk(uint32_t offset, AccessKind kind, Epoch epoch) {
   return memory;
 }
 
-void Box::load(Epoch epoch) {
+void Box::load(llvm::ArrayRef<Destination> destinations) {
   for (uint32_t row = 0; row < rowCount; ++row) {
     Span span = getSpan(row);
     // Repeating 0x7ff7 makes a NaN of every width.
@@ -146,11 +156,13 @@ void Box::load(Epoch epoch) {
     if (span.bytes != 0)
       memcpy(&buffer[span.offset],
              accessGlobal(thread, site, span.pointer, span.bytes, 1,
-                          AccessKind::Read, epoch),
+                          AccessKind::Read, destinations.front().landing),
              span.bytes);
-    for (uint32_t i = 0; i < rowBytes; i += 16)
-      memcpy(accessChunk(row * rowBytes + i, AccessKind::Write, epoch),
-             &buffer[i], 16);
+    for (const Destination &to : destinations)
+      for (uint32_t i = 0; i < rowBytes; i += 16)
+        memcpy(accessChunk(*to.block, row * rowBytes + i, AccessKind::Write,
+                           to.landing),
+               &buffer[i], 16);
   }
 }
 
@@ -166,7 +178,9 @@ void Box::store(Epoch reading, Epoch writing) {
     span.bytes = (span.bytes + 15) / 16 * 16;
     for (uint32_t i = 0; i < span.bytes; i += 16)
       memcpy(&buffer[i],
-             accessChunk(row * rowBytes + i, AccessKind::Read, reading), 16);
+             accessChunk(*thread.block, row * rowBytes + i, AccessKind::Read,
+                         reading),
+             16);
     if (span.bytes != 0)
       memcpy(accessGlobal(thread, site, span.pointer, span.bytes, 1,
                           AccessKind::Write, writing),
@@ -174,18 +188,45 @@ void Box::store(Epoch reading, Epoch writing) {
   }
 }
 
-void rt::tmaLoad(Thread &thread, const Site &site, uint32_t destination,
-                 uint32_t map, const int32_t *coords, uint32_t address) {
-  Block &block = *thread.block;
-  MBarrier &barrier = block.getMBarrier(thread, site, address);
-  barrier.loadingPhase = barrier.ended.clock + 1;
-  barrier.lastLoad = &site;
+/// `ranks` has a bit for each block that gets the box.
+static void loadInto(uint32_t ranks, Thread &thread, const Site &site,
+                     uint32_t destination, uint32_t map, const int32_t *coords,
+                     uint32_t signal) {
+  constexpr unsigned maskBits = 16;
+  std::array<Destination, maskBits> all;
+  size_t count = 0;
+  // The thread's own block comes first.
+  for (unsigned step = 0; step < maskBits; ++step) {
+    unsigned rank = (thread.block->rank + step) % maskBits;
+    if (!(ranks >> rank & 1))
+      continue;
+    Block &block = thread.block->cluster->getBlock(thread, site, rank);
+    MBarrier &barrier = block.getMBarrier(thread, site, signal);
+    all[count++] = {&block, &barrier, barrier.requireWait(site)};
+  }
+  if (count == 0)
+    return;
+  llvm::ArrayRef destinations(all.data(), count);
   Box box(thread, site, map, coords, destination);
-  box.load({barrier.ended.agent, barrier.loadingPhase});
-  // Whoever sees the load end is also ordered after its start.
-  if (block.tracksOrder)
-    barrier.arrivals.add(thread.view);
-  block.advance(thread, site, barrier, 0, -int64_t(box.getBytes()));
+  box.load(destinations);
+  for (const Destination &to : destinations) {
+    // Whoever sees the load end is also ordered after its start.
+    if (to.block->tracksOrder)
+      to.barrier->arrivals.add(thread.view);
+    to.block->advance(thread, site, *to.barrier, 0, -int64_t(box.getBytes()));
+  }
+}
+
+void rt::tmaLoad(Thread &thread, const Site &site, uint32_t destination,
+                 uint32_t map, const int32_t *coords, uint32_t barrier) {
+  loadInto(1u << thread.block->rank, thread, site, destination, map, coords,
+           barrier);
+}
+
+void rt::tmaMulticast(Thread &thread, const Site &site, uint32_t destination,
+                      uint32_t map, const int32_t *coords, uint32_t barrier,
+                      uint32_t ranks) {
+  loadInto(ranks, thread, site, destination, map, coords, barrier);
 }
 
 static Agent getReadingAgent(const Thread &thread) {

@@ -24,6 +24,8 @@ enum class Special : uint32_t {
   ThreadId,
   LaneId,
   ThreadCount,
+  ClusterRank,
+  ClusterSize,
   Timer,
 };
 
@@ -67,6 +69,14 @@ void mbarrierArrive(Thread &thread, const Site &site, uint32_t address,
 void mbarrierWait(Thread &thread, const Site &site, uint32_t address,
                   uint32_t parity);
 
+void fenceMBarrierInit(Thread &thread);
+void clusterArrive(Thread &thread, const Site &site, uint32_t isRelaxed);
+void clusterWait(Thread &thread, const Site &site);
+void remoteArrive(Thread &thread, const Site &site, uint32_t address,
+                  uint32_t rank, uint32_t expectedBytes);
+void remoteStore(Thread &thread, const Site &site, uint32_t address,
+                 uint32_t word, uint32_t rank, uint32_t signal);
+
 enum class Shuffle : uint32_t { Butterfly, Up, Down, Index };
 enum class Vote : uint32_t { Any, All, Ballot, Uniform };
 
@@ -106,6 +116,10 @@ void cpAsyncWait(Thread &thread, uint32_t pending);
 void cpAsyncArrive(Thread &thread, const Site &site, uint32_t barrier);
 void tmaLoad(Thread &thread, const Site &site, uint32_t destination,
              uint32_t map, const int32_t *coords, uint32_t barrier);
+/// `ranks` has a bit for each block of the cluster that gets the box.
+void tmaMulticast(Thread &thread, const Site &site, uint32_t destination,
+                  uint32_t map, const int32_t *coords, uint32_t barrier,
+                  uint32_t ranks);
 void tmaStore(Thread &thread, const Site &site, uint32_t source, uint32_t map,
               const int32_t *coords);
 void bulkCommit(Thread &thread);

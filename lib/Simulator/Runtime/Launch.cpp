@@ -1,14 +1,14 @@
-//===- Launch.cpp - Schedules the blocks of a grid ------------------------===//
+//===- Launch.cpp - Schedules the clusters of a grid ----------------------===//
 //
-// Each host thread runs one block at a time, to its end. Only when all of its
-// blocks spin, and none finishes anywhere, does it start another beside them,
+// Each host thread runs one cluster at a time, to its end. Only when all of its
+// clusters spin, and none finishes anywhere, does it start another beside them,
 // up to about as many as a GPU holds.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Launch.h"
 
-#include "Block.h"
+#include "Cluster.h"
 #include "ProgramRaces.h"
 #include "tegula/Support/Fork.h"
 
@@ -29,13 +29,14 @@ constexpr uint64_t maxResidentThreads = 1 << 16;
 
 static std::atomic<uint64_t> launchCount = 0;
 
-/// Keeps its stacks and buffers for this host thread's next block.
-static thread_local std::unique_ptr<Block> spareBlock;
+/// Keeps its stacks and buffers for this host thread's next cluster.
+static thread_local std::unique_ptr<Cluster> spareCluster;
 
 Launch::Launch(const Program &program, std::array<uint32_t, 3> grid,
                const RunOptions &options)
-    : id(++launchCount), program(program), grid(grid), options(options),
-      blockCount(uint64_t(grid[0]) * grid[1] * grid[2]) {}
+    : id(++launchCount), program(program), grid(grid),
+      clusterSize(program.info.getClusterSize(grid.data())), options(options),
+      clusterCount(uint64_t(grid[0]) * grid[1] * grid[2] / clusterSize) {}
 
 Launch::~Launch() = default;
 
@@ -139,7 +140,7 @@ void Launch::findChangingStorages() {
 }
 
 RunResult Launch::run(void *const *values) {
-  if (blockCount == 0)
+  if (clusterCount == 0)
     return {};
   readEnvironment();
   bind(values);
@@ -189,10 +190,11 @@ static llvm::ThreadPoolInterface &getThreadPool() {
 
 void Launch::callHelpers() {
   // The record of global accesses is not thread-safe, and probes come in order.
-  if (races || options.probe || nextBlock >= blockCount)
+  if (races || options.probe || nextCluster >= clusterCount)
     return;
   llvm::ThreadPoolInterface &pool = getThreadPool();
-  uint64_t count = std::min<uint64_t>(pool.getMaxConcurrency(), blockCount) - 1;
+  uint64_t count =
+      std::min<uint64_t>(pool.getMaxConcurrency(), clusterCount) - 1;
   while (count-- > 0)
     pool.async([launch = shared_from_this()] { launch->help(); });
 }
@@ -210,42 +212,48 @@ void Launch::help() {
     helpersLeft.notify_one();
 }
 
-/// Starts the next block of the grid, if there is one and it has room.
-bool Launch::admit(std::vector<std::unique_ptr<Block>> &blocks) {
+/// Starts the next cluster of the grid, if there is one and it has room.
+bool Launch::admit(std::vector<std::unique_ptr<Cluster>> &clusters) {
   uint64_t room =
-      std::max(minResidentBlocks, maxResidentThreads / program.info.threads);
-  uint64_t finished = finishedBlocks, number = nextBlock;
+      std::max(minResidentBlocks, maxResidentThreads / program.info.threads) /
+      clusterSize;
+  if (program.info.cooperative)
+    room = clusterCount;
+  uint64_t finished = finishedClusters, number = nextCluster;
   do {
-    if (number >= blockCount || (!blocks.empty() && number - finished >= room))
+    if (number >= clusterCount ||
+        (!clusters.empty() && number - finished >= room))
       return false;
-  } while (!nextBlock.compare_exchange_weak(number, number + 1));
+  } while (!nextCluster.compare_exchange_weak(number, number + 1));
 
-  blocks.push_back(spareBlock ? std::move(spareBlock)
-                              : std::make_unique<Block>());
-  if (!blocks.back()->reset(*this, number))
+  clusters.push_back(spareCluster ? std::move(spareCluster)
+                                  : std::make_unique<Cluster>());
+  if (!clusters.back()->reset(*this, number))
     refuse("there is no memory for the stacks of the simulated threads");
   lastProgress = Clock::now();
   return true;
 }
 
-/// Gives each block a turn. Returns whether one finished, here or elsewhere.
-bool Launch::runOnce(std::vector<std::unique_ptr<Block>> &blocks) {
-  uint64_t finishedBefore = finishedBlocks;
-  for (std::unique_ptr<Block> &block : blocks) {
+/// Gives each cluster a turn. Returns whether one finished, here or elsewhere.
+bool Launch::runOnce(std::vector<std::unique_ptr<Cluster>> &clusters) {
+  uint64_t finishedBefore = finishedClusters;
+  for (std::unique_ptr<Cluster> &cluster : clusters) {
     if (stopped)
       break;
-    bool finished = block->run() == Block::Status::Finished;
-    if (std::exchange(block->wroteGlobal, false) || finished)
-      lastProgress = Clock::now();
+    bool finished = cluster->run() == Cluster::Status::Finished;
+    for (Block &block : cluster->blocks) {
+      if (std::exchange(block.wroteGlobal, false) || finished)
+        lastProgress = Clock::now();
+      if (finished && races)
+        races->forget(block);
+    }
     if (!finished)
       continue;
-    if (races)
-      races->forget(*block);
-    spareBlock = std::move(block);
-    ++finishedBlocks;
+    spareCluster = std::move(cluster);
+    ++finishedClusters;
   }
-  llvm::erase(blocks, nullptr);
-  return finishedBlocks != finishedBefore;
+  llvm::erase(clusters, nullptr);
+  return finishedClusters != finishedBefore;
 }
 
 void Launch::work() {
@@ -254,19 +262,19 @@ void Launch::work() {
   std::fegetenv(&environment);
   std::fesetenv(FE_DFL_ENV);
 
-  std::vector<std::unique_ptr<Block>> blocks;
-  while (poll(Clock::now()) && (!blocks.empty() || admit(blocks))) {
-    if (runOnce(blocks))
+  std::vector<std::unique_ptr<Cluster>> clusters;
+  while (poll(Clock::now()) && (!clusters.empty() || admit(clusters))) {
+    if (runOnce(clusters))
       continue;
     // A lock that another host thread holds is soon free.
     std::this_thread::sleep_for(50us);
-    if (runOnce(blocks) || stopped || admit(blocks))
+    if (runOnce(clusters) || stopped || admit(clusters))
       continue;
     if (Clock::now() - lastProgress.load() > spinLimit)
-      blocks.front()->reportSpin();
+      clusters.front()->reportSpin();
   }
-  if (!blocks.empty())
-    spareBlock = std::move(blocks.front());
+  if (!clusters.empty())
+    spareCluster = std::move(clusters.front());
   std::fesetenv(&environment);
 }
 

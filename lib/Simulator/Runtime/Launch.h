@@ -15,7 +15,7 @@
 
 namespace tegula::sim {
 
-class Block;
+class Cluster;
 class ProgramRaces;
 
 /// A pointer that derives from an argument carries that argument's number in
@@ -70,6 +70,7 @@ public:
   const uint64_t id;
   const Program &program;
   const std::array<uint32_t, 3> grid;
+  const unsigned clusterSize;
 
   std::vector<uint64_t> arguments;
   /// For each parameter, the addresses that it may reach.
@@ -90,16 +91,16 @@ private:
   void bind(void *const *values);
   void findChangingStorages();
   void work();
-  bool admit(std::vector<std::unique_ptr<Block>> &blocks);
-  bool runOnce(std::vector<std::unique_ptr<Block>> &blocks);
+  bool admit(std::vector<std::unique_ptr<Cluster>> &clusters);
+  bool runOnce(std::vector<std::unique_ptr<Cluster>> &clusters);
   void callHelpers();
   void help();
 
   const RunOptions &options;
-  const uint64_t blockCount;
+  const uint64_t clusterCount;
   /// For each parameter, whether a written one reaches any of its storage.
   std::vector<bool> mayChange;
-  std::atomic<uint64_t> nextBlock = 0, finishedBlocks = 0;
+  std::atomic<uint64_t> nextCluster = 0, finishedClusters = 0;
   std::atomic<Time> lastProgress;
   std::atomic<bool> stopped = false;
 

@@ -1,28 +1,41 @@
 //===- SharedMemory.cpp - Checked access to shared memory -----------------===//
 
-#include "Block.h"
+#include "Cluster.h"
 #include "Instructions.h"
+#include "Launch.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
 
 using namespace tegula::sim;
 
-Agent Block::getAgent(AgentKind kind, unsigned index) const {
+/// The first agent of a kind, in the block of rank 0.
+static Agent getFirstAgent(const Block &block, Block::AgentKind kind) {
+  using Kind = Block::AgentKind;
   // Warpgroups need fewer numbers than threads do, and mbarriers come last.
-  size_t first = kind == AgentKind::TmaLoad
-                     ? 4 * threads.size() + warpgroupArrivals.size()
-                     : static_cast<size_t>(kind) * threads.size();
-  return static_cast<Agent>(first + index);
+  size_t first =
+      static_cast<size_t>(std::min(kind, Kind::Wgmma)) * block.threads.size();
+  if (kind > Kind::Wgmma)
+    first += maxThreads / warpgroupSize + (kind > Kind::ClusterBarrier);
+  return static_cast<Agent>(first * block.clusterSize);
+}
+
+Agent Block::getAgent(AgentKind kind, unsigned index) const {
+  return static_cast<Agent>(getFirstAgent(*this, kind) + index * clusterSize +
+                            rank);
 }
 
 std::pair<Block::AgentKind, unsigned> Block::identify(Agent agent) const {
   for (AgentKind kind :
        {AgentKind::TmaLoad, AgentKind::Wgmma, AgentKind::TmaWrite,
         AgentKind::TmaStore, AgentKind::CpAsync})
-    if (agent >= getAgent(kind, 0))
-      return {kind, agent - getAgent(kind, 0)};
-  return {AgentKind::Thread, agent};
+    if (Agent first = getFirstAgent(*this, kind); agent >= first)
+      return {kind, (agent - first) / clusterSize};
+  return {AgentKind::Thread, agent / clusterSize};
+}
+
+const Block &Block::getOwner(Agent agent) const {
+  return cluster->blocks[agent % clusterSize];
 }
 
 std::string Block::describe(const Granule::Access &access) const {
@@ -31,6 +44,9 @@ std::string Block::describe(const Granule::Access &access) const {
   if (agent != AgentKind::TmaLoad)
     text += (agent == AgentKind::Wgmma ? " of warpgroup " : " of thread ") +
             std::to_string(index);
+  if (agent != AgentKind::TmaLoad && clusterSize > 1)
+    text +=
+        " of program " + launch->describeProgram(getOwner(access.agent).number);
   return text + " at " + describeLine(*access.site);
 }
 
@@ -57,10 +73,12 @@ static std::string describeAccess(const Site &site, uint32_t address) {
 void Block::reportRace(const Thread &thread, const Site &site, uint32_t address,
                        const Granule::Access &earlier) const {
   auto [agent, index] = identify(earlier.agent);
+  const std::vector<Thread> &threads = getOwner(earlier.agent).threads;
   bool isRunning = false;
   switch (agent) {
   case AgentKind::Thread:
   case AgentKind::TmaWrite:
+  case AgentKind::ClusterBarrier:
     break;
   case AgentKind::CpAsync:
     isRunning = threads[index].copies.finished < earlier.clock;
@@ -101,7 +119,7 @@ void Block::trackShared(const Thread &thread, const Site &site,
                         uint32_t address, uint32_t bytes, AccessKind kind,
                         Epoch epoch) {
   const Viewpoint &view = thread.view;
-  Agent firstAsyncAgent = getAgent(AgentKind::TmaStore, 0);
+  Agent firstAsyncAgent = getFirstAgent(*this, AgentKind::TmaStore);
   bool needsFence = kind == AccessKind::Read && epoch.agent >= firstAsyncAgent;
 
   for (uint32_t at = address, end = address + bytes; at < end;) {

@@ -62,6 +62,15 @@ def _encode(variable: str, map: dict[str, Any], parameters: Sequence[Parameter])
     )
 
 
+def _write_launch(variant: str, launch: dict[str, Any]) -> str:
+    attributes = c_templates.DEPENDENT * launch["dependent"]
+    attributes += c_templates.COOPERATIVE * launch["cooperative"]
+    if launch["cluster_size"] > 1:
+        attributes += c_templates.CLUSTERS.substitute(launch)
+    template = c_templates.LAUNCH_WITH_ATTRIBUTES if attributes else c_templates.PLAIN_LAUNCH
+    return template.substitute(launch, variant=variant, attributes=attributes)
+
+
 def _describe_binary(
     binary: Binary, launch: dict[str, Any], parameters: Sequence[Parameter]
 ) -> dict[str, Any]:
@@ -72,7 +81,6 @@ def _describe_binary(
     encodings = "".join(_encode(*entry, parameters) for entry in maps.items())
     return {
         "cubin": _as_words(binary.asm["cubin"]),
-        "threads": launch["threads"],
         "shared_bytes": launch["shared_bytes"],
         "locals": (c_templates.BOUNDS if bounds else "") + encodings,
         "addresses": ", ".join(f"&{variable}" for variable in variables) or "NULL",
@@ -165,6 +173,7 @@ def generate(name: str, signature: Signature, forms: Forms) -> dict[str, str]:
     }
     for variant, binary in binaries.items():
         own = _describe_binary(binary, launches[variant], parameters) | {"variant": variant}
+        own["launch"] = _write_launch(variant, launches[variant])
         fields["helpers"] += c_templates.BINARY.substitute(fields, **own)
         fields["handles"] += c_templates.HANDLES.substitute(fields, **own)
         fields["loads"] += c_templates.LOAD.substitute(fields, **own)

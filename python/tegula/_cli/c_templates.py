@@ -117,9 +117,39 @@ $cubin
 
 static CUresult ${name}_${variant}enqueue($launch_parameters) {
 $locals  void *arguments[] = {$addresses};
+$launch}
+""")
+
+PLAIN_LAUNCH = Template("""\
   return cuLaunchKernel(module->${variant}function, grid_x, grid_y, grid_z, $threads, 1, 1,
                         $shared_bytes, stream, arguments, NULL);
-}
+""")
+
+LAUNCH_WITH_ATTRIBUTES = Template("""\
+  CUlaunchAttribute attributes[3];
+  CUlaunchConfig config = {
+      grid_x, grid_y, grid_z, $threads, 1, 1, $shared_bytes, stream, attributes, 0};
+  memset(attributes, 0, sizeof(attributes));
+$attributes  return cuLaunchKernelEx(&config, module->${variant}function, arguments, NULL);
+""")
+
+DEPENDENT = """\
+  attributes[config.numAttrs].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  attributes[config.numAttrs++].value.programmaticStreamSerializationAllowed = 1;
+"""
+
+COOPERATIVE = """\
+  attributes[config.numAttrs].id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+  attributes[config.numAttrs++].value.cooperative = 1;
+"""
+
+CLUSTERS = Template("""\
+  if (grid_x % $cluster_size == 0) {
+    CUlaunchAttribute *clusters = &attributes[config.numAttrs++];
+    clusters->id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    clusters->value.clusterDim.x = $cluster_size;
+    clusters->value.clusterDim.y = clusters->value.clusterDim.z = 1;
+  }
 """)
 
 # The kernel checks each access under `--check-bounds` against two more arguments for each pointer.

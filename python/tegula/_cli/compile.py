@@ -45,6 +45,9 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--no-fp-fusion", action="store_true", help="forbid fused multiply-add")
     add("--debug", action="store_true", help="compile the assertions in")
     add("--check-bounds", action="store_true", help="check each access against its tensor")
+    add("--launch-pdl", action="store_true", help="let it start before the kernel ahead has ended")
+    add("--launch-cooperative-grid", action="store_true", help="keep all programs resident at once")
+    add("--multicast", action=argparse.BooleanOptionalAction, help="let neighbours share loads")
 
 
 def _import(place: str) -> ModuleType:
@@ -119,6 +122,9 @@ def _run(options: argparse.Namespace) -> None:
         "enable_fp_fusion": not options.no_fp_fusion,
         "debug": options.debug or kernel.debug,
         "check_bounds": options.check_bounds,
+        "launch_pdl": options.launch_pdl,
+        "launch_cooperative_grid": options.launch_cooperative_grid,
+        "multicast": options.multicast,
     }
     try:
         entries = _entries.read(options.signature, {}, kernel.source)

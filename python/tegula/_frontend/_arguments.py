@@ -55,3 +55,6 @@ class Options(NamedTuple):
     enable_fp_fusion: bool = True
     debug: bool = False
     check_bounds: bool = False
+    launch_pdl: bool = False
+    launch_cooperative_grid: bool = False
+    multicast: bool | None = None

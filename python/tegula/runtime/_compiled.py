@@ -54,7 +54,7 @@ class CompiledKernel(Binary):
         """
         if self._fn is None:
             raise TypeError(f"{self!r} has no jit function: call its launch(grid, *arguments)")
-        options = self.options
+        options = {name: value for name, value in self.options.items() if value is not None}
         if "check_bounds" in self._fn.arg_names:  # It is then no option.
             del options["check_bounds"]
         parameters = self._fn.source.parameters

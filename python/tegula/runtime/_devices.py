@@ -83,6 +83,8 @@ def simulator(wanted: str | None) -> Destination:
 def gpu(architecture: str, wanted: str | None) -> Destination:
     if wanted == "sm_80":  # The one code path that suits every card.
         return Destination(wanted, architecture)
+    if wanted and ARCHITECTURES[wanted].target == "sm_90" and architecture == "sm_90a":
+        return Destination("sm_90", "sm_90")  # Hopper has all that Blackwell's code uses.
     return destination_for(_settings.check_target(architecture, "the architecture"))
 
 

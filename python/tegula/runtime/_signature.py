@@ -27,11 +27,9 @@ from ._arguments import (
 )
 
 # Options that choose between equally correct codes, in ways that tegula does not have.
-_IGNORED_OPTIONS = ("launch_pdl", "sanitize_overflow", "enable_reflect_ftz")
+_IGNORED_OPTIONS = ("num_ctas", "sanitize_overflow", "enable_reflect_ftz")
 # Options that are accepted only with the value that turns them off.
 _UNSUPPORTED_OPTIONS = {
-    "num_ctas": 1,
-    "launch_cooperative_grid": False,
     "instrumentation_mode": "",
     "ir_override": None,
     "arch": None,
@@ -40,7 +38,10 @@ _UNSUPPORTED_OPTIONS = {
     "ptx_version": None,
     "fpsan_homomorphic_casts": False,
 }
-_OPTIONS = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "check_bounds")
+_OPTIONS = (
+    *("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "check_bounds"),
+    *("launch_pdl", "launch_cooperative_grid", "multicast"),
+)
 _ALL_OPTIONS = (*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS)
 _IMMUTABLE = (
     *(type(None), int, float, str, bytes, enum.Enum, type, types.FunctionType),
@@ -204,12 +205,18 @@ class Signature:
                 raise ValueError(f"{self.kernel_name}(): {name}={given[name]!r} is not supported")
         # A kernel may have a parameter of this name, which is then no option.
         checks_bounds = "check_bounds" not in own and bool(given.get("check_bounds"))
+        if "num_ctas" not in own:
+            integer("num_ctas", 1, (1, 2, 4, 8, 16), "a power of two up to 16")
+        multicast = None if "multicast" in own else given.get("multicast")
         return _frontend.Options(
             target=target,
             num_warps=integer("num_warps", 4, _WARP_COUNTS, "a power of two"),
             num_stages=max(1, integer("num_stages", 3, range(2**16), "0 or more")),
             maxnreg=integer("maxnreg", None, range(1, 257), "from 1 to 256"),
             enable_fp_fusion=bool(given.get("enable_fp_fusion", True)),
+            launch_pdl=bool(given.get("launch_pdl")),
+            launch_cooperative_grid=bool(given.get("launch_cooperative_grid")),
+            multicast=None if multicast is None else bool(multicast),
             debug=bool(given.get("debug")) or _settings.debug(),
             check_bounds=checks_bounds or _settings.checks_bounds(),
         )

@@ -88,6 +88,11 @@ llvm.func @copies(%g: !global, %s: !shared, %map: !llvm.ptr, %p: i1, %w: i32)
   nvvm.mbarrier.arrive.expect_tx %s, %w, predicate = %p : !shared, i32, i1
   thread.mbarrier_wait %s, %w
   thread.mbarrier_wait %s, %w if %p
+  // CHECK: mapa.shared::cluster.u32 signal
+  // CHECK-NEXT: @{{.*}} mbarrier.arrive.expect_tx.shared::cluster.b64 _, [signal], 16;
+  // CHECK: st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [place], {{.*}}, [signal];
+  thread.remote_arrive %s in %w expecting 16 if %p
+  thread.remote_store %s[%w] in %w signalling %s
   // CHECK: cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes
   // CHECK: cp.async.bulk.tensor.3d.global.shared::cta.tile.bulk_group
   nvvm.cp.async.bulk.tensor.shared.cluster.global %s, %map, %s, box[%w] predicate = %p : !shared, !llvm.ptr

@@ -97,7 +97,7 @@ def test_descriptors(architecture, specialize):
     compiled = described_matmul.warmup(*[tl.bfloat16] * 3, 256, specialize, target=architecture)
     ptx = assembled(compiled, architecture)
     assert tensor_core_instructions(ptx) == best_instruction(architecture)
-    assert ("cp.async.bulk.tensor" in ptx) == (architecture == "sm_90a")
+    assert ("cp.async.bulk.tensor" in ptx) == (not architecture.startswith("sm_8"))
 
 
 def test_atomics(architecture):

@@ -41,6 +41,12 @@ def test_aliased_arguments_and_wrapping_offsets_agree(tmp_path):
     assert fuzz("hazards", "--count", 60, "--assemble-every", 10, folder=tmp_path)["tile.store"]
 
 
+@pytest.mark.slow
+def test_neighbours_agree_with_their_twins(tmp_path):
+    reached = fuzz("neighbours", "--count", 12, "--assemble-every", 3, folder=tmp_path)
+    assert reached["a multicast load"]
+
+
 @pytest.mark.gpu
 def test_kernels_agree_with_their_twins_on_the_gpu(tmp_path):
     assert fuzz("kernels", "--count", 20, "--device", "cuda", folder=tmp_path)["tile.store"]

@@ -49,6 +49,15 @@ def repeat(x, out, n):
 
 
 @tegula.jit
+def squares(rows, out):
+    total = tl.zeros((64, 64), tl.float32)
+    for row in tl.range(0, 256, 64, warp_specialize=True):
+        tile = rows.load([row, 0])
+        total = tl.dot(tile, tile, total)
+    tl.store(out + tl.program_id(0), tl.sum(total))
+
+
+@tegula.jit
 def nothing():
     pass
 

@@ -163,6 +163,20 @@ def test_a_debug_build_passes_the_bounds_too(tmp_path):
 
 
 @needs_mock
+def test_launch_options_become_attributes(tmp_path):
+    cooperative, clusters, dependent = "2", "4", "6"
+    options = ["--launch-pdl", "--launch-cooperative-grid"]
+    _, [launch] = Launcher(tmp_path / "a", "nothing", "", "", options=options).launch()
+    assert launch["attributes"] == {dependent: 1, cooperative: 1}
+
+    signature = "tensordesc<fp16[64, 64]>:restrict, *fp32:16"
+    launcher = Launcher(tmp_path / "b", "squares", signature, "QiiqqQ", options=["--multicast"])
+    for programs, attributes in [(4, {clusters: 2}), (3, {})]:
+        _, [*_, launch] = launcher.launch(1024, 256, 64, 64, 1, 16, grid=(programs, 1, 1))
+        assert launch["attributes"] == attributes
+
+
+@needs_mock
 def test_a_failed_load_leaves_no_module(tmp_path):
     library = Launcher(tmp_path, "nothing", "", "").library
     before, module = library.mock_cuda_module_count(), (ctypes.c_void_p * 6)()

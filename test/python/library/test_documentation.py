@@ -23,7 +23,7 @@ def test_every_tutorial_is_listed():
     assert sorted(listed) == [script.name for script in TUTORIALS]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/jit.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/jit.md", "docs/cooperation.md"])
 def test_the_examples_of_a_page_run_in_order(tmp_path, page):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
     assert blocks

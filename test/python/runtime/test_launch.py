@@ -149,7 +149,7 @@ X = np.ones(4, np.float32)
         ({"num_warps": 3}, ValueError, "num_warps must be a power of two, not 3"),
         ({"num_warps": 64}, tegula.OutOfResources, "add needs 2048 and the limit is 1024"),
         ({"num_stages": -1}, ValueError, "num_stages must be 0 or more"),
-        ({"num_ctas": 2}, ValueError, "num_ctas=2 is not supported"),
+        ({"num_ctas": 3}, ValueError, "num_ctas must be a power of two up to 16, not 3"),
         ({"grid": 4}, TypeError, "the grid must be a tuple of 1 to 3 integers"),
         ({"grid": (1.0,)}, TypeError, "the grid must be a tuple of 1 to 3 integers"),
         ({"grid": lambda meta: 4}, TypeError, "the grid must be a tuple of 1 to 3 integers"),

@@ -115,10 +115,28 @@ def test_each_device_gets_its_own_code():
         "sm_90a",
         "sm_80",
         "sm_89",
-        "sm_89",
+        "sm_90",
     ]
     assert ".target sm_120" in kernels[3].asm["ptx"]
     assert mock().mock_cuda_module_count() == 4
+
+
+@with_gpus("9.0,8.0")
+def test_launch_options_reach_the_driver_as_attributes():
+    cooperative, dependent = "2", "6"
+    hopper, ampere = DeviceArray(0), DeviceArray(1)
+
+    def attributes(x, grid=(2,), **options):
+        return record(lambda: scale[grid](x, x, **options))[-1].get("attributes")
+
+    assert attributes(hopper) is None
+    assert attributes(hopper, num_ctas=2) is None
+    assert attributes(hopper, launch_pdl=True) == {dependent: 1}
+    both = {"launch_pdl": True, "launch_cooperative_grid": True}
+    assert attributes(hopper, (132, 16), **both) == {dependent: 1, cooperative: 1}
+    assert attributes(ampere, **both) == {cooperative: 1}
+    with pytest.raises(tegula.OutOfResources, match=r"resident programs: .* 2128 .* limit is 2112"):
+        attributes(hopper, (133, 16), **both)
 
 
 @with_gpus("9.0", TEGULA_TARGET="sm_80")

@@ -93,9 +93,9 @@ def run(text, *arguments, programs=1, device="cpu"):
 class Kernel:
     """Collects ops. Its pointer parameters are `%<name>`; `%tid` and `%smem` are predefined."""
 
-    def __init__(self, *pointers, threads=32, shared=0, target="sm_90a"):
+    def __init__(self, *pointers, threads=32, shared=0, target="sm_90a", cluster=1):
         self.parameters = [f'%{p}: {GLOBAL} {{tile.name = "{p}", tile.written}}' for p in pointers]
-        self.threads, self.shared, self.target = threads, shared, target
+        self.threads, self.shared, self.target, self.cluster = threads, shared, target, cluster
         self.declarations, self.lines, self._numbers = [], [], itertools.count()
 
     def do(self, op):
@@ -188,11 +188,12 @@ class Kernel:
         operands = f"{barrier}, {self.constant(size)}, predicate = {leader}"
         self.do(f"nvvm.mbarrier.arrive.expect_tx {operands} : {SHARED}, i32, i1")
 
-    def tma_load(self, tensor_map, start, barrier, leader):
-        """Copies a box to the start of shared memory."""
+    def tma_load(self, tensor_map, start, barrier, leader, ranks=None):
+        """Copies a box to the start of shared memory, in each block that has a bit in `ranks`."""
+        mask = f"multicast_mask = {self.constant(ranks, 'i16')} " if ranks else ""
         self.do(
             f"nvvm.cp.async.bulk.tensor.shared.cluster.global %smem, {tensor_map}, {barrier}, "
-            f"box[{start}] predicate = {leader} : {SHARED}, !llvm.ptr"
+            f"box[{start}] {mask}predicate = {leader} : {SHARED}, !llvm.ptr"
         )
 
     def tma_store(self, tensor_map, start, leader):
@@ -214,6 +215,7 @@ class Kernel:
                 *self.declarations,
                 f"llvm.func @kernel({', '.join(self.parameters)}) attributes {{nvvm.kernel, "
                 f"nvvm.reqntid = array<i32: {self.threads}>, "
+                f"hw.cluster_size = {self.cluster} : i32, "
                 f"hw.shared_bytes = {self.shared} : i64}} {{",
                 "%tid = nvvm.read.ptx.sreg.tid.x : i32",
                 f"%smem = llvm.mlir.addressof @shared : {SHARED}",

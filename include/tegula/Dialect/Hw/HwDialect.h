@@ -21,6 +21,16 @@ inline constexpr llvm::StringLiteral kForProducerAttr = "hw.for_producer";
 inline constexpr llvm::StringLiteral kSharedOffsetAttr = "hw.shared_offset";
 inline constexpr llvm::StringLiteral kSharedBytesAttr = "hw.shared_bytes";
 inline constexpr llvm::StringLiteral kSignalOffsetAttr = "hw.signal_offset";
+inline constexpr llvm::StringLiteral kMulticastAttr = "hw.multicast";
+inline constexpr llvm::StringLiteral kClusterSizeAttr = "hw.cluster_size";
+
+/// The most blocks in a cluster that every GPU with clusters can run.
+inline constexpr unsigned kMaxClusterSize = 8;
+
+/// The producers of a pair of blocks compare their loads through two mailboxes
+/// in each block. One has an mbarrier, and a word for each lane.
+inline constexpr unsigned kMailboxWords = 32;
+inline constexpr unsigned kMailboxBytes = 8 + 4 * kMailboxWords;
 
 /// The most dimensions that a tensor map can have.
 inline constexpr unsigned kMaxTensorRank = 5;

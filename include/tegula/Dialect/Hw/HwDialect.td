@@ -26,6 +26,8 @@ def Hw_Dialect : Dialect {
     | `hw.shared_offset`, `hw.shared_bytes` | any op | where its buffer or scratch memory starts, and its size |
     | `hw.shared_bytes` | kernel | the size of all its shared memory |
     | `hw.signal_offset` | `hw.ring` | where its mbarriers start |
+    | `hw.cluster_size` | kernel | this many neighbours along axis 0 form a cluster, if it divides the grid's extent; otherwise each block is its own |
+    | `hw.multicast` | `hw.bulk_load` of a producer | one copy serves both blocks of a cluster whenever they ask for the same box; the producer's `hw.shared_offset` locates the mailboxes through which they find out |
   }];
 
   let dependentDialects = ["::tegula::tile::TileDialect"];

@@ -210,6 +210,48 @@ def Thread_MBarrierWaitOp : Thread_Op<"mbarrier_wait"> {
 }
 
 //===----------------------------------------------------------------------===//
+// Clusters
+//===----------------------------------------------------------------------===//
+
+def Thread_RemoteArriveOp : Thread_Op<"remote_arrive"> {
+  let summary = "mapa and mbarrier.arrive.expect_tx.shared::cluster";
+  let description = [{
+    Arrives at the mbarrier that lies where `barrier` does, but in the block of
+    the cluster that has this `rank`, and makes its phase wait for `bytes` more.
+    That block must wait for the phase before it ends.
+
+    ```mlir
+    thread.remote_arrive %barrier in %rank expecting 16 if %leader
+    ```
+  }];
+  let arguments = (ins Thread_SharedPtr:$barrier, I32:$rank,
+                       ConfinedAttr<I32Attr, [IntNonNegative,
+                                              IntMaxValue<1048575>]>:$bytes,
+                       Optional<I1>:$pred);
+  let assemblyFormat =
+      "$barrier `in` $rank `expecting` $bytes (`if` $pred^)? attr-dict";
+}
+
+def Thread_RemoteStoreOp : Thread_Op<"remote_store"> {
+  let summary = "mapa and st.async.shared::cluster";
+  let description = [{
+    Starts to store a word in the block of the cluster that has this `rank`, and
+    counts its four bytes at that block's mbarrier when it has landed. The
+    pointers say where the two lie, as if in the thread's own block.
+
+    ```mlir
+    thread.remote_store %address[%word] in %rank signalling %barrier
+    ```
+  }];
+  let arguments = (ins Thread_SharedPtr:$address, I32:$word, I32:$rank,
+                       Thread_SharedPtr:$barrier, Optional<I1>:$pred);
+  let assemblyFormat = [{
+    $address `[` $word `]` `in` $rank `signalling` $barrier (`if` $pred^)?
+    attr-dict
+  }];
+}
+
+//===----------------------------------------------------------------------===//
 // Tensor cores
 //===----------------------------------------------------------------------===//
 

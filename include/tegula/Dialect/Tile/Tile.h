@@ -31,10 +31,14 @@ namespace tegula::tile {
 //===----------------------------------------------------------------------===//
 
 inline constexpr llvm::StringLiteral kTargetAttr = "tile.target";
+inline constexpr llvm::StringLiteral kSharedLimitAttr = "tile.shared_limit";
 inline constexpr llvm::StringLiteral kFrugalAttr = "tile.frugal";
 inline constexpr llvm::StringLiteral kNumWarpsAttr = "tile.num_warps";
 inline constexpr llvm::StringLiteral kNumStagesAttr = "tile.num_stages";
 inline constexpr llvm::StringLiteral kMaxNRegAttr = "tile.maxnreg";
+inline constexpr llvm::StringLiteral kDependentAttr = "tile.dependent";
+inline constexpr llvm::StringLiteral kCooperativeAttr = "tile.cooperative";
+inline constexpr llvm::StringLiteral kMulticastAttr = "tile.multicast";
 inline constexpr llvm::StringLiteral kNoFpFusionAttr = "tile.no_fp_fusion";
 inline constexpr llvm::StringLiteral kDebugAttr = "tile.debug";
 inline constexpr llvm::StringLiteral kCheckBoundsAttr = "tile.check_bounds";

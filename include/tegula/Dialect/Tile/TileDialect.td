@@ -26,6 +26,7 @@ def Tile_Dialect : Dialect {
     | Attribute | On | Meaning |
     |---|---|---|
     | `tile.target` | module | `sm_80`, `sm_86`, `sm_87`, `sm_89`, `sm_90` or `sm_90a` |
+    | `tile.shared_limit` | module | the bytes of shared memory that a program may have, where the GPU has fewer than the target |
     | `tile.frugal` | module | shared memory is saved at some cost in speed; set for a second try, if a kernel does not fit |
     | `tile.refuted` | module | a bit for each group of assumptions that no pass may make |
     | `tile.assumptions` | kernel | bounds on its integers that each launch checks, as the steps of `Support/IntervalCheck.h` |
@@ -33,6 +34,9 @@ def Tile_Dialect : Dialect {
     | `tile.num_warps` | kernel, or any op with a region | the warps that run the region: a power of two, 1 to 32 |
     | `tile.num_stages` | kernel, loop | the depth of the load pipeline |
     | `tile.maxnreg` | kernel | the most registers that a thread may use |
+    | `tile.dependent` | kernel | it may start before the kernel ahead of it in the stream has ended; if it has no `tile.grid_wait`, it begins with one |
+    | `tile.cooperative` | kernel | all programs of a launch are resident at once |
+    | `tile.multicast` | kernel | true or false: whether neighbouring programs share their loads; without it the compiler decides |
     | `tile.no_fp_fusion` | kernel | multiplies and adds round separately |
     | `tile.debug` | kernel | the front end has kept its assertions |
     | `tile.check_bounds` | kernel | each access is checked against the storage of its tensor |

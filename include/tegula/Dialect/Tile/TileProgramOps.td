@@ -34,6 +34,35 @@ def Tile_NumProgramsOp : Tile_GridOp<"num_programs"> {
   }];
 }
 
+def Tile_GridWaitOp : Tile_Op<"grid_wait", [MemoryEffects<[
+    MemRead<Tile_GlobalMemory>, MemWrite<Tile_GlobalMemory>]>]> {
+  let summary = "Waits until the kernels ahead in the stream have ended";
+  let description = [{
+    Later accesses are ordered after all of theirs. Only a `tile.dependent`
+    kernel can start sooner than that. The compiler may wait earlier than this
+    op stands, and never later.
+
+    ```mlir
+    tile.grid_wait
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_LaunchDependentsOp
+    : Tile_Op<"launch_dependents", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Lets the next kernel in the stream start";
+  let description = [{
+    If that kernel is `tile.dependent`, it may start once every program of this
+    one has passed the op or ended. The op orders no memory.
+
+    ```mlir
+    tile.launch_dependents
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_AssumeOp : Tile_Op<"assume", [MemoryEffects<[MemWrite]>]> {
   let summary = "Promises that a condition holds";
   let description = [{

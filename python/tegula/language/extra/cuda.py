@@ -44,8 +44,18 @@ def num_threads() -> int:
 
 
 def gdc_wait() -> None:
-    """Does nothing: a kernel starts only after those before it in the stream have finished."""
+    """Waits until the kernels ahead in the stream have ended, and their writes are visible.
+
+    Only a kernel that is launched with `launch_pdl=True` can start sooner. A call inside a loop
+    takes effect before the loop.
+    """
+    current().op("tile.grid_wait")
 
 
 def gdc_launch_dependents() -> None:
-    """Does nothing, as launches never overlap."""
+    """Lets the next kernel start, once every program has called this or ended.
+
+    That kernel must be launched with `launch_pdl=True`. It sees this one's writes only after its
+    `gdc_wait`.
+    """
+    current().op("tile.launch_dependents")

@@ -27,3 +27,18 @@ func.func @declined(%n: i32) {
   } {tile.no_licm}
   return
 }
+
+// CHECK-LABEL: @grid_wait
+// CHECK-NEXT: tile.grid_wait
+// CHECK-NEXT: scf.for
+// CHECK-NOT: tile.grid_wait
+func.func @grid_wait(%n: i32, %first: i1) {
+  scf.for %i = %n to %n step %n : i32 {
+    scf.for %j = %n to %n step %n : i32 {
+      scf.if %first {
+        tile.grid_wait
+      }
+    } {tile.no_licm}
+  }
+  return
+}
