@@ -17,7 +17,14 @@ from ._probes import Slot, Step, Steps
 from ._tensor import tensor
 
 VIEWS = ("tile.splat", "tile.broadcast", "tile.reshape", "tile.permute", "tile.window", "tile.hint")
-WRITES = ("tile.store", "tile.descriptor_store", "tile.atomic_rmw", "tile.atomic_cas")
+_AS_IF_STORED = "stored"  # Like "copy", this op never gets into the IR.
+WRITES = (
+    "tile.store",
+    "tile.descriptor_store",
+    "tile.atomic_rmw",
+    "tile.atomic_cas",
+    _AS_IF_STORED,
+)
 # These only pass on what they are given.
 PASSING = (
     *(*VIEWS, *WRITES, "copy", "arith.select", "arith.bitcast"),
@@ -64,6 +71,21 @@ def _leaving(op: Op, parent: Op) -> Op:
     else:
         carried = parent.regions[op.name == "scf.condition"].arguments
     return _copy(values * 2, [*carried, *parent.results], op.site)
+
+
+def _repeat_atomic_sums(block: Block) -> None:
+    """Lets the check see the sums that are made in memory, as additions that it takes as stored."""
+    ops = []
+    for op in block.ops:
+        ops.append(op)
+        for region in op.regions:
+            _repeat_atomic_sums(region)
+        if op.name == "tile.atomic_rmw" and "fadd" in str((op.attributes or {})["kind"]):
+            pointer, value, *mask = op.operands
+            total = current().value(value.type)
+            ops.append(Op("arith.addf", [*op.results, value], [total], None, (), op.site))
+            ops.append(Op(_AS_IF_STORED, [pointer, total, *mask], (), None, (), op.site))
+    block.ops = ops
 
 
 def _stretches(block: Block, parent: Op | None) -> Iterator[tuple[Block, int, list[Op]]]:
@@ -184,13 +206,15 @@ class _Planner:
 
 def add_nan_probes(body: Block) -> None:
     builder = current()
+    _repeat_atomic_sums(body)
     stretches = list(_stretches(body, None))
     planner = _Planner(body, [op for _, _, ops in stretches for op in ops])
     # Backwards, so that the places of the earlier probes stay right.
     for block, index, ops in reversed(stretches):
         steps, values = planner.plan(ops)
-        if steps.steps:
-            with builder.inside(Block(), nests=False) as added:
-                builder.site = block.ops[index].site
+        following = block.ops[index]
+        with builder.inside(Block(), nests=False) as added:
+            builder.site = following.site
+            if steps.steps:
                 builder.probe(steps, [tensor(value, *_slot(value)) for value in values])
-            block.ops[index:index] = added.ops
+        block.ops[index : index + (following.name == _AS_IF_STORED)] = added.ops

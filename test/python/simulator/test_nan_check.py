@@ -173,6 +173,18 @@ def test_a_sum_that_overflows_shows_its_row():
     assert error.element == () and error.operands[0].tolist() == floats(3e38, 1, 3e38).tolist()
 
 
+def test_an_overflow_inside_an_atomic():
+    @tegula.jit
+    def kernel(out, n):
+        i = tl.arange(0, 3)
+        tl.atomic_add(out + i, i * 20000, i < n)
+
+    kernel[(3,)](np.zeros(3, np.float16), 2)
+    error, line = finding(kernel, np.zeros(3, np.float16), 3, grid=(3,))
+    assert line.startswith("tl.atomic_add") and error.program_id == (1, 0, 0)
+    assert (error.operands, error.offset) == ((40000, 40000), 4)
+
+
 @tegula.jit
 def load_without_other(x, out, n, USE: tl.constexpr):
     i = tl.arange(0, 4)

@@ -123,6 +123,20 @@ def test_warpgroups_that_take_turns_can_print(capsys):
     assert capsys.readouterr().out == "[64. 64.]\n[128. 128.]\n[192. 192.]\n[256. 256.]\n"
 
 
+def test_a_combining_function_prints_for_each_call(capfd):
+    @tegula.jit
+    def add(a, b):
+        print(f"{min(a, b)} + {max(a, b)}")
+        return a + b
+
+    @tegula.jit
+    def kernel():
+        print("total", tl.reduce(tl.arange(3, 5), 0, add))
+
+    kernel[(1,)]()
+    assert set(capfd.readouterr().out.splitlines()) == {"pid (0, 0, 0) 3 + 4", "total 7"}
+
+
 def test_a_kernel_that_prints_pickles_and_has_ptx(capsys):
     compiled = show[(1,)](np.arange(3), 3)
     pickle.loads(pickle.dumps(compiled)).launch((1,), np.arange(3) + 1)

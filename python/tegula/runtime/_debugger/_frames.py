@@ -47,7 +47,7 @@ class _Orders:
     def __init__(self) -> None:
         self.queue: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
         self.take = self.queue.get
-        self.drain = functools.partial(collections.deque, maxlen=0)
+        self.drain: Any = functools.partial(collections.deque, maxlen=0)
         self.line = 0
         self.returns = False
 

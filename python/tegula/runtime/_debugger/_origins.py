@@ -180,7 +180,7 @@ class Origins:
             # Where the mask itself is unspecified, a GPU may store although the simulator does not.
             is_written = rest[0] | (_filled(given[2], ()) != _CLEAN)
         else:
-            is_written = np.True_
+            is_written = np.array(True)
         marks = np.where(is_written, marks, _CLEAN)
         if (mark := int(marks.min())) == _CLEAN:
             return
@@ -188,7 +188,7 @@ class Origins:
 
     def _error(self, mark: int, store: Step, pointer: Pointer, place: Any) -> KernelError:
         number, element = divmod(mark % _NOT_FINITE, 1 << _ELEMENT_BITS)
-        size = self._slots[store.operands[0]].dtype.element_ty.itemsize  # type: ignore[attr-defined]
+        size = self._slots[store.operands[0]].dtype.element_ty.itemsize
         target = pointer[place] if place else pointer
         return finding(self._origins[number], element, store, target, size, self._program)
 

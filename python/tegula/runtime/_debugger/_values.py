@@ -17,6 +17,11 @@ from .._arguments import Leaf
 Array = np.ndarray[Any, Any]
 
 
+def _formatted(array: Array, spec: str) -> str:
+    formatter: Any = {"all": lambda element: format(element.item(), spec)}
+    return np.array2string(array, formatter=formatter)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pointer:
     """A pointer or a tile of them, as the argument that it derives from and offsets in elements.
@@ -35,7 +40,7 @@ class Pointer:
 
     def __repr__(self) -> str:
         if self.argument is None:
-            return np.array2string(np.asarray(self.offsets), formatter={"all": hex})
+            return _formatted(np.asarray(self.offsets), "#x")
         return f"{self.argument} +{chr(10) if np.ndim(self.offsets) > 1 else ' '}{self.offsets}"
 
 
@@ -88,7 +93,7 @@ def _pointer(data: bytes, slot: Slot, leaves: Sequence[Leaf]) -> Pointer:
         distances[is_lost] -= np.array([*(leaf.bits * leaf.is_pointer for leaf in leaves), 0])[
             owners
         ]
-    sizes = np.where(parameters < 0, 1, slot.dtype.element_ty.itemsize)  # type: ignore[attr-defined]
+    sizes = np.where(parameters < 0, 1, slot.dtype.element_ty.itemsize)
     offsets = distances / sizes if (distances % sizes).any() else distances // sizes
     first = int(parameters.flat[0])
     if (parameters != first).any():
@@ -120,7 +125,7 @@ def _show(value: Any, field: Field) -> str:
         return repr(value) if field.conversion == "r" else str(value)
     if not np.ndim(value):
         return format(value, field.spec)
-    return np.array2string(value, formatter={"all": lambda x: format(x.item(), field.spec)})
+    return _formatted(value, field.spec)
 
 
 def render(parts: Sequence[str | Field], values: Sequence[Any]) -> str:
