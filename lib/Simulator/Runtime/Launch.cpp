@@ -69,7 +69,8 @@ void Launch::warn(Fault warning) {
 
 bool Launch::handOver(const Probe &probe) {
   Time start = Clock::now();
-  if (options.probe && !options.probe(probe))
+  // The other blocks of a cluster still have their turn after a stop.
+  if (!stopped && options.probe && !options.probe(probe))
     stop({RunResult::Interrupted});
   // The time that someone spends in a debugger is no spinning.
   return poll(start);

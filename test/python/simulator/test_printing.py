@@ -106,21 +106,32 @@ def test_a_print_comes_out_before_a_later_fault(capsys):
     assert capsys.readouterr().out == "[254 255]\n"
 
 
-def test_warpgroups_that_take_turns_can_print(capsys):
-    @tegula.jit
-    def kernel(a, b, out, steps):
-        i, k = tl.arange(0, 128), tl.arange(0, 64)
-        total = tl.zeros((128, 128), tl.float32)
-        for step in tl.range(steps, warp_specialize=True):
-            left = tl.load(a + i[:, None] * 256 + step * 64 + k)
-            right = tl.load(b + (step * 64 + k[:, None]) * 128 + i)
-            total = tl.dot(left, right, total)
-            print(total[127, :2])
-        tl.store(out + i[:, None] * 128 + i, total)
+@tegula.jit
+def product(a, b, out, steps, limit):
+    i, k = tl.arange(0, 128), tl.arange(0, 64)
+    total = tl.zeros((128, 128), tl.float32)
+    for step in tl.range(steps, warp_specialize=True):
+        left = tl.load(a + i[:, None] * 256 + step * 64 + k)
+        right = tl.load(b + (step * 64 + k[:, None]) * 128 + i)
+        total = tl.dot(left, right, total)
+        print(total[127, :2])
+        assert step < limit, f"step {step}"
+    tl.store(out + i[:, None] * 128 + i, total)
 
-    a, b, out = torch.ones(128, 256).half(), torch.ones(256, 128).half(), torch.zeros(128, 128)
-    kernel[(1,)](a, b, out, 4, num_warps=8)
+
+def matrices():
+    return torch.ones(128, 256).half(), torch.ones(256, 128).half(), torch.zeros(128, 128)
+
+
+def test_warpgroups_that_take_turns_can_print(capsys):
+    product[(1,)](*matrices(), 4, 4, num_warps=8)
     assert capsys.readouterr().out == "[64. 64.]\n[128. 128.]\n[192. 192.]\n[256. 256.]\n"
+
+
+def test_a_failure_stops_the_other_program_of_a_cluster(capsys):
+    with pytest.raises(tegula.KernelError, match=r"step 0 \(program \(0, 0, 0\)\)"):
+        product[(2,)](*matrices(), 4, 0, num_warps=8, multicast=True)
+    assert capsys.readouterr().out == "pid (0, 0, 0) [64. 64.]\n"
 
 
 def test_a_combining_function_prints_for_each_call(capfd):
