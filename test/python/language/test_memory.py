@@ -238,11 +238,9 @@ def test_print_and_assert(device, capfd):
     if device == "cuda":
         torch.cuda.synchronize()
         return  # A failed assertion would end the use of the GPU for this process.
-    printed = capfd.readouterr().out
-    assert (printed.count("100% of"), printed.count("-123"), printed.count("456")) == (2, 1, 1)
-    kernel[(1,)](torch.tensor([8, 1]).int())
+    assert capfd.readouterr().out == "100% of [-123  456]\n"
     with pytest.raises(tegula.KernelError, match="no eights"):
-        kernel[(1,)](torch.tensor([8, 1]).int(), debug=True)
+        kernel[(1,)](torch.tensor([8, 1]).int())
     with pytest.raises(tegula.KernelError, match=r"tl.sum\(value\) > 0"):
         kernel[(1,)](torch.tensor([-5, 1]).int(), debug=True)
 

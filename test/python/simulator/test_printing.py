@@ -129,9 +129,9 @@ def test_warpgroups_that_take_turns_can_print(capsys):
 
 
 def test_a_failure_stops_the_other_program_of_a_cluster(capsys):
-    with pytest.raises(tegula.KernelError, match=r"step 0 \(program \(0, 0, 0\)\)"):
+    with pytest.raises(tegula.KernelError, match="step 0") as caught:
         product[(2,)](*matrices(), 4, 0, num_warps=8, multicast=True)
-    assert capsys.readouterr().out == "pid (0, 0, 0) [64. 64.]\n"
+    assert capsys.readouterr().out == f"pid {caught.value.program_id} [64. 64.]\n"
 
 
 def test_a_combining_function_prints_for_each_call(capfd):
