@@ -39,6 +39,7 @@ tegula_add_library(TegulaPasses
     Layouts/LayoutCosts.cpp
     Layouts/LayoutRules.cpp
     Layouts/LayoutSolver.cpp
+    Layouts/Remake.cpp
     Resources/AllocateShared.cpp
     Resources/NamedBarriers.cpp
     Sync/InsertBarriers.cpp
@@ -68,6 +69,7 @@ tegula_add_library(TegulaPasses
     Lowering/Shapes.cpp
     Lowering/SharedMemory.cpp
     Lowering/SharedTransfer.cpp
+    Lowering/Shuffle.cpp
     Lowering/Sources.cpp
     Lowering/Tma.cpp
     Lowering/Vectors.cpp

@@ -4,6 +4,7 @@
 
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Layout/Shuffles.h"
 
 using namespace mlir;
 
@@ -33,6 +34,9 @@ Scratch getScratch(Operation *op) {
   if (!isa<tile::ConvertLayoutOp>(op))
     return {static_cast<unsigned>(getShape(source).getNumElements()) *
             getElementBytes(source.getType())};
+  if (Shuffles::plan(getLayout(source), getLayout(op->getResult(0)),
+                     getElementBytes(source.getType())))
+    return {};
   Exchange exchange = planExchange(op);
   bool hasSets = exchange.warpsPerSet < exchange.from.getNumWarps();
   return {exchange.getBytes(), hasSets ? exchange.warpsPerSet : 0};

@@ -109,6 +109,8 @@ Steps StepGuesses::guess(Value tile, unsigned depth) {
     return get(loop.getInitArgs()[number], depth);
   if (auto branch = dyn_cast<scf::IfOp>(op))
     return get(branch.thenYield().getOperand(number), depth);
+  if (isa<tile::ConvertLayoutOp>(op))
+    return get(op->getOperand(0), depth);
   if (getSourceIndex(op, 0))
     return guessRearranged(op, depth);
   if (op->hasTrait<OpTrait::Elementwise>())

@@ -9,5 +9,6 @@ tegula_add_library(TegulaLayout
     DotLayouts.cpp
     Exchange.cpp
     Layout.cpp
+    Shuffles.cpp
     TileShape.cpp
 )

@@ -30,6 +30,28 @@ unsigned getWarpsPerSet(const Layout &from, const Layout &to) {
   return roundUpWarpSet(1u << bits, from.getNumWarps());
 }
 
+SmallVector<uint32_t> orderRegisterBits(const Layout &layout) {
+  const TileShape &shape = layout.getShape();
+  ArrayRef<uint32_t> lanes = layout.getLanes();
+  SmallVector<uint32_t> order;
+  uint32_t left = layout.getRegisterMask();
+  auto take = [&](uint32_t mask) {
+    append_range(order, splitBits(mask & left));
+    left &= ~mask;
+  };
+  if (lanes[0]) {
+    uint32_t along = shape.getMask(shape.getDim(lanes[0]));
+    take(along & (lanes[0] - 1));
+    // A left operand or an accumulator goes on with the row eight below, and a
+    // right operand along its depth.
+    if (lanes[4] > along && lanes[4] == 4 * lanes[2])
+      take(2 * lanes[4]);
+    take(along);
+  }
+  take(left);
+  return order;
+}
+
 static uint32_t joinBits(ArrayRef<uint32_t> bits) {
   uint32_t mask = 0;
   for (uint32_t bit : bits)
@@ -41,9 +63,11 @@ static uint32_t joinBits(ArrayRef<uint32_t> bits) {
 /// in registers, and those that let either side use a matrix instruction.
 static SmallVector<Bits> listVectors(const Layout &from, const Layout &to,
                                      unsigned elementBytes) {
-  Bits common(splitBits(from.getRegisterMask() & to.getRegisterMask()));
+  Bits common(orderRegisterBits(to));
   // A vector cannot be part dead.
-  erase_if(common, [&](uint32_t bit) { return !from.getShape().isWhole(bit); });
+  erase_if(common, [&](uint32_t bit) {
+    return !(bit & from.getRegisterMask()) || !from.getShape().isWhole(bit);
+  });
   size_t vectorBits = Log2_32(kMaxVectorBytes / elementBytes);
   SmallVector<Bits> choices;
   choices.emplace_back(ArrayRef(common).take_front(vectorBits));
@@ -74,7 +98,8 @@ namespace {
 /// An exchange whose vector is chosen, with what it costs a thread.
 struct Attempt {
   Exchange exchange;
-  unsigned cost;
+  /// Whether it has bank conflicts, and then its instructions and cycles.
+  std::pair<bool, unsigned> cost;
 };
 } // namespace
 
@@ -135,16 +160,17 @@ static Attempt arrange(Exchange exchange, uint32_t warpSetMask,
     place(lowestBit(pending));
   exchange.bytesPerSet = std::max(next, kBankLineBytes);
 
+  bool hasConflicts = false;
   auto getCost = [&](const Layout &layout, bool allowMatrix) {
     Transfer transfer = Transfer::plan(layout, map, allowMatrix);
     unsigned count =
         divideCeil(layout.getNumLiveRegisters() * elementBytes, transfer.bytes);
-    unsigned cycles = divideCeil(transfer.bytes, 4) *
-                      countBankConflicts(layout, map, transfer);
-    return count * (1 + cycles);
+    unsigned conflicts = countBankConflicts(layout, map, transfer);
+    hasConflicts |= conflicts > 1;
+    return count * (1 + divideCeil(transfer.bytes, 4) * conflicts);
   };
   unsigned cost = getCost(from, storeMatrix) + getCost(to, true);
-  return {std::move(exchange), cost};
+  return {std::move(exchange), {hasConflicts, cost}};
 }
 
 Exchange Exchange::plan(const Layout &from, const Layout &to,
@@ -163,7 +189,8 @@ Exchange Exchange::plan(const Layout &from, const Layout &to,
   std::optional<Attempt> best;
   for (const Bits &vector : listVectors(blank.from, blank.to, elementBytes)) {
     Attempt attempt = arrange(blank, warpSetMask, vector, hasStoreMatrix);
-    if (!best || attempt.cost < best->cost)
+    // A later one uses a matrix instruction, whose registers need no gathering.
+    if (!best || attempt.cost <= best->cost)
       best = std::move(attempt);
   }
   return best ? best->exchange : blank;

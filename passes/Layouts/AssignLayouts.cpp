@@ -2,6 +2,7 @@
 
 #include "LayoutRules.h"
 #include "LayoutSolver.h"
+#include "Remake.h"
 #include "mlir/IR/IRMapping.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Scratch.h"
@@ -45,28 +46,16 @@ Value Rewriter::lookUp(Value tile, const Layout &layout) {
   // Where the tile is made, one conversion serves all uses, and outside loops.
   OpBuilder b(tile.getContext());
   b.setInsertionPointAfterValue(tile);
-  auto convert = tile::ConvertLayoutOp::create(b, tile.getLoc(), type, tile);
-  if (!isLocalRearrangement(convert))
-    remark(convert, "layout-conversion")
-        << "layout is converted through "
-        << field("bytes", getScratch(convert).bytes)
-        << " bytes of shared memory";
-  return version = convert;
+  return version = tile::ConvertLayoutOp::create(b, tile.getLoc(), type, tile);
 }
 
 void Rewriter::rebuild(Operation *op, const Layout &layout) {
   IRMapping operands;
   for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
     operands.map(operand, lookUp(operand, *inferSourceLayout(op, layout)));
-  Operation *copy = OpBuilder(op).clone(*op, operands);
-  for (auto [original, result] :
-       llvm::zip(op->getResults(), copy->getResults())) {
-    result.setType(withLayout(original.getType(), layout));
+  for (auto [original, result] : llvm::zip(
+           op->getResults(), copyInto(op, layout, operands)->getResults()))
     versions[{original, result.getType()}] = result;
-  }
-  if (auto constant = dyn_cast<arith::ConstantOp>(copy))
-    constant.setValueAttr(cast<DenseElementsAttr>(constant.getValue())
-                              .reshape(cast<ShapedType>(constant.getType())));
 }
 
 /// Without recursion: unrolled code makes chains of virtual tiles of any
@@ -116,6 +105,13 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
     if (failed(verifyEnginesChosen(getOperation())))
       return signalPassFailure();
     Rewriter(getOperation()).run();
+    remakeInsteadOfConverting(getOperation());
+    getOperation().walk([](tile::ConvertLayoutOp convert) {
+      if (unsigned bytes = getScratch(convert).bytes)
+        remark(convert, "layout-conversion")
+            << "layout is converted through " << field("bytes", bytes)
+            << " bytes of shared memory";
+    });
   }
 };
 } // namespace

@@ -2,14 +2,20 @@
 
 #include "LayoutCosts.h"
 
-#include "tegula/Layout/Exchange.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "tegula/Analysis/TileLayout.h"
+#include "tegula/Layout/Shuffles.h"
 #include "llvm/ADT/STLExtras.h"
 
 using namespace llvm;
+using mlir::LoopLikeOpInterface;
+using mlir::Operation;
 
 namespace tegula {
 
-constexpr double kWarpSyncCost = 10;
+/// How many times a loop is taken to run.
+constexpr double kLoopWeight = 16;
+
 constexpr double kBarrierCost = 40;
 constexpr unsigned kSectorBytes = 32;
 constexpr unsigned kCacheLineBytes = 128;
@@ -18,9 +24,8 @@ double getConversionCost(const Layout &from, const Layout &to,
                          unsigned elementBytes) {
   if (from == to)
     return 0;
-  unsigned registers = from.getNumLiveRegisters() + to.getNumLiveRegisters();
-  return registers * elementBytes / 6.0 +
-         (getWarpsPerSet(from, to) == 1 ? kWarpSyncCost : kBarrierCost);
+  std::optional<Shuffles> shuffles = Shuffles::plan(from, to, elementBytes);
+  return shuffles ? shuffles->cost : getExchangeCost(from, to, elementBytes);
 }
 
 double getReductionCost(const Layout &layout, unsigned axis) {
@@ -138,12 +143,50 @@ std::pair<Layout, double> AccessShape::choose(const Layout &data) const {
   for (const Layout &layout :
        {coalesceWithinWarps(data, *this),
         getCoalesced(data.getShape(), data.getNumWarps())}) {
-    double cost =
-        getCost(layout) + getConversionCost(data, layout, elementBytes);
+    double cost = getCost(layout) +
+                  (isLoad ? getConversionCost(layout, data, elementBytes)
+                          : getConversionCost(data, layout, elementBytes));
     if (cost < best.second)
       best = {layout, cost};
   }
   return best;
+}
+
+double getWeight(Operation *op) {
+  double weight = 1;
+  while ((op = op->getParentOfType<LoopLikeOpInterface>()))
+    weight *= kLoopWeight;
+  return weight;
+}
+
+std::optional<AccessShape> getAccessShape(Operation *op, StepGuesses &steps) {
+  if (!isa<tile::AccessOpInterface, tile::AtomicCASOp>(op))
+    return std::nullopt;
+  mlir::Type data = tile::getPointeeType(op->getOperand(0).getType());
+  AccessShape shape{static_cast<unsigned>(tile::getShape(data).size() - 1), 1,
+                    getElementBytes(data), steps.get(op->getOperand(0)),
+                    isa<tile::LoadOp>(op)};
+  if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
+    shape.axis = access.getVectorAxis().value_or(shape.axis);
+    shape.width = access.getVectorWidth().value_or(1);
+  }
+  return shape;
+}
+
+hw::BufferType getBufferType(Operation *op) {
+  if (auto stage = dyn_cast<hw::StageOp>(op))
+    return stage.getType();
+  auto fetch = dyn_cast<hw::FetchOp>(op);
+  return fetch ? fetch.getBuffer().getType() : nullptr;
+}
+
+std::optional<BufferAccess> getBufferAccess(Operation *op) {
+  hw::BufferType type = getBufferType(op);
+  if (!type)
+    return std::nullopt;
+  return BufferAccess{type.getStorage().getMap(),
+                      isa<hw::FetchOp>(op) ||
+                          tile::getTarget(op).computeCapability >= 90};
 }
 
 } // namespace tegula

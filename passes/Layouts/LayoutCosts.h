@@ -8,6 +8,7 @@
 #define TEGULA_PASSES_LAYOUTS_LAYOUTCOSTS_H
 
 #include "tegula/Analysis/StepGuesses.h"
+#include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/AddressMap.h"
 
 namespace tegula {
@@ -35,6 +36,7 @@ struct AccessShape {
   unsigned elementBytes;
   /// Those of the addresses. If empty, only `axis` is taken to be contiguous.
   Steps steps = {};
+  bool isLoad = false;
 
   /// How far apart the addresses of two indices lie that differ in `bit`.
   int64_t getBytesApart(const TileShape &shape, uint32_t bit) const;
@@ -50,6 +52,17 @@ struct AccessShape {
   /// and the cost of that, conversion included.
   std::pair<Layout, double> choose(const Layout &data) const;
 };
+
+/// How often `op` is taken to run.
+double getWeight(mlir::Operation *op);
+
+/// None unless `op` accesses global memory through a tile of pointers.
+std::optional<AccessShape> getAccessShape(mlir::Operation *op,
+                                          StepGuesses &steps);
+
+/// The buffer that `op` writes from registers or reads into them, or null.
+hw::BufferType getBufferType(mlir::Operation *op);
+std::optional<BufferAccess> getBufferAccess(mlir::Operation *op);
 
 } // namespace tegula
 

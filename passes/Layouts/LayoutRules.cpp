@@ -66,4 +66,14 @@ bool isRebuildable(Operation *op) {
          (op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op));
 }
 
+Operation *copyInto(Operation *op, const Layout &layout, IRMapping &operands) {
+  Operation *copy = OpBuilder(op).clone(*op, operands);
+  for (Value result : copy->getResults())
+    result.setType(withLayout(result.getType(), layout));
+  if (auto constant = dyn_cast<arith::ConstantOp>(copy))
+    constant.setValueAttr(cast<DenseElementsAttr>(constant.getValue())
+                              .reshape(cast<ShapedType>(constant.getType())));
+  return copy;
+}
+
 } // namespace tegula

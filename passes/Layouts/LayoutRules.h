@@ -3,6 +3,7 @@
 #ifndef TEGULA_PASSES_LAYOUTS_LAYOUTRULES_H
 #define TEGULA_PASSES_LAYOUTS_LAYOUTRULES_H
 
+#include "mlir/IR/IRMapping.h"
 #include "tegula/Analysis/TileLayout.h"
 
 namespace tegula {
@@ -19,6 +20,10 @@ std::optional<Layout> inferSourceLayout(mlir::Operation *op,
 /// Whether `op` can be copied into any layout at no cost but its own work,
 /// given tiles in the layouts of inferSourceLayout.
 bool isRebuildable(mlir::Operation *op);
+
+/// Puts before `op` a copy of it that makes its results in `layout`.
+mlir::Operation *copyInto(mlir::Operation *op, const Layout &layout,
+                          mlir::IRMapping &operands);
 
 } // namespace tegula
 

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Layout/Exchange.h"
+#include "tegula/Layout/Shuffles.h"
 #include "llvm/ADT/IntEqClasses.h"
 
 #include <queue>
@@ -14,9 +15,6 @@
 using namespace mlir;
 
 namespace tegula {
-
-/// How many times a loop is taken to run.
-constexpr double kLoopWeight = 16;
 
 /// What a barrier between warpgroups costs beside a producer. They would
 /// otherwise drift apart, so that one's dots hide the other's arithmetic.
@@ -34,6 +32,8 @@ struct Wish {
   Layout layout;
   unsigned elementBytes;
   double weight;
+  /// Whether a tile arrives in this layout, or else is wanted in it.
+  bool arrives;
 };
 
 struct Group {
@@ -71,7 +71,6 @@ private:
   void collectControlFlow(Operation *op);
   void formGroups();
 
-  std::optional<AccessShape> getAccessShape(Operation *op);
   bool isAccumulated(Value tile) const;
   bool needsWholeRows() const;
   void settleDot(Operation *dot, bool wholeRows);
@@ -82,7 +81,8 @@ private:
 
   void require(OpOperand &use, const Layout &layout);
   void produce(Value tile, const Layout &layout);
-  void wish(Value tile, const Layout &layout, Operation *by);
+  void wish(Value tile, const Layout &layout, Operation *by,
+            bool arrives = false);
   void enqueue(unsigned group);
 
   LayoutSolution solution;
@@ -96,47 +96,10 @@ private:
   DenseMap<Value, unsigned> groupOf;
   /// The layouts in which each virtual tile has been wished for.
   DenseMap<Value, SmallVector<Layout, 1>> rebuilt;
-  /// Rank, size, whether there are wishes, and the negated group number.
-  std::priority_queue<std::tuple<int, uint32_t, bool, int>> queue;
+  /// Rank, size, strength of opinion, and the negated group number.
+  std::priority_queue<std::tuple<int, uint32_t, int, int>> queue;
 };
 } // namespace
-
-static double getWeight(Operation *op) {
-  double weight = 1;
-  while ((op = op->getParentOfType<LoopLikeOpInterface>()))
-    weight *= kLoopWeight;
-  return weight;
-}
-
-std::optional<AccessShape> Solver::getAccessShape(Operation *op) {
-  if (!isa<tile::AccessOpInterface, tile::AtomicCASOp>(op))
-    return std::nullopt;
-  Type data = tile::getPointeeType(op->getOperand(0).getType());
-  AccessShape shape{static_cast<unsigned>(tile::getShape(data).size() - 1), 1,
-                    getElementBytes(data), steps.get(op->getOperand(0))};
-  if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
-    shape.axis = access.getVectorAxis().value_or(shape.axis);
-    shape.width = access.getVectorWidth().value_or(1);
-  }
-  return shape;
-}
-
-/// The buffer that `op` writes from registers, or reads into them.
-static hw::BufferType getBufferType(Operation *op) {
-  if (auto stage = dyn_cast<hw::StageOp>(op))
-    return stage.getType();
-  auto fetch = dyn_cast<hw::FetchOp>(op);
-  return fetch ? fetch.getBuffer().getType() : nullptr;
-}
-
-static std::optional<BufferAccess> getBufferAccess(Operation *op) {
-  hw::BufferType type = getBufferType(op);
-  if (!type)
-    return std::nullopt;
-  return BufferAccess{type.getStorage().getMap(),
-                      isa<hw::FetchOp>(op) ||
-                          tile::getTarget(op).computeCapability >= 90};
-}
 
 /// A layout for a group whose only ops are such that any will do.
 static Layout getDefaultLayout(const Group &group) {
@@ -207,7 +170,7 @@ void Solver::collect(Operation *op) {
   } else if (isa<tile::DotOp, hw::AsyncDotOp>(op)) {
     dots.push_back(op);
     bundles.push_back({results});
-  } else if (std::optional<AccessShape> access = getAccessShape(op)) {
+  } else if (std::optional<AccessShape> access = getAccessShape(op, steps)) {
     // The data is what may be worth converting. Addresses follow the access,
     // unless they were computed element by element, which gives it nothing to
     // gain from another layout.
@@ -267,16 +230,30 @@ void Solver::formGroups() {
 
 void Solver::enqueue(unsigned index) {
   const Group &group = groups[index];
-  bool hasOpinion =
-      !group.wishes.empty() ||
-      llvm::any_of(group.ops,
-                   llvm::IsaPred<tile::AccessOpInterface, tile::AtomicCASOp>);
-  queue.emplace(group.hasDot + hasOpinion, group.shape.getNumIndices(),
-                !group.wishes.empty(), -static_cast<int>(index));
+  int opinion =
+      !group.wishes.empty()
+          ? 2
+          : llvm::any_of(
+                group.ops,
+                llvm::IsaPred<tile::AccessOpInterface, tile::AtomicCASOp>);
+  // A group without an opinion waits if a neighbour may yet hand it a layout.
+  // Else it goes before the rows and columns that are broadcast into it.
+  auto rearranges = [](Operation *op) {
+    return isa_and_present<tile::PermuteOp, tile::ReshapeOp, tile::WindowOp>(
+        op);
+  };
+  bool waits = !opinion && (llvm::any_of(group.ops, rearranges) ||
+                            llvm::any_of(group.tiles, [&](Value tile) {
+                              return rearranges(tile.getDefiningOp()) ||
+                                     tile.getDefiningOp<tile::ReduceOp>();
+                            }));
+  queue.emplace(group.hasDot + !waits, group.shape.getNumIndices(), opinion,
+                -static_cast<int>(index));
 }
 
 /// A wish for a virtual tile passes to the real ones that it is built from.
-void Solver::wish(Value tile, const Layout &layout, Operation *by) {
+void Solver::wish(Value tile, const Layout &layout, Operation *by,
+                  bool arrives) {
   SmallVector<std::pair<Value, Layout>, 4> worklist = {{tile, layout}};
   while (!worklist.empty()) {
     auto [next, wanted] = worklist.pop_back_val();
@@ -296,7 +273,7 @@ void Solver::wish(Value tile, const Layout &layout, Operation *by) {
     Operation *at = next.getDefiningOp() ? next.getDefiningOp() : by;
     Group &group = groups[found->second];
     group.wishes.push_back(
-        {wanted, getElementBytes(next.getType()), getWeight(at)});
+        {wanted, getElementBytes(next.getType()), getWeight(at), arrives});
     group.hasDot |= next == tile && isa<tile::DotOp, hw::AsyncDotOp>(by);
     enqueue(found->second);
   }
@@ -309,7 +286,7 @@ void Solver::require(OpOperand &use, const Layout &layout) {
 
 void Solver::produce(Value tile, const Layout &layout) {
   solution.results.insert_or_assign(tile, layout);
-  wish(tile, layout, tile.getDefiningOp());
+  wish(tile, layout, tile.getDefiningOp(), /*arrives=*/true);
 }
 
 //===----------------------------------------------------------------------===//
@@ -353,14 +330,15 @@ void Solver::settleDot(Operation *dot, bool wholeRows) {
 double Solver::getCost(const Group &group, const Layout &layout) {
   double cost = (group.work + 0.01) * layout.getNumLiveRegisters();
   for (const Wish &wish : group.wishes) {
-    cost +=
-        wish.weight * getConversionCost(layout, wish.layout, wish.elementBytes);
-    if (hasProducer && layout != wish.layout &&
-        getWarpsPerSet(layout, wish.layout) > kWarpsPerGroup)
+    const Layout &from = wish.arrives ? wish.layout : layout;
+    const Layout &to = wish.arrives ? layout : wish.layout;
+    cost += wish.weight * getConversionCost(from, to, wish.elementBytes);
+    if (hasProducer && getWarpsPerSet(from, to) > kWarpsPerGroup &&
+        !Shuffles::plan(from, to, wish.elementBytes))
       cost += wish.weight * kLockstepCost;
   }
   for (Operation *op : group.ops) {
-    if (std::optional<AccessShape> access = getAccessShape(op))
+    if (std::optional<AccessShape> access = getAccessShape(op, steps))
       cost += getWeight(op) * access->choose(layout).second;
     else if (auto reduce = dyn_cast<tile::ReduceOp>(op))
       cost += getWeight(op) * getReductionCost(layout, reduce.getAxis());
@@ -396,7 +374,7 @@ Layout Solver::improve(const Group &group, Layout layout) {
 
 /// Follows the consequences of its group's layout for one of `Group::ops`.
 void Solver::settle(Operation *op, const Layout &layout) {
-  if (std::optional<AccessShape> access = getAccessShape(op)) {
+  if (std::optional<AccessShape> access = getAccessShape(op, steps)) {
     // A copy has no data in registers, and must be made in whole vectors.
     Layout chosen =
         isa<hw::CopyOp>(op)
@@ -425,7 +403,7 @@ void Solver::decide(Group &group) {
   for (const Wish &wish : group.wishes)
     consider(wish.layout);
   for (Operation *op : group.ops)
-    if (std::optional<AccessShape> access = getAccessShape(op))
+    if (std::optional<AccessShape> access = getAccessShape(op, steps))
       consider(access->getCoalesced(group.shape, group.numWarps));
   // A dot's own layout may repeat work, but leaving it is never what is meant.
   if (!group.hasDot)

@@ -3,6 +3,7 @@
 #include "ScalarOps.h"
 #include "TileOps.h"
 #include "tegula/Analysis/Assumptions.h"
+#include "tegula/Layout/Exchange.h"
 
 namespace tegula::lowering {
 
@@ -108,6 +109,36 @@ static bool lowerAddressArithmetic(Lowering &b, Operation *op) {
 // Everything else
 //===----------------------------------------------------------------------===//
 
+/// The bits of a register's number that the results of `op` do not depend on.
+/// `i < n` is the same for four neighbours, for one, if `n` is a multiple of 4.
+static unsigned getIdleBits(Lowering &b, Operation *op, const Layout &layout) {
+  const TileShape &shape = layout.getShape();
+  AxisFacts facts = b.getFacts(op->getResult(0));
+  uint32_t bits = 0;
+  for (unsigned dim = 0; dim < shape.getRank(); ++dim)
+    bits |= shape.getIndex(dim, facts.axes[dim].constancy - 1);
+  return op->getNumResults() == 1 ? layout.getRegister(bits) : 0;
+}
+
+/// The bit in which the numbers of two registers differ that share a word: as
+/// an operand arrived, or else as the result is likely to leave.
+static unsigned getPairBit(const Layout &layout,
+                           ArrayRef<SmallVector<Value>> operands) {
+  auto getVector = [](Value element) -> Value {
+    auto extract =
+        element ? element.getDefiningOp<LLVM::ExtractElementOp>() : nullptr;
+    return extract ? extract.getVector() : nullptr;
+  };
+  for (ArrayRef<Value> operand : operands)
+    if (Value vector = getVector(operand[0]);
+        vector && operand[0].getType().isFloat(16))
+      for (unsigned bit = 1; bit < operand.size(); bit *= 2)
+        if (operand[bit] != operand[0] && getVector(operand[bit]) == vector)
+          return bit;
+  SmallVector<uint32_t> order = orderRegisterBits(layout);
+  return order.empty() ? 0 : layout.getRegister(order.front());
+}
+
 LogicalResult lowerElementwise(Lowering &b, Operation *op) {
   if (lowerAddressArithmetic(b, op))
     return success();
@@ -128,12 +159,13 @@ LogicalResult lowerElementwise(Lowering &b, Operation *op) {
   inputs.reserve(count * operands.size());
   DenseMap<ArrayRef<Value>, unsigned> firstWith;
   SmallVector<unsigned> origin(count), fresh;
+  unsigned idleBits = count > 1 ? getIdleBits(b, op, layout) : 0;
   for (unsigned reg = 0; reg < count; ++reg) {
     origin[reg] = reg;
     if (layout.isDead(reg))
       continue;
     for (ArrayRef<Value> operand : operands)
-      inputs.push_back(operand[reg]);
+      inputs.push_back(operand[reg & ~idleBits]);
     auto [found, isNew] =
         firstWith.try_emplace(ArrayRef(inputs).take_back(operands.size()), reg);
     origin[reg] = found->second;
@@ -141,20 +173,33 @@ LogicalResult lowerElementwise(Lowering &b, Operation *op) {
       fresh.push_back(reg);
   }
 
-  bool pairs = prefersPairs(op, b.getTarget());
-  for (ArrayRef<unsigned> rest = fresh; !rest.empty();) {
-    bool isPair = pairs && rest.size() > 1 && rest[1] == (rest[0] ^ 1);
-    ArrayRef<unsigned> regs = rest.take_front(isPair ? 2 : 1);
-    rest = rest.drop_front(regs.size());
+  // Two halves are selected as one word where they share their condition.
+  bool selectsHalves = isa<arith::SelectOp>(op) &&
+                       tile::getElementBitWidth(op->getResultTypes()[0]) == 16;
+  unsigned pairBit = selectsHalves || prefersPairs(op, b.getTarget())
+                         ? getPairBit(layout, operands)
+                         : 0;
+  for (unsigned first : fresh) {
+    SmallVector<unsigned, 2> regs = {first};
+    if (unsigned other = first ^ pairBit;
+        pairBit && origin[other] == other && !layout.isDead(other) &&
+        (!selectsHalves || operands[0][other] == operands[0][first])) {
+      if (other < first)
+        continue;
+      regs.push_back(other);
+    }
     SmallVector<Value, 3> arguments;
     for (ArrayRef<Value> operand : operands)
-      arguments.push_back(
-          b.makeVector(operand.slice(regs.front(), regs.size())));
+      arguments.push_back(b.makeVector(llvm::map_to_vector<2>(
+          regs, [&](unsigned reg) { return operand[reg]; })));
+    if (selectsHalves)
+      arguments[0] = operands[0][first];
     FailureOr<SmallVector<Value, 1>> computed = emitScalarOp(b, op, arguments);
     if (failed(computed))
       return failure();
     for (auto [result, value] : llvm::zip_equal(results, *computed))
-      llvm::copy(b.splitVector(value), result.begin() + regs.front());
+      for (auto [reg, element] : llvm::zip_equal(regs, b.splitVector(value)))
+        result[reg] = element;
   }
 
   for (auto [result, registers] : llvm::zip_equal(op->getResults(), results)) {

@@ -88,7 +88,9 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   describeKernel(kernel, function,
                  role.numWarps + (hasProducer ? kWarpsPerGroup : 0));
 
-  lowering::Lowering b(kernel.getLoc(), entry, tile::getTarget(kernel), role);
+  AxisAnalysis facts(kernel);
+  lowering::Lowering b(kernel.getLoc(), entry, tile::getTarget(kernel), role,
+                       facts);
   for (BlockArgument parameter : kernel.getArguments())
     b.bind(parameter, entry->addArgument(b.getRegisterType(parameter.getType()),
                                          parameter.getLoc()));

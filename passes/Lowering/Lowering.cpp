@@ -8,8 +8,9 @@ namespace tegula::lowering {
 
 constexpr int64_t kAllLanes = -1;
 
-Lowering::Lowering(Location loc, Block *entry, tile::Target target, Role role)
-    : Emitter(loc, entry, target), entryBlock(entry), role(role) {
+Lowering::Lowering(Location loc, Block *entry, tile::Target target, Role role,
+                   const AxisAnalysis &facts)
+    : Emitter(loc, entry, target), entryBlock(entry), role(role), facts(facts) {
   hardwareThreadId = NVVM::ThreadIdXOp::create(*this, getI32Type());
   sharedBase = LLVM::AddressOfOp::create(*this, getSharedPointerType(),
                                          kSharedMemoryName);

@@ -12,6 +12,7 @@
 
 #include "../Resources/NamedBarriers.h"
 #include "Emitter.h"
+#include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "llvm/ADT/MapVector.h"
@@ -39,7 +40,8 @@ struct Role {
 
 class Lowering : public Emitter {
 public:
-  Lowering(Location loc, Block *entry, tile::Target target, Role role);
+  Lowering(Location loc, Block *entry, tile::Target target, Role role,
+           const AxisAnalysis &facts);
 
   //===--------------------------------------------------------------------===//
   // Values
@@ -51,6 +53,7 @@ public:
     return registers.lookup(value);
   }
   Value materialize(Element element);
+  AxisFacts getFacts(Value value) const { return facts.lookUp(value); }
 
   void bind(Value value, ArrayRef<Value> registers);
   void bindElements(Value value, SmallVector<Element> registers);
@@ -123,6 +126,7 @@ private:
 
   Block *entryBlock;
   Role role;
+  const AxisAnalysis &facts;
   NamedBarriers barriers;
   bool isOutOfBarriers = false;
   Value hardwareThreadId;

@@ -1,14 +1,23 @@
 //===- SharedMemory.cpp - Buffers, conversions and barriers ---------------===//
 
 #include "SharedTransfer.h"
+#include "Shuffle.h"
 #include "TileOps.h"
 #include "tegula/Analysis/Scratch.h"
 
 namespace tegula::lowering {
 
+static bool isOperand(Operation *op) {
+  return llvm::any_of(op->getUsers(),
+                      llvm::IsaPred<tile::DotOp, hw::AsyncDotOp>);
+}
+
 void lower(Lowering &b, tile::ConvertLayoutOp op) {
   if (isLocalRearrangement(op))
     return b.bindElements(op, b.readElements(op.getSrc()));
+  if (std::optional<Shuffles> plan = Shuffles::plan(
+          getLayout(op.getSrc()), getLayout(op), getElementBytes(op.getType())))
+    return convertByShuffles(b, op, *plan);
 
   Exchange exchange = planExchange(op);
   unsigned warpsPerSet = exchange.warpsPerSet;
@@ -39,7 +48,8 @@ void lower(Lowering &b, tile::ConvertLayoutOp op) {
       b.barrier(warpsPerSet);
     storeTile(b, exchange.from, source, exchange.map, base, copyBits, part);
     b.barrier(warpsPerSet);
-    loadTile(b, exchange.to, result, type, exchange.map, base, part);
+    loadTile(b, exchange.to, result, type, exchange.map, base, part,
+             isOperand(op));
   }
 
   Layout layout = getLayout(op);
@@ -62,7 +72,7 @@ void lower(Lowering &b, hw::FetchOp op) {
   SmallVector<Value> registers(layout.getNumRegisters());
   loadTile(b, layout, registers, b.getRegisterType(op.getType()),
            op.getBuffer().getType().getStorage().getMap(),
-           b.readScalar(op.getBuffer()));
+           b.readScalar(op.getBuffer()), {}, isOperand(op));
   b.bind(op, registers);
 }
 

@@ -2,6 +2,8 @@
 
 #include "SharedTransfer.h"
 
+#include "tegula/Layout/Exchange.h"
+
 namespace tegula::lowering {
 
 SharedAddresses::SharedAddresses(Lowering &b, Value base, const AddressMap &map,
@@ -37,7 +39,7 @@ namespace {
 class Accesses {
 public:
   Accesses(Lowering &b, const Layout &layout, const AddressMap &map,
-           bool allowMatrix, RegisterPart part);
+           bool allowMatrix, RegisterPart part, bool isOperand = false);
 
   /// Calls `emit` for each, with its address and its registers in order.
   void forEach(Value base, function_ref<void(Value, ArrayRef<unsigned>)> emit);
@@ -65,7 +67,7 @@ private:
 } // namespace
 
 Accesses::Accesses(Lowering &b, const Layout &layout, const AddressMap &map,
-                   bool allowMatrix, RegisterPart part)
+                   bool allowMatrix, RegisterPart part, bool isOperand)
     : b(b), layout(layout), map(map), part(part),
       transfer(Transfer::plan(layout, map, allowMatrix)),
       bits(transfer.packedBits.begin(), transfer.packedBits.end()),
@@ -74,12 +76,24 @@ Accesses::Accesses(Lowering &b, const Layout &layout, const AddressMap &map,
     return;
   // Eight lanes give the rows of each of up to four matrices.
   columns.assign(transfer.rowBits.begin(), transfer.rowBits.end());
-  for (uint32_t bit : splitBits(layout.getRegisterMask() & ~part.mask)) {
-    if (columns.size() < kLaneBits && !llvm::is_contained(bits, bit) &&
-        layout.getShape().isWhole(bit)) {
-      columns.push_back(bit);
-      bits.push_back(bit);
-    }
+  SmallVector<uint32_t> free = orderRegisterBits(layout);
+  llvm::erase_if(free, [&](uint32_t bit) {
+    return (bit & part.mask) || llvm::is_contained(bits, bit) ||
+           !layout.getShape().isWhole(bit);
+  });
+  // A left operand has four words in a fixed order, and a right one two. Beyond
+  // those, neighbours in memory leave the fewest addresses to keep.
+  size_t fixed = 0;
+  if (isOperand && !free.empty())
+    fixed = free.front() == 2 * layout.getLanes().back() ? 2 : 1;
+  std::sort(free.begin() + std::min(fixed, free.size()), free.end(),
+            [&](uint32_t x, uint32_t y) {
+              return std::pair(map.getOffset(x), x) <
+                     std::pair(map.getOffset(y), y);
+            });
+  for (uint32_t bit : ArrayRef(free).take_front(kLaneBits - columns.size())) {
+    columns.push_back(bit);
+    bits.push_back(bit);
   }
   columns.resize(kLaneBits, 0);
   llvm::append_range(columns, layout.getWarps());
@@ -143,8 +157,9 @@ static SmallVector<Value> loadMatrices(Lowering &b, const Accesses &accesses,
 
 void loadTile(Lowering &b, const Layout &layout,
               MutableArrayRef<Value> registers, Type type,
-              const AddressMap &map, Value base, RegisterPart part) {
-  Accesses accesses(b, layout, map, /*allowMatrix=*/true, part);
+              const AddressMap &map, Value base, RegisterPart part,
+              bool isOperand) {
+  Accesses accesses(b, layout, map, /*allowMatrix=*/true, part, isOperand);
   accesses.forEach(base, [&](Value address, ArrayRef<unsigned> regs) {
     // A thread that holds padding reads the first element instead.
     SmallVector<Value> values =

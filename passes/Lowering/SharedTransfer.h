@@ -36,9 +36,11 @@ void storeTile(Lowering &b, const Layout &layout, ArrayRef<Value> registers,
                const AddressMap &map, Value base, uint32_t copyBits,
                RegisterPart part = {});
 
+/// With `isOperand`, the registers go straight into a dot.
 void loadTile(Lowering &b, const Layout &layout,
               MutableArrayRef<Value> registers, Type type,
-              const AddressMap &map, Value base, RegisterPart part = {});
+              const AddressMap &map, Value base, RegisterPart part = {},
+              bool isOperand = false);
 
 } // namespace tegula::lowering
 

@@ -1,5 +1,7 @@
 //===- HoistInvariants.cpp - Move invariant code out of loops -------------===//
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 #include "tegula/Dialect/Tile/Tile.h"
@@ -20,13 +22,66 @@ static void hoistGridWaits(func::FuncOp kernel) {
       wait->moveBefore(loop);
 }
 
+/// Whether nothing in `loop` could change, or make visible, what a load reads.
+static bool onlyReads(scf::ForOp loop) {
+  WalkResult search = loop.walk([](Operation *op) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    bool isHarmless =
+        load ? !load.getIsVolatile() && load.getCache() != tile::LoadCache::Cv
+             : isa<tile::DescriptorLoadOp>(op) ||
+                   op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
+                   isMemoryEffectFree(op);
+    return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return !search.wasInterrupted();
+}
+
+/// Moves `load` before its loop, and masks it in case that never runs.
+static void hoist(tile::LoadOp load, scf::ForOp loop) {
+  load->moveBefore(loop);
+  OpBuilder b(load);
+  Location loc = load.getLoc();
+  Value runs = b.createOrFold<arith::CmpIOp>(
+      loc,
+      loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                            : arith::CmpIPredicate::slt,
+      loop.getLowerBound(), loop.getUpperBound());
+  if (matchPattern(runs, m_One()))
+    return;
+  if (isa<RankedTensorType>(load.getType()))
+    runs = tile::SplatOp::create(
+        b, loc, tile::getMaskType(load.getPtr().getType()), runs);
+  if (Value mask = load.getMask())
+    runs = arith::AndIOp::create(b, loc, mask, runs);
+  load.getMaskMutable().assign(runs);
+}
+
+/// Returns whether there were any.
+static bool hoistLoads(scf::ForOp loop) {
+  SmallVector<tile::LoadOp> loads;
+  for (auto load : loop.getOps<tile::LoadOp>())
+    if (llvm::all_of(load->getOperands(), [&](Value operand) {
+          return loop.isDefinedOutsideOfLoop(operand);
+        }))
+      loads.push_back(load);
+  if (loads.empty() || !onlyReads(loop))
+    return false;
+  for (tile::LoadOp load : loads)
+    hoist(load, loop);
+  return true;
+}
+
 namespace {
 struct HoistInvariants : impl::HoistInvariantsBase<HoistInvariants> {
   void runOnOperation() override {
     hoistGridWaits(getOperation());
     getOperation().walk([](LoopLikeOpInterface loop) {
-      if (!loop->hasAttr(tile::kNoLicmAttr))
+      if (loop->hasAttr(tile::kNoLicmAttr))
+        return;
+      auto counted = dyn_cast<scf::ForOp>(loop.getOperation());
+      do
         moveLoopInvariantCode(loop);
+      while (counted && hoistLoads(counted));
     });
   }
 };

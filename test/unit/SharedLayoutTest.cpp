@@ -4,6 +4,7 @@
 #include "tegula/Layout/BulkStore.h"
 #include "tegula/Layout/DotLayouts.h"
 #include "tegula/Layout/Exchange.h"
+#include "tegula/Layout/Shuffles.h"
 
 #include <gtest/gtest.h>
 #include <map>
@@ -205,6 +206,62 @@ TEST(ExchangeTest, TransposesAndEpiloguesHaveNoConflicts) {
       }
     }
   }
+}
+
+TEST(ExchangeTest, NoWidthHasConflicts) {
+  RandomLayouts random;
+  TileShape shape = shapeOf({64, 64});
+  for (unsigned trial = 0; trial < 4 * kTrials && !HasFailure(); ++trial) {
+    Layout from = random.getLayout(shape, random.getWarps());
+    Layout to = random.getLayout(shape, from.getNumWarps());
+    unsigned bytes = random.getElementBytes();
+    SCOPED_TRACE(describe(from) + " to " + describe(to) + " of " +
+                 std::to_string(bytes));
+    AddressMap map = Exchange::plan(from, to, bytes, false).map;
+    EXPECT_EQ(countConflicts(from, map, Transfer::plan(from, map, false)), 1u);
+    expectFast(to, map, bytes);
+  }
+}
+
+/// The index that `thread` receives for the register that holds `index` in
+/// thread 0, by following the plan backwards.
+uint32_t trace(const Shuffles &plan, const Layout &from, unsigned thread,
+               uint32_t index) {
+  for (const Shuffles::Trade &trade : plan.trades)
+    index ^= thread & trade.receiverBit ? trade.taken : 0;
+  unsigned sender = thread;
+  if (!plan.sourceLane.empty()) {
+    sender = thread / kWarpSize * kWarpSize | getLaneBits(from, index);
+    for (auto [bit, column] : enumerate(plan.sourceLane))
+      sender ^= thread >> bit & 1 ? column : 0;
+  }
+  uint32_t held = index & from.getRegisterMask();
+  for (const Shuffles::Trade &trade : plan.trades)
+    if (bool(index & trade.taken) != bool(sender & trade.senderBit))
+      held |= trade.given;
+  for (const Shuffles::Pick &pick : plan.picks)
+    held |= sender & pick.threadBit ? pick.indexBit : 0;
+  return held | from.getThreadIndex(sender);
+}
+
+TEST(ShufflesTest, EveryRegisterGetsItsElement) {
+  RandomLayouts random;
+  unsigned picks = 0, trades = 0;
+  for (unsigned trial = 0; trial < 4 * kTrials && !HasFailure(); ++trial) {
+    TileShape shape = shapeOf({1 << random.below(5), 8});
+    Layout from = random.getLayout(shape, 1 << random.below(2));
+    Layout to = random.getLayout(shape, from.getNumWarps());
+    std::optional<Shuffles> plan = Shuffles::plan(from, to, 4);
+    if (!plan)
+      continue;
+    SCOPED_TRACE(describe(from) + " to " + describe(to));
+    picks += plan->picks.size();
+    trades += plan->trades.size();
+    forEachRegister(to, [&](unsigned thread, unsigned reg, uint32_t index) {
+      ASSERT_EQ(trace(*plan, from, thread, to.getIndex(reg)), index);
+    });
+  }
+  EXPECT_GT(std::min(picks, trades), 10u);
 }
 
 TEST(ExchangeTest, WarpSetsAreAsSmallAsTheWarpsAllow) {

@@ -30,6 +30,11 @@ struct Exchange {
   }
 };
 
+/// The register index bits of `layout`, in the order in which its likely user
+/// wants them packed: a vector's first, and then those within one operand of a
+/// tensor core. ptxas copies registers that arrive in another order.
+llvm::SmallVector<uint32_t> orderRegisterBits(const Layout &layout);
+
 /// The smallest sets of consecutive warps, of at least `minimum`, that the
 /// hardware has enough barriers for.
 unsigned roundUpWarpSet(unsigned minimum, unsigned numWarps);

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import _frontend
 from ..compiler import _diagnostics, _program, _settings
+from ..errors import TegulaError
 from ._arguments import Arguments, Leaf
 from ._compiled import CompiledKernel, translate, translating
 from ._signature import constant_key, show, without_divisors
@@ -69,8 +71,7 @@ class Variants:
         ]
         key = tuple(constant_key(without_divisors(value)) for _, value in inputs)
         storages = given.storages
-        with translating:
-            siblings = self._variants.get(key, [])
+        with self._decided(key, given) as siblings:
             known = next((each for each in siblings if each.serves(given)), None)
             reason = known.reads.changed() if known else None
             if known and reason is None:
@@ -88,6 +89,26 @@ class Variants:
         for observe in observers:
             observe(fn, variant)
         return variant
+
+    @contextlib.contextmanager
+    def _decided(self, key: tuple[Hashable, ...], given: Arguments) -> Iterator[list[Variant]]:
+        """Holds the lock, once the variants under `key` can tell which divisors they serve.
+
+        Only its code says so, and another thread may still be compiling that.
+        """
+        tried: list[CompiledKernel] = []
+        while True:
+            with translating:
+                siblings = self._variants.get(key, [])
+                others = (each.kernel for each in siblings if each.divisors != given.divisors)
+                pending = [each for each in others if each._code is None and each not in tried]
+                if not pending or any(each.serves(given) for each in siblings):
+                    yield siblings
+                    return
+            for kernel in pending:
+                with contextlib.suppress(TegulaError):  # Its own launch reports that.
+                    kernel._build()
+            tried += pending
 
     def kernels(self) -> dict[Hashable, CompiledKernel]:
         """Returns a snapshot of the kernels."""

@@ -1,6 +1,6 @@
 // RUN: tegula-opt %s --hoist-invariants | FileCheck %s
 
-// A load stays: the loop may write its memory, or not run at all.
+// A load stays where the loop may write its memory.
 // CHECK-LABEL: @nested
 // CHECK-NEXT: tile.splat
 // CHECK-NEXT: scf.for
@@ -13,7 +13,21 @@ func.func @nested(%p: !tile.ptr<f32>, %n: i32) {
       %ps = tile.splat %p : tensor<64x!tile.ptr<f32>>
       %square = arith.muli %i, %i : i32
       %x = tile.load %ps : tensor<64x!tile.ptr<f32>>
+      tile.store %ps, %x : tensor<64x!tile.ptr<f32>>
     }
+  }
+  return
+}
+
+// CHECK-LABEL: @only_reads
+// CHECK-NEXT: %[[RUNS:.*]] = arith.cmpi slt
+// CHECK-NEXT: tile.load %{{.*}}, %[[RUNS]]
+// CHECK-NEXT: math.exp
+// CHECK-NEXT: scf.for
+func.func @only_reads(%p: !tile.ptr<f32>, %first: i32, %n: i32) {
+  scf.for %i = %first to %n step %n : i32 {
+    %x = tile.load %p : !tile.ptr<f32>
+    %y = math.exp %x : f32
   }
   return
 }

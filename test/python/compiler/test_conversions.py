@@ -1,0 +1,132 @@
+"""Tiles change their layout in the cheapest way, and loops hold no work that they do not need."""
+
+import re
+
+import pytest
+import torch
+from ptx_loops import find_loops
+
+import tegula
+import tegula.language as tl
+
+
+def integers(*shape, low=-2, high=3):
+    return torch.randint(low, high, shape, generator=torch.Generator().manual_seed(0))
+
+
+def count(text, instruction):
+    return len(re.findall(rf"\s{instruction}", text))
+
+
+def only_loop(compiled):
+    (loop,) = find_loops(compiled.asm["ptx"])
+    return loop
+
+
+@tegula.jit
+def sums_by_sums(source, out):
+    i, j = tl.arange(0, 8)[:, None], tl.arange(0, 8)[None, :]
+    x = tl.load(source + i * 8 + j)
+    rows = tl.max(x, 1).to(x.dtype)
+    tl.store(out + i * 8 + j, rows[:, None] * rows[None, :] + tl.max(x, 0).to(x.dtype)[:, None])
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float16, torch.int64], ids=str)
+def test_small_tiles_move_by_shuffles(device, dtype):
+    x = integers(8, 8, low=-9, high=9).to(dtype)
+    out = torch.empty_like(x, device=device)
+    compiled = sums_by_sums[(1,)](x.to(device), out, num_warps=1)
+    assert torch.equal(out.cpu(), x.amax(1)[:, None] * x.amax(1) + x.amax(0)[:, None])
+    assert compiled.metadata.shared == 0
+
+
+@tegula.jit
+def permute_both_ways(source, order, out):
+    i = tl.arange(0, 32)
+    chosen = tl.load(order + i)
+    tl.store(out + i[:, None] * 32 + i, tl.load(source + chosen[:, None] * 32 + chosen[None, :]))
+
+
+def test_indices_are_loaded_in_each_layout_that_needs_them(device):
+    source, order = integers(32, 32, high=99).int(), integers(32, low=0, high=32).int()
+    out = torch.empty_like(source, device=device)
+    compiled = permute_both_ways[(1,)](source.to(device), order.to(device), out)
+    assert torch.equal(out.cpu(), source[order][:, order])
+    assert compiled.metadata.shared == 0
+
+
+@tegula.jit
+def recurrence(keys, values, out, steps):
+    i = tl.arange(0, 64)
+    state = tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        key, value = tl.load(keys + step * 64 + i), tl.load(values + step * 64 + i)
+        state = state * 0.5 + key[:, None] * value[None, :]
+    tl.store(out + i, tl.sum(state, 1))
+
+
+def test_rows_are_loaded_in_the_layout_of_the_tile_they_are_broadcast_into():
+    compiled = recurrence.warmup(tl.float32, tl.float32, tl.float32, 9, target="sm_90a")
+    assert count(only_loop(compiled), "bar") == 0
+
+
+@tegula.jit
+def biased_sum(x, bias, out, steps):
+    at = tl.arange(0, 512)
+    total = tl.zeros((512,), tl.float32)
+    for step in range(steps):
+        total += tl.load(x + step * 512 + at) * tl.load(bias + at)
+    tl.store(out + at, total)
+
+
+def test_a_loop_that_only_reads_loads_a_fixed_tile_once(device):
+    x, out = integers(4, 512).float().to(device), torch.ones(512, device=device)
+    compiled = biased_sum[(1,)](x, x[3], out, 3, num_stages=1)
+    assert torch.equal(out, x[:3].sum(0) * x[3])
+    assert count(only_loop(compiled), r"ld\.global") == 1
+    # A loop that never runs reads nothing.
+    biased_sum[(1,)](x, torch.empty(0, device=device), out, 0, num_stages=1)
+    assert not out.any()
+
+
+@tegula.jit
+def zero_the_tail(x, n):
+    i = tl.arange(0, 2048)
+    tl.store(x + i, tl.where(i < n, tl.load(x + i), 0), i < n + 8)
+
+
+def test_neighbours_share_a_comparison_whose_bound_is_a_multiple():
+    ptx = zero_the_tail.warmup(tl.float16, 1000, target="sm_90a").asm["ptx"]
+    assert count(ptx, "setp") <= 2 * count(ptx, r"ld\.global")
+    assert count(ptx, r"selp\.b16") == 0
+
+
+@tegula.jit
+def scale_columns(x, factor):
+    at = tl.arange(0, 64)[:, None] + tl.arange(0, 64)[None, :] * 64
+    tl.store(x + at, tl.load(x + at) * factor.to(tl.float16))
+
+
+def test_halves_are_paired_as_they_lie_in_memory():
+    sass = scale_columns.warmup(tl.float16, 2.0, target="sm_90a").asm["sass"]
+    assert count(sass, "PRMT") <= 1
+
+
+@tegula.jit
+def product(a, b, out, depth):
+    i, k = tl.arange(0, 64), tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for first in range(0, depth, 64):
+        left = tl.load(a + i[:, None] * depth + first + k)
+        total = tl.dot(left, tl.load(b + (first + k[:, None]) * 64 + i), total)
+    tl.store(out + i[:, None] * 64 + i, total)
+
+
+def test_fragments_arrive_in_the_order_that_mma_takes():
+    compiled = product.warmup(tl.float16, tl.float16, tl.float32, 256, target="sm_80")
+    ptx = compiled.asm["ptx"]
+    loaded = re.findall(r"ldmatrix\S*\s+\{([^}]*)\}", ptx)
+    operands = re.findall(r"mma\.sync\S*\s+\{[^}]*\},\s*\{([^}]*)\},\s*\{([^}]*)\}", ptx)
+    assert operands
+    for fragment in (each for pair in operands for each in pair):
+        assert any(fragment.replace(" ", "") in each.replace(" ", "") for each in loaded)
