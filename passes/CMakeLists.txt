@@ -7,6 +7,7 @@ tegula_add_library(TegulaPasses
     Remarks.cpp
     Simplify/CarryOffsets.cpp
     Simplify/CheckKernel.cpp
+    Simplify/CountLoops.cpp
     Simplify/HoistInvariants.cpp
     Simplify/KeepWaitingLoops.cpp
     Simplify/UnrollLoops.cpp
@@ -15,10 +16,12 @@ tegula_add_library(TegulaPasses
     Access/BulkStoreOrder.cpp
     Access/CheckBounds.cpp
     Access/ExpandDescriptors.cpp
+    Access/MaskWrappedRows.cpp
     Access/PlanAccesses.cpp
     Access/RecognizeBlocks.cpp
     Access/SelectTma.cpp
     Access/ShrinkLoads.cpp
+    Access/SkipMasks.cpp
     Access/TensorMaps.cpp
     Access/VersionSigns.cpp
     Access/WeakenFacts.cpp
@@ -28,12 +31,14 @@ tegula_add_library(TegulaPasses
     Schedule/AlternateWarpgroups.cpp
     Schedule/BufferLoads.cpp
     Schedule/BufferStores.cpp
-    Schedule/CarryLoads.cpp
-    Schedule/DelayDots.cpp
-    Schedule/LoadPlan.cpp
+    Schedule/Expander.cpp
+    Schedule/FitShared.cpp
+    Schedule/LoopSchedule.cpp
     Schedule/MulticastLoads.cpp
     Schedule/ParkInvariants.cpp
-    Schedule/PipelineLoads.cpp
+    Schedule/PipelineLoops.cpp
+    Schedule/PlanLoads.cpp
+    Schedule/PlannedLoad.cpp
     Schedule/SpecializeWarps.cpp
     Layouts/AssignLayouts.cpp
     Layouts/LayoutCosts.cpp

@@ -12,6 +12,7 @@ static void addSimplification(OpPassManager &pm) {
   pm.addPass(createKeepWaitingLoops());
   pm.addPass(createUnrollLoops());
   pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCountLoops());
   pm.addPass(createCarryOffsets());
   pm.addPass(createHoistInvariants());
   // After hoisting, so that equal descriptors in different loops become one.
@@ -24,6 +25,7 @@ static void addDataMovement(OpPassManager &pm) {
   // Before anything that a launch can refute, so that every form of a binary
   // rests on the same facts.
   pm.addPass(createWeakenFacts());
+  pm.addPass(createMaskWrappedRows());
   pm.addPass(createAssumeSigns());
   pm.addPass(createVersionSigns());
   pm.addPass(createSelectTma());
@@ -34,17 +36,26 @@ static void addDataMovement(OpPassManager &pm) {
   pm.addPass(createSelectMma());
   pm.addPass(createGuardPadding());
   pm.addPass(createRecognizeBlocks());
+  pm.addPass(createSkipMasks());
   pm.addPass(createHoistInvariants());
   // With the hints gone, addresses that differed only in them are equal.
   pm.addPass(createCSEPass());
   pm.addPass(createBoundOffsets());
   pm.addPass(createStageOperands());
   pm.addPass(createBufferStores());
+  pm.addPass(createPlanLoads());
+}
+
+void buildPlacementPipeline(OpPassManager &pm) {
   pm.addPass(createBufferLoads());
   pm.addPass(createSpecializeWarps());
-  pm.addPass(createPipelineLoads());
   pm.addPass(createParkInvariants());
-  pm.addPass(createDelayDots());
+  pm.addPass(createAssignLayouts());
+  // With layouts, the scheduler knows what each tile costs in registers.
+  pm.addPass(createPipelineLoops());
+  // Waits end the lives of buffers.
+  pm.addPass(createPlaceWaits());
+  pm.addPass(createAllocateShared());
 }
 
 void buildTileToGpuPipeline(OpPassManager &module) {
@@ -52,11 +63,8 @@ void buildTileToGpuPipeline(OpPassManager &module) {
   OpPassManager &pm = module.nest<func::FuncOp>();
   addSimplification(pm);
   addDataMovement(pm);
-  pm.addPass(createAssignLayouts());
-  pm.addPass(createCarryLoads());
-  // Waits end the lives of buffers, and offsets tell which accesses conflict.
-  pm.addPass(createPlaceWaits());
-  pm.addPass(createAllocateShared());
+  pm.addPass(createFitShared());
+  // Offsets tell which accesses conflict.
   pm.addPass(createInsertBarriers());
   pm.addPass(createAlternateWarpgroups());
   // Last, since it takes only shared memory that is left over.

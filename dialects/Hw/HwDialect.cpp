@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Dialect/Hw/HwPlan.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -46,7 +47,13 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
     return require(isFlag && isa<tile::AccessOpInterface>(op),
                    "a flag on an access through pointers");
   if (name == kForProducerAttr)
-    return require(isFlag && isa<RingOp>(op), "a flag on a ring");
+    return require(isFlag &&
+                       isa<RingOp, tile::LoadOp, tile::DescriptorLoadOp>(op),
+                   "a flag on a ring or a load");
+  if (name == kSlotsAttr)
+    return require(isByteCount(value) &&
+                       isa<tile::LoadOp, tile::DescriptorLoadOp>(op),
+                   "a count on a load");
   if (name == kSharedOffsetAttr || name == kSharedBytesAttr)
     return require(isByteCount(value), "a number of bytes");
   if (name == kSignalOffsetAttr)

@@ -152,6 +152,28 @@ struct ScaleAfterMaximum : OpRewritePattern<ReduceOp> {
   }
 };
 
+/// select(m, x * c, -inf) -> select(m, x, -inf) * c, for a constant c > 0. This
+/// lets the pattern above see through a softmax's mask.
+struct ScaleAfterMask : OpRewritePattern<arith::SelectOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(arith::SelectOp op,
+                                PatternRewriter &rewriter) const override {
+    auto product = op.getTrueValue().getDefiningOp<arith::MulFOp>();
+    APFloat factor(0.0);
+    if (!product || !product->hasOneUse() ||
+        !matchPattern(op.getFalseValue(), m_NegInfFloat()) ||
+        !matchPattern(product.getRhs(), m_ConstantFloat(&factor)) ||
+        !factor.isNormal() || factor.isNegative())
+      return failure();
+    Value masked =
+        arith::SelectOp::create(rewriter, op.getLoc(), op.getCondition(),
+                                product.getLhs(), op.getFalseValue());
+    rewriter.replaceOpWithNewOp<arith::MulFOp>(op, masked, product.getRhs());
+    return success();
+  }
+};
+
 /// Upstream takes a loop for empty if the distance between its constant bounds
 /// overflows. This comes first, and makes such a loop count its trips.
 struct CountLongLoop : OpRewritePattern<scf::ForOp> {
@@ -203,5 +225,5 @@ struct CountLongLoop : OpRewritePattern<scf::ForOp> {
 void TileDialect::getCanonicalizationPatterns(
     RewritePatternSet &results) const {
   results.add<ComputeBeforeSplat, ComputeBeforeBroadcast, SplatSelectCondition,
-              ScaleAfterMaximum, CountLongLoop>(getContext());
+              ScaleAfterMaximum, ScaleAfterMask, CountLongLoop>(getContext());
 }

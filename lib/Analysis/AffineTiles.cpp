@@ -82,7 +82,7 @@ std::optional<AffineTile> AffineTiles::decomposeWidened(Value tile, Dims dims) {
       !isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, tile::BroadcastOp,
            tile::ReshapeOp, tile::PermuteOp>(tile.getDefiningOp()))
     return result;
-  if (assumptions.canCheck(tile)) {
+  if (mayAssume && assumptions.canCheck(tile)) {
     checkable.push_back(tile);
     return result;
   }
@@ -158,15 +158,71 @@ std::optional<AffineTile> AffineTiles::decompose(Value pointers) {
   return result;
 }
 
+/// The comparison as `lhs < rhs` or `lhs <= rhs`. The last says which.
+static std::optional<std::tuple<Value, Value, bool>>
+asLess(arith::CmpIOp comparison) {
+  using Predicate = arith::CmpIPredicate;
+  Predicate predicate = comparison.getPredicate();
+  Value lhs = comparison.getLhs(), rhs = comparison.getRhs();
+  if (predicate == Predicate::slt || predicate == Predicate::sle)
+    return std::tuple(lhs, rhs, predicate == Predicate::sle);
+  if (predicate == Predicate::sgt || predicate == Predicate::sge)
+    return std::tuple(rhs, lhs, predicate == Predicate::sge);
+  return std::nullopt;
+}
+
+bool AffineTiles::limit(arith::CmpIOp comparison, Dims dims,
+                        MutableArrayRef<Kept> kept) {
+  auto less = asLess(comparison);
+  if (!less)
+    return false;
+  auto [lhs, rhs, orEqual] = *less;
+  // A block pointer's test of its sign would otherwise bound it on both sides.
+  if (orEqual && matchPattern(lhs, m_Zero()) && assumptions.canCheck(rhs) &&
+      !assumptions.involvesNegatives(rhs)) {
+    nonNegative.push_back(rhs);
+    return true;
+  }
+
+  std::optional<AffineTile> index = decomposeWidened(lhs, dims);
+  std::optional<AffineTile> bound = decomposeWidened(rhs, dims);
+  if (!index || !bound)
+    return false;
+  bool isUpper = llvm::all_of(bound->steps, isZero);
+  if (!isUpper)
+    std::swap(index, bound);
+  if (!llvm::all_of(bound->steps, isZero) ||
+      llvm::count_if(index->steps, std::not_fn(isZero)) != 1)
+    return false;
+  const Value *step = llvm::find_if_not(index->steps, isZero);
+  size_t dim = step - index->steps.begin();
+  Kept::Side side = isUpper ? Kept::First : Kept::Last;
+  if (!matchPattern(*step, m_One()) ||
+      (kept[dim].side != Kept::All && kept[dim].side != side))
+    return false;
+
+  // Clamping the bound first keeps the difference from overflowing.
+  Value origin = subtract(index->origin, constant(isUpper == orEqual));
+  Value last = arith::AddIOp::create(b, origin, extents[dim]);
+  Value below =
+      subtract(arith::MaxSIOp::create(
+                   b, arith::MinSIOp::create(b, bound->origin, last), origin),
+               origin);
+  Value count = isUpper ? below : subtract(extents[dim], below);
+  if (kept[dim].side != Kept::All)
+    count = arith::MinSIOp::create(b, count, kept[dim].count);
+  kept[dim] = {count, side};
+  return true;
+}
+
 /// Lowers `kept` to what `mask` keeps.
-bool AffineTiles::limit(Value mask, Dims dims, MutableArrayRef<Value> kept) {
+bool AffineTiles::limit(Value mask, Dims dims, MutableArrayRef<Kept> kept) {
   Operation *op = mask.getDefiningOp();
   if (!op || !fuel)
     return false;
   --fuel;
   if (tile::isSplat(mask)) {
-    kept.front() = arith::SelectOp::create(b, tile::getSplatScalar(b, mask),
-                                           kept.front(), constant(0));
+    conditions.push_back(tile::getSplatScalar(b, mask));
     return true;
   }
   if (isa<arith::AndIOp>(op))
@@ -174,32 +230,90 @@ bool AffineTiles::limit(Value mask, Dims dims, MutableArrayRef<Value> kept) {
            limit(op->getOperand(1), dims, kept);
   if (std::optional<SmallVector<int32_t>> moved = moveDims(op, dims))
     return limit(op->getOperand(0), *moved, kept);
-
   auto comparison = dyn_cast<arith::CmpIOp>(op);
-  if (!comparison || comparison.getPredicate() != arith::CmpIPredicate::slt)
-    return false;
-  std::optional<AffineTile> index = decomposeWidened(comparison.getLhs(), dims);
-  std::optional<AffineTile> end = decomposeWidened(comparison.getRhs(), dims);
-  if (!index || !end || !llvm::all_of(end->steps, isZero) ||
-      llvm::count_if(index->steps, std::not_fn(isZero)) != 1)
-    return false;
-  const Value *step = llvm::find_if_not(index->steps, isZero);
-  size_t dim = step - index->steps.begin();
-  if (!matchPattern(*step, m_One()))
-    return false;
-  // Clamping the end first keeps the difference from overflowing.
-  Value last = arith::AddIOp::create(b, index->origin, kept[dim]);
-  Value clamped = arith::MaxSIOp::create(
-      b, arith::MinSIOp::create(b, end->origin, last), index->origin);
-  kept[dim] = subtract(clamped, index->origin);
-  return true;
+  return comparison && limit(comparison, dims, kept);
 }
 
-std::optional<SmallVector<Value>> AffineTiles::countKept(Value mask) {
-  SmallVector<Value> kept = extents;
+std::optional<SmallVector<Kept>> AffineTiles::countKept(Value mask) {
+  auto kept =
+      llvm::map_to_vector(extents, [](Value extent) { return Kept{extent}; });
   if (mask && !limit(mask, allDims, kept))
     return std::nullopt;
-  return kept;
+  for (Value condition : conditions)
+    kept.front().count =
+        arith::SelectOp::create(b, condition, kept.front().count, constant(0));
+  return SmallVector<Kept>(kept);
+}
+
+Value AffineTiles::isAlwaysLess(Value lhs, Value rhs, bool orEqual, Dims dims) {
+  Type type = getElementTypeOrSelf(lhs);
+  auto narrow = [&](Value value) {
+    return type.isInteger(64) ? value
+                              : b.createOrFold<arith::TruncIOp>(type, value);
+  };
+  // Each side counts up from its origin, by at most its reach.
+  auto describe = [&](Value tile) -> std::pair<Value, int64_t> {
+    std::optional<AffineTile> affine = decompose(tile, dims);
+    int64_t reach = 0;
+    for (size_t dim = 0; affine && dim < extents.size(); ++dim) {
+      APInt step, extent;
+      matchPattern(extents[dim], m_ConstantInt(&extent));
+      if (!matchPattern(affine->steps[dim], m_ConstantInt(&step)) ||
+          step.uge(256))
+        return {};
+      reach += step.getSExtValue() * (extent.getSExtValue() - 1);
+    }
+    return {affine ? narrow(affine->origin) : Value(), reach};
+  };
+  auto [low, lowReach] = describe(lhs);
+  auto [high, highReach] = describe(rhs);
+  if (!low || !high)
+    return nullptr;
+
+  using Predicate = arith::CmpIPredicate;
+  auto compare = [&](Predicate predicate, Value x, Value y) {
+    return b.createOrFold<arith::CmpIOp>(predicate, x, y);
+  };
+  int64_t greatest = llvm::maxIntN(type.getIntOrFloatBitWidth());
+  Value isOrdered = compare(Predicate::sle, low, high);
+  Value isApart = compare(orEqual ? Predicate::uge : Predicate::ugt,
+                          subtract(high, low), narrow(constant(lowReach)));
+  Value doesNotWrap =
+      compare(Predicate::sle, high, narrow(constant(greatest - highReach)));
+  return b.createOrFold<arith::AndIOp>(
+      b.createOrFold<arith::AndIOp>(isOrdered, isApart), doesNotWrap);
+}
+
+Value AffineTiles::keepsAll(Value mask, Dims dims) {
+  Operation *op = mask.getDefiningOp();
+  if (!op || !fuel)
+    return nullptr;
+  --fuel;
+  mayAssume = false;
+  if (tile::isSplat(mask))
+    return tile::getSplatScalar(b, mask);
+  if (isa<arith::AndIOp>(op)) {
+    Value first = keepsAll(op->getOperand(0), dims);
+    Value second = first ? keepsAll(op->getOperand(1), dims) : nullptr;
+    return second ? b.createOrFold<arith::AndIOp>(first, second) : nullptr;
+  }
+  if (std::optional<SmallVector<int32_t>> moved = moveDims(op, dims))
+    return keepsAll(op->getOperand(0), *moved);
+
+  auto comparison = dyn_cast<arith::CmpIOp>(op);
+  auto less = comparison ? asLess(comparison) : std::nullopt;
+  if (!less)
+    return nullptr;
+  auto [lhs, rhs, orEqual] = *less;
+  Value holds = isAlwaysLess(lhs, rhs, orEqual, dims);
+  if (!holds)
+    return nullptr;
+  // These are the 32-bit parts of a wider comparison.
+  for (const AffineTile &tile : std::exchange(unchecked, {}))
+    holds = b.createOrFold<arith::SelectOp>(
+        wrapsWithin(tile, extents),
+        arith::ConstantIntOp::create(b, 0, /*width=*/1), holds);
+  return holds;
 }
 
 Value AffineTiles::wrapsWithin(const AffineTile &tile,
@@ -223,7 +337,12 @@ Value AffineTiles::wrapsWithin(const AffineTile &tile,
   return wraps;
 }
 
-Value AffineTiles::guardAgainstWrapping(ArrayRef<Value> kept) {
+Value AffineTiles::guardAgainstWrapping(ArrayRef<Kept> corner) {
+  SmallVector<Value> kept;
+  for (auto [part, extent] : llvm::zip_equal(corner, extents))
+    kept.push_back(part.side == Kept::Last ? extent : part.count);
+  for (Value tile : nonNegative)
+    assumptions.require(kTensorMapGroup, tile, 0);
   for (Value tile : checkable)
     assumptions.require(kTensorMapGroup, tile, kLeastOffset);
   Value wraps = arith::ConstantIntOp::create(b, 0, /*width=*/1);

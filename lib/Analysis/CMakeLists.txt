@@ -14,6 +14,7 @@ tegula_add_library(TegulaAnalysis
     MemoryOrder.cpp
     Provenance.cpp
     Registers.cpp
+    Resources.cpp
     Scratch.cpp
     Slice.cpp
     StepGuesses.cpp

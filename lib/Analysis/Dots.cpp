@@ -2,7 +2,6 @@
 
 #include "tegula/Analysis/Dots.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -20,13 +19,23 @@ LogicalResult verifyEnginesChosen(func::FuncOp kernel) {
 
 DotEngine getEngine(tile::DotOp dot) { return dot.getEngineAttr().getValue(); }
 
-bool feedsDot(hw::AsyncDotOp dot) {
-  llvm::SetVector<Operation *> reached;
-  getForwardSlice(dot.getOperation(), &reached);
-  return llvm::any_of(reached, [&](Operation *op) {
-    auto later = dyn_cast<hw::AsyncDotOp>(op);
-    return later && reached.contains(later.getA().getDefiningOp());
-  });
+bool feedsDot(Operation *op) {
+  SetVector<Value> reached;
+  reached.insert_range(op->getResults());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (OpOperand &use : reached[next].getUses()) {
+      Operation *user = use.getOwner(), *parent = user->getParentOp();
+      bool isDot = isa<tile::DotOp, hw::AsyncDotOp>(user);
+      if (isa<hw::StageOp>(user) || (isDot && use.getOperandNumber() < 2))
+        return true;
+      if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(parent))
+        reached.insert(parent->getResult(use.getOperandNumber()));
+      else if (isDot || isa<hw::DotWaitOp>(user) ||
+               (!user->getNumRegions() && isMemoryEffectFree(user)))
+        reached.insert_range(user->getResults());
+    }
+  }
+  return false;
 }
 
 bool hasDot(Operation *op) {

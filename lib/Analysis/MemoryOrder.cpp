@@ -2,7 +2,8 @@
 
 #include "tegula/Analysis/MemoryOrder.h"
 
-#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Dialect/Tile/Tile.h"
 
@@ -93,7 +94,19 @@ MemoryOrder::MemoryOrder(func::FuncOp kernel) : provenance(kernel) {
                              !op->getParentOfType<LoopLikeOpInterface>();
     if (isFence(op) && !precedesAllCopies)
       fences.push_back(op);
+    usesAtomicsResult |=
+        isa<tile::AtomicRMWOp, tile::AtomicCASOp>(op) && !op->use_empty();
   });
+}
+
+/// A relaxed atomic orders only its own memory. Any other orders a load against
+/// another program's store, but that shows only if there is such a store, or if
+/// some program learns from an atomic what has happened elsewhere.
+bool MemoryOrder::mayOvertake(Value address, Operation *fence) const {
+  auto atomic = dyn_cast<tile::AtomicRMWOp>(fence);
+  return atomic &&
+         (atomic.getSem() == tile::Ordering::Relaxed ||
+          (!usesAtomicsResult && !provenance.mayBeOverwritten(address)));
 }
 
 bool MemoryOrder::isUndisturbed(Operation *load, Operation *scope,
@@ -103,7 +116,8 @@ bool MemoryOrder::isUndisturbed(Operation *load, Operation *scope,
     return false;
   return llvm::none_of(fences,
                        [&](Operation *fence) {
-                         return mayPrecede(fence, load, scope);
+                         return !mayOvertake(access->address, fence) &&
+                                mayPrecede(fence, load, scope);
                        }) &&
          llvm::none_of(writes, [&](const GlobalAccess &write) {
            return provenance.mayAlias(write.address, access->address) &&
@@ -117,6 +131,15 @@ bool MemoryOrder::canPrefetch(Operation *load, Operation *scope) const {
 
 bool MemoryOrder::canCopyAhead(Operation *load, Operation *scope) const {
   return isUndisturbed(load, scope, mayLeadTo);
+}
+
+bool MemoryOrder::canRepeatAhead(Operation *op, Operation *scope) const {
+  if (isa<tile::LoadOp>(op))
+    return canPrefetch(op, scope);
+  // A slice takes only its own part of these.
+  if (isa<scf::ForOp, scf::IfOp>(op))
+    return true;
+  return isMemoryEffectFree(op) && !hasDot(op);
 }
 
 bool MemoryOrder::precedesFence(Operation *op) const {

@@ -15,12 +15,23 @@ static bool isSliceable(Operation *op) {
   return isa<scf::ForOp, scf::IfOp>(op);
 }
 
-Slice::Slice(ArrayRef<Operation *> roots, Operation *scope)
+Slice::Slice(ArrayRef<Operation *> roots, Operation *scope, ValueRange given)
     : scope(scope), numRoots(roots.size()), ops(roots.begin(), roots.end()) {
   for (Operation *root : roots)
     addOperands(root);
+  close(given);
+}
+
+Slice::Slice(Value value, Operation *scope) : scope(scope), numRoots(0) {
+  add(value);
+  close({});
+}
+
+void Slice::close(ValueRange given) {
   while (!worklist.empty())
-    addSources(worklist.pop_back_val());
+    if (Value value = worklist.pop_back_val();
+        !llvm::is_contained(given, value))
+      addSources(value);
 }
 
 void Slice::add(Operation *op) {
@@ -60,10 +71,16 @@ void Slice::addSources(Value value) {
       return;
     unsigned index = argument ? argument.getArgNumber() - 1
                               : cast<OpResult>(value).getResultNumber();
-    add(loop.getResult(index));
+    if (op != scope)
+      add(loop.getResult(index));
     add(loop.getRegionIterArg(index));
     add(loop.getInitArgs()[index]);
     add(loop.getYieldedValues()[index]);
+  } else if (auto whole = dyn_cast<scf::WhileOp>(op); whole && op == scope) {
+    unsigned index = argument.getArgNumber();
+    add(argument.getOwner() == whole.getAfterBody()
+            ? whole.getConditionOp().getArgs()[index]
+            : whole.getYieldOp().getOperand(index));
   }
 }
 

@@ -84,7 +84,6 @@ private:
   LogicalResult parse();
   LogicalResult readArchitecture();
   void limitSharedMemory();
-  LogicalResult planKernel();
   LogicalResult runPasses(PassManager &passes, tegula_stage stage);
   LogicalResult readThreadCode();
   LogicalResult prepareSimulation();
@@ -137,8 +136,10 @@ LogicalResult Compiler::runStages() {
   if (failed(parse()) || failed(readArchitecture()))
     return failure();
   record(request.firstStage, request.text);
+  if (request.firstStage == TEGULA_STAGE_TILE)
+    limitSharedMemory();
 
-  if (failed(planKernel()) ||
+  if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)) ||
       failed(runPasses(workspace.gpuToThread, TEGULA_STAGE_THREAD)))
     return failure();
   if (request.lastStage < TEGULA_STAGE_THREAD)
@@ -206,33 +207,6 @@ void Compiler::limitSharedMemory() {
     (*module)->setAttr(tile::kSharedLimitAttr,
                        Builder(&workspace.context)
                            .getI32IntegerAttr(static_cast<int32_t>(limit)));
-}
-
-/// Runs the tile passes. They plan for speed, so if the result does not fit
-/// into shared memory, they run once more with the order to save buffers.
-LogicalResult Compiler::planKernel() {
-  if (request.firstStage > TEGULA_STAGE_TILE ||
-      request.lastStage < TEGULA_STAGE_GPU)
-    return success();
-  size_t numEarlierMessages = result.messages.size();
-  limitSharedMemory();
-  if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)))
-    return failure();
-  func::FuncOp kernel = *module->getOps<func::FuncOp>().begin();
-  int64_t bytes =
-      kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr).getInt();
-  if (bytes <= result.architecture->getSharedBytesPerProgram())
-    return success();
-
-  result.messages.resize(numEarlierMessages);
-  if (failed(parse()))
-    return failure();
-  limitSharedMemory();
-  (*module)->setAttr(tile::kFrugalAttr, UnitAttr::get(&workspace.context));
-  remark(kernelLocation, "frugal")
-      << "the kernel is compiled frugally: its fastest form needs "
-      << field("bytes", bytes) << " bytes of shared memory";
-  return runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU);
 }
 
 LogicalResult Compiler::runPasses(PassManager &passes, tegula_stage stage) {

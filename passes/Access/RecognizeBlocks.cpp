@@ -5,6 +5,7 @@
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/AffineTiles.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Passes/DeadOps.h"
@@ -24,6 +25,10 @@ constexpr int64_t kStrideBytesLimit = int64_t{1} << 40;
 /// keep the rest.
 constexpr unsigned kMaxBlocks = 32;
 
+/// A smaller tile is cheaper to prefetch into registers. A larger one might not
+/// fit, and a block cannot do without its buffer.
+constexpr int64_t kMinStreamBytes = 2048, kMaxStreamBytes = 32768;
+
 static bool onlyFeedsWgmma(Value tile) {
   return llvm::all_of(tile.getUses(), [](OpOperand &use) {
     if (auto permute = dyn_cast<tile::PermuteOp>(use.getOwner()))
@@ -34,27 +39,47 @@ static bool onlyFeedsWgmma(Value tile) {
   });
 }
 
+static bool hasZeroFill(tile::LoadOp load) {
+  Value other = load.getOther();
+  return !other || matchPattern(other, m_Zero()) ||
+         matchPattern(other, m_PosZeroFloat());
+}
+
+/// Whether the tile is one that threads read from its buffer, such as a bias
+/// or quantized weights, in an innermost loop of `wgmma`.
+static bool streamsBesideWgmma(tile::LoadOp load, scf::ForOp loop) {
+  int64_t bytes =
+      getShape(load).getNumElements() * getElementBytes(load.getType());
+  bool hasWgmma = false;
+  loop.walk([&](tile::DotOp dot) {
+    hasWgmma |= dot.getEngine() == DotEngine::Wgmma;
+  });
+  return hasWgmma && !holdsLoop(loop) &&
+         !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
+         bytes >= kMinStreamBytes && bytes <= kMaxStreamBytes;
+}
+
 /// A tensor map costs the launch something, which only a loop of dots repays.
 static bool isCandidate(tile::LoadOp load, const MemoryOrder &order) {
   auto type = dyn_cast<RankedTensorType>(load.getType());
-  Value other = load.getOther();
-  return type && type.getRank() == 2 && isa<scf::ForOp>(load->getParentOp()) &&
-         tile::getNumStages(load) > 1 && onlyFeedsWgmma(load) &&
+  scf::ForOp loop = getHomeLoop(load);
+  return type && type.getRank() == 2 && loop && tile::getNumStages(load) > 1 &&
          load.getVectorWidth().value_or(1) * getElementBytes(type) ==
              kMaxVectorBytes &&
-         (!other || matchPattern(other, m_Zero()) ||
-          matchPattern(other, m_PosZeroFloat())) &&
+         (onlyFeedsWgmma(load) ? hasZeroFill(load)
+                               : streamsBesideWgmma(load, loop)) &&
          order.canCopyAhead(load, load->getParentOfType<func::FuncOp>());
 }
 
 /// The map has the extents of the block. A mask that keeps the first n rows
 /// moves the block down until the others fall off the map's edge, and the base
-/// up by as much. So the launch needs to know only the stride.
+/// up by as much. One that keeps the last rows does the opposite. So the launch
+/// needs to know only the stride.
 static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
   ImplicitLocOpBuilder b(load.getLoc(), load);
   AffineTiles affine(b, tile::getShape(load.getType()), assumptions);
   std::optional<AffineTile> address = affine.decompose(load.getPtr());
-  std::optional<SmallVector<Value>> kept = affine.countKept(load.getMask());
+  std::optional<SmallVector<Kept>> kept = affine.countKept(load.getMask());
   int32_t inner = static_cast<int32_t>(*load.getVectorAxis()),
           outer = 1 - inner;
   if (!address || !kept || !matchPattern(address->steps[inner], m_One()))
@@ -69,7 +94,9 @@ static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
         arith::ConstantIntOp::create(b, extents.back(), /*width=*/32));
     strides.push_back(address->steps[dim]);
     Value dropped =
-        affine.subtract(affine.constant(extents.back()), (*kept)[dim]);
+        affine.subtract(affine.constant(extents.back()), (*kept)[dim].count);
+    if ((*kept)[dim].side == Kept::Last)
+      dropped = affine.subtract(affine.constant(0), dropped);
     start = affine.subtract(start, affine.multiply(dropped, strides.back()));
     offsets.push_back(b.createOrFold<arith::TruncIOp>(b.getI32Type(), dropped));
   }
@@ -95,6 +122,9 @@ static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
   Value result = copy;
   if (inner == 0)
     result = tile::PermuteOp::create(b, result, ArrayRef<int32_t>{1, 0});
+  if (!hasZeroFill(load))
+    result =
+        arith::SelectOp::create(b, load.getMask(), result, load.getOther());
   load.replaceAllUsesWith(result);
   remark(load, "tma") << field("access", "load") << " uses TMA";
   giveToTma(copy);

@@ -140,10 +140,6 @@ Value Stager::getBuffer(tile::DotOp dot, const Source &source,
   OpBuilder b(dot);
   auto type = hw::BufferType::get(cast<RankedTensorType>(source.tile.getType()),
                                   fastest);
-  // The operands of different dots can then take turns with their memory.
-  if (tile::isFrugal(dot) && !source.isLoad())
-    return hw::StageOp::create(b, dot.getLoc(), type, source.tile);
-
   Value &buffer = buffers[{source.tile, fastest}];
   if (!buffer) {
     b.setInsertionPointAfterValue(source.tile);

@@ -8,25 +8,49 @@
 
 namespace tegula::lowering {
 
+/// How many elements of what `loop` carries at `position` share a word. A load
+/// gives narrow elements in words, and splitting one would wait for it.
+static unsigned getElementsPerWord(scf::ForOp loop, unsigned position) {
+  Value value = loop ? loop.getYieldedValues()[position] : nullptr;
+  if (!value || !isTile(value) || !value.getDefiningOp<tile::LoadOp>())
+    return 1;
+  Layout layout = getLayout(value);
+  unsigned bits = tile::getElementBitWidth(value.getType());
+  unsigned registers = layout.getNumRegisters();
+  bool fillsWords = (bits == 8 || bits == 16) && registers >= 32 / bits &&
+                    layout.getNumLiveRegisters() == registers;
+  return fillsWords ? 32 / bits : 1;
+}
+
 /// The live registers of `values`, one after the other.
-static SmallVector<Value> flatten(Lowering &b, ValueRange values) {
+static SmallVector<Value> flatten(Lowering &b, ValueRange values,
+                                  scf::ForOp loop = nullptr) {
   SmallVector<Value> scalars;
-  for (Value value : values)
-    llvm::copy_if(b.read(value), std::back_inserter(scalars),
-                  [](Value scalar) { return scalar != nullptr; });
+  for (auto [position, value] : llvm::enumerate(values)) {
+    if (getElementsPerWord(loop, position) > 1)
+      scalars.append(b.packWords(b.read(value)));
+    else
+      llvm::copy_if(b.read(value), std::back_inserter(scalars),
+                    [](Value scalar) { return scalar != nullptr; });
+  }
   return scalars;
 }
 
 /// Adds an argument to `block` for each live register of `values`.
-static void bindToArguments(Lowering &b, Block *block, ValueRange values) {
-  for (Value value : values) {
+static void bindToArguments(Lowering &b, Block *block, ValueRange values,
+                            scf::ForOp loop = nullptr) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(block);
+  for (auto [position, value] : llvm::enumerate(values)) {
     Layout layout = getLayout(value);
     Type type = b.getRegisterType(value.getType());
-    SmallVector<Value> registers(layout.getNumRegisters());
+    unsigned perWord = getElementsPerWord(loop, position);
+    SmallVector<Value> registers(layout.getNumRegisters() / perWord);
     for (auto [reg, scalar] : llvm::enumerate(registers))
       if (!layout.isDead(reg))
-        scalar = block->addArgument(type, b.getLoc());
-    b.bind(value, registers);
+        scalar =
+            block->addArgument(perWord > 1 ? b.getI32Type() : type, b.getLoc());
+    b.bind(value, perWord > 1 ? b.unpackWords(registers, type) : registers);
   }
 }
 
@@ -35,12 +59,12 @@ LogicalResult lower(Lowering &b, scf::ForOp op) {
   Value first = b.readScalar(op.getLowerBound());
   Value end = b.readScalar(op.getUpperBound());
   Value step = b.readScalar(op.getStep());
-  SmallVector<Value> inits = flatten(b, op.getInitArgs());
+  SmallVector<Value> inits = flatten(b, op.getInitArgs(), op);
   Value runs = b.compare(op.getUnsignedCmp() ? Predicate::ult : Predicate::slt,
                          first, end);
 
   Block *exit = b.appendBlock(), *body = b.appendBlock();
-  bindToArguments(b, body, op.getRegionIterArgs());
+  bindToArguments(b, body, op.getRegionIterArgs(), op);
   Value index = body->addArgument(first.getType(), b.getLoc());
   b.bind(op.getInductionVar(), index);
   SmallVector<Value> entering = inits;
@@ -52,7 +76,7 @@ LogicalResult lower(Lowering &b, scf::ForOp op) {
     b.setInsertionPointToEnd(body);
     if (failed(b.lowerBlock(*op.getBody())))
       return failure();
-    SmallVector<Value> results = flatten(b, op.getYieldedValues());
+    SmallVector<Value> results = flatten(b, op.getYieldedValues(), op);
     SmallVector<Value> again = results;
     again.push_back(b.add(index, step));
     // Comparing the distance left is right even if the next index would wrap.
@@ -61,7 +85,7 @@ LogicalResult lower(Lowering &b, scf::ForOp op) {
                           : b.compare(Predicate::ugt, b.sub(end, index), step);
     LLVM::CondBrOp::create(b, continues, body, again, exit, results);
   }
-  bindToArguments(b, exit, op.getResults());
+  bindToArguments(b, exit, op.getResults(), op);
   b.setInsertionPointToEnd(exit);
   return success();
 }

@@ -23,7 +23,7 @@ static bool gainsFromTurns(scf::ForOp loop) {
   });
   auto dots = loop.getOps<hw::AsyncDotOp>();
   return !meeting.wasInterrupted() && !llvm::all_of(dots, canStayInFlight) &&
-         llvm::none_of(dots, feedsDot);
+         llvm::none_of(dots, [](Operation *dot) { return feedsDot(dot); });
 }
 
 /// The last of the dots that start one right after another. Nothing between

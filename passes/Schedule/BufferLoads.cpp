@@ -1,11 +1,12 @@
 //===- BufferLoads.cpp - Make loads into copies through rings -------------===//
 
-#include "LoadPlan.h"
+#include "PlannedLoad.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -31,7 +32,8 @@ static bool canJoin(ArrayRef<PlannedLoad> run, const PlannedLoad &next) {
   const PlannedLoad &first = run.front();
   Block *block = next.op->getBlock();
   if (first.op->getBlock() != block || first.isBulk() != next.isBulk() ||
-      first.slots != next.slots || first.forProducer != next.forProducer)
+      first.getSlots() != next.getSlots() ||
+      first.isForProducer() != next.isForProducer())
     return false;
   for (Operation *op = run.back().op; op != next.op; op = op->getNextNode())
     if (disturbsLoads(op))
@@ -64,6 +66,7 @@ static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
   auto copy =
       hw::CopyOp::create(b, loc, load.getPtr(), buffer, load.getMask(),
                          load.getVectorAxisAttr(), load.getVectorWidthAttr());
+  planned.erasePlan();
   copy->setDiscardableAttrs(load->getDiscardableAttrDictionary());
 }
 
@@ -133,20 +136,23 @@ static bool isIdleAt(hw::RingOp ring, Operation *load) {
 /// A producer runs ahead into the next loop, so its rings cannot take turns
 /// with their memory. Instead, loops that follow each other share the rings.
 static hw::RingOp getRing(const PlannedLoad &last, ArrayRef<Type> types) {
-  OpBuilder b(last.op->getParentOp());
+  OpBuilder b(last.op->getContext());
+  unsigned slots = std::max(1u, last.getSlots());
   auto kernel = last.op->getParentOfType<func::FuncOp>();
   ArrayAttr buffers = b.getTypeArrayAttr(types);
   for (auto ring : kernel.getOps<hw::RingOp>())
-    if (last.forProducer && ring->hasAttr(hw::kForProducerAttr) &&
-        ring.getBuffers() == buffers && ring.getSlots() == last.slots &&
+    if (last.isForProducer() && ring->hasAttr(hw::kForProducerAttr) &&
+        ring.getBuffers() == buffers && ring.getSlots() == slots &&
         ring.getBulk() == last.isBulk() && isIdleAt(ring, last.op))
       return ring;
-  bool signalled = last.isBulk() || last.forProducer;
+  bool signalled = last.isBulk() || last.isForProducer();
   if (signalled)
     b.setInsertionPointToStart(&kernel.front());
-  auto ring = hw::RingOp::create(b, last.op->getLoc(), last.slots, buffers,
+  else
+    b.setInsertionPoint(getHomeLoop(last.op));
+  auto ring = hw::RingOp::create(b, last.op->getLoc(), slots, buffers,
                                  signalled, last.isBulk());
-  if (last.forProducer)
+  if (last.isForProducer())
     ring->setAttr(hw::kForProducerAttr, b.getUnitAttr());
   return ring;
 }
@@ -178,11 +184,41 @@ static void sink(hw::RingWaitOp wait) {
   wait->moveBefore(before);
 }
 
+static void report(const PlannedLoad &load) {
+  unsigned slots = load.getSlots();
+  if (slots == 1 && !load.isForProducer())
+    remark(load.op, "not-pipelined")
+        << "load is not pipelined: "
+        << field("reason", "shared memory is too small");
+  else if (slots)
+    remark(load.op, "pipelined")
+            .with("by", load.isForProducer() ? "producers" : "all")
+        << "load is pipelined through " << field("buffers", slots)
+        << (slots == 1 ? " buffer" : " buffers")
+        << (load.isForProducer() ? " by producer warps" : "");
+}
+
+/// The loads that get rings, in program order.
+static SmallVector<PlannedLoad> readPlan(func::FuncOp kernel) {
+  SmallVector<PlannedLoad> loads;
+  kernel.walk([&](Operation *op) {
+    if (!canBuffer(op))
+      return;
+    PlannedLoad load(op);
+    report(load);
+    if (load.hasRing())
+      loads.push_back(load);
+    else
+      load.erasePlan();
+  });
+  return loads;
+}
+
 namespace {
 struct BufferLoads : impl::BufferLoadsBase<BufferLoads> {
   void runOnOperation() override {
     SmallVector<SmallVector<PlannedLoad>> runs;
-    for (const PlannedLoad &load : planLoads(getOperation())) {
+    for (const PlannedLoad &load : readPlan(getOperation())) {
       if (runs.empty() || !canJoin(runs.back(), load))
         runs.emplace_back();
       runs.back().push_back(load);

@@ -1,7 +1,8 @@
-//===- ParkInvariants.cpp - Keep broadcast vectors out of registers -------===//
+//===- ParkInvariants.cpp - Keep what a loop reads out of registers -------===//
 
-#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "PlannedLoad.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/Resources.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/DeadOps.h"
@@ -15,6 +16,9 @@ namespace tegula {
 
 /// A quarter of a shorter row may as well stay in each thread's registers.
 constexpr unsigned kMinParkedBytes = 128;
+
+/// The model may be too high by this many registers.
+constexpr unsigned kRegisterTolerance = 28;
 
 /// Integers are left alone: they are mostly indices, which share one base.
 static bool isWorthParking(TypedValue<RankedTensorType> row) {
@@ -49,6 +53,53 @@ static void park(tile::BroadcastOp broadcast) {
   }
 }
 
+/// The left operands that stay in registers throughout `loop`, smallest first.
+static SmallVector<Value> findResidentOperands(scf::ForOp loop) {
+  SetVector<Value> found;
+  loop.walk([&](hw::AsyncDotOp dot) {
+    if (isTile(dot.getA()) && loop.isDefinedOutsideOfLoop(dot.getA()))
+      found.insert(dot.getA());
+  });
+  SmallVector<Value> operands = found.takeVector();
+  llvm::sort(operands, [](Value a, Value b) {
+    return countRegisters(a) < countRegisters(b);
+  });
+  return operands;
+}
+
+/// If a loop's tiles exceed the registers, ptxas spills, and makes each `wgmma`
+/// wait for the one before. Reading an operand from shared memory costs less.
+static void parkOperands(func::FuncOp kernel) {
+  std::optional<RegisterPressure> pressure;
+  kernel.walk([&](scf::ForOp loop) {
+    SmallVector<Value> operands = findResidentOperands(loop);
+    if (operands.empty() || holdsLoop(loop))
+      return;
+    if (!pressure)
+      pressure.emplace(kernel);
+    unsigned peak = pressure->getPeak(loop);
+    int64_t bytes = estimateSharedBytes(kernel.front());
+    unsigned limit =
+        getRegisterBudget(kernel, {tile::getNumWarps(kernel), peak, bytes}) +
+        kRegisterTolerance;
+    for (Value operand : operands) {
+      auto type = cast<RankedTensorType>(operand.getType());
+      auto buffer = hw::BufferType::get(type, type.getRank() - 1);
+      bytes += buffer.getStorage().getBytes();
+      if (peak <= limit || bytes > tile::getTarget(kernel).sharedBytesPerBlock)
+        return;
+      OpBuilder b(kernel);
+      b.setInsertionPointAfterValue(operand);
+      Value staged = hw::StageOp::create(b, operand.getLoc(), buffer, operand);
+      operand.replaceUsesWithIf(staged, [&](OpOperand &use) {
+        return isa<hw::AsyncDotOp>(use.getOwner()) && !use.getOperandNumber() &&
+               loop->isAncestor(use.getOwner());
+      });
+      peak -= countRegisters(operand);
+    }
+  });
+}
+
 namespace {
 struct ParkInvariants : impl::ParkInvariantsBase<ParkInvariants> {
   void runOnOperation() override {
@@ -57,6 +108,7 @@ struct ParkInvariants : impl::ParkInvariantsBase<ParkInvariants> {
         [&](tile::BroadcastOp op) { broadcasts.push_back(op); });
     llvm::for_each(broadcasts, park);
     eraseDeadOps(getOperation());
+    parkOperands(getOperation());
   }
 };
 } // namespace

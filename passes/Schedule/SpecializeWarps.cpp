@@ -1,7 +1,6 @@
 //===- SpecializeWarps.cpp - Fill rings from warps of their own -----------===//
 
 #include "RingFilling.h"
-#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
@@ -11,18 +10,6 @@ using namespace mlir;
 namespace tegula {
 #define GEN_PASS_DEF_SPECIALIZEWARPS
 #include "tegula/Passes/Passes.h.inc"
-
-/// One warpgroup has nothing to overlap with, and rarely the registers for 128
-/// rows. So where every dot has rows for two, the consumers become two.
-static void addSecondConsumer(func::FuncOp kernel) {
-  if (tile::getNumWarps(kernel) != kWarpsPerGroup)
-    return;
-  SmallVector<hw::AsyncDotOp> dots;
-  kernel.walk([&](hw::AsyncDotOp dot) { dots.push_back(dot); });
-  if (!dots.empty() && llvm::all_of(dots, splitsInTwo))
-    kernel->setAttr(tile::kNumWarpsAttr,
-                    Builder(kernel).getI32IntegerAttr(2 * kWarpsPerGroup));
-}
 
 namespace {
 struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
@@ -50,7 +37,6 @@ struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
     IRMapping mapping;
     Slice(filling, kernel).clone(kernel.front(), b, mapping);
     eraseFillingOps(filling);
-    addSecondConsumer(kernel);
     eraseDeadOps(kernel);
   }
 };

@@ -206,10 +206,9 @@ namespace {
 struct CheckKernel : impl::CheckKernelBase<CheckKernel> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(
-            checkAttributes(module, {tile::kTargetAttr, tile::kSharedLimitAttr,
-                                     tile::kFrugalAttr, tile::kRefutedAttr,
-                                     hw::kSimulatedAttr})) ||
+    if (failed(checkAttributes(module,
+                               {tile::kTargetAttr, tile::kSharedLimitAttr,
+                                tile::kRefutedAttr, hw::kSimulatedAttr})) ||
         !llvm::all_of(module.getOps(),
                       [](Operation &op) { return succeeded(checkKernel(op)); }))
       return signalPassFailure();

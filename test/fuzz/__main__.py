@@ -16,12 +16,14 @@ from .hazards import hazards
 from .kernels import kernels
 from .mistakes import is_diagnosed, wrong_ir, wrong_kernels
 from .neighbours import neighbours
+from .schedules import schedules
 from .worker import Outcome, Worker
 
 _GENERATORS = {
     "kernels": (kernels(), agrees),
     "hazards": (hazards(), agrees),
     "neighbours": (neighbours(), agrees),
+    "schedules": (schedules(), agrees),
     "wrong-kernels": (wrong_kernels(), is_diagnosed),
     "wrong-ir": (wrong_ir(), is_diagnosed),
 }

@@ -28,13 +28,18 @@ _REMARKS = {
     "a pipelined load": ("pipelined", {"by": "all"}),
     "a load by producers": ("pipelined", {"by": "producers"}),
     "a load carried in registers": ("register-prefetch", {}),
+    "indices that lead a pipelined load": ("register-prefetch", {"iterations": "3"}),
     "a delayed dot": ("dot-delayed", {}),
     "a multicast load": ("multicast", {}),
+    "warpgroups that take turns": ("ping-pong", {}),
+    "a skipped mask": ("mask-skipped", {}),
+    "buffers given up": ("frugal", {}),
 }
 
 # What the stage "gpu" looks like when it takes others.
 _PATHS = {
     "a batched dot": r"tile\.dot.*tensor<\d+x\d+x\d+x",
+    "a counted while loop": r"scf\.while[\s\S]*scf\.for.*: i64",
     "wgmma from registers": r"hw\.async_dot[^:]*: tensor",
     "a dot in flight across iterations": r"hw\.ring_release.*lagging",
     "a conversion within warps": r"convert_layout.*(warps = \[[^]]*\]).*\1",

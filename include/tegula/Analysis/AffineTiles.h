@@ -15,6 +15,14 @@ struct AffineTile {
   llvm::SmallVector<mlir::Value, 2> steps;
 };
 
+/// The elements that a mask keeps in one dimension: the first `count`, or the
+/// last.
+struct Kept {
+  enum Side : uint8_t { All, First, Last };
+  mlir::Value count;
+  Side side = All;
+};
+
 /// Builds the scalars that describe the addresses and the mask of one access.
 /// What a failure leaves is dead code.
 ///
@@ -27,13 +35,16 @@ public:
 
   std::optional<AffineTile> decompose(mlir::Value pointers);
 
-  /// How many leading elements `mask` keeps in each dimension, if it keeps such
-  /// a corner. A null mask keeps all.
-  std::optional<llvm::SmallVector<mlir::Value>> countKept(mlir::Value mask);
+  /// What `mask` keeps, if that is a corner of the tile. A null mask keeps all.
+  std::optional<llvm::SmallVector<Kept>> countKept(mlir::Value mask);
 
   /// Has the launch check the tiles that it can. Returns whether any other
   /// wraps in the corner that is kept.
-  mlir::Value guardAgainstWrapping(llvm::ArrayRef<mlir::Value> kept);
+  mlir::Value guardAgainstWrapping(llvm::ArrayRef<Kept> kept);
+
+  /// A scalar that implies every element of `mask`, and usually follows from
+  /// them. Null if there is none. This assumes nothing.
+  mlir::Value keepsAll(mlir::Value mask) { return keepsAll(mask, allDims); }
 
   mlir::Value constant(int64_t value);
   mlir::Value subtract(mlir::Value lhs, mlir::Value rhs);
@@ -46,8 +57,12 @@ private:
   std::optional<AffineTile> decompose(mlir::Value tile, Dims dims);
   std::optional<AffineTile> decomposeArithmetic(mlir::Operation *op, Dims dims);
   std::optional<AffineTile> decomposeWidened(mlir::Value tile, Dims dims);
-  bool limit(mlir::Value mask, Dims dims,
-             llvm::MutableArrayRef<mlir::Value> kept);
+  bool limit(mlir::Value mask, Dims dims, llvm::MutableArrayRef<Kept> kept);
+  bool limit(mlir::arith::CmpIOp comparison, Dims dims,
+             llvm::MutableArrayRef<Kept> kept);
+  mlir::Value keepsAll(mlir::Value mask, Dims dims);
+  mlir::Value isAlwaysLess(mlir::Value lhs, mlir::Value rhs, bool orEqual,
+                           Dims dims);
   mlir::Value wrap(mlir::Value value);
   mlir::Value wrapsWithin(const AffineTile &tile,
                           llvm::ArrayRef<mlir::Value> extents);
@@ -58,9 +73,12 @@ private:
   llvm::SmallVector<int32_t> allDims;
   /// The 32-bit tiles that the launch can check, and those that it cannot. The
   /// first `numOffsets` of the latter are parts of the addresses.
-  llvm::SmallVector<mlir::Value> checkable;
+  llvm::SmallVector<mlir::Value> checkable, nonNegative;
   llvm::SmallVector<AffineTile> unchecked;
   size_t numOffsets = 0;
+  /// The scalars among the parts of the mask.
+  llvm::SmallVector<mlir::Value> conditions;
+  bool mayAssume = true;
   /// Bounds the work on expressions that share their parts.
   unsigned fuel = 256;
 };

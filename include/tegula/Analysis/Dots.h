@@ -22,8 +22,8 @@ DotEngine getEngine(tile::DotOp dot);
 ///     a ring, or does not change in the loop.
 bool canStayInFlight(hw::AsyncDotOp dot);
 
-/// Whether the result of `dot` becomes an operand of another, as in attention.
-bool feedsDot(hw::AsyncDotOp dot);
+/// Whether a result of `op` goes into a factor of a dot in the same iteration.
+bool feedsDot(mlir::Operation *op);
 
 /// Whether `op` is a dot or holds one.
 bool hasDot(mlir::Operation *op);

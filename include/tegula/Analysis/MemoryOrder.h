@@ -2,7 +2,8 @@
 //
 // A program's accesses take effect in program order, through any parameters
 // that may share a storage, and across the iterations of every loop that is not
-// `tile.independent`. Nothing moves across a fence.
+// `tile.independent`. Nothing moves across a fence, unless no program
+// could tell.
 //
 //===----------------------------------------------------------------------===//
 
@@ -52,6 +53,10 @@ public:
   /// stores, so it may pass the other iterations of an independent loop.
   bool canCopyAhead(mlir::Operation *load, mlir::Operation *scope) const;
 
+  /// Whether a second copy of `op`, which a slice holds, may run at any earlier
+  /// time since `scope` began, and is cheap enough for that.
+  bool canRepeatAhead(mlir::Operation *op, mlir::Operation *scope) const;
+
   /// Whether any fence can run after `op`.
   bool precedesFence(mlir::Operation *op) const;
 
@@ -68,7 +73,10 @@ private:
   bool isUndisturbed(mlir::Operation *load, mlir::Operation *scope,
                      Precedence &precedes) const;
 
+  bool mayOvertake(mlir::Value address, mlir::Operation *fence) const;
+
   Provenance provenance;
+  bool usesAtomicsResult = false;
   llvm::SmallVector<GlobalAccess> reads, writes;
   llvm::SmallVector<mlir::Operation *> fences;
 };

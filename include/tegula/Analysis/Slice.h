@@ -14,7 +14,11 @@ namespace tegula {
 class Slice {
 public:
   /// `scope` is a loop or the kernel. Rings are left out: copies share them.
-  Slice(mlir::ArrayRef<mlir::Operation *> roots, mlir::Operation *scope);
+  /// So are the sources of the values that are `given`.
+  Slice(mlir::ArrayRef<mlir::Operation *> roots, mlir::Operation *scope,
+        mlir::ValueRange given = {});
+  /// What one value depends on.
+  Slice(mlir::Value value, mlir::Operation *scope);
 
   bool contains(mlir::Operation *op) const { return ops.contains(op); }
   bool needs(mlir::Value value) const { return values.contains(value); }
@@ -29,6 +33,7 @@ public:
              mlir::IRMapping &mapping) const;
 
 private:
+  void close(mlir::ValueRange given);
   void add(mlir::Operation *op);
   void addOperands(mlir::Operation *op);
   void add(mlir::Value value);

@@ -16,7 +16,10 @@ namespace tegula {
 /// Tile IR to tiles with layouts, shared buffers, pipelines and barriers.
 void buildTileToGpuPipeline(mlir::OpPassManager &pm);
 
-/// The result of the former to per-thread code: llvm, nvvm and thread ops.
+/// The part of it that carries out a plan of buffers. fit-shared runs it.
+void buildPlacementPipeline(mlir::OpPassManager &pm);
+
+/// Tiles with layouts to per-thread code: llvm, nvvm and thread ops.
 void buildGpuToThreadPipeline(mlir::OpPassManager &pm);
 
 /// Adds every dialect that occurs in any stage of the pipeline.

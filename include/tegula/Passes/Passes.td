@@ -47,6 +47,22 @@ def UnrollLoops : Pass<"unroll-loops", "::mlir::func::FuncOp"> {
   }];
 }
 
+def CountLoops : Pass<"count-loops", "::mlir::func::FuncOp"> {
+  let summary = "Turns a `while` loop of dots into a `for`, where it can count the trips";
+  let description = [{
+    Loads can run ahead only in a loop that is known to get that far. If scalars
+    that do not depend on the loop's other work decide its exit, a second loop
+    computes just those, and counts. This covers `break` too.
+
+    ```mlir
+    scf.while (%i) { scf.condition(%i < %n) } do { A(%i) yield %i + %step }
+    // becomes
+    %trips = scf.while (%i, %count) { ... }
+    scf.for %t = %c0 to %trips iter_args(%i) { A(%i) yield %i + %step }
+    ```
+  }];
+}
+
 def CarryOffsets : Pass<"carry-offsets", "::mlir::func::FuncOp"> {
   let summary = "Make loops and branches carry a scalar offset instead of a tile";
   let description = [{
@@ -86,6 +102,21 @@ def WeakenFacts : Pass<"weaken-facts", "::mlir::func::FuncOp"> {
     func.func @add(%x: !tile.ptr<f32> {...}, %n: i32 {tile.divisibility = 16})
     // becomes, since a vector holds four elements,
     func.func @add(%x: !tile.ptr<f32> {...}, %n: i32 {tile.divisibility = 4})
+    ```
+  }];
+}
+
+def MaskWrappedRows : Pass<"mask-wrapped-rows", "::mlir::func::FuncOp"> {
+  let summary = "Replaces a remainder by a mask where the rows that wrap are dead";
+  let description = [{
+    Matmuls often keep their loads in bounds by `i % m`, and store only the rows
+    with `i < m`. If no other row's result depends on a wrapped one, the loads
+    can mask those instead. They are then plain blocks, which TMA can copy.
+
+    ```mlir
+    %a = tile.load %base + (%i % %m) * %stride
+    // becomes
+    %a = tile.load %base + %i * %stride, %i < %m
     ```
   }];
 }
@@ -217,11 +248,28 @@ def CheckBounds : Pass<"check-bounds", "::mlir::func::FuncOp"> {
 def RecognizeBlocks : Pass<"recognize-blocks", "::mlir::func::FuncOp"> {
   let summary = "Gives to TMA the loads through pointers that are plain blocks";
   let description = [{
-    Takes the operands of `wgmma` that a loop loads. The addresses must be any
-    scalar plus rows of one stride, which the launch can compute, and the mask
-    must be made of upper bounds. The load becomes a descriptor's.
+    Takes the operands of `wgmma` that a loop loads, and other tiles of moderate
+    size in such a loop. The addresses must be any scalar plus rows of one
+    stride, which the launch can compute. The mask may bound each dimension from
+    above or from below. The load becomes a descriptor's.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def SkipMasks : Pass<"skip-masks", "::mlir::func::FuncOp"> {
+  let summary = "Branches around a select whose mask keeps everything";
+  let description = [{
+    In attention, only the last block of keys, or those on the diagonal, need
+    their mask. A test of the mask's corners spares the others two instructions
+    for each score.
+
+    ```mlir
+    %r = arith.select (%first + arange < %n), %scores, %fill
+    // becomes
+    %r = scf.if (%first + 63 < %n) { yield %scores } else { arith.select ... }
+    ```
+  }];
+  let dependentDialects = ["::mlir::scf::SCFDialect"];
 }
 
 //===----------------------------------------------------------------------===//
@@ -258,9 +306,6 @@ def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
     loop stays resident, and a transposition becomes a `hw.view`. A left operand
     that the kernel computes stays in registers. `wgmma` dots become
     `hw.async_dot`; the others fetch their operands just before use.
-
-    Under `tile.frugal`, a computed operand is staged just before each of its
-    dots instead.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
@@ -277,12 +322,34 @@ def BufferStores : Pass<"buffer-stores", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
 
+def PlanLoads : Pass<"plan-loads", "::mlir::func::FuncOp"> {
+  let summary = "Chooses the loads that run ahead, their slots, and who copies them";
+  let description = [{
+    Sets `hw.slots` on the loads in loops that can run ahead and feed a dot or
+    stand in a loop with its own `tile.num_stages`, and on other wide ones if
+    that costs few resident programs.
+
+    Sets `hw.for_producer` where a loop asks for producer warps, and on TMA's
+    loads if producers cost no resident program. A lone consumer warpgroup whose
+    dots have 128 rows then gets a second.
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
+def FitShared : Pass<"fit-shared", "::mlir::func::FuncOp"> {
+  let summary = "Carries out the plan of buffers, and gives some up until it fits";
+  let description = [{
+    Runs the passes from buffer-loads to allocate-shared. If the result needs too
+    much shared memory, it takes from the plan the slots that are missed least,
+    and runs them again. Before a load loses its pipeline, computed operands are
+    staged anew for each dot, so that they can share their memory.
+  }];
+}
+
 def BufferLoads : Pass<"buffer-loads", "::mlir::func::FuncOp"> {
   let summary = "Makes loads into copies through rings of buffers";
   let description = [{
-    Takes the loads that TMA makes, and those in loops that can run ahead and
-    feed a dot, stand in a loop with its own `tile.num_stages`, or are wide and
-    need little shared memory:
+    Takes the loads that TMA makes, and those that plan-loads gave slots:
 
     ```mlir
     %slot = hw.ring_acquire %ring
@@ -293,12 +360,8 @@ def BufferLoads : Pass<"buffer-loads", "::mlir::func::FuncOp"> {
     hw.ring_release %ring
     ```
 
-    That is correct as it stands. The next two passes move the first three ops
-    ahead of the others.
-
-    A ring has `tile.num_stages` slots. Under `tile.frugal` it has one fewer
-    unless `wgmma` reads it, and only one in a loop that holds another. Only the
-    operands of dots and TMA's loads then get rings.
+    That is correct as it stands. specialize-warps or pipeline-loops moves the
+    first three ops ahead of the others.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
@@ -309,15 +372,17 @@ def SpecializeWarps : Pass<"specialize-warps", "::mlir::func::FuncOp"> {
     The rings marked `hw.for_producer` are filled in a `hw.producer` region,
     which repeats the kernel's loops and as much else as addresses depend on. It
     runs as far ahead as the rings allow, across the tiles of a persistent loop
-    too. A lone consumer warpgroup whose dots have 128 rows gets a second.
+    too.
   }];
 }
 
-def PipelineLoads : Pass<"pipeline-loads", "::mlir::func::FuncOp"> {
-  let summary = "Fills a loop's rings some iterations ahead";
+def PipelineLoops : Pass<"pipeline-loops", "::mlir::func::FuncOp"> {
+  let summary = "Chooses each loop's schedule, checks it and writes it out";
   let description = [{
-    With n slots, a prologue fills n - 1, and each iteration one more. Copies
-    past the loop's end are skipped, so any trip count works.
+    A ring of n slots is filled n - 1 iterations ahead. A small tile, such as a
+    mask or a load's indices, is read into registers an iteration before it is
+    needed. The last dot of a chain, as in attention, starts an iteration late,
+    together with the next first dot, if registers suffice.
   }];
 }
 
@@ -329,27 +394,6 @@ def ParkInvariants : Pass<"park-invariants", "::mlir::func::FuncOp"> {
     fetched at each use, which leaves the registers to the accumulators.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
-}
-
-def DelayDots : Pass<"delay-dots", "::mlir::func::FuncOp"> {
-  let summary = "Starts the second dot of a chain with the next iteration's first";
-  let description = [{
-    In attention, the softmax parts the two dots of an iteration. With the
-    second delayed, both start together, and one warpgroup's dots run during the
-    other's softmax. The first iteration is peeled, and the last dot follows the
-    loop. This applies where two consumer warpgroups share the rows, the second
-    dot's right operand has a ring of its own, and registers suffice.
-  }];
-}
-
-def CarryLoads : Pass<"carry-loads", "::mlir::func::FuncOp"> {
-  let summary = "Reads a consumer's small tiles one iteration ahead";
-  let description = [{
-    A warp-specialized kernel has too few warps to hide the latency of a plain
-    load. One that gives each thread an element or two, such as a mask or a
-    scale for each row, is therefore made in the iteration before, and the loop
-    carries its result. A mask keeps it from reading beyond the last iteration.
-  }];
 }
 
 def AlternateWarpgroups : Pass<"alternate-warpgroups", "::mlir::func::FuncOp"> {

@@ -145,8 +145,8 @@ def test_hopper_matmul_through_pointers_uses_tma(stages):
     assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
     assert count(loop, "ld") == count(loop, "st") == count(loop, "bar.sync") == 0
     assert count(code.ptx, "cp.async.bulk.tensor") and not count(code.ptx, "cp.async.cg")
-    # Two stages leave room for a second block, which a producer's registers would take.
-    assert bool(count(code.ptx, "setmaxnreg.inc")) == (stages > 2)
+    # The accumulators leave no room for a second block, so producer warps cost nothing.
+    assert count(code.ptx, "setmaxnreg.inc")
     assert code.global_accesses == {".v4.b32"}
 
 

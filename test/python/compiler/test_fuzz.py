@@ -47,6 +47,15 @@ def test_neighbours_agree_with_their_twins(tmp_path):
     assert reached["a multicast load"]
 
 
+@pytest.mark.slow
+def test_every_kind_of_schedule_agrees(tmp_path):
+    reached = fuzz("schedules", "--count", 40, folder=tmp_path)
+    kinds = ["a pipelined load", "a load by producers", "a load carried in registers"]
+    kinds += ["indices that lead a pipelined load", "a delayed dot", "warpgroups that take turns"]
+    kinds += ["a skipped mask", "a counted while loop"]
+    assert not [kind for kind in kinds if not reached[kind]]
+
+
 @pytest.mark.gpu
 def test_kernels_agree_with_their_twins_on_the_gpu(tmp_path):
     assert fuzz("kernels", "--count", 20, "--device", "cuda", folder=tmp_path)["tile.store"]

@@ -136,7 +136,10 @@ def test_an_operand_from_before_a_loop_keeps_its_registers(
         lhs = [operands[1] for operands in find_operands(compiled, "GMMA")]
         assert len(lhs) >= 8
         assert all(re.fullmatch(r"R\d+", register) for register in lhs)
-        assert not set(lhs[:held_fragments]) & set(lhs[held_fragments:])
+        # A peeled iteration repeats the first dot.
+        held, dots = lhs[:held_fragments], [lhs[i : i + 4] for i in range(0, len(lhs), 4)]
+        others = [dot for dot in dots if dot[:held_fragments] != held]
+        assert others and not any(set(held) & set(dot) for dot in others)
 
 
 @tegula.jit

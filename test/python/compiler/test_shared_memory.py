@@ -6,8 +6,6 @@ from fuzz.check import Array, check
 import tegula
 import tegula.language as tl
 
-FRUGAL = "compiled frugally"
-
 
 @tegula.jit
 def product(a, b, out, n):
@@ -27,19 +25,26 @@ def run_product(device, stages):
     return check(product, arguments, 1, device, num_stages=stages)
 
 
-def test_a_pipeline_gives_up_one_buffer_and_no_more(device):
-    with pytest.raises(tegula.OutOfResources) as caught:
-        run_product(device, 9)
-    fitting = caught.value.limit // (64 * 1024)
-    assert FRUGAL not in run_product(device, fitting).explain()
+def test_a_pipeline_gives_up_as_many_buffers_as_it_must(device, target, decided):
+    fitting = tegula.get_architecture(target).max_shared_bytes // (64 * 1024)
+    assert not decided(run_product(device, fitting), "frugal")
+    for stages in fitting + 1, 9:
+        compiled = run_product(device, stages)
+        assert decided(compiled, "frugal", bytes=stages * 64 * 1024)
+        buffers = [each.fields["buffers"] for each in compiled.remarks if each.id == "pipelined"]
+        assert buffers == [str(fitting)] * 2
 
-    text = run_product(device, fitting + 1).explain()
-    assert FRUGAL in text
-    assert f"pipelined through {fitting} buffers" in text
-    assert f"pipelined through {fitting + 1} buffers" not in text
 
-    with pytest.raises(tegula.OutOfResources, match="shared memory"):
-        run_product(device, fitting + 2)
+def test_a_kernel_that_does_not_fit_with_one_buffer_is_refused():
+    @tegula.jit
+    def deep(a, b, out):
+        i, k = tl.arange(0, 64), tl.arange(0, 1024)
+        lhs, rhs = tl.load(a + i[:, None] * 1024 + k), tl.load(b + k[:, None] * 64 + i)
+        tl.store(out + i[:, None] * 64 + i, tl.dot(lhs, rhs))
+
+    with pytest.raises(tegula.OutOfResources, match="shared memory") as caught:
+        deep.warmup(tl.float16, tl.float16, tl.float32, target="sm_90a")
+    assert caught.value.required == 256 * 1024
 
 
 @tegula.jit
@@ -59,7 +64,7 @@ def many_states(x, y, out, n):
     tl.store(out + i[:, None] * 128 + j[None, :], total)
 
 
-def test_computed_operands_take_turns_with_one_buffer(device):
+def test_computed_operands_take_turns_with_one_buffer(device, decided):
     arguments = {
         "x": Array("float32", 17 * 128, -3, 3),
         "y": Array("float32", 128 * 128, -3, 3),
@@ -67,7 +72,7 @@ def test_computed_operands_take_turns_with_one_buffer(device):
         "n": 3,
     }
     compiled = check(many_states, arguments, 1, device, num_warps=16)
-    assert FRUGAL in compiled.explain()
+    assert decided(compiled, "frugal")
     assert compiled.metadata.shared < 128 * 1024
 
 
@@ -84,9 +89,9 @@ def inner_loop_in_a_branch(a, b, out, n):
     tl.store(out + i[:, None] * 64 + i[None, :], total)
 
 
-def test_an_outer_loop_gives_up_its_pipeline(device):
+def test_an_outer_loop_gives_up_its_buffers_first(device, decided):
     operand = Array("float16", 65 * 256, -3, 3)
     arguments = {"a": operand, "b": operand, "out": Array("float32", 4096), "n": 5}
     compiled = check(inner_loop_in_a_branch, arguments, 1, device, num_stages=4)
-    assert FRUGAL in compiled.explain()
-    assert compiled.metadata.shared < 6 * 32 * 1024
+    assert decided(compiled, "frugal")
+    assert decided(compiled, "pipelined", buffers=4)

@@ -117,7 +117,7 @@ def attend(
 
 @pytest.mark.parametrize(
     ("rows", "head", "seed", "is_delayed"),
-    [(128, 256, None, True), (128, 256, 7, False), (192, 128, None, False)],
+    [(128, 256, None, True), (128, 128, 7, False), (192, 128, None, False)],
 )
 def test_a_dot_is_not_delayed_at_the_price_of_spills(decided, rows, head, seed, is_delayed):
     options = {"grid": (1,), "target": "sm_90a", "num_warps": 8, "num_stages": 2}

@@ -45,7 +45,7 @@ def assert_fits(binaries, target="sm_90a", count=15):
     for binary in binaries:
         assert binary.metadata.shared <= SHARED_KIB[target] * 1024, binary.name
         assert f".target {target}" in binary.asm["ptx"], binary.name
-        assert "frugal" not in str(binary._info["diagnostics"]), binary.name
+        assert all(each.id != "frugal" for each in binary.remarks), binary.name
 
 
 def ptxas_report(ptx, folder):

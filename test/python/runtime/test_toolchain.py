@@ -113,7 +113,7 @@ def test_tegula_opt_reproduces_a_compilation(tmp_path):
 
     # Its pipeline does not fit into this card's shared memory at the first attempt.
     compiled = dots.warmup(
-        tl.float16, tl.float16, tl.float32, 5, num_warps=8, num_stages=2, target="sm_120"
+        tl.float16, tl.float16, tl.float32, 5, num_warps=8, num_stages=4, target="sm_120"
     )
     (source := tmp_path / "dots.tile.mlir").write_text(compiled.asm["tile"])
     command = [TEGULA_OPT, source, "--compile-to=ptx", "--architecture=sm_120"]

@@ -64,18 +64,3 @@ func.func @fma_fetches_both(%a: !acc, %b: !acc) -> !acc {
   %0 = tile.dot %a, %b, %a {engine = #tile<engine fma>} : !acc, !acc -> !acc
   return %0 : !acc
 }
-
-// A loaded operand keeps its place, where a ring may take over.
-// CHECK-LABEL: @frugal_stages_just_before_each_dot
-// CHECK: tile.load
-// CHECK-NEXT: %[[A:.*]] = hw.stage
-// CHECK-NEXT: %[[X:.*]] = hw.stage %arg1
-// CHECK-NEXT: hw.async_dot %[[A]], %[[X]]
-// CHECK-NEXT: %[[Y:.*]] = hw.stage %arg2
-// CHECK-NEXT: hw.async_dot %[[A]], %[[Y]]
-func.func @frugal_stages_just_before_each_dot(%p: !ptrs, %x: !half, %y: !half, %c: !acc) -> !acc attributes {tile.frugal} {
-  %a = tile.load %p : !ptrs
-  %0 = tile.dot %a, %x, %c {engine = #tile<engine wgmma>} : !half, !half -> !acc
-  %1 = tile.dot %a, %y, %0 {engine = #tile<engine wgmma>} : !half, !half -> !acc
-  return %1 : !acc
-}

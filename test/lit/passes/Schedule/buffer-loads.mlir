@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s -verify-diagnostics --buffer-loads | FileCheck %s
+// RUN: tegula-opt %s -verify-diagnostics --plan-loads --buffer-loads | FileCheck %s
 
 !ptr = !tile.ptr<f16>
 !ptrs = tensor<64x64x!ptr>
@@ -82,20 +82,21 @@ module attributes {tile.target = "sm_90a"} {
   // CHECK-LABEL: @declined
   // CHECK-NOT: hw.ring
   // CHECK: return
-  func.func @declined(%base: !ptr, %huge: tensor<256x256x!ptr>, %c: i1, %n: i32) {
+  func.func @declined(%base: !ptr, %c: i1, %n: i32) {
     %p = tile.splat %base : !ptrs
     scf.for %i = %n to %n step %n : i32 {
       // expected-remark @+1 {{not pipelined: cp.async needs vectors of at least 4 bytes}}
       %x = tile.load %p {vector_axis = 1 : i32, vector_width = 1 : i32} : !ptrs
-      // expected-remark @+1 {{not pipelined: shared memory is too small}}
-      %y = tile.load %huge {vector_axis = 1 : i32, vector_width = 8 : i32} : tensor<256x256x!ptr>
-      tile.print ""(%x, %y) {is_signed = array<i32: 0, 0>} : !half, tensor<256x256xf16>
-      scf.if %c {
-        // expected-remark @+1 {{not pipelined: it does not stand directly in a for loop}}
-        %z = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
-        tile.print ""(%z) {is_signed = array<i32: 0>} : !half
-      }
+      tile.print ""(%x) {is_signed = array<i32: 0>} : !half
     } {tile.num_stages = 2 : i32}
+    scf.while : () -> () {
+      scf.condition(%c)
+    } do {
+      // expected-remark @+1 {{not pipelined: the trips of its loop cannot be counted}}
+      %z = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
+      %staged = hw.stage %z : !half -> !buffer
+      scf.yield
+    }
     scf.for %i = %n to %n step %n : i32 {
       // expected-remark @+1 {{not pipelined: num_stages is 1}}
       %x = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
@@ -134,34 +135,6 @@ module attributes {tile.target = "sm_90a"} {
       %x = tile.load %q {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
       tile.print ""(%x) {is_signed = array<i32: 0>} : !half
     } {tile.num_stages = 2 : i32}
-    return
-  }
-
-  // CHECK-LABEL: @frugal
-  func.func @frugal(%p: !ptrs, %c: !acc, %n: i32) attributes {tile.frugal, tile.num_stages = 4 : i32} {
-    scf.for %outer = %n to %n step %n : i32 {
-      // expected-remark @+1 {{load is not pipelined: shared memory is too small}}
-      %w = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
-      %a = hw.stage %w : !half -> !buffer
-      %0 = scf.for %i = %n to %n step %n iter_args(%sum = %c) -> !acc : i32 {
-        // expected-remark @+1 {{load is pipelined through 4 buffers}}
-        %x = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
-        %b = hw.stage %x : !half -> !buffer
-        %next = hw.async_dot %a, %b, %sum : !buffer, !buffer -> !acc
-        scf.yield %next : !acc
-      }
-      %1 = scf.for %i = %n to %n step %n iter_args(%sum = %0) -> !acc : i32 {
-        // expected-remark @+1 {{load is pipelined through 3 buffers}}
-        %x = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
-        %b = hw.stage %x : !half -> !buffer
-        %rhs = hw.fetch %b : !buffer -> !half
-        // expected-remark @+1 {{load is not pipelined: shared memory is too small}}
-        %y = tile.load %p {vector_axis = 1 : i32, vector_width = 8 : i32} : !ptrs
-        %lhs = arith.negf %y : !half
-        %next = tile.dot %lhs, %rhs, %sum {engine = #tile<engine mma>} : !half, !half -> !acc
-        scf.yield %next : !acc
-      }
-    }
     return
   }
 }

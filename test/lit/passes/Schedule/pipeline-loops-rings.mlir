@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s --pipeline-loads | FileCheck %s
+// RUN: tegula-opt %s --pipeline-loops 2>/dev/null | FileCheck %s
 
 !ptrs = tensor<64x64x!tile.ptr<f16>>
 !acc = tensor<64x64xf32>

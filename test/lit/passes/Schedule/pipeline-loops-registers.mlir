@@ -1,18 +1,16 @@
-// RUN: tegula-opt %s --carry-loads | FileCheck %s --implicit-check-not=tile.load
+// RUN: tegula-opt %s --pipeline-loops 2>/dev/null | FileCheck %s --implicit-check-not=tile.load
 
 #threads = #tile.layout<lanes = [1, 2, 4, 8, 16], warps = [32, 64]>
 !ptr = !tile.ptr<f32>
 !small = tensor<128x!ptr, #threads>
-!large = tensor<512x!ptr, #threads>
+!large = tensor<4096x!ptr, #threads>
 
 // CHECK-LABEL: @carried_pointer
-// CHECK: %[[RUNS:.*]] = arith.cmpi slt
-// CHECK: %[[MASK:.*]] = tile.splat %[[RUNS]]
-// CHECK-NEXT: %[[FIRST:.*]] = tile.load %{{.*}}, %[[MASK]]
-// CHECK-NEXT: scf.for {{.*}} iter_args(%[[P:.*]] = %{{.*}}, %[[X:.*]] = %[[FIRST]])
-// CHECK: %[[NEXT_P:.*]] = tile.addptr %[[P]]
+// CHECK: %[[FIRST:.*]] = tile.load %{{.*}}, %
+// CHECK-NEXT: %[[SECOND:.*]] = tile.addptr %arg0
+// CHECK-NEXT: scf.for {{.*}} %[[P:arg[0-9]]] = %[[SECOND]], %[[X:.*]] = %[[FIRST]])
 // CHECK: %[[HAS_NEXT:.*]] = arith.cmpi ugt
-// CHECK: %[[POINTERS:.*]] = tile.splat %[[NEXT_P]]
+// CHECK: %[[POINTERS:.*]] = tile.splat %[[P]]
 // CHECK: %[[NEXT_MASK:.*]] = tile.splat %[[HAS_NEXT]]
 // CHECK-NEXT: %[[NEXT:.*]] = tile.load %[[POINTERS]], %[[NEXT_MASK]]
 // CHECK: tile.store %{{.*}}, %[[X]]
@@ -36,7 +34,8 @@ func.func @carried_pointer(%in: !ptr {tile.storage = 0 : i32}, %out: !ptr {tile.
 // CHECK-LABEL: @must_stay
 // CHECK: scf.for
 // CHECK-COUNT-4: tile.load
-func.func @must_stay(%in: !ptr, %out: !ptr, %table: !tile.ptr<i32>, %n: i32) {
+func.func @must_stay(%in: !ptr {tile.storage = 0 : i32}, %out: !ptr {tile.storage = 1 : i32},
+                     %table: !tile.ptr<i32> {tile.storage = 2 : i32}, %n: i32) {
   hw.producer attributes {tile.num_warps = 1 : i32} {
     hw.barrier
   }

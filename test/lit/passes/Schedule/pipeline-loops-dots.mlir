@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s --delay-dots | FileCheck %s --implicit-check-not=scf.if
+// RUN: tegula-opt %s --pipeline-loops 2>/dev/null | FileCheck %s --implicit-check-not=scf.if
 
 !half = tensor<128x64xf16>
 !acc = tensor<128x64xf32>
@@ -10,16 +10,16 @@
 // CHECK-NEXT: hw.async_dot %[[Q]], %[[K]]
 // CHECK-NEXT: %[[P0:.*]] = tile.cast
 // CHECK-NEXT: %[[ACC0:.*]] = arith.mulf %[[C]]
-// CHECK: %[[LAST:.*]]:2 = scf.for {{.*}} iter_args(%[[ACC:.*]] = %[[ACC0]], %[[P:.*]] = %[[P0]])
+// CHECK: %[[LAST:.*]]:2 = scf.for {{.*}} iter_args(%[[P:.*]] = %[[P0]], %[[ACC:.*]] = %[[ACC0]])
 // CHECK-NEXT: %[[V:.*]] = hw.ring_wait
 // CHECK-NEXT: hw.async_dot %[[Q]], %[[K]]
 // CHECK-NEXT: %[[SUM:.*]] = hw.async_dot %[[P]], %[[V]], %[[ACC]]
 // CHECK-NEXT: hw.ring_release
 // CHECK-NEXT: %[[NEXT_P:.*]] = tile.cast
 // CHECK-NEXT: %[[NEXT_ACC:.*]] = arith.mulf %[[SUM]]
-// CHECK-NEXT: scf.yield %[[NEXT_ACC]], %[[NEXT_P]]
+// CHECK-NEXT: scf.yield %[[NEXT_P]], %[[NEXT_ACC]]
 // CHECK: %[[LAST_V:.*]] = hw.ring_wait
-// CHECK-NEXT: %[[RESULT:.*]] = hw.async_dot %[[LAST]]#1, %[[LAST_V]], %[[LAST]]#0
+// CHECK-NEXT: %[[RESULT:.*]] = hw.async_dot %[[LAST]]#0, %[[LAST_V]], %[[LAST]]#1
 // CHECK-NEXT: hw.ring_release
 // CHECK-NEXT: scf.yield %[[RESULT]]
 // CHECK-NEXT: else

@@ -1,0 +1,231 @@
+//===- MaskWrappedRows.cpp - Mask the rows that a remainder wraps ---------===//
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "tegula/Analysis/AffineForm.h"
+#include "tegula/Analysis/AffineTiles.h"
+#include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Passes/DeadOps.h"
+#include "tegula/Passes/Passes.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_MASKWRAPPEDROWS
+#include "tegula/Passes/Passes.h.inc"
+
+namespace {
+/// Follows `index % bound` through a kernel. In each tile that depends on it,
+/// the elements of one dimension, its *rows*, depend on one index each.
+class WrappedRows {
+public:
+  WrappedRows(arith::RemSIOp remainder, Assumptions &assumptions)
+      : remainder(remainder), assumptions(assumptions) {}
+
+  /// Whether the rows that wrap go through a dot, and reach no memory.
+  bool areDead();
+  void mask();
+
+private:
+  bool reach(Value tile, int32_t dim);
+  bool follow(OpOperand &use, int32_t dim);
+  bool followControlFlow(OpOperand &use, int32_t dim);
+  bool keepsOnlyUnwrapped(Value mask, int32_t dim);
+  bool canMask(tile::LoadOp load, int32_t dim) const;
+
+  arith::RemSIOp remainder;
+  Assumptions &assumptions;
+  AffineForms forms;
+  llvm::MapVector<Value, int32_t> reached;
+  /// The indices that are equal only if none is negative or has wrapped.
+  SetVector<Value> indices;
+  int32_t ownDim = 0;
+  bool reachesDot = false;
+};
+} // namespace
+
+bool WrappedRows::reach(Value tile, int32_t dim) {
+  return reached.try_emplace(tile, dim).first->second == dim;
+}
+
+static Value skipExtension(Value value) {
+  while (isa_and_present<arith::ExtSIOp, tile::HintOp, tile::SplatOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+/// Whether `mask` implies `index < bound` in the rows of `dim`.
+bool WrappedRows::keepsOnlyUnwrapped(Value mask, int32_t dim) {
+  Operation *op = mask ? mask.getDefiningOp() : nullptr;
+  if (!op)
+    return false;
+  if (isa<arith::AndIOp>(op))
+    return keepsOnlyUnwrapped(op->getOperand(0), dim) ||
+           keepsOnlyUnwrapped(op->getOperand(1), dim);
+  if (std::optional<SmallVector<int32_t>> dims = getSourceDims(op))
+    return (*dims)[dim] >= 0 &&
+           keepsOnlyUnwrapped(op->getOperand(0), (*dims)[dim]);
+
+  auto comparison = dyn_cast<arith::CmpIOp>(op);
+  if (!comparison || comparison.getPredicate() != arith::CmpIPredicate::slt ||
+      !assumptions.canCheck(comparison.getLhs()))
+    return false;
+  Value bound = skipExtension(comparison.getRhs());
+  Value divisor = skipExtension(remainder.getRhs());
+  APInt first, second;
+  if (bound != divisor && !(matchPattern(bound, m_ConstantInt(&first)) &&
+                            matchPattern(divisor, m_ConstantInt(&second)) &&
+                            first.getSExtValue() == second.getSExtValue()))
+    return false;
+  std::optional<AffineForm> tested = forms.lookUp(comparison.getLhs());
+  std::optional<AffineForm> index = forms.lookUp(remainder.getLhs());
+  if (!tested || !index || !(tested->origin - index->origin).isZero())
+    return false;
+  for (auto [at, step] : llvm::enumerate(tested->steps))
+    if (!(step - (static_cast<int32_t>(at) == dim ? index->steps[ownDim]
+                                                  : SymbolicSum()))
+             .isZero() &&
+        tile::getShape(mask.getType())[at] > 1)
+      return false;
+  indices.insert(comparison.getLhs());
+  return true;
+}
+
+/// A mask must not cost the vectors that the user's hints have promised.
+bool WrappedRows::canMask(tile::LoadOp load, int32_t dim) const {
+  const AxisAnalysis &facts = assumptions.getFacts();
+  int64_t run =
+      std::min<int64_t>(facts.lookUp(load.getPtr()).axes[dim].contiguity,
+                        128 / tile::getElementBitWidth(load.getType()));
+  return !load.getIsVolatile() &&
+         facts.lookUp(remainder->getOperand(1)).getDivisibility() >= run;
+}
+
+bool WrappedRows::followControlFlow(OpOperand &use, int32_t dim) {
+  Operation *user = use.getOwner();
+  bool isYield = isa<scf::YieldOp>(user);
+  Operation *op = isYield ? user->getParentOp() : user;
+  // The index must be known before the loop or the branch.
+  Operation *around = remainder->getBlock()->findAncestorOpInBlock(*op);
+  if (!around || !remainder->isBeforeInBlock(around))
+    return false;
+  unsigned position = use.getOperandNumber();
+  if (isa<scf::IfOp>(op))
+    return reach(op->getResult(position), dim);
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (!loop)
+    return false;
+  position -= isYield ? 0 : loop.getNumControlOperands();
+  return reach(loop.getRegionIterArg(position), dim) &&
+         reach(loop.getResult(position), dim);
+}
+
+bool WrappedRows::follow(OpOperand &use, int32_t dim) {
+  Operation *op = use.getOwner();
+  auto reachResults = [&](int32_t resultDim) {
+    return llvm::all_of(op->getResults(),
+                        [&](Value result) { return reach(result, resultDim); });
+  };
+  if (isa<scf::SCFDialect>(op->getDialect()))
+    return followControlFlow(use, dim);
+  if (auto load = dyn_cast<tile::LoadOp>(op))
+    return canMask(load, dim) && reachResults(dim);
+  if (auto store = dyn_cast<tile::StoreOp>(op))
+    return keepsOnlyUnwrapped(store.getMask(), dim);
+  if (auto atomic = dyn_cast<tile::AtomicRMWOp>(op))
+    return op->use_empty() && keepsOnlyUnwrapped(atomic.getMask(), dim);
+  if (auto dot = dyn_cast<tile::DotOp>(op)) {
+    reachesDot = true;
+    int32_t depthDim = static_cast<int32_t>(dot.getType().getRank()) - 1 -
+                       static_cast<int32_t>(use.getOperandNumber());
+    return (use.getOperandNumber() == 2 || dim != depthDim) &&
+           reachResults(dim);
+  }
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
+    auto axis = static_cast<int32_t>(reduce.getAxis());
+    return dim != axis && reachResults(dim - (axis < dim));
+  }
+  if (std::optional<SmallVector<int32_t>> dims = getSourceDims(op))
+    return reachResults(
+        static_cast<int32_t>(llvm::find(*dims, dim) - dims->begin()));
+  // Assembly may mix neighbours.
+  return (isa<tile::HintOp>(op) || op->hasTrait<OpTrait::Elementwise>()) &&
+         isMemoryEffectFree(op) && !isa<tile::InlineAsmOp>(op) &&
+         reachResults(dim);
+}
+
+bool WrappedRows::areDead() {
+  ArrayRef<int64_t> shape = tile::getShape(remainder.getType());
+  auto isLong = [](int64_t extent) { return extent > 1; };
+  if (llvm::count_if(shape, isLong) != 1 ||
+      !tile::isSplat(remainder.getRhs()) ||
+      !assumptions.canCheck(remainder.getLhs()))
+    return false;
+  ownDim = static_cast<int32_t>(llvm::find_if(shape, isLong) - shape.begin());
+  indices.insert(remainder.getLhs());
+  reach(remainder, ownDim);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    auto [tile, dim] = *(reached.begin() + static_cast<ptrdiff_t>(next));
+    for (OpOperand &use : tile.getUses())
+      if (!follow(use, dim))
+        return false;
+  }
+  return reachesDot;
+}
+
+void WrappedRows::mask() {
+  for (Value index : indices)
+    assumptions.require(kFirstSignGroup, index, 0, INT32_MAX);
+
+  ImplicitLocOpBuilder b(remainder.getLoc(), remainder);
+  Value inside = arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                                       remainder.getLhs(), remainder.getRhs());
+  for (auto [tile, dim] : reached) {
+    auto load = tile.getDefiningOp<tile::LoadOp>();
+    if (!load)
+      continue;
+    auto type = cast<RankedTensorType>(tile::getMaskType(load.getType()));
+    SmallVector<int64_t> line(type.getRank(), 1);
+    line[dim] = type.getDimSize(dim);
+    b.setInsertionPoint(load);
+    Value mask = b.createOrFold<tile::BroadcastOp>(
+        type, b.createOrFold<tile::ReshapeOp>(type.clone(line), inside));
+    if (load.getMask())
+      mask = arith::AndIOp::create(b, load.getMask(), mask);
+    load.getMaskMutable().assign(mask);
+  }
+  remainder.replaceAllUsesWith(remainder.getLhs());
+}
+
+namespace {
+struct MaskWrappedRows : impl::MaskWrappedRowsBase<MaskWrappedRows> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    SmallVector<arith::RemSIOp> remainders;
+    bool hasDot = false;
+    kernel.walk([&](Operation *op) {
+      hasDot |= isa<tile::DotOp>(op);
+      if (isa<arith::RemSIOp>(op) &&
+          isa<RankedTensorType>(op->getResult(0).getType()))
+        remainders.push_back(cast<arith::RemSIOp>(op));
+    });
+    if (!hasDot || remainders.empty() || isRefuted(kernel, kFirstSignGroup))
+      return;
+    std::optional<Assumptions> assumptions;
+    for (arith::RemSIOp remainder : remainders) {
+      if (!assumptions)
+        assumptions.emplace(kernel);
+      WrappedRows rows(remainder, *assumptions);
+      if (!rows.areDead())
+        continue;
+      rows.mask();
+      assumptions->save();
+      // Bounds that were found through the remainder no longer hold.
+      assumptions.reset();
+    }
+    eraseDeadOps(kernel);
+  }
+};
+} // namespace
+} // namespace tegula

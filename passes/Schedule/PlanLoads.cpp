@@ -1,0 +1,281 @@
+//===- PlanLoads.cpp - Choose the rings, their slots and who fills them ---===//
+
+#include "PlannedLoad.h"
+#include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Registers.h"
+#include "tegula/Analysis/Resources.h"
+#include "tegula/Analysis/Slice.h"
+#include "tegula/Analysis/TileLayout.h"
+#include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
+
+using namespace mlir;
+
+namespace tegula {
+#define GEN_PASS_DEF_PLANLOADS
+#include "tegula/Passes/Passes.h.inc"
+
+/// A block has at most 32 warps, and the producers need a warpgroup of them.
+constexpr unsigned kMaxConsumerWarps = 16;
+
+/// A ring that nobody asked for must leave this share of the resident programs.
+constexpr double kKeptOccupancy = 0.75;
+
+/// Whether a loop around `load` asks for producer warps.
+static bool asksForProducer(Operation *load) {
+  // Producers run ahead across nested loops, which is all that flattening is
+  // for.
+  for (Operation *op = load; op; op = op->getParentOp())
+    if (op->hasAttr(tile::kWarpSpecializeAttr) ||
+        op->hasAttr(tile::kFlattenAttr))
+      return true;
+  return false;
+}
+
+/// A loop's own number of stages, or else the kernel's.
+static unsigned getStages(Operation *load) {
+  Operation *loop = load->getParentOfType<scf::ForOp>();
+  bool hasOwn = loop && loop->hasAttr(tile::kNumStagesAttr);
+  return std::max(1u,
+                  tile::getNumStages(
+                      hasOwn ? loop : load->getParentOfType<func::FuncOp>()));
+}
+
+static unsigned getVectorBytes(tile::LoadOp load) {
+  return load.getVectorWidth().value_or(1) * getElementBytes(load.getType());
+}
+
+/// Whether `load` moves on through memory, by a full vector in each thread.
+static bool isStream(tile::LoadOp load) {
+  scf::ForOp loop = getHomeLoop(load);
+  int64_t threads = int64_t{tile::getNumWarps(load)} * kWarpSize;
+  return loop && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
+         getVectorBytes(load) == kMaxVectorBytes && !holdsLoop(loop) &&
+         getShape(load).getNumElements() >= *load.getVectorWidth() * threads;
+}
+
+static void reportNotPipelined(Operation *load, StringRef reason) {
+  remark(load, "not-pipelined")
+      << "load is not pipelined: " << field("reason", reason);
+}
+
+namespace {
+class Planner {
+public:
+  explicit Planner(func::FuncOp kernel)
+      : kernel(kernel), order(kernel), pressure(kernel) {}
+  void run();
+
+private:
+  unsigned countResident() const {
+    return Footprint{tile::getNumWarps(kernel), pressure.getPeak(kernel),
+                     estimateSharedBytes(kernel->getRegion(0).front())}
+        .countResident(kernel);
+  }
+  bool canHaveProducer() const;
+  bool gainsFromProducer(ArrayRef<PlannedLoad> loads);
+  void addSecondConsumer();
+  StringRef claimSlice(Operation *load, Operation *scope);
+  StringRef plan(const PlannedLoad &load);
+  void keepOccupancy(ArrayRef<PlannedLoad> loads);
+
+  func::FuncOp kernel;
+  MemoryOrder order;
+  RegisterPressure pressure;
+  /// What planned addresses depend on. These loads get no ring.
+  DenseSet<Operation *> claimed;
+  /// The loads whose rings neither a dot nor the user asks for.
+  SetVector<Operation *> optional;
+  bool mayHaveProducer = false, hasProducerUnasked = false;
+};
+} // namespace
+
+bool Planner::canHaveProducer() const {
+  unsigned warps = tile::getNumWarps(kernel);
+  return tile::getTarget(kernel).hasWgmma && warps >= kWarpsPerGroup &&
+         warps <= kMaxConsumerWarps &&
+         fitsLaunchRegisters(kernel, warps + kWarpsPerGroup);
+}
+
+/// Producers take TMA's bookkeeping off the consumers, whose warpgroups can
+/// then drift apart. That pays unless it costs a resident program or spills, or
+/// some operand must still be staged by all threads in the loop.
+bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
+  bool stagesInLoop = false, feedsWgmma = false;
+  kernel.walk([&](hw::StageOp stage) {
+    stagesInLoop |= stage->getParentOfType<LoopLikeOpInterface>() &&
+                    !stage.getTile().getDefiningOp<tile::DescriptorLoadOp>();
+  });
+  auto pipelined = llvm::filter_to_vector(loads, [](const PlannedLoad &load) {
+    return load.isBulk() && load.op->getParentOfType<scf::ForOp>();
+  });
+  for (const PlannedLoad &load : pipelined) {
+    load.setSlots(getStages(load.op));
+    feedsWgmma |= load.isReadByWgmma() && load.getSlots() > 1;
+  }
+  unsigned programs = countResident(), warps = tile::getNumWarps(kernel);
+  llvm::for_each(pipelined, std::mem_fn(&PlannedLoad::erasePlan));
+
+  unsigned allWarps = programs * (warps + kWarpsPerGroup);
+  if (stagesInLoop || !feedsWgmma ||
+      programs > (warps == kWarpsPerGroup ? 2 : 1) ||
+      !fitsLaunchRegisters(kernel, allWarps))
+    return false;
+  // A few registers fewer matter only where there are not many.
+  unsigned with = getRegisterBudget(kernel, programs, /*hasProducer=*/true);
+  unsigned without = getRegisterBudget(kernel, programs, /*hasProducer=*/false);
+  return pressure.getPeak(kernel) <= with || with * 8 > without * 7;
+}
+
+/// One warpgroup has nothing to overlap with, and rarely the registers for 128
+/// rows. So where every dot has rows for two, the consumers become two.
+void Planner::addSecondConsumer() {
+  SmallVector<hw::AsyncDotOp> dots;
+  bool isAsked = false, mayCountWarps = false;
+  kernel.walk([&](Operation *op) {
+    if (auto dot = dyn_cast<hw::AsyncDotOp>(op))
+      dots.push_back(dot);
+    isAsked |= op->hasAttr(hw::kForProducerAttr) && asksForProducer(op);
+    mayCountWarps |= isa<tile::InlineAsmOp>(op);
+  });
+  if (tile::getNumWarps(kernel) == kWarpsPerGroup && !dots.empty() &&
+      llvm::all_of(dots, splitsInTwo) &&
+      (isAsked || (!mayCountWarps && countResident() == 1)))
+    kernel->setAttr(tile::kNumWarpsAttr,
+                    Builder(kernel).getI32IntegerAttr(2 * kWarpsPerGroup));
+}
+
+/// Returns why the load and its addresses cannot run ahead within `scope`.
+StringRef Planner::claimSlice(Operation *load, Operation *scope) {
+  if (!order.canCopyAhead(load, scope))
+    return "a store to its tensor, an atomic or a barrier is in the way";
+  Slice slice(load, scope);
+  if (slice.needs(load->getResult(0)))
+    return "its address or mask depends on what it loaded before";
+  for (Operation *op : slice.getDependencies()) {
+    if (!order.canRepeatAhead(op, scope) ||
+        (isa<scf::WhileOp>(op) && op->isAncestor(load)))
+      return "its address depends on the loop's other work";
+    // Producers may also fall behind, and would then see a later store.
+    if (scope == kernel && isa<tile::LoadOp>(op) &&
+        llvm::any_of(order.getAliases(*getGlobalAccess(op)),
+                     [](const GlobalAccess &other) { return other.writes; }))
+      return "its address depends on memory that the kernel writes";
+  }
+  claimed.insert_range(slice.getDependencies());
+  return "";
+}
+
+/// Gives `load` its slots, or returns why it does not run ahead.
+StringRef Planner::plan(const PlannedLoad &load) {
+  bool isAsked = mayHaveProducer && asksForProducer(load.op);
+  if (auto plain = dyn_cast<tile::LoadOp>(load.op)) {
+    // Rings that consumers fill would put barriers between them.
+    if ((isAsked || hasProducerUnasked) && !load.isStaged())
+      return "producer warps copy only dots' operands and TMA's blocks";
+    Operation *loop = plain->getParentOfType<LoopLikeOpInterface>();
+    bool isWanted = loop->hasAttr(tile::kNumStagesAttr) || feedsDot(plain);
+    if (!isWanted && !isStream(plain))
+      return "it feeds no dot, and tl.range gives no num_stages";
+    if (getVectorBytes(plain) < 4)
+      return "cp.async needs vectors of at least 4 bytes";
+    if (claimed.contains(plain))
+      return "another load's address depends on it";
+    if (!isWanted)
+      optional.insert(plain);
+  }
+
+  unsigned slots = getStages(load.op);
+  if ((isAsked || (hasProducerUnasked && load.isBulk())) &&
+      claimSlice(load.op, kernel).empty()) {
+    load.op->setAttr(hw::kForProducerAttr, UnitAttr::get(kernel.getContext()));
+  } else {
+    scf::ForOp loop = getHomeLoop(load.op);
+    if (!loop)
+      return "the trips of its loop cannot be counted beforehand";
+    if (slots == 1)
+      return "num_stages is 1";
+    if (StringRef obstacle = claimSlice(load.op, loop); !obstacle.empty())
+      return obstacle;
+  }
+  load.setSlots(slots);
+  return "";
+}
+
+/// Other programs hide latency too, so slots that would cost some are weighed
+/// against them. The copies of one loop all run equally far ahead.
+void Planner::keepOccupancy(ArrayRef<PlannedLoad> loads) {
+  llvm::MapVector<Operation *, SmallVector<PlannedLoad>> loops;
+  for (const PlannedLoad &load : loads)
+    if (load.getSlots() && !load.isBulk() && !load.isForProducer())
+      loops[getHomeLoop(load.op)].push_back(load);
+
+  DenseMap<Operation *, unsigned> wanted;
+  for (auto &[loop, copies] : loops) {
+    wanted[loop] = copies.front().getSlots();
+    for (const PlannedLoad &load : copies)
+      if (optional.contains(load.op))
+        load.erasePlan();
+  }
+  for (auto &[loop, copies] : loops) {
+    auto tryPlan = [&, &copies = copies](unsigned slots, bool withOptional) {
+      for (const PlannedLoad &load : copies) {
+        if (withOptional || !optional.contains(load.op))
+          load.setSlots(slots);
+        else
+          load.erasePlan();
+      }
+      return countResident();
+    };
+    // Threads are done with a slot as soon as they have read it.
+    unsigned slots = wanted[loop];
+    if (slots > 2 &&
+        llvm::none_of(copies, std::mem_fn(&PlannedLoad::isReadByWgmma))) {
+      unsigned fewer = tryPlan(slots - 1, false);
+      slots -= tryPlan(slots, false) < kKeptOccupancy * fewer;
+    }
+    double least = kKeptOccupancy * tryPlan(slots, false);
+    auto isOptional = [&](const PlannedLoad &load) {
+      return optional.contains(load.op);
+    };
+    if (tryPlan(slots, true) >= least ||
+        (llvm::all_of(copies, isOptional) && tryPlan(2, true) >= least))
+      continue;
+    tryPlan(slots, false);
+    for (const PlannedLoad &load : llvm::make_filter_range(copies, isOptional))
+      reportNotPipelined(load.op, "its buffers would cost resident programs");
+  }
+}
+
+void Planner::run() {
+  SmallVector<PlannedLoad> loads;
+  kernel.walk([&](Operation *op) {
+    if (canBuffer(op) && op->getParentOfType<LoopLikeOpInterface>())
+      loads.emplace_back(op);
+  });
+  mayHaveProducer = canHaveProducer();
+  hasProducerUnasked = mayHaveProducer && gainsFromProducer(loads);
+
+  // Last to first, so that a load of indices is claimed before its own turn.
+  for (const PlannedLoad &load : llvm::reverse(loads))
+    if (StringRef obstacle = plan(load); !obstacle.empty())
+      reportNotPipelined(load.op, obstacle);
+  // A loop can also carry indices backwards, to a load that came first.
+  for (const PlannedLoad &load : loads)
+    if (claimed.contains(load.op))
+      load.erasePlan();
+  keepOccupancy(loads);
+  if (llvm::any_of(loads, std::mem_fn(&PlannedLoad::isForProducer)))
+    addSecondConsumer();
+}
+
+namespace {
+struct PlanLoads : impl::PlanLoadsBase<PlanLoads> {
+  void runOnOperation() override {
+    if (holdsLoop(getOperation()))
+      Planner(getOperation()).run();
+  }
+};
+} // namespace
+} // namespace tegula

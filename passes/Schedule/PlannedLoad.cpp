@@ -1,0 +1,110 @@
+//===- PlannedLoad.cpp - A load that is to go through a ring --------------===//
+
+#include "PlannedLoad.h"
+
+#include "mlir/IR/Matchers.h"
+#include "tegula/Dialect/Hw/HwPlan.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+bool canBuffer(Operation *op) {
+  return (isa<tile::LoadOp>(op) || (isa<tile::DescriptorLoadOp>(op) &&
+                                    hw::getTmaTensor(op->getOperand(0)))) &&
+         isa<RankedTensorType>(op->getResult(0).getType()) && !op->use_empty();
+}
+
+PlannedLoad::PlannedLoad(Operation *op) : op(op) {
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  unsigned axis = type.getRank() - 1;
+  if (auto load = dyn_cast<tile::LoadOp>(op))
+    axis = load.getVectorAxis().value_or(axis);
+  buffer = hw::BufferType::get(type, axis);
+}
+
+bool PlannedLoad::isStaged() const {
+  return llvm::any_of(op->getUsers(), llvm::IsaPred<hw::StageOp>);
+}
+
+bool PlannedLoad::isReadByWgmma() const {
+  bool found = false;
+  for (Operation *user : op->getUsers())
+    if (isRedundantStage(user))
+      hw::forEachUser(user->getResult(0), [&](Operation *reader) {
+        found |= isa<hw::AsyncDotOp>(reader);
+      });
+  return found;
+}
+
+Value PlannedLoad::getFill() const {
+  auto load = dyn_cast<tile::LoadOp>(op);
+  Value other = load ? load.getOther() : nullptr;
+  if (!other || matchPattern(other, m_Zero()) ||
+      matchPattern(other, m_PosZeroFloat()))
+    return nullptr;
+  return other;
+}
+
+bool PlannedLoad::isRedundantStage(Operation *user) const {
+  auto stage = dyn_cast<hw::StageOp>(user);
+  return stage && stage.getType() == buffer && !getFill();
+}
+
+unsigned PlannedLoad::getSlots() const {
+  auto slots = op->getAttrOfType<IntegerAttr>(hw::kSlotsAttr);
+  return slots ? slots.getInt() : 0;
+}
+
+void PlannedLoad::setSlots(unsigned slots) const {
+  op->setAttr(
+      hw::kSlotsAttr,
+      Builder(op->getContext()).getI32IntegerAttr(static_cast<int>(slots)));
+}
+
+bool PlannedLoad::hasRing() const {
+  return getSlots() > 1 || isBulk() || isForProducer();
+}
+
+void PlannedLoad::erasePlan() const {
+  op->removeAttr(hw::kSlotsAttr);
+  op->removeAttr(hw::kForProducerAttr);
+}
+
+static int64_t countOwnBytes(Operation *op) {
+  if (auto wait = dyn_cast<hw::RingWaitOp>(op))
+    return int64_t{wait.getRingOp().getSlots()} *
+           wait.getRingOp().getSlotBytes();
+  if (auto stage = dyn_cast<hw::StageOp>(op)) {
+    Operation *source = stage.getTile().getDefiningOp();
+    if (source && canBuffer(source))
+      if (PlannedLoad load(source); load.hasRing() && load.isRedundantStage(op))
+        return 0;
+    return stage.getType().getStorage().getBytes();
+  }
+  if (canBuffer(op))
+    if (PlannedLoad load(op); load.hasRing())
+      return int64_t{std::max(1u, load.getSlots())} *
+             load.buffer.getStorage().getBytes();
+  return 0;
+}
+
+int64_t estimateSharedBytes(Block &block,
+                            SmallVectorImpl<PlannedLoad> *heaviest) {
+  int64_t own = 0, most = 0;
+  Block *inner = nullptr;
+  for (Operation &op : block) {
+    own += countOwnBytes(&op);
+    if (heaviest && op.hasAttr(hw::kSlotsAttr))
+      heaviest->emplace_back(&op);
+    for (Region &region : op.getRegions())
+      for (Block &nested : region)
+        if (int64_t bytes = estimateSharedBytes(nested); bytes > most)
+          std::tie(most, inner) = std::pair(bytes, &nested);
+  }
+  if (heaviest && inner)
+    estimateSharedBytes(*inner, heaviest);
+  return own + most;
+}
+
+} // namespace tegula

@@ -1,0 +1,50 @@
+//===- PlannedLoad.h - A load that is to go through a ring ------*- C++ -*-===//
+
+#ifndef TEGULA_PASSES_SCHEDULE_PLANNEDLOAD_H
+#define TEGULA_PASSES_SCHEDULE_PLANNEDLOAD_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tegula/Analysis/Loops.h"
+#include "tegula/Dialect/Hw/HwOps.h"
+
+namespace tegula {
+
+/// A view of a tile.load or a tile.descriptor_load, and of the plan that its
+/// attributes hold.
+struct PlannedLoad {
+  explicit PlannedLoad(mlir::Operation *op);
+
+  bool isBulk() const { return mlir::isa<tile::DescriptorLoadOp>(op); }
+  /// Whether a dot reads the tile from shared memory anyway.
+  bool isStaged() const;
+  /// Whether `wgmma` reads the slots, and so holds one while others are filled.
+  bool isReadByWgmma() const;
+  /// The value of masked elements, unless it is the zero that a copy writes.
+  mlir::Value getFill() const;
+  /// Whether `user` would only put the load's tile into a buffer like its slot.
+  bool isRedundantStage(mlir::Operation *user) const;
+
+  /// Zero if there is no plan.
+  unsigned getSlots() const;
+  void setSlots(unsigned slots) const;
+  bool isForProducer() const { return op->hasAttr(hw::kForProducerAttr); }
+  /// TMA and producers need a ring even if it has only one slot.
+  bool hasRing() const;
+  void erasePlan() const;
+
+  mlir::Operation *op;
+  hw::BufferType buffer;
+};
+
+/// Whether `op` loads a tile that a ring could hold.
+bool canBuffer(mlir::Operation *op);
+
+/// The buffers of `block` and of the heaviest block in it, and so on inwards.
+/// Their planned loads are appended to `heaviest`.
+int64_t
+estimateSharedBytes(mlir::Block &block,
+                    llvm::SmallVectorImpl<PlannedLoad> *heaviest = nullptr);
+
+} // namespace tegula
+
+#endif // TEGULA_PASSES_SCHEDULE_PLANNEDLOAD_H

@@ -1,0 +1,137 @@
+"""Each kind of loop that the scheduler must speed up, with its result and its decision."""
+
+import pytest
+import torch
+
+import tegula
+import tegula.language as tl
+
+
+def whole_numbers(*shape, device):
+    generator = torch.Generator().manual_seed(sum(shape))
+    return torch.randint(-2, 3, shape, generator=generator).to(device, torch.float16)
+
+
+def count(compiled, id):
+    return sum(each.id == id for each in compiled.remarks)
+
+
+@tegula.jit
+def wrapping_matmul(a, b, out, m, n, k, stored_rows, OWN_BOUND: tl.constexpr):
+    i = tl.program_id(0) * 64 + tl.arange(0, 64)
+    j = tl.program_id(1) * 64 + tl.arange(0, 64)
+    s = tl.arange(0, 32)
+    left, right = a + (i % m)[:, None] * k + s[None, :], b + s[:, None] * n + (j % n)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for _ in range(0, k, 32):
+        total = tl.dot(tl.load(left), tl.load(right), total)
+        left, right = left + 32, right + 32 * n
+    rows = stored_rows if OWN_BOUND else m
+    tl.store(out + i[:, None] * n + j[None, :], total, (i[:, None] < rows) & (j[None, :] < n))
+
+
+@pytest.mark.parametrize("stores_wrapped_rows", [False, True])
+def test_a_remainder_becomes_a_mask_if_its_rows_are_dead(device, target, stores_wrapped_rows):
+    a, b = whole_numbers(70, 96, device=device), whole_numbers(96, 80, device=device)
+    out = torch.zeros(100 if stores_wrapped_rows else 70, 80, device=device)
+    compiled = wrapping_matmul[(2, 2)](a, b, out, 70, 80, 96, 100, stores_wrapped_rows)
+    assert torch.equal(out, (a.float() @ b.float()).repeat(2, 1)[: len(out)])
+    assert count(compiled, "tma") == (2 - stores_wrapped_rows) * (target == "sm_90a")
+    assert not count(compiled, "versioned")
+
+
+@tegula.jit
+def walk(x, w, table, sums, out, first, end, FORM: tl.constexpr):
+    """Adds up `x @ block` for blocks of 64 rows of `w`."""
+    i = tl.arange(0, 64)
+    tile = i[:, None] * 64 + i[None, :]
+    left, total = tl.load(x + tile), tl.zeros((64, 64), tl.float32)
+    if FORM == "while":
+        while first < end:
+            total = tl.dot(left, tl.load(w + first * 4096 + tile), total)
+            first += 1
+    else:
+        for block in range(first, end):
+            if FORM == "break":
+                if block == 3:
+                    break
+            if FORM == "paged":
+                block = tl.load(table + block)
+            if FORM == "atomic":
+                tl.atomic_add(sums + i, 1)
+            mask = block * 64 + i[:, None] >= 100 if FORM == "lower bound" else None
+            if FORM != "if" or block != 1:
+                total = tl.dot(left, tl.load(w + block * 4096 + tile, mask), total)
+    tl.store(out + tile, total)
+
+
+BLOCKS = {"break": [0, 1, 2], "paged": [4, 0, 0, 2, 1], "if": [0, 2, 3, 4]}
+
+
+@pytest.mark.parametrize("form", ["while", "break", "paged", "atomic", "if", "lower bound"])
+def test_loads_run_ahead_in_every_form_of_loop(device, target, decided, form):
+    x, w = whole_numbers(64, 64, device=device), whole_numbers(5, 64, 64, device=device)
+    table = torch.tensor(BLOCKS["paged"], dtype=torch.int32, device=device)
+    sums, out = torch.zeros(64, dtype=torch.int32, device=device), x.new_empty(64, 64).float()
+    compiled = walk[(1,)](x, w, table, sums, out, 0, 5, form)
+    if form == "lower bound":
+        w.view(-1, 64)[:100] = 0
+    assert torch.equal(out, (x.float() @ w[BLOCKS.get(form, range(5))].float()).sum(0))
+    assert decided(compiled, "pipelined", buffers=3)
+    assert decided(compiled, "tma") == (target == "sm_90a")
+    assert decided(compiled, "register-prefetch", iterations=3) == (form == "paged")
+
+
+@tegula.jit
+def after_a_ticket(x, w, counter, out, n):
+    i = tl.arange(0, 64)
+    tile = i[:, None] * 64 + i[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for block in range(n):
+        ticket = tl.atomic_add(counter, 1)
+        total = tl.dot(tl.load(x + tile), tl.load(w + block * 4096 + tile), total) + ticket
+    tl.store(out + tile, total)
+
+
+def test_no_load_passes_an_acquire_whose_value_is_used(decided):
+    compiled = after_a_ticket.warmup(tl.float16, tl.float16, tl.int32, tl.float32, 5)
+    assert decided(compiled, "not-pipelined") and not decided(compiled, "pipelined")
+
+
+@tegula.jit(do_not_specialize=["first", "limit"])
+def masked_scores(x, out, first, limit, trips):
+    i = tl.arange(0, 64)
+    tile = i[:, None] * 64 + i[None, :]
+    both, total = tl.load(x + tile), tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        j = first + trip * 64 + i
+        scores = tl.dot(tl.load(x + trip * 4096 + tile), both)
+        total += tl.where(j[None, :] <= limit + i[:, None], scores, 0.5)
+    tl.store(out + tile, total)
+
+
+@pytest.mark.parametrize(
+    ("first", "limit"), [(0, 127), (0, 126), (-500, 9), (2**31 - 100, 2**31 - 20), (0, 2**31 - 9)]
+)
+def test_a_mask_is_skipped_only_where_it_keeps_everything(device, decided, first, limit):
+    x, out = whole_numbers(3, 64, 64, device=device), torch.empty(64, 64, device=device)
+    compiled = masked_scores[(1,)](x, out, first, limit, 3)
+    j = (first + torch.arange(192, device=device)).int().view(3, 1, 64)
+    kept = j <= (limit + torch.arange(64, device=device)).int()[:, None]
+    assert torch.equal(out, torch.where(kept, x.float() @ x[0].float(), 0.5).sum(0))
+    assert decided(compiled, "mask-skipped")
+
+
+@tegula.jit
+def row_sums(x, out, n, BLOCK: tl.constexpr):
+    total = tl.zeros((BLOCK,), tl.float32)
+    for first in range(0, n, BLOCK):
+        total += tl.load(x + tl.program_id(0) * n + first + tl.arange(0, BLOCK))
+    tl.store(out + tl.program_id(0), tl.sum(total))
+
+
+@pytest.mark.parametrize(("block", "buffers"), [(1024, 4), (8192, 2)])
+def test_a_stream_gets_no_buffers_at_the_price_of_occupancy(decided, block, buffers):
+    compiled = row_sums.warmup(tl.float32, tl.float32, 2**16, block, num_warps=8, num_stages=4)
+    assert decided(compiled, "pipelined", buffers=buffers)
+    assert decided(compiled, "loop-bound", unit="memory")
