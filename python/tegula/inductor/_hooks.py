@@ -199,6 +199,8 @@ class _Result(_heuristics.CompileResult):  # type: ignore[misc]
     def __init__(self, tuner: Any, config: Any, target: str | None) -> None:
         meta = tuner._create_compile_meta(config)
         options = tuner._create_compile_options(config, meta)
+        if meta.get("launch_cooperative_grid"):  # Inductor leaves it out for a CPU.
+            options["launch_cooperative_grid"] = True
         destination = _kernel.destination(tuner.device_props, target)
         self._tuner = tuner
         self._compiled: _kernel.Kernel | OutOfResources

@@ -46,8 +46,10 @@ def _usual(type: Any, path: _Path, meta: Mapping[str, Any]) -> Any:
         return _rebuilt(type, [_usual(each, (*path, i), meta) for i, each in enumerate(type)])
     facts = dict(meta["configs"][0].get(path, ()))
     divisible = ":16" if facts.get("tt.divisibility", 1) % 16 == 0 else ""
-    if type.startswith(("*", "tensordesc")):
-        return f"{type}{divisible if type.startswith('*') else ''}:restrict"
+    if type.startswith("tensordesc"):
+        return f"{type}:16:restrict"
+    if type.startswith("*"):
+        return f"{type}{divisible}:restrict"
     return f"{type}{divisible}:+" if _INTEGER.fullmatch(type) else type
 
 
@@ -60,7 +62,8 @@ def _weakened(entry: Any, tree: Leaf | Node, storages: Sequence[int | None]) -> 
     if not isinstance(entry, str) or not isinstance(leaf, Leaf):
         return entry
     is_alone = None not in storages and storages.count(leaf.storage) == 1
-    holds = {"16": leaf.divisor == 16, "+": leaf.nonnegative, "restrict": is_alone}
+    is_divisible = getattr(_signature.describe(tree), "divisor", 1) == 16
+    holds = {"16": is_divisible, "+": leaf.nonnegative, "restrict": is_alone}
     return ":".join(part for part in entry.split(":") if holds.get(part, True))
 
 

@@ -39,3 +39,8 @@ def raw(x, _semantic=None):
 @triton.jit
 def builds_ir(x):
     return raw(x)
+
+
+@triton.jit
+def filled(blocks, value):
+    blocks.store([0, 0], tl.full((8, 16), value, tl.float32))
