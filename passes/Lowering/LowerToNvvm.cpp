@@ -34,6 +34,20 @@ static DictionaryAttr describeTensorMap(Builder &b, Attribute map) {
        {hw::kTensorMapAttr, map}});
 }
 
+/// Whether some load alone gives a thread more than its registers can hold.
+static bool mustSpill(func::FuncOp kernel) {
+  constexpr unsigned kRegisterFileBytes = 255 * 4;
+  return kernel
+      .walk([](tile::LoadOp load) {
+        return getLayout(load).getNumLiveRegisters() *
+                           getElementBytes(load.getType()) >
+                       kRegisterFileBytes
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
                            unsigned numWarps) {
   Builder b(kernel);
@@ -44,6 +58,10 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
       b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
   if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
+  // ptxas would give up at 32 registers, and a second run takes as long again.
+  else if (mustSpill(kernel))
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      b.getI32IntegerAttr(1));
   if (kernel->hasAttr(tile::kDependentAttr) &&
       lowering::hasDependentLaunch(tile::getTarget(kernel)))
     function->setAttr(tile::kDependentAttr, b.getUnitAttr());

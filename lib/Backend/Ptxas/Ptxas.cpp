@@ -162,7 +162,8 @@ Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
   constexpr int manyRegisters = 128;
   if (assembly.report.spillStoreBytes <= 0 || at == std::string_view::npos ||
       assembly.report.registers >= manyRegisters ||
-      StringRef(ptx).contains("\n.maxnreg"))
+      StringRef(ptx).contains("\n.maxnreg") ||
+      StringRef(ptx).contains("\n.minnctapersm"))
     return assembly;
   return assemble(ptxas, std::string(ptx).insert(at, " .minnctapersm 1"),
                   architecture, allowFusion);

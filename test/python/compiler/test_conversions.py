@@ -130,3 +130,15 @@ def test_fragments_arrive_in_the_order_that_mma_takes():
     assert operands
     for fragment in (each for pair in operands for each in pair):
         assert any(fragment.replace(" ", "") in each.replace(" ", "") for each in loaded)
+
+
+@tegula.jit
+def double(x, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(x + i, 2 * tl.load(x + i))
+
+
+@pytest.mark.parametrize(("block", "is_told"), [(4096, False), (8192, True)])
+def test_ptxas_is_told_at_once_when_a_tile_needs_every_register(block, is_told):
+    compiled = double.warmup(tl.float32, block, num_warps=1, target="sm_90a")
+    assert (".minnctapersm 1" in compiled.asm["ptx"]) == is_told
