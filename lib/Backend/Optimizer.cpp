@@ -9,6 +9,8 @@
 #include "BackendSteps.h"
 
 #include "llvm/IR/ConstantRange.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
@@ -34,6 +36,22 @@ static void boundThreadId(Module &module, unsigned threads) {
   for (User *user : threadId->users())
     cast<CallBase>(user)->addRangeRetAttr(
         ConstantRange(APInt(32, 0), APInt(32, threads)));
+}
+
+/// Keeps what each call of `function` returns where it was computed. LLVM would
+/// move the function's last block down to the users, past the branches of all
+/// later calls. A sine then holds two registers instead of one all that way.
+static void anchorResults(Function &function) {
+  Type *type = function.getReturnType();
+  if (function.size() == 1 || !(type->isFloatTy() || type->isDoubleTy()))
+    return;
+  InlineAsm *nothing = InlineAsm::get(FunctionType::get(type, type, false), "",
+                                      type->isFloatTy() ? "=f,0" : "=d,0",
+                                      /*hasSideEffects=*/true);
+  for (BasicBlock &block : function)
+    if (auto *exit = dyn_cast<ReturnInst>(block.getTerminator()))
+      exit->setOperand(
+          0, IRBuilder<>(exit).CreateCall(nothing, exit->getReturnValue()));
 }
 
 void optimize(Module &module, TargetMachine &machine, const KernelInfo &info) {
@@ -62,9 +80,13 @@ void optimize(Module &module, TargetMachine &machine, const KernelInfo &info) {
 
   // libdevice shrinks to a fraction, so simplify it once and not at each call.
   Function *kernel = module.getFunction(info.name);
-  for (Function &function : module)
-    if (&function != kernel && !function.isDeclaration())
-      simplify.run(function, functionAnalyses);
+  for (Function &function : module) {
+    if (&function == kernel || function.isDeclaration())
+      continue;
+    simplify.run(function, functionAnalyses);
+    anchorResults(function);
+    functionAnalyses.invalidate(function, PreservedAnalyses::none());
+  }
 
   ModulePassManager inlineCalls;
   inlineCalls.addPass(AlwaysInlinerPass(/*InsertLifetime=*/false));

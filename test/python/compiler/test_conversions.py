@@ -142,3 +142,13 @@ def double(x, BLOCK: tl.constexpr):
 def test_ptxas_is_told_at_once_when_a_tile_needs_every_register(block, is_told):
     compiled = double.warmup(tl.float32, block, num_warps=1, target="sm_90a")
     assert (".minnctapersm 1" in compiled.asm["ptx"]) == is_told
+
+
+@tegula.jit
+def sines(x):
+    i = tl.arange(0, 1024)
+    tl.store(x + i, tl.sin(tl.load(x + i)))
+
+
+def test_a_sine_holds_one_register_while_the_others_are_computed():
+    assert sines.warmup(tl.float32, num_warps=1, target="sm_90a").n_regs < 2 * 1024 // 32
