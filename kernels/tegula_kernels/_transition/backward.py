@@ -33,7 +33,7 @@ from .._common.tiles import (
 from . import configs
 from .forward import add_rows, load_column
 from .products import Factors, Shares, blocks_descriptor, multiply, products_grid
-from .weights import gates_and_values, open_packed, pack
+from .weights import down_descriptor, pack, up_descriptor
 
 # Positions go in slabs, for which the stored factors take at most this much memory.
 SLAB_BYTES = 2**31
@@ -42,6 +42,18 @@ SLAB_BYTES = 2**31
 class _Statistics(NamedTuple):
     mean: Any
     rstd: Any
+
+
+@tegula.jit
+def _load_rows(ptr, j, extent, TILE: tl.constexpr, C: tl.constexpr, BY_POINTER: tl.constexpr):
+    """Loads a tile through shared memory, or else in narrow slices straight into registers."""
+    if BY_POINTER:
+        rows = tl.arange(0, TILE)[:, None]
+        ptr += j.to(tl.int64) * C + (rows * C + tl.arange(0, 16))
+        slices = [tl.load(ptr + first, rows < extent.length - j, 0) for first in range(0, C, 16)]
+        return tl.cat(slices, dim=1)
+    else:
+        return load_pair(pair_descriptor(ptr, extent, C, TILE, C), 0, j, 0)
 
 
 @tegula.jit
@@ -70,22 +82,24 @@ def hidden_gradient_kernel(
     extent, tiles, eps,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, ADDS_INPUT: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    X_BY_POINTER: tl.constexpr,
 ):  # fmt: skip
     """Writes each of its results whose pointer is not None."""
     DTYPE: tl.constexpr = packed.up.dtype.element_ty
-    xs, d_outs, d_xs, normals, operands = [
+    d_outs, d_xs, normals, operands = [
         pair_descriptor(ptr, extent, C, TILE, C)
-        for ptr in (x_ptr, d_out_ptr, d_x_ptr, factors.normal, factors.d_out)
+        for ptr in (d_out_ptr, d_x_ptr, factors.normal, factors.d_out)
     ]
     d_gates, d_values, hiddens = [
         blocks_descriptor(ptr, tiles, H, TILE, CHUNK, TILE) for ptr in factors[:3]
     ]
-    norm, weights = load_norm(norm, C), open_packed(packed, C, H, CHUNK)
+    ups = up_descriptor(packed.up, C, H, CHUNK, (2 * CHUNK, C))
+    norm, downs = load_norm(norm, C), down_descriptor(packed.down, C, H, CHUNK)
 
     for tile in tile_range(extent, TILE, 1, SPECIALIZE):
         j = tile * TILE
         mask = load_column(mask_ptr, j, extent, TILE, 0)
-        x = load_pair(xs, 0, j, 0)
+        x = _load_rows(x_ptr, j, extent, TILE, C, X_BY_POINTER)
         normal, mean, rstd = center(x, eps, x.dtype == tl.float32)
         normal *= rstd[:, None]
         _store_column(statistics.mean, j, extent, mean)
@@ -101,9 +115,10 @@ def hidden_gradient_kernel(
 
         e, d_mask = tl.zeros([TILE, C], tl.float32), tl.zeros([TILE], tl.float32)
         for first in tl.range(0, H, CHUNK, num_stages=STAGES, independent=True):
-            up, down = weights.up.load([2 * first, 0]), weights.down.load([0, first])
-            gate, value = gates_and_values(normal, up, PRECISION)
+            up, down = ups.load([2 * first, 0]), downs.load([0, first])
+            both = tl.dot(normal, up.T, input_precision=PRECISION)
             d_hidden = tl.dot(d_out, down, input_precision=PRECISION)
+            gate, value = both[:, :CHUNK], both[:, CHUNK:]
             if DTYPE == tl.bfloat16:
                 sigmoid = tl.fma(tl.math.fast_tanh(0.5 * gate), 0.5, 0.5)
             else:
@@ -126,7 +141,8 @@ def hidden_gradient_kernel(
 
         _store_column(d_mask_ptr, j, extent, d_mask)
         if d_xs is not None:
-            d_x = _input_gradient(e, load_pair(xs, 0, j, 0), norm.weight, mean, rstd)
+            x = _load_rows(x_ptr, j, extent, TILE, C, X_BY_POINTER)
+            d_x = _input_gradient(e, x, norm.weight, mean, rstd)
             store_pair(d_xs, 0, j, 0, add_rows(d_x, d_out_ptr, j, extent) if ADDS_INPUT else d_x)
 
 
@@ -139,9 +155,7 @@ def input_gradient_kernel(
 ):  # fmt: skip
     xs, d_xs = [pair_descriptor(ptr, extent, C, TILE, C) for ptr in (x_ptr, d_x_ptr)]
     blocks = [blocks_descriptor(p, tiles, H, TILE, CHUNK, TILE) for p in (d_gate_ptr, d_value_ptr)]
-    up = tl.make_tensor_descriptor(
-        up_ptr, [2 * tegula.cdiv(H, CHUNK) * CHUNK, C], [C, 1], [CHUNK, C]
-    )
+    up = up_descriptor(up_ptr, C, H, CHUNK, (CHUNK, C))
     gamma = load_vector(gamma_ptr, C)
 
     for tile in tile_range(extent, TILE, 1, SPECIALIZE):
@@ -163,7 +177,7 @@ def backward(d_out: Tensor, tensors: Tensors, settings: Settings, needs: Sequenc
     x, mask, _, norm_weight, norm_bias, *weights = tensors
     norm, (h, c), rows = Norm(norm_weight, norm_bias), weights[0].shape, count_positions("x", x)
     card, dtype, precision = card_of(x), settings.dtype, settings.precision
-    config, input_config = configs.backward(card, c, dtype, x.dtype, d_out.dtype)
+    config, input_config = configs.backward(card, c, dtype, x.dtype, d_out.dtype, precision)
     tile, needs_weights = config["TILE"], any(needs[3:])
     is_split = needs[0] and input_config is not None
     packed = pack(weights, settings, config["CHUNK"])

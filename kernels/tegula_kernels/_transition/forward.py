@@ -20,7 +20,7 @@ from .._common.tiles import (
     tile_range,
 )
 from . import configs
-from .weights import gates_and_values, open_packed, pack
+from .weights import down_descriptor, pack, up_descriptor
 
 
 @tegula.jit
@@ -70,11 +70,16 @@ def transition_kernel(
     x_ptr, mask_ptr, norm, packed, residual_ptr, out_ptr, extent, eps,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, STARTS_FROM_X: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    PARKED: tl.constexpr,
 ):  # fmt: skip
+    """With PARKED, the first dot goes in slices of that many channels. The first slice of the
+    normalised tile waits in shared memory, which leaves registers for the others."""
+    DEPTH: tl.constexpr = PARKED or C
     DTYPE: tl.constexpr = packed.up.dtype.element_ty
     xs = pair_descriptor(x_ptr, extent, C, TILE, C)
     out = pair_descriptor(out_ptr, extent, C, TILE, C)
-    norm, weights = load_norm(norm, C), open_packed(packed, C, H, CHUNK)
+    ups = up_descriptor(packed.up, C, H, CHUNK, (2 * CHUNK, DEPTH))
+    norm, downs = load_norm(norm, C), down_descriptor(packed.down, C, H, CHUNK)
 
     for tile in tile_range(extent, TILE, 1, SPECIALIZE):
         j = tile * TILE
@@ -84,12 +89,17 @@ def transition_kernel(
             normal, total = _normalize_beside(x, norm, eps), x.to(tl.float32)
         else:
             normal, total = normalize(x, norm, eps)[0], tl.zeros([TILE, C], tl.float32)
-        normal = as_operand(normal, DTYPE, PRECISION)
+        normal = [normal[:, k : k + DEPTH] for k in range(0, C, DEPTH)]
+        # A tile that was rounded as its transpose goes to the dot through shared memory.
+        head = normal[0].T.to(DTYPE).T if PARKED else as_operand(normal[0], DTYPE, PRECISION)
+        normal = [head, *[part.to(DTYPE) for part in normal[1:]]]
         for first in tl.range(0, H, CHUNK, num_stages=STAGES):
-            gate, value = gates_and_values(normal, weights.up.load([2 * first, 0]), PRECISION)
-            hidden = _hidden(gate, value, mask, DTYPE, PRECISION)
-            down = weights.down.load([0, first])
-            total = tl.dot(hidden, down.T, total, input_precision=PRECISION)
+            up = [ups.load([2 * first, k]) for k in range(0, C, DEPTH)]
+            both = tl.zeros([TILE, 2 * CHUNK], tl.float32)
+            for k in tl.static_range(len(up)):
+                both = tl.dot(normal[k], up[k].T, both, input_precision=PRECISION)
+            hidden = _hidden(both[:, :CHUNK], both[:, CHUNK:], mask, DTYPE, PRECISION)
+            total = tl.dot(hidden, downs.load([0, first]).T, total, input_precision=PRECISION)
         if residual_ptr is not None:
             total = add_rows(total, residual_ptr, j, extent)
         store_pair(out, 0, j, 0, total)
@@ -100,7 +110,7 @@ def forward(tensors: Tensors, settings: Settings, out: Tensor) -> None:
     x, mask, residual, norm_weight, norm_bias, *weights = tensors
     h, c = weights[0].shape
     card, extent = card_of(x), Extent(1, count_positions("x", x))
-    config = configs.forward(card, c, settings.dtype, x.dtype, out.dtype)
+    config = configs.forward(card, c, settings.dtype, x.dtype, settings.precision)
     # Each step of a sum rounds at the size of the sum, which only a 16-bit result does not show.
     starts_from_x = settings.adds_input and out.dtype.itemsize == 2
     residual = x if settings.adds_input and not starts_from_x else residual

@@ -13,7 +13,7 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import ceil_div
-from .._common.linear import as_operand, weight_descriptor
+from .._common.linear import as_operand
 from .._common.positionwise import Settings
 
 _COLUMNS = 32
@@ -45,16 +45,14 @@ def pack_kernel(
 
 
 @tegula.jit
-def open_packed(packed, C: tl.constexpr, H: tl.constexpr, CHUNK: tl.constexpr):
-    PADDED: tl.constexpr = tegula.cdiv(H, CHUNK) * CHUNK
-    down = tl.make_tensor_descriptor(packed.down, [C, PADDED], [PADDED, 1], [C, CHUNK])
-    return Packed(weight_descriptor(packed.up, 2 * PADDED, C, 2 * CHUNK), down)
+def up_descriptor(ptr, C: tl.constexpr, H: tl.constexpr, CHUNK: tl.constexpr, BLOCK: tl.constexpr):
+    return tl.make_tensor_descriptor(ptr, [2 * tegula.cdiv(H, CHUNK) * CHUNK, C], [C, 1], BLOCK)
 
 
 @tegula.jit
-def gates_and_values(normal, up, PRECISION: tl.constexpr):
-    both = tl.dot(normal, up.T, input_precision=PRECISION)
-    return both[:, : up.shape[0] // 2], both[:, up.shape[0] // 2 :]
+def down_descriptor(ptr, C: tl.constexpr, H: tl.constexpr, CHUNK: tl.constexpr):
+    PADDED: tl.constexpr = tegula.cdiv(H, CHUNK) * CHUNK
+    return tl.make_tensor_descriptor(ptr, [C, PADDED], [PADDED, 1], [C, CHUNK])
 
 
 def pack(weights: Sequence[Tensor], settings: Settings, chunk: int) -> Packed:

@@ -84,9 +84,9 @@ def test_the_width_of_the_single_track(where, compare):
     compare(transition, reference_transition, draw(where, (1, 9, 384), 40, BF16))
 
 
-@pytest.mark.parametrize("residual", [None, "x"])
-def test_autocast(where, compare, residual):
-    inputs = draw(where, (5, 7, 32), 64, FP32, torch.bool, residual)
+@pytest.mark.parametrize(("c", "residual"), [(32, None), (128, "x")])
+def test_autocast(where, compare, c, residual):
+    inputs = draw(where, (5, 7, c), 64, FP32, torch.bool, residual)
     compare(transition, reference_transition, inputs, BF16)
     compare(pair_bias, reference_pair_bias, draw_bias(where, (5, 7, 32), 4, FP32), BF16)
 
