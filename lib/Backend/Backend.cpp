@@ -166,7 +166,8 @@ FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
   ErrorReporter &errors = *reporter;
   context->setDiagnosticHandler(std::move(reporter));
 
-  std::unique_ptr<llvm::Module> module = translateToLLVM(source, *context);
+  std::unique_ptr<llvm::Module> module =
+      translateToLLVM(source, *options.architecture, *context);
   if (!module || pollInterruption())
     return failure();
   check(*module, errors);

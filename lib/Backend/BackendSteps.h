@@ -12,6 +12,7 @@ namespace tegula {
 /// Lowers the instructions of `module`, and translates it with line info.
 /// Returns null after a diagnostic.
 std::unique_ptr<llvm::Module> translateToLLVM(mlir::ModuleOp module,
+                                              const Architecture &architecture,
                                               llvm::LLVMContext &context);
 
 /// Adds the libdevice functions that `module` calls, and refuses a call to

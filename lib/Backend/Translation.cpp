@@ -70,6 +70,23 @@ static void lowerNVVMOps(ModuleOp module) {
   walkAndApplyPatterns(module, std::move(patterns));
 }
 
+/// The PTX version from which a TMA load can name the block's own shared
+/// memory.
+constexpr unsigned ownBlockTmaVersion = 86;
+
+/// On sm_120, ptxas makes a call of each load that may go to another block.
+static void keepTmaLoadsInBlock(ModuleOp module) {
+  module.walk([](NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp load) {
+    auto cast = load.getDstMem().getDefiningOp<LLVM::IntToPtrOp>();
+    auto own = cast ? cast.getArg().getDefiningOp<LLVM::PtrToIntOp>() : nullptr;
+    if (!own || !thread::isShared(own.getArg()) || load.getMulticastMask() ||
+        load.getPredicate())
+      return;
+    load.getDstMemMutable().assign(own.getArg());
+    load.setIsCTAOnly(true);
+  });
+}
+
 /// Strings in PTX have no escapes and hold ASCII only, so other bytes are
 /// written as in a URL.
 static std::string encodePath(StringRef path) {
@@ -130,9 +147,12 @@ static void addLineInfo(LLVM::LLVMFuncOp function) {
 }
 
 std::unique_ptr<llvm::Module> translateToLLVM(ModuleOp module,
+                                              const Architecture &architecture,
                                               llvm::LLVMContext &context) {
   if (failed(lowerInstructionsToPtx(module)))
     return nullptr;
+  if (architecture.ptxVersion >= ownBlockTmaVersion)
+    keepTmaLoadsInBlock(module);
   lowerNVVMOps(module);
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (!function.isExternal())

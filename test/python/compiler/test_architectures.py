@@ -98,6 +98,8 @@ def test_descriptors(architecture, specialize):
     ptx = assembled(compiled, architecture)
     assert tensor_core_instructions(ptx) == best_instruction(architecture)
     assert ("cp.async.bulk.tensor" in ptx) == (not architecture.startswith("sm_8"))
+    # On sm_120, a load that may go to another block is a slow call.
+    assert ("shared::cluster" in ptx) == (architecture == "sm_90a")
 
 
 def test_atomics(architecture):
