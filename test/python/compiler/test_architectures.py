@@ -102,6 +102,13 @@ def test_descriptors(architecture, specialize):
     assert ("shared::cluster" in ptx) == (architecture == "sm_90a")
 
 
+def test_a_pipeline_is_as_deep_as_shared_memory_allows(architecture):
+    types, limit = [tl.bfloat16] * 3, tegula.get_architecture(architecture).max_shared_bytes
+    compiled = described_matmul.warmup(*types, 256, False, num_stages=12, target=architecture)
+    stage_bytes = (128 + 64) * 64 * 2
+    assert limit - 2 * stage_bytes < compiled.metadata.shared <= limit
+
+
 def test_atomics(architecture):
     dtypes = (tl.float16, tl.bfloat16, tl.float32, tl.float64, tl.int32, tl.uint64)
     compiled = atomics.warmup(tuple(map(tegula.MockTensor, dtypes)), target=architecture)
