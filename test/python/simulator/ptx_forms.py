@@ -1,13 +1,9 @@
-"""The forms of inline PTX whose results are exact, and a kernel that runs them on awkward numbers.
-
-On a GPU of compute capability 9.0, running this file prints `stored/ptx-h100.txt`.
-"""
+"""The forms of inline PTX that have exact results, and a kernel to run them on awkward numbers."""
 
 import functools
 import hashlib
 import itertools
 import re
-import zlib
 
 import numpy as np
 import torch
@@ -117,8 +113,8 @@ FAMILIES = {
 }
 
 COUNT = 1024  # Of the numbers that each form gets.
-_FLOATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}
-_TYPE = re.compile(r"pred|([bus]|[bt]?f)\d+(x2)?|u?e\dm\dx2")
+FLOATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}
+is_type = re.compile(r"pred|([bus]|[bt]?f)\d+(x2)?|u?e\dm\dx2").fullmatch
 
 
 def expand(family):
@@ -141,7 +137,7 @@ def width(type):
 
 def operand_types(name, roles):
     """Returns the types of the results, and those of the inputs. A constant stands for itself."""
-    types = [word for word in name.split(".") if _TYPE.fullmatch(word)]
+    types = [word for word in name.split(".") if is_type(word)]
     named = {"T": types[0], "S": types[-1], "W": f"b{2 * width(types[0])}"}
     results, *inputs = roles.split()
     return [named.get(x, x) for x in results.split("|")], [named.get(x, x) for x in inputs]
@@ -176,7 +172,7 @@ def statement(name, roles):
 
 
 def _random(label, count):
-    """Unlike NumPy's generators, a hash can never change under the stored results."""
+    """Unlike NumPy's generators, a hash gives the same numbers in every release."""
     data = hashlib.shake_128(label.encode()).digest(8 * count * 5)
     return np.frombuffer(data, "<u8").reshape(5, count)
 
@@ -201,8 +197,8 @@ def _floats(label, count, exponent_bits, mantissa_bits):
 def numbers(type, slot, count=COUNT):
     """The bits of the input at `slot`, as uint64."""
     label = f"{type} {slot}"
-    if type in _FLOATS:
-        return _floats(label, count, *_FLOATS[type])
+    if type in FLOATS:
+        return _floats(label, count, *FLOATS[type])
     if type.endswith("x2") and "m" not in type:
         lane = type.removesuffix("x2")
         return numbers(lane, slot, count) | numbers(lane, slot + 4, count) << width(lane)
@@ -248,25 +244,13 @@ def run(names, roles, device, count=COUNT):
     return outputs.cpu().numpy().view(np.uint64)
 
 
-def specified_results(family, device, count=COUNT):
-    """Returns the results, with a fixed value for each that the PTX ISA leaves open."""
-    names, roles = expand(family), FAMILIES[family]
-    results = run(names, roles, device, count)
-    for name, row in zip(names, results, strict=True):
-        (result, *_), inputs = operand_types(name, roles)
-        if re.fullmatch(r"(div|rem)\.[us]\d+", name):
-            row[inputs_of(name, roles, count)[1] == 0] = 0
-        if "f64" in inputs and result in _FLOATS and not name.startswith(("mov", "selp", "slct")):
-            exponent_bits, mantissa_bits = _FLOATS[result]  # A NaN's payload.
-            nan = 2 ** (exponent_bits + mantissa_bits) - 1
-            row[row & nan > nan - 2**mantissa_bits + 1] = nan
+def specified(name, roles, results):
+    """Returns one form's results, with a fixed value for each that the PTX ISA leaves open."""
+    (result, *_), inputs = operand_types(name, roles)
+    if re.fullmatch(r"(div|rem)\.[us]\d+", name):
+        return np.where(inputs_of(name, roles, len(results))[1] == 0, 0, results)
+    if "f64" in inputs and result in FLOATS and not name.startswith(("mov", "selp", "slct")):
+        exponent_bits, mantissa_bits = FLOATS[result]  # A NaN's payload.
+        nan = 2 ** (exponent_bits + mantissa_bits) - 1
+        return np.where(results & nan > nan - 2**mantissa_bits + 1, nan, results)
     return results
-
-
-def checksum(results):
-    return f"{zlib.crc32(results.tobytes()):08x}"
-
-
-if __name__ == "__main__":
-    for family in FAMILIES:
-        print(checksum(specified_results(family, "cuda")), family)

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import ptx_forms
+import ptx_reference
 import pytest
 import torch
 
@@ -44,11 +45,14 @@ def run(text, constraints, *inputs, dtype=torch.int32, device="cpu", pack=1):
     return out.tolist()
 
 
-@pytest.mark.gpu
+@sm90
 @pytest.mark.parametrize("family", ptx_forms.FAMILIES)
-def test_exact_forms_give_the_bits_of_a_gpu(family):
-    results = [ptx_forms.specified_results(family, device) for device in ("cpu", "cuda")]
-    np.testing.assert_array_equal(*results)
+def test_exact_forms_give_the_bits_that_the_isa_specifies(device, family):
+    names, roles, count = ptx_forms.expand(family), ptx_forms.FAMILIES[family], 128
+    for name, results in zip(names, ptx_forms.run(names, roles, device, count), strict=True):
+        wanted = ptx_reference.results(name, roles, ptx_forms.inputs_of(name, roles, count))
+        results, wanted = (ptx_forms.specified(name, roles, x) for x in (results, wanted))
+        np.testing.assert_array_equal(results, wanted, err_msg=name)
 
 
 def reals(bits, type):
