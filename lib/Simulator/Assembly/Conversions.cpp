@@ -54,14 +54,21 @@ static uint64_t floatToFloat(Step &step) {
   return step.getType().format->encode(x, step.getRounding());
 }
 
-/// This is a shift, which keeps the bits of a NaN.
-static uint64_t extendBF16(Step &step) {
-  uint64_t bits = step.in[0] << 16;
-  return step.has(Word::Ftz) ? f32.flush(bits) : bits;
+/// With nothing to flush, round or clamp, this is a move, which keeps the bits
+/// of a NaN.
+static uint64_t extendToF32(Step &step) {
+  if (step.has(Word::Ftz, Word::Sat, Word::Rni, Word::Rzi, Word::Rmi,
+               Word::Rpi))
+    return floatToFloat(step);
+  return step.in[0] << (32 - step.getSourceType().laneBits);
 }
 
 static uint64_t roundToTF32(Step &step) {
-  return step.makeReal(step.getReal(0)) << 13;
+  double x = step.getReal(0);
+  // ptxas makes `.rna` of integer instructions, which cut a NaN short.
+  if (std::isnan(x) && step.has(Word::Rna))
+    return ((step.in[0] >> 13) - step.has(Word::SatFinite)) << 13;
+  return step.makeReal(x) << 13;
 }
 
 /// The first input goes to the upper lane.
@@ -129,10 +136,10 @@ llvm::ArrayRef<Form> ptx::getConversionForms() {
 
       {"cvt " ROUND_TO_INTEGER "? sat?", "f16 f16", "=T S", floatToFloat},
       {"cvt " ROUND_TO_INTEGER "?", "bf16 bf16", "=T S", floatToFloat},
-      {"cvt " ROUND_TO_INTEGER "? ftz? sat?", "f32 f32", "=T S", floatToFloat},
+      {"cvt " ROUND_TO_INTEGER "? ftz? sat?", "f32 f32", "=T S", extendToF32},
       {"cvt " ROUND_TO_INTEGER "? sat?", "f64 f64", "=T S", floatToFloat},
       {"cvt ftz? sat?", "f32 f16", "=T S", floatToFloat},
-      {"cvt " ROUND "? ftz?", "f32 bf16", "=T S", extendBF16},
+      {"cvt " ROUND "? ftz?", "f32 bf16", "=T S", extendToF32},
       {"cvt sat?", "f64 f16", "=T S", floatToFloat},
       {"cvt ftz? sat?", "f64 f32", "=T S", floatToFloat},
       {"cvt " ROUND "?", "f16|f64 bf16", "=T S", floatToFloat},

@@ -249,8 +249,11 @@ def specified(name, roles, results):
     (result, *_), inputs = operand_types(name, roles)
     if re.fullmatch(r"(div|rem)\.[us]\d+", name):
         return np.where(inputs_of(name, roles, len(results))[1] == 0, 0, results)
-    if "f64" in inputs and result in FLOATS and not name.startswith(("mov", "selp", "slct")):
-        exponent_bits, mantissa_bits = FLOATS[result]  # A NaN's payload.
-        nan = 2 ** (exponent_bits + mantissa_bits) - 1
-        return np.where(results & nan > nan - 2**mantissa_bits + 1, nan, results)
+    lane, op = result.removesuffix("x2"), name.partition(".")[0]
+    computes_f64 = "f64" in (lane, *inputs) and op not in ("mov", "selp", "slct")
+    if lane in FLOATS and (computes_f64 or op in ("abs", "neg")):
+        nan = 2 ** sum(FLOATS[lane]) - 1  # Every NaN becomes all ones.
+        for shift in range(0, width(result), width(lane)):
+            is_nan = results >> shift & nan > nan - 2 ** FLOATS[lane][1] + 1
+            results = np.where(is_nan, results | 2 * nan + 1 << shift, results)
     return results

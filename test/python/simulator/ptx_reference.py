@@ -215,8 +215,11 @@ def _holds(test, x, y):
 
 def _convert(words, to, source, bits):
     x = _value(source, bits, words if source == "f32" else ())
-    if (to, source) == ("f32", "bf16") and x != x:
-        return bits << 16
+    # The ISA leaves these NaNs open. They follow the code that ptxas makes.
+    if to == "f32" and source in ("f32", "bf16") and not words:
+        return bits << 32 - width(source)
+    if "rna" in words and x != x:
+        return (bits >> 13) - ("satfinite" in words) << 13
     if words & {"rni", "rzi", "rmi", "rpi"} and math.isfinite(x):
         x = math.copysign(_rounder(words)(x), x)
     if to in _FORMATS:
