@@ -34,6 +34,7 @@ tegula_add_library(TegulaPasses
     Schedule/Expander.cpp
     Schedule/FitShared.cpp
     Schedule/LoopSchedule.cpp
+    Schedule/MergeRings.cpp
     Schedule/MulticastLoads.cpp
     Schedule/ParkInvariants.cpp
     Schedule/PipelineLoops.cpp

@@ -2,7 +2,6 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tegula/Dialect/Hw/HwOps.h"
-#include "tegula/Dialect/Hw/HwPlan.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -50,7 +49,7 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
     return require(isFlag &&
                        isa<RingOp, tile::LoadOp, tile::DescriptorLoadOp>(op),
                    "a flag on a ring or a load");
-  if (name == kSlotsAttr)
+  if (name == kSlotsAttr || name == kCopyWidthAttr)
     return require(isByteCount(value) &&
                        isa<tile::LoadOp, tile::DescriptorLoadOp>(op),
                    "a count on a load");

@@ -53,10 +53,6 @@ bool tile::checksBounds(Operation *op) {
   return static_cast<bool>(findNearest<UnitAttr>(op, kCheckBoundsAttr));
 }
 
-bool tile::isFrugal(Operation *op) {
-  return static_cast<bool>(findNearest<UnitAttr>(op, kFrugalAttr));
-}
-
 //===----------------------------------------------------------------------===//
 // Verification
 //===----------------------------------------------------------------------===//
@@ -147,10 +143,10 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                : op->emitError("multicast must be true or false");
   if (name == kDependentAttr || name == kCooperativeAttr)
     return verifyUnit(op, attr);
-  if (llvm::is_contained({kFrugalAttr, kNoFpFusionAttr, kDebugAttr,
-                          kCheckBoundsAttr, kWarpSpecializeAttr, kFlattenAttr,
-                          kNoLicmAttr, kFallbackAttr, kIndependentAttr,
-                          kBoundedAttr, kWritesUntracedAttr},
+  if (llvm::is_contained({kNoFpFusionAttr, kCheckBoundsAttr,
+                          kWarpSpecializeAttr, kFlattenAttr, kNoLicmAttr,
+                          kFallbackAttr, kIndependentAttr, kBoundedAttr,
+                          kWritesUntracedAttr},
                          name))
     return verifyUnit(op, attr);
   return op->emitError("unknown attribute ") << name;

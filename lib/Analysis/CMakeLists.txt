@@ -10,6 +10,7 @@ tegula_add_library(TegulaAnalysis
     CollectivePlan.cpp
     CollectiveScratch.cpp
     Dots.cpp
+    Edges.cpp
     Hazards.cpp
     MemoryOrder.cpp
     Provenance.cpp

@@ -1,6 +1,8 @@
 //===- PlanAccesses.cpp - Choose each access's axis and vector width ------===//
 
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Analysis/Edges.h"
 #include "tegula/Analysis/Provenance.h"
 #include "tegula/Analysis/StepGuesses.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
@@ -65,6 +67,20 @@ static Plan plan(tile::AccessOpInterface access, const AxisAnalysis &analysis,
       best = candidate;
   }
   return best;
+}
+
+/// Notes if `cp.async` could copy wider vectors than the mask allows a load.
+static void markCopyWidth(tile::LoadOp load, const Plan &plan,
+                          const AxisAnalysis &analysis) {
+  if (!load.getMask() || !load->getParentOfType<LoopLikeOpInterface>() ||
+      tile::checksBounds(load))
+    return;
+  int64_t width =
+      planAlong(plan.axis, analysis.lookUp(load.getPtr()), std::nullopt).width;
+  if (width > plan.width &&
+      changesOnlyAtEdges(load.getMask(), plan.axis, width, analysis))
+    load->setAttr(hw::kCopyWidthAttr,
+                  Builder(load).getI32IntegerAttr(static_cast<int32_t>(width)));
 }
 
 /// Whether `ptr` depends on a remainder that lost its runs only because nothing
@@ -178,6 +194,8 @@ struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
       access.setVectorAxis(chosen.axis);
       access.setVectorWidth(chosen.width);
       report(access, chosen, analysis);
+      if (auto load = dyn_cast<tile::LoadOp>(*access))
+        markCopyWidth(load, chosen, analysis);
     });
     if (erasePromises(kernel) &&
         kernel->getParentOp()->hasAttr(hw::kSimulatedAttr))

@@ -7,6 +7,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "ShrinkLoads.h"
+#include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
@@ -102,6 +104,9 @@ SmallVector<int64_t> Trials::findGains() const {
         int64_t bytes = std::min<int64_t>(axis.divisibility, kMaxVectorBytes);
         int64_t width =
             std::clamp<int64_t>(bytes / ptr.getStep(), 1, axis.contiguity);
+        // A pipelined copy can end within a vector.
+        if (isa<tile::LoadOp>(op) && getHomeLoop(op) && feedsDot(op))
+          found.push_back(width);
         if (Value mask = access.getMask())
           width = std::min(width, analysis.lookUp(mask).axes[dim].constancy);
         found.push_back(width);

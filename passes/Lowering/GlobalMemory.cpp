@@ -96,12 +96,19 @@ void lower(Lowering &b, hw::CopyOp op) {
   SwizzledLayout storage = op.getBuffer().getType().getStorage();
   SharedAddresses addresses(b, b.readScalar(op.getBuffer()), storage.getMap(),
                             layout.getColumns(), b.getThreadId());
-  Value isOwner = b.isFirstOf(layout.getCopyBits());
+  Value isOwner = b.both(b.isFirstOf(layout.getCopyBits()),
+                         op.getPred() ? b.readScalar(op.getPred()) : nullptr);
+  SmallVector<Value> counts;
+  if (op.getCount())
+    counts = b.read(op.getCount());
+  unsigned elementBytes = storage.getMap().getElementBytes();
   forEachVector(b, op, [&](const Vector &vector) {
-    unsigned bytes = vector.regs.size() * storage.getMap().getElementBytes();
-    Value read = vector.isWanted
-                     ? b.select(vector.isWanted, b.i32(bytes), b.i32(0))
-                     : nullptr;
+    unsigned bytes = vector.regs.size() * elementBytes;
+    Value read = counts.empty()
+                     ? nullptr
+                     : b.mul(counts[vector.regs[0]], b.i32(elementBytes));
+    if (vector.isWanted)
+      read = b.select(vector.isWanted, read ? read : b.i32(bytes), b.i32(0));
     thread::CpAsyncOp::create(b, addresses.get(layout.getIndex(vector.regs[0])),
                               vector.address, read,
                               b.both(isOwner, vector.isValid), bytes);

@@ -65,10 +65,9 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
   if (kernel->hasAttr(tile::kDependentAttr) &&
       lowering::hasDependentLaunch(tile::getTarget(kernel)))
     function->setAttr(tile::kDependentAttr, b.getUnitAttr());
-  for (StringRef name :
-       {hw::kSharedBytesAttr, hw::kClusterSizeAttr, tile::kCooperativeAttr,
-        tile::kNoFpFusionAttr, tile::kAssumptionsAttr, tile::kDebugAttr,
-        tile::kWritesUntracedAttr})
+  for (StringRef name : {hw::kSharedBytesAttr, hw::kClusterSizeAttr,
+                         tile::kCooperativeAttr, tile::kNoFpFusionAttr,
+                         tile::kAssumptionsAttr, tile::kWritesUntracedAttr})
     if (Attribute attr = kernel->getAttr(name))
       function->setAttr(name, attr);
 }

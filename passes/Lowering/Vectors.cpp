@@ -65,11 +65,15 @@ void expectVectors(Lowering &b, tile::AccessOpInterface access,
     Value address = b.materialize(pointers[first]);
     culprit = culprit ? b.select(flaws, address, culprit) : address;
   }
+  // A copy for an iteration past the end has meaningless addresses.
+  if (auto copy = dyn_cast<hw::CopyOp>(*access);
+      isBroken && copy && copy.getPred())
+    isBroken = b.both(isBroken, b.readScalar(copy.getPred()));
   if (isBroken)
-    thread::ExpectOp::create(
-        b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)), culprit,
-        "it promised consecutive addresses under one mask",
-        isa<tile::LoadOp, hw::CopyOp>(access));
+    thread::ExpectOp::create(b, b.bitXor(isBroken, b.integer(b.getI1Type(), 1)),
+                             culprit,
+                             "it promised consecutive addresses under one mask",
+                             isa<tile::LoadOp, hw::CopyOp>(access));
 }
 
 } // namespace tegula::lowering

@@ -3,7 +3,9 @@
 #include "PlannedLoad.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/Edges.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/TileLayout.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -63,10 +65,22 @@ static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
     return;
   }
   auto load = cast<tile::LoadOp>(planned.op);
-  auto copy =
-      hw::CopyOp::create(b, loc, load.getPtr(), buffer, load.getMask(),
-                         load.getVectorAxisAttr(), load.getVectorWidthAttr());
   planned.erasePlan();
+  unsigned axis = planned.buffer.getFastestDim();
+  unsigned width = planned.getCopyWidth();
+  Value count;
+  if (load->removeAttr(hw::kCopyWidthAttr)) {
+    ImplicitLocOpBuilder located(loc, b);
+    count = countToEdges(located, load.getMask(), axis, width);
+    load->removeAttr(hw::kPromisedAttr);
+    remark(load, "ragged-copy")
+        << "load copies "
+        << field("bytes", int64_t{width} * getElementBytes(load.getType()))
+        << " bytes at a time, and fewer at the mask's edge";
+  }
+  auto copy = hw::CopyOp::create(
+      b, loc, load.getPtr(), buffer, load.getMask(), count, /*pred=*/nullptr,
+      load.getVectorAxisAttr(), b.getI32IntegerAttr(static_cast<int>(width)));
   copy->setDiscardableAttrs(load->getDiscardableAttrDictionary());
 }
 

@@ -118,6 +118,17 @@ static void hoistCountedRings(scf::IfOp branch) {
   });
 }
 
+/// Whether a step can do without a branch, which would keep ptxas from mixing
+/// it with the loop's other work, and could wait for a load to arrive.
+static bool canPredicate(const Leader &leader) {
+  return llvm::none_of(leader.slice.getDependencies(),
+                       [](Operation *op) { return op->getNumRegions(); }) &&
+         llvm::none_of(leader.step.ops, [](Operation *op) {
+           auto commit = dyn_cast<hw::RingCommitOp>(op);
+           return commit && commit.getRingOp().getSignalled();
+         });
+}
+
 /// Runs a step for the iteration `ahead` after `index`, whose values are at
 /// `inQueues` in the other steps' queues, and moves its cursor on.
 void LeadExpander::emitStep(Leader &leader, Value index, Value ahead,
@@ -138,14 +149,17 @@ void LeadExpander::emitStep(Leader &leader, Value index, Value ahead,
     });
   };
 
-  // After a branch, moving a register could wait for the load to arrive.
-  if (Value loaded = leader.step.getLoaded()) {
+  if (canPredicate(leader)) {
     leader.cursor = copySlice();
     for (Operation *op : llvm::concat<Operation *const>(
-             leader.slice.getDependencies(), leader.step.ops))
+             leader.slice.getDependencies(), leader.step.ops)) {
       if (isa<tile::LoadOp>(op))
         restrictTo(cast<tile::LoadOp>(mapping.lookup(op)), exists);
-    leader.queue.push_back(mapping.lookup(loaded));
+      else if (auto copy = dyn_cast<hw::CopyOp>(mapping.lookup(op)))
+        copy.getPredMutable().assign(exists);
+    }
+    if (Value loaded = leader.step.getLoaded())
+      leader.queue.push_back(mapping.lookup(loaded));
     return;
   }
 

@@ -47,6 +47,11 @@ struct LoopSchedule {
   llvm::StringRef findViolation(const MemoryOrder &order) const;
 };
 
+/// Makes one ring, with one set of counters, of counted rings that the schedule
+/// fills in one step and waits for in another. Some differences prevent that.
+void mergeRings(LoopSchedule &schedule,
+                llvm::ArrayRef<mlir::Operation *> waits);
+
 /// Rewrites the loop to follow a schedule that has no violation. Any number of
 /// trips works, and no step runs for an iteration that the loop does not have.
 void expand(const LoopSchedule &schedule);

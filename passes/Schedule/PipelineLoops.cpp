@@ -204,7 +204,8 @@ void Scheduler::fillRingsAhead() {
     appendFillingOps(ring, fillings[ring.getSignalled() ? lead : countedLead]);
   for (auto &[lead, ops] : fillings)
     steps.push_back({lead, ops, place});
-  adopt(steps);
+  if (adopt(steps) && countedWaits.size() > 1)
+    mergeRings(schedule, countedWaits);
 }
 
 /// Whether a dot runs between `load` and its users, which hides its latency.

@@ -178,7 +178,7 @@ StringRef Planner::plan(const PlannedLoad &load) {
     bool isWanted = loop->hasAttr(tile::kNumStagesAttr) || feedsDot(plain);
     if (!isWanted && !isStream(plain))
       return "it feeds no dot, and tl.range gives no num_stages";
-    if (getVectorBytes(plain) < 4)
+    if (load.getCopyWidth() * getElementBytes(plain.getType()) < 4)
       return "cp.async needs vectors of at least 4 bytes";
     if (claimed.contains(plain))
       return "another load's address depends on it";

@@ -3,7 +3,6 @@
 #include "PlannedLoad.h"
 
 #include "mlir/IR/Matchers.h"
-#include "tegula/Dialect/Hw/HwPlan.h"
 
 using namespace mlir;
 
@@ -49,6 +48,12 @@ Value PlannedLoad::getFill() const {
 bool PlannedLoad::isRedundantStage(Operation *user) const {
   auto stage = dyn_cast<hw::StageOp>(user);
   return stage && stage.getType() == buffer && !getFill();
+}
+
+unsigned PlannedLoad::getCopyWidth() const {
+  if (auto wider = op->getAttrOfType<IntegerAttr>(hw::kCopyWidthAttr))
+    return wider.getInt();
+  return cast<tile::LoadOp>(op).getVectorWidth().value_or(1);
 }
 
 unsigned PlannedLoad::getSlots() const {

@@ -24,6 +24,9 @@ struct PlannedLoad {
   /// Whether `user` would only put the load's tile into a buffer like its slot.
   bool isRedundantStage(mlir::Operation *user) const;
 
+  /// The elements in each vector that `cp.async` would copy.
+  unsigned getCopyWidth() const;
+
   /// Zero if there is no plan.
   unsigned getSlots() const;
   void setSlots(unsigned slots) const;

@@ -19,7 +19,9 @@ inline void appendFillingOps(hw::RingOp ring,
 
 /// Erases what appendFillingOps gave, once it has been copied elsewhere.
 inline void eraseFillingOps(llvm::ArrayRef<mlir::Operation *> ops) {
-  for (mlir::Operation *op : llvm::reverse(ops))
+  for (mlir::Operation *op : ops)
+    op->dropAllReferences();
+  for (mlir::Operation *op : ops)
     op->erase();
 }
 

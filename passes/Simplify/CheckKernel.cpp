@@ -107,11 +107,10 @@ static LogicalResult checkSignature(func::FuncOp kernel) {
   for (Type type : kernel.getArgumentTypes())
     if (!tile::isScalar(type) || tile::isFp8(type))
       return kernel.emitError("a parameter cannot have the type ") << type;
-  return checkAttributes(kernel, {tile::kNumWarpsAttr, tile::kNumStagesAttr,
-                                  tile::kDependentAttr, tile::kCooperativeAttr,
-                                  tile::kMulticastAttr, tile::kMaxNRegAttr,
-                                  tile::kNoFpFusionAttr, tile::kDebugAttr,
-                                  tile::kCheckBoundsAttr});
+  return checkAttributes(
+      kernel, {tile::kNumWarpsAttr, tile::kNumStagesAttr, tile::kDependentAttr,
+               tile::kCooperativeAttr, tile::kMulticastAttr, tile::kMaxNRegAttr,
+               tile::kNoFpFusionAttr, tile::kCheckBoundsAttr});
 }
 
 //===----------------------------------------------------------------------===//

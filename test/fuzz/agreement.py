@@ -32,6 +32,7 @@ _REMARKS = {
     "a delayed dot": ("dot-delayed", {}),
     "a multicast load": ("multicast", {}),
     "warpgroups that take turns": ("ping-pong", {}),
+    "a ragged copy": ("ragged-copy", {}),
     "a skipped mask": ("mask-skipped", {}),
     "buffers given up": ("frugal", {}),
 }

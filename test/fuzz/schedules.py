@@ -88,7 +88,10 @@ def _trip(d, key, rows, block, head):
     def load_rows():
         stride = d.number(head)
         pointers = f"{d.array(F16, KEYS * head, 2)} + {keys}[:, None] * {stride} + c[None, :]"
-        return _load(pointers, _mask(d, "j[:, None]", end))
+        masks = [_mask(d, "j[:, None]", end)]
+        if d.chance(4):
+            masks.append(f"(c[None, :] < {d.parameter(d.pick(head - 3, 9, head, 0))})")
+        return _load(pointers, " & ".join(filter(None, masks)))
 
     with contextlib.ExitStack() as around:
         if d.chance(5):

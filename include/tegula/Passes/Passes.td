@@ -82,6 +82,7 @@ def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
   let summary = "Moves invariant code out of loops";
   let description = [{
     Upstream's loop-invariant code motion, for every loop without `tile.no_licm`.
+    Loads too leave a `for` loop that only reads, masked in case it never runs.
     A `tile.grid_wait` leaves every loop, so that it keeps no load from being
     pipelined.
   }];
@@ -391,7 +392,8 @@ def ParkInvariants : Pass<"park-invariants", "::mlir::func::FuncOp"> {
   let description = [{
     In a tensor-core layout, each thread holds a quarter of any row vector. One
     that does not change in a loop, such as a bias, is staged before it and
-    fetched at each use, which leaves the registers to the accumulators.
+    fetched at each use, which leaves the registers to the accumulators. So is a
+    left operand of `wgmma`, if the loop's tiles would not fit otherwise.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }

@@ -125,7 +125,6 @@ def _build(
         "tile.cooperative": options.launch_cooperative_grid,
         "tile.multicast": None if options.multicast is None else str(options.multicast).lower(),
         "tile.no_fp_fusion": not options.enable_fp_fusion,
-        "tile.debug": bool(options.debug),
         "tile.check_bounds": bool(options.check_bounds),
     }
     builder.op("func.func", (), (), attributes, [body])

@@ -23,7 +23,9 @@ class Remark(NamedTuple):
 
 
 def _supersedes(later: Remark, planned: Remark) -> bool:
-    """Whether the final code does not reach the width that was planned for an access."""
+    """Whether the final code has another width than was planned for an access."""
+    if planned.id == "access-width" and later.id == "ragged-copy":
+        return True
     if planned.id != "access-width" or later.fields.get("access") != planned.fields["access"]:
         return False
     if later.id == "access-narrowed":

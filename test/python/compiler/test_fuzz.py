@@ -52,7 +52,7 @@ def test_every_kind_of_schedule_agrees(tmp_path):
     reached = fuzz("schedules", "--count", 40, folder=tmp_path)
     kinds = ["a pipelined load", "a load by producers", "a load carried in registers"]
     kinds += ["indices that lead a pipelined load", "a delayed dot", "warpgroups that take turns"]
-    kinds += ["a skipped mask", "a counted while loop"]
+    kinds += ["a skipped mask", "a ragged copy", "a counted while loop"]
     assert not [kind for kind in kinds if not reached[kind]]
 
 

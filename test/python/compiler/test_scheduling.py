@@ -135,3 +135,23 @@ def test_a_stream_gets_no_buffers_at_the_price_of_occupancy(decided, block, buff
     compiled = row_sums.warmup(tl.float32, tl.float32, 2**16, block, num_warps=8, num_stages=4)
     assert decided(compiled, "pipelined", buffers=buffers)
     assert decided(compiled, "loop-bound", unit="memory")
+
+
+@tegula.jit
+def loaded_descriptors(a, b, sizes, out):
+    depth, pitch = tl.load(sizes), tl.load(sizes + 1)
+    left = tl.make_tensor_descriptor(a, [64, depth], [pitch, 1], [64, 32])
+    right = tl.make_tensor_descriptor(b, [64, depth], [pitch, 1], [64, 32])
+    total, i = tl.zeros((64, 64), tl.float32), tl.arange(0, 64)
+    for k in range(0, depth, 32):
+        total = tl.dot(left.load([0, k]), right.load([0, k]).T, total)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+@pytest.mark.parametrize("depth", [1, 75, 96])
+def test_a_ragged_row_is_copied_in_whole_vectors(device, decided, depth):
+    a, b = whole_numbers(2, 64, 96, device=device)
+    sizes, out = torch.tensor([depth, 96], device=device).int(), a.new_empty(64, 64).float()
+    compiled = loaded_descriptors[(1,)](a, b, sizes, out)
+    assert torch.equal(out, a[:, :depth].float() @ b[:, :depth].float().T)
+    assert decided(compiled, "ragged-copy", bytes=16) and decided(compiled, "pipelined")

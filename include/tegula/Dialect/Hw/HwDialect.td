@@ -22,7 +22,9 @@ def Hw_Dialect : Dialect {
     | `hw.promised` | access | only the user's hints say that its vectors are consecutive and under one mask |
     | `hw.tma_tensor` | `tile.make_descriptor` | TMA serves the descriptor, whose tensor this is |
     | `hw.tensor_map` | parameter of per-thread code | the tensor map that the launch encodes and passes |
-    | `hw.for_producer` | `hw.ring` | producer warps are to fill it |
+    | `hw.copy_width` | `tile.load` | `cp.async` could copy vectors of this width, since the mask keeps the start of each |
+    | `hw.slots` | load | the slots that plan-loads gives its ring |
+    | `hw.for_producer` | load, `hw.ring` | producer warps are to fill the ring |
     | `hw.shared_offset`, `hw.shared_bytes` | any op | where its buffer or scratch memory starts, and its size |
     | `hw.shared_bytes` | kernel | the size of all its shared memory |
     | `hw.signal_offset` | `hw.ring` | where its mbarriers start |

@@ -171,13 +171,18 @@ def Hw_RingReleaseOp : Hw_RingStepOp<"ring_release"> {
   let assemblyFormat = "$ring (`if` $pred^)? attr-dict";
 }
 
-def Hw_CopyOp : Hw_Op<"copy", [Tile_AccessOpInterface,
+def Hw_CopyOp : Hw_Op<"copy", [Tile_AccessOpInterface, AttrSizedOperandSegments,
     OptionalTypesMatchWith<"mask has the pointers' shape and layout", "ptr",
-                           "mask", "::tegula::tile::getMaskType($_self)">]> {
+                           "mask", "::tegula::tile::getMaskType($_self)">,
+    OptionalTypesMatchWith<"count has the pointers' shape and layout", "ptr",
+                           "count", "::tegula::tile::withElementType($_self, "
+                           "::mlir::IntegerType::get($_self.getContext(), 32))">]> {
   let summary = "Starts to copy a tile into an acquired buffer, by `cp.async`";
   let description = [{
     Masked elements become zero. The vector axis is the buffer's fastest
-    dimension, and a vector has at least four bytes.
+    dimension, and a vector has at least four bytes. Its first element's `mask`
+    holds for all of it, and its `count` says how many elements are read; the
+    others become zero too. Nothing is written where `pred` is false.
 
     ```mlir
     hw.copy %ptrs, %mask to %b {vector_axis = 1 : i32, vector_width = 8 : i32}
@@ -186,11 +191,13 @@ def Hw_CopyOp : Hw_Op<"copy", [Tile_AccessOpInterface,
   }];
   let arguments = !con(
     (ins Arg<Tile_TileOf<[Tile_PointerType]>, "", [MemRead<Tile_GlobalMemory>]>:$ptr,
-         Arg<Hw_BufferType, "", [Hw_Write]>:$buffer, Optional<Tile_Mask>:$mask),
+         Arg<Hw_BufferType, "", [Hw_Write]>:$buffer, Optional<Tile_Mask>:$mask,
+         Optional<Tile_TileOf<[I32]>>:$count, Optional<I1>:$pred),
     (ins OptionalAttr<I32Attr>:$vector_axis,
          OptionalAttr<I32Attr>:$vector_width));
   let assemblyFormat = [{
-    $ptr (`,` $mask^)? `to` $buffer attr-dict `:` type($ptr) `,` type($buffer)
+    $ptr (`,` $mask^)? (`reading` $count^)? `to` $buffer (`if` $pred^)? attr-dict
+    `:` type($ptr) `,` type($buffer)
   }];
   let hasVerifier = 1;
 }

@@ -32,7 +32,6 @@ namespace tegula::tile {
 
 inline constexpr llvm::StringLiteral kTargetAttr = "tile.target";
 inline constexpr llvm::StringLiteral kSharedLimitAttr = "tile.shared_limit";
-inline constexpr llvm::StringLiteral kFrugalAttr = "tile.frugal";
 inline constexpr llvm::StringLiteral kNumWarpsAttr = "tile.num_warps";
 inline constexpr llvm::StringLiteral kNumStagesAttr = "tile.num_stages";
 inline constexpr llvm::StringLiteral kMaxNRegAttr = "tile.maxnreg";
@@ -40,7 +39,6 @@ inline constexpr llvm::StringLiteral kDependentAttr = "tile.dependent";
 inline constexpr llvm::StringLiteral kCooperativeAttr = "tile.cooperative";
 inline constexpr llvm::StringLiteral kMulticastAttr = "tile.multicast";
 inline constexpr llvm::StringLiteral kNoFpFusionAttr = "tile.no_fp_fusion";
-inline constexpr llvm::StringLiteral kDebugAttr = "tile.debug";
 inline constexpr llvm::StringLiteral kCheckBoundsAttr = "tile.check_bounds";
 inline constexpr llvm::StringLiteral kUnrollAttr = "tile.unroll";
 inline constexpr llvm::StringLiteral kWarpSpecializeAttr =
@@ -83,8 +81,6 @@ unsigned getNumWarps(mlir::Operation *op);
 unsigned getNumStages(mlir::Operation *op);
 bool allowsFpFusion(mlir::Operation *op);
 bool checksBounds(mlir::Operation *op);
-/// Whether shared memory is to be saved, at some cost in speed.
-bool isFrugal(mlir::Operation *op);
 
 //===----------------------------------------------------------------------===//
 // Types and values

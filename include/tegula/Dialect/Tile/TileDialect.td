@@ -27,7 +27,6 @@ def Tile_Dialect : Dialect {
     |---|---|---|
     | `tile.target` | module | `sm_80`, `sm_86`, `sm_87`, `sm_89`, `sm_90` or `sm_90a` |
     | `tile.shared_limit` | module | the bytes of shared memory that a program may have, where the GPU has fewer than the target |
-    | `tile.frugal` | module | shared memory is saved at some cost in speed; set for a second try, if a kernel does not fit |
     | `tile.refuted` | module | a bit for each group of assumptions that no pass may make |
     | `tile.assumptions` | kernel | bounds on its integers that each launch checks, as the steps of `Support/IntervalCheck.h` |
     | `tile.bounded` | `tile.addptr`, `arith.extsi` | its 32-bit operand is at least -2^30 |
@@ -38,7 +37,6 @@ def Tile_Dialect : Dialect {
     | `tile.cooperative` | kernel | all programs of a launch are resident at once |
     | `tile.multicast` | kernel | true or false: whether neighbouring programs share their loads; without it the compiler decides |
     | `tile.no_fp_fusion` | kernel | multiplies and adds round separately |
-    | `tile.debug` | kernel | the front end has kept its assertions |
     | `tile.check_bounds` | kernel | each access is checked against the storage of its tensor |
     | `tile.writes_untraced` | kernel | it may write through an address that no parameter gave |
     | `tile.unroll` | loop | the unroll factor |

@@ -76,8 +76,8 @@ func.func private @f() attributes {tile.unroll = 2000 : i32}
 func.func private @f() attributes {tile.maxnreg = 0 : i32}
 
 // -----
-// expected-error @+1 {{debug takes no value}}
-func.func private @f() attributes {tile.debug = false}
+// expected-error @+1 {{check_bounds takes no value}}
+func.func private @f() attributes {tile.check_bounds = false}
 
 // -----
 // expected-error @+1 {{unknown attribute tile.warps}}

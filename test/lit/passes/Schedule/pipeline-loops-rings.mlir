@@ -10,10 +10,8 @@
 // CHECK: scf.for %{{.*}} to %[[AHEAD]]
 // CHECK: arith.cmpi slt
 // CHECK-NEXT: %[[EXISTS:.*]] = arith.andi
-// CHECK-NEXT: hw.ring_acquire
-// CHECK-NEXT: scf.if %[[EXISTS]]
-// CHECK-NEXT: hw.copy
-// CHECK: {{^ *[}]$}}
+// CHECK: hw.ring_acquire
+// CHECK-NEXT: hw.copy {{.*}} if %[[EXISTS]]
 // CHECK-NEXT: hw.ring_commit
 // CHECK: scf.for %{{.*}} = %arg2 to %arg3
 // CHECK-NEXT: hw.ring_wait %{{.*}} {pending = 2 : i32}

@@ -1,0 +1,78 @@
+//===- MergeRings.cpp - One ring for the copies that run together ---------===//
+
+#include "LoopSchedule.h"
+#include "tegula/Dialect/Hw/HwOps.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+/// Whether all steps of `ring` stand directly in `loop`, and are unconditional.
+static bool isPlain(hw::RingOp ring, Operation *loop) {
+  return llvm::all_of(ring->getUsers(), [&](Operation *user) {
+    auto release = dyn_cast<hw::RingReleaseOp>(user);
+    return user->getParentOp() == loop && !(release && release.getPred());
+  });
+}
+
+/// The `OpT` of each ring.
+template <typename OpT>
+static SmallVector<Operation *> findSteps(ArrayRef<hw::RingOp> rings) {
+  return llvm::map_to_vector(rings, [](hw::RingOp ring) {
+    return *llvm::find_if(ring->getUsers(), llvm::IsaPred<OpT>);
+  });
+}
+
+/// Puts `merged` in the place of all `ops`, whose results it has in order.
+static void replace(LoopSchedule &schedule, ArrayRef<Operation *> ops,
+                    Operation *merged) {
+  ValueRange results = merged->getResults();
+  for (Operation *op : ops) {
+    op->replaceAllUsesWith(results.take_front(op->getNumResults()));
+    results = results.drop_front(op->getNumResults());
+    for (Step &step : schedule.steps) {
+      if (op == ops.front())
+        llvm::replace(step.ops, op, merged);
+      llvm::erase(step.ops, op);
+      if (step.place == op)
+        step.place = op->getNextNode();
+    }
+    op->erase();
+  }
+}
+
+void mergeRings(LoopSchedule &schedule, ArrayRef<Operation *> waits) {
+  auto rings = llvm::map_to_vector(waits, [](Operation *wait) {
+    return cast<hw::RingWaitOp>(wait).getRingOp();
+  });
+  unsigned slots = rings.front().getSlots();
+  SmallVector<Type> types;
+  for (hw::RingOp ring : rings) {
+    if (ring.getSlots() != slots || !isPlain(ring, schedule.loop))
+      return;
+    llvm::append_range(types, ring.getBuffers().getAsValueRange<TypeAttr>());
+  }
+
+  OpBuilder b(rings.front());
+  Location loc = rings.front().getLoc();
+  auto ring = hw::RingOp::create(b, loc, slots, b.getTypeArrayAttr(types),
+                                 /*signalled=*/false, /*bulk=*/false);
+  auto isBefore = [](Operation *x, Operation *y) {
+    return x->isBeforeInBlock(y);
+  };
+  auto acquires = findSteps<hw::RingAcquireOp>(rings);
+  b.setInsertionPoint(*llvm::min_element(acquires, isBefore));
+  replace(schedule, acquires, hw::RingAcquireOp::create(b, loc, types, ring));
+  b.setInsertionPoint(*llvm::min_element(waits, isBefore));
+  replace(schedule, waits, hw::RingWaitOp::create(b, loc, types, ring));
+  auto commits = findSteps<hw::RingCommitOp>(rings);
+  b.setInsertionPoint(*llvm::max_element(commits, isBefore));
+  replace(schedule, commits, hw::RingCommitOp::create(b, loc, ring));
+  auto releases = findSteps<hw::RingReleaseOp>(rings);
+  b.setInsertionPoint(*llvm::max_element(releases, isBefore));
+  replace(schedule, releases, hw::RingReleaseOp::create(b, loc, ring, nullptr));
+  for (hw::RingOp old : rings)
+    old.erase();
+}
+
+} // namespace tegula
