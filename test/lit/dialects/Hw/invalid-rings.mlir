@@ -150,7 +150,7 @@ func.func @f(%p: tensor<64x64x!tile.ptr<f16>>, %m: tensor<64xi1>) {
   %ring = hw.ring 2 x [!buffer]
   %slot = hw.ring_acquire %ring -> !buffer
   // expected-error @+1 {{mask has the pointers' shape and layout}}
-  "hw.copy"(%p, %slot, %m) : (tensor<64x64x!tile.ptr<f16>>, !buffer, tensor<64xi1>) -> ()
+  "hw.copy"(%p, %slot, %m) <{operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>}> : (tensor<64x64x!tile.ptr<f16>>, !buffer, tensor<64xi1>) -> ()
   return
 }
 
