@@ -56,11 +56,15 @@ static DenseSet<Value> findRebuilt(Operation *scope) {
 
 /// The one tile that `value` is computed from, element by element, if that is
 /// in `block` and no larger. ptxas then needs registers for only one of them.
+/// The same holds for a broadcast or a slice.
 static Value findSoleSource(Value value, Block *block,
                             const DenseSet<Value> &rebuilt) {
   Operation *op = value.getDefiningOp();
   if (auto broadcast = dyn_cast_if_present<tile::BroadcastOp>(op))
     return broadcast.getSrc();
+  if (isa_and_present<tile::WindowOp>(op) && op->getBlock() == block &&
+      countRegisters(op->getOperand(0)) > countRegisters(value))
+    return op->getOperand(0);
   if (!op || op->getBlock() != block || !op->hasTrait<OpTrait::Elementwise>())
     return nullptr;
   SmallVector<Value, 2> sources;

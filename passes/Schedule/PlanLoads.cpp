@@ -75,6 +75,7 @@ private:
   }
   bool canHaveProducer() const;
   bool gainsFromProducer(ArrayRef<PlannedLoad> loads);
+  void handOverPrologue(Operation *end);
   void addSecondConsumer();
   StringRef claimSlice(Operation *load, Operation *scope);
   StringRef plan(const PlannedLoad &load);
@@ -107,6 +108,10 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
     stagesInLoop |= stage->getParentOfType<LoopLikeOpInterface>() &&
                     !stage.getTile().getDefiningOp<tile::DescriptorLoadOp>();
   });
+  // So must a large tile that only `cp.async` can bring early.
+  for (const PlannedLoad &load : loads)
+    if (auto plain = dyn_cast<tile::LoadOp>(load.op))
+      stagesInLoop |= isStream(plain) && feedsDot(plain);
   auto pipelined = llvm::filter_to_vector(loads, [](const PlannedLoad &load) {
     return load.isBulk() && load.op->getParentOfType<scf::ForOp>();
   });
@@ -126,6 +131,17 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
   unsigned with = getRegisterBudget(kernel, programs, /*hasProducer=*/true);
   unsigned without = getRegisterBudget(kernel, programs, /*hasProducer=*/false);
   return pressure.getPeak(kernel) <= with || with * 8 > without * 7;
+}
+
+/// Gives the producers TMA's loads before `end` too. After a branch in which
+/// one consumer issues them, ptxas keeps the addresses for `wgmma` in each
+/// thread's registers, and not in the uniform ones.
+void Planner::handOverPrologue(Operation *end) {
+  for (Operation &op :
+       llvm::make_range(kernel.front().begin(), end->getIterator()))
+    if (canBuffer(&op) && PlannedLoad(&op).isBulk() && !claimed.contains(&op) &&
+        claimSlice(&op, kernel).empty())
+      op.setAttr(hw::kForProducerAttr, UnitAttr::get(kernel.getContext()));
 }
 
 /// One warpgroup has nothing to overlap with, and rarely the registers for 128
@@ -266,8 +282,12 @@ void Planner::run() {
     if (claimed.contains(load.op))
       load.erasePlan();
   keepOccupancy(loads);
-  if (llvm::any_of(loads, std::mem_fn(&PlannedLoad::isForProducer)))
-    addSecondConsumer();
+  const PlannedLoad *first =
+      llvm::find_if(loads, std::mem_fn(&PlannedLoad::isForProducer));
+  if (first == loads.end())
+    return;
+  handOverPrologue(kernel.front().findAncestorOpInBlock(*first->op));
+  addSecondConsumer();
 }
 
 namespace {

@@ -126,7 +126,10 @@ void BarrierInserter::visitRegions(Operation *op, PendingAccesses &pending) {
         return WalkResult::interrupt();
     return WalkResult::advance();
   });
-  if (search.wasInterrupted() && !op->getParentOfType<LoopLikeOpInterface>()) {
+  // An inner loop mostly has a barrier of its own, unless producers feed it.
+  if (search.wasInterrupted() &&
+      (!op->getParentOfType<LoopLikeOpInterface>() ||
+       !op->getParentOfType<func::FuncOp>().getOps<hw::ProducerOp>().empty())) {
     OpBuilder b(op);
     hw::BarrierOp::create(b, op->getLoc());
     pending = {};
