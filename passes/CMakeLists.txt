@@ -53,6 +53,7 @@ tegula_add_library(TegulaPasses
     Lowering/Atomic.cpp
     Lowering/Cast.cpp
     Lowering/Combiner.cpp
+    Lowering/Comparison.cpp
     Lowering/ControlFlow.cpp
     Lowering/Debug.cpp
     Lowering/Dependents.cpp

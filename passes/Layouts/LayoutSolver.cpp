@@ -405,8 +405,15 @@ void Solver::decide(Group &group) {
   for (Operation *op : group.ops)
     if (std::optional<AccessShape> access = getAccessShape(op, steps))
       consider(access->getCoalesced(group.shape, group.numWarps));
-  // A dot's own layout may repeat work, but leaving it is never what is meant.
-  if (!group.hasDot)
+  // Leaving a dot's layout is worth weighing only for an operand that several
+  // warps would each compute.
+  auto isRepeated = [](const Layout &layout) {
+    return layout.getCopyBits() >= kWarpSize;
+  };
+  if (!group.hasDot ||
+      (llvm::none_of(group.tiles,
+                     [&](Value tile) { return isAccumulated(tile); }) &&
+       llvm::all_of(candidates, isRepeated)))
     consider(getDefaultLayout(group));
 
   auto costs = llvm::map_to_vector(

@@ -1,5 +1,6 @@
 //===- Elementwise.cpp - One op for each register -------------------------===//
 
+#include "Comparison.h"
 #include "ScalarOps.h"
 #include "TileOps.h"
 #include "tegula/Analysis/Assumptions.h"
@@ -145,6 +146,11 @@ LogicalResult lowerElementwise(Lowering &b, Operation *op) {
 
   Layout layout = getLayout(op->getResult(0));
   unsigned count = layout.getNumRegisters();
+  unsigned idleBits = count > 1 ? getIdleBits(b, op, layout) : 0;
+  if (auto compare = dyn_cast<arith::CmpIOp>(op);
+      compare && compareWithConstants(b, compare, idleBits))
+    return success();
+
   SmallVector<SmallVector<Value>, 3> operands;
   for (Value operand : op->getOperands()) {
     operands.push_back(b.read(operand));
@@ -159,7 +165,6 @@ LogicalResult lowerElementwise(Lowering &b, Operation *op) {
   inputs.reserve(count * operands.size());
   DenseMap<ArrayRef<Value>, unsigned> firstWith;
   SmallVector<unsigned> origin(count), fresh;
-  unsigned idleBits = count > 1 ? getIdleBits(b, op, layout) : 0;
   for (unsigned reg = 0; reg < count; ++reg) {
     origin[reg] = reg;
     if (layout.isDead(reg))

@@ -152,3 +152,59 @@ def sines(x):
 
 def test_a_sine_holds_one_register_while_the_others_are_computed():
     assert sines.warmup(tl.float32, num_warps=1, target="sm_90a").n_regs < 2 * 1024 // 32
+
+
+@tegula.jit
+def compare_indices(starts, out, TYPE: tl.constexpr, ALIGNED: tl.constexpr):
+    first, second = tl.load(starts).to(TYPE), tl.load(starts + 1).to(TYPE)
+    if ALIGNED:
+        first, second = first & -32, second & -32
+    at = tl.arange(0, 32)
+    i, j = (first + at)[:, None], (second + at)[None, :]
+    bound = tl.load(starts + 1).to(TYPE)
+    for bit, holds in enumerate((i < j, i <= j, i > j, i >= j, i < bound, bound <= j)):
+        tl.store(out + bit * 1024 + at[:, None] * 32 + at, holds)
+
+
+@pytest.mark.parametrize("aligned", [True, False])
+@pytest.mark.parametrize(("type", "dtype"), [(tl.int32, torch.int32), (tl.int64, torch.int64)])
+def test_masks_are_right_at_the_ends_of_the_integers(device, type, dtype, aligned):
+    least, most = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    out = torch.empty(6, 32, 32, dtype=torch.int32, device=device)
+    pairs = [(0, 0), (64, 77), (-20, -9), (least, most), (most - 9, least), (most - 9, most - 20)]
+    for pair in [*pairs, (0, min(most, 2**32))]:
+        starts = torch.tensor(pair, dtype=dtype)
+        compare_indices[(1,)](starts.to(device), out, type, aligned)
+        first, second = starts & -32 if aligned else starts
+        at = torch.arange(32, dtype=dtype)
+        i, j = (first + at)[:, None], (second + at)[None, :]
+        wanted = i < j, i <= j, i > j, i >= j, i < starts[1], starts[1] <= j
+        assert torch.equal(out.cpu().bool(), torch.stack(torch.broadcast_tensors(*wanted))), pair
+
+
+@tegula.jit
+def causal(x, out, block):
+    at = tl.arange(0, 32)
+    rows, columns = tl.program_id(0) * 32 + at[:, None], block * 32 + at[None, :]
+    places = at[:, None] * 32 + at
+    tl.store(out + places, tl.where(rows >= columns, tl.load(x + places), 0))
+
+
+def test_a_causal_mask_compares_one_register_with_constants():
+    ptx = causal.warmup(tl.float32, tl.float32, 5, num_warps=1, target="sm_90a").asm["ptx"]
+    assert count(ptx, r"add\.s32") + count(ptx, r"or\.b32") < 8
+    assert len(set(re.findall(r"setp\S*\s+%p\d+, (%r\d+), \d+;", ptx))) == 1
+
+
+@tegula.jit
+def scaled_product(a, b, factor, out):
+    i = tl.arange(0, 64)
+    at = i[:, None] * 64 + i
+    right = tl.exp(tl.load(b + at) * tl.load(factor + i)[:, None] + 1)
+    scores = tl.dot(tl.load(a + at), right.to(tl.float16))
+    tl.store(out + i, tl.sum(scores, 1))
+
+
+def test_an_operand_that_all_warps_need_is_computed_once():
+    compiled = scaled_product.warmup(tl.float16, *[tl.float32] * 3, target="sm_80")
+    assert count(compiled.asm["ptx"], "ex2") * 128 <= 64 * 64
