@@ -129,7 +129,7 @@ def _projection(
             shared_bytes += (
                 tile * (tile_stages * row * loaded_bytes + stored_bytes) + 16 * row * size
             )
-            shared_bytes += (size == 4 or c > 256) * 2 * tile * row * size + 8 * row
+            shared_bytes += (size == 4 or c > 256) * tile * row * size + 8 * row
             config = {"TILE": tile, "CHUNK": chunk, "TILE_STAGES": tile_stages}
             yield shared_bytes, config | {"CHUNK_STAGES": stages} | warps_for(tile, dtype)
 
@@ -153,15 +153,17 @@ def emit(
     residual: torch.dtype | None,
     residual_is_z: bool,
 ) -> Config:
-    # A larger tile of z does not fit in registers beside the update, and is read again from L2.
-    is_kept = residual_is_z and c * z.itemsize <= 512 and c <= 128
-    added_bytes = residual.itemsize if residual and not is_kept else 0
+    # A tile of z stays in registers for the residual if it fits beside the update.
+    way = "kept" if residual_is_z and c * z.itemsize <= 256 else "buffered"
+    if way == "buffered" and residual and c * max(z.itemsize, residual.itemsize) > 256:
+        way = "direct"
+    added_bytes = residual.itemsize if residual and way == "buffered" else 0
     out_bytes = 4 if residual not in (None, dtype) else dtype.itemsize
     choices = _projection(
         c, width, dtype, weights=2, loaded_bytes=z.itemsize + added_bytes, loads_chunks=True,
         stored_bytes=_slice(c) * max(out_bytes, 4),
     )  # fmt: skip
-    return first_fit(card, choices) | {"RESIDUAL_IS_Z": is_kept}
+    return first_fit(card, choices) | {"RESIDUAL": way}
 
 
 @functools.cache
@@ -180,18 +182,19 @@ def input_gradient(
     card: Card, c: int, width: int, dtype: torch.dtype, z: torch.dtype, addend: torch.dtype | None
 ) -> Config:
     size, row = dtype.itemsize, padded_width(c)
-    position_bytes = row * (z.itemsize + (addend.itemsize if addend else 0))
+    is_buffered = addend is not None and c * addend.itemsize <= 256
+    position_bytes = row * (z.itemsize + (addend.itemsize if addend and is_buffered else 0))
     position_bytes += _slice(c) * z.itemsize + 32 * size
 
     def choices() -> Iterator[tuple[int, Config]]:
-        for tile in _tiles(2 * c if c > 128 else c, dtype):
+        for tile in _tiles(c, dtype)[c > 128 and c <= 256 and size == 2 :]:
             for chunk, stages in [(64, 4), (64, 3), (32, 4), (32, 3), (16, 2)]:
                 chunk = min(chunk, width)
                 rings = (stages + (size == 4 or chunk % 16 != 0)) * chunk * (tile + row) * size
                 config = {"TILE": tile, "CHUNK": chunk, "STAGES": stages} | warps_for(tile, dtype)
                 yield rings + tile * position_bytes + 32 * row * size, config
 
-    return first_fit(card, choices())
+    return first_fit(card, choices()) | {"IS_BUFFERED": is_buffered}
 
 
 @functools.cache

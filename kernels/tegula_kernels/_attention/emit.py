@@ -17,15 +17,16 @@ from .._common.norm import Norm, load_norm
 from . import configs
 from .heads import strides_of
 from .pairs import (
+    add_pair,
     apply_norm,
+    combine,
     dense_descriptor,
-    drop,
-    drop_arguments,
     grid_for,
     load_keeps,
     load_tile,
     place,
     position_range,
+    position_strides,
     positions_of,
     slice_width,
     standardize,
@@ -80,13 +81,12 @@ def _gate(x, weight, first, PRECISION: tl.constexpr):
 def emit_kernel(
     z_ptr, out_ptr, residual_ptr, strides, mask_ptr, mask_strides, attended_ptr, layers,
     drop_ptr, drop_strides, DROP_VARIES: tl.constexpr, positions,
-    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr, RESIDUAL_IS_Z: tl.constexpr,
+    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr, RESIDUAL: tl.constexpr,
     TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
     z = strided_descriptor(z_ptr, strides[0], positions, C, TILE, C)
     out = strided_descriptor(out_ptr, strides[1], positions, C, TILE, slice_width(C))
-    residual = strided_descriptor(residual_ptr, strides[-1], positions, C, TILE, C)
     attended = dense_descriptor(attended_ptr, positions, WIDTH, TILE, CHUNK)
     norm, gate_weight, out_weight = _open(layers, C, WIDTH, CHUNK, CHUNK_STAGES)
 
@@ -103,11 +103,13 @@ def emit_kernel(
                 as_operand(gated, x.dtype, PRECISION), weight_chunk(out_weight, first, 1).T, update,
                 input_precision=PRECISION,
             )  # fmt: skip
-        update = drop(update, drop_ptr, drop_strides, positions, at, DROP_VARIES)
-        if RESIDUAL_IS_Z:
+        update = combine(tl.mul, update, drop_ptr, drop_strides, positions, at, DROP_VARIES)
+        if RESIDUAL == "kept":
             update += given
-        elif residual is not None:
-            update += load_tile(residual, at, 0)
+        else:
+            update = add_pair(
+                update, residual_ptr, strides[2], positions, at, RESIDUAL == "buffered"
+            )
         store_slices(out, at, update)
 
 
@@ -135,7 +137,8 @@ def emit_backward_kernel(
         x, _ = standardize(load_tile(z, at, 0), keeps, layers.eps)
         store_slices(standard, at, as_operand(x, attended.dtype, PRECISION))
         x = as_operand(apply_norm(x, norm), attended.dtype, PRECISION)
-        d = drop(load_tile(d_out, at, 0), drop_ptr, drop_strides, positions, at, DROP_VARIES)
+        d = load_tile(d_out, at, 0)
+        d = combine(tl.mul, d, drop_ptr, drop_strides, positions, at, DROP_VARIES)
         d = as_operand(d, x.dtype, PRECISION)
         if d_update is not None:
             store_slices(d_update, at, d)
@@ -146,6 +149,11 @@ def emit_backward_kernel(
             store_tile(gated, at, first, as_operand(value, x.dtype, PRECISION))
             store_tile(d_attended, at, first, d_gated * gate)
             store_tile(d_gate, at, first, d_gated * (value - value * gate))
+
+
+def _drop_arguments(drop_mask: Tensor | None) -> tuple[object, ...]:
+    varies = None if drop_mask is None else (drop_mask.shape[2] > 1, drop_mask.shape[3] > 1)
+    return drop_mask, position_strides(drop_mask, of_ones=0), varies
 
 
 def emit(
@@ -164,11 +172,10 @@ def emit(
         card_of(z), c, width, attended.dtype, z.dtype,
         None if residual is None else residual.dtype, residual is z,
     )  # fmt: skip
-    residual = None if config["RESIDUAL_IS_Z"] else residual
-    strides = strides_of(z, out) if residual is None else strides_of(z, out, residual)
+    strides = (*strides_of(z, out), position_strides(residual))
     emit_kernel[grid_for(z, config["TILE"])](
         z, out, residual, strides, mask, strides_or_none(mask), attended, layers,
-        *drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
+        *_drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
     )  # fmt: skip
 
 
@@ -193,6 +200,6 @@ def emit_backward(
     config = configs.emit_backward(card_of(z), c, width, attended.dtype, z.dtype, d_out.dtype)
     emit_backward_kernel[grid_for(z, config["TILE"])](
         z, d_out, strides_of(z, d_out), mask, strides_or_none(mask), attended, layers, gradients,
-        *drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
+        *_drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
     )  # fmt: skip
     return gradients

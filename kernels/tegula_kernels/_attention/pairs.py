@@ -14,6 +14,7 @@ import tegula.language as tl
 
 from .._common.device import card_of, ceil_div
 from .._common.norm import center
+from .heads import addressable
 
 
 class Positions(NamedTuple):
@@ -32,9 +33,30 @@ def strides_or_none(tensor: Tensor | None) -> tuple[int, ...] | None:
     return None if tensor is None else tensor.stride()
 
 
+def position_strides(tensor: Tensor | None, of_ones: int = 1) -> tuple[int, ...] | None:
+    """Strides that count positions show the compiler that channels are aligned.
+
+    Axes of size 1 get the stride `of_ones`, which is 0 to broadcast them.
+    """
+    if tensor is None:
+        return None
+    *sizes, c = tensor.shape
+    pairs = zip(sizes, tensor.stride(), strict=False)
+    return tuple([of_ones if size == 1 else step // c for size, step in pairs])
+
+
+def as_pair(tensor: Tensor) -> Tensor:
+    """Copies a tensor unless both descriptors and `position_strides` can describe it."""
+    c = tensor.shape[3]
+    is_whole = tensor.is_contiguous() or all(step % c == 0 for step in tensor.stride()[:3])
+    return addressable(tensor) if is_whole else tensor.contiguous()
+
+
 def grid_for(pair: Tensor, tile: int) -> tuple[int]:
+    """Two programs of one warpgroup share a multiprocessor where they fit."""
     batch, rows, length, _ = pair.shape
-    return (min(batch * rows * ceil_div(length, tile), card_of(pair).multiprocessors),)
+    programs = card_of(pair).multiprocessors * (1 if tile > 64 else 2)
+    return (min(batch * rows * ceil_div(length, tile), programs),)
 
 
 @tegula.jit
@@ -143,30 +165,30 @@ def apply_norm(standard, norm):
 
 
 @tegula.jit
-def drop(tile, ptr, strides, positions, at, VARIES: tl.constexpr):
-    """Multiplies a tile by the drop mask. `VARIES` says if it does by column and by channel."""
-    TILE: tl.constexpr = tile.shape[0]
-    C: tl.constexpr = tile.shape[1]
+def combine(function, tile, ptr, strides, positions, at, VARIES: tl.constexpr = (True, True)):
+    """Combines a tile with a tensor that goes straight into registers, a slice at a time.
+
+    Its strides are `position_strides`, and `VARIES` says if it does by column and by channel.
+    """
     if ptr is None:
         return tile
     else:
-        position, inside = at[0].to(tl.int64) * strides[0] + at[1].to(tl.int64) * strides[1], None
+        inside = None
+        position = at[0].to(tl.int64) * strides[0] + at[1].to(tl.int64) * strides[1]
         if VARIES[0]:
-            columns = at[2] + tl.arange(0, TILE)[:, None]
-            position, inside = (
-                position + columns.to(tl.int64) * strides[2],
-                columns < positions.length,
-            )
+            columns = at[2] + tl.arange(0, tile.shape[0])[:, None]
+            position += columns.to(tl.int64) * strides[2]
+            inside = columns < positions.length
         if VARIES[1]:
-            # Narrow slices need few registers.
+            ptr += position * tile.shape[1]
             slices = ()
-            for first in tl.static_range(0, C, 16):
+            for first in tl.static_range(0, tile.shape[1], 16):
                 part = tile[:, first : first + 16]
                 channels = first + tl.arange(0, part.shape[1])[None, :]
-                slices += (part * _load_or_zero(ptr + position * C + channels, inside),)
+                slices += (function(part, _load_or_zero(ptr + channels, inside)),)
             return tl.cat(slices, dim=1)
         else:
-            return tile * _load_or_zero(ptr + position, inside)
+            return function(tile, _load_or_zero(ptr + position, inside))
 
 
 @tegula.jit
@@ -174,15 +196,12 @@ def _load_or_zero(ptr, inside):
     return (tl.load(ptr) if inside is None else tl.load(ptr, inside, 0)).to(tl.float32)
 
 
-def drop_arguments(drop_mask: Tensor | None) -> tuple[object, ...]:
-    """The arguments of `drop`, for a mask with four axes that may each have size 1.
-
-    Its strides count positions, so that the compiler knows their channels to be aligned.
-    """
-    if drop_mask is None:
-        return None, None, None
-    shape = drop_mask.shape
-    strides = tuple(
-        0 if shape[axis] == 1 else drop_mask.stride(axis) // shape[3] for axis in range(3)
-    )
-    return drop_mask, strides, (shape[2] > 1, shape[3] > 1)
+@tegula.jit
+def add_pair(tile, ptr, strides, positions, at, IS_BUFFERED: tl.constexpr):
+    """Adds a pair tensor with these `position_strides`, by way of shared memory or not."""
+    if ptr is not None and IS_BUFFERED:
+        C: tl.constexpr = tile.shape[1]
+        strides = [stride.to(tl.int64) * C for stride in strides]
+        return tile + load_tile(strided_descriptor(ptr, strides, positions, C, *tile.shape), at, 0)
+    else:
+        return combine(tl.add, tile, ptr, strides, positions, at)

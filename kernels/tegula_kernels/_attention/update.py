@@ -17,9 +17,10 @@ from .attend import Statistics, attend
 from .attend_backward import Operands, Softmax, key_gradients, query_gradient
 from .bias_gradient import bias_gradient_shares, sum_shares
 from .emit import Output, emit, emit_backward
-from .heads import Mask, Sizes, addressable, in_memory, new_statistic, sizes_of
+from .heads import Mask, Sizes, in_memory, new_statistic, sizes_of
 from .input_gradient import input_gradient
 from .operation import Operation
+from .pairs import as_pair
 from .prepare import new_bias, new_mask, prepare
 from .project import project
 from .weights import rounded, weight_products
@@ -124,8 +125,8 @@ def open_call(tensors: Tensors, plan: Plan) -> Call:
     z, mask, residual, *rest = tensors
     drop_mask, norm_weight, norm_bias, *weights = all_dense(rest)
     *projections, gate, bias_weight, out = rounded(weights, plan.dtype, plan.precision)
-    z = in_frame(addressable(z), plan)
-    residual = None if residual is None else in_frame(addressable(residual), plan)
+    z = in_frame(as_pair(z), plan)
+    residual = None if residual is None else in_frame(as_pair(residual), plan)
     return Call(
         z, in_frame(in_memory(mask), plan), z if plan.adds_input else residual,
         in_frame(drop_mask, plan), tuple(projections), bias_weight,
