@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 
+import tegula
 from tegula_kernels import triangle_attention_update
 from tegula_kernels._attention.reference import random_parameters, reference_update
 
@@ -140,3 +141,56 @@ def test_errors_name_the_argument(change, error, message):
     inputs = draw("cpu") | {"node": "starting"}
     with pytest.raises(error, match=message):
         triangle_attention_update(**(inputs | change(inputs)))
+
+
+def launches_of_a_step(monkeypatch, target, **sizes):
+    """Compiles a training step for a GPU that need not be there."""
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    inputs, binaries = draw("cpu", batch=(1,), length=2, **sizes), {}
+
+    def compile_only(kernel, grid, args, kwargs):
+        binary = kernel.warmup(*args, target=target, **kwargs)
+        binaries[binary.name] = binary
+
+    with tegula.override_launches(compile_only):
+        step(triangle_attention_update, inputs, inputs["z"], adds_input=True, node="starting")
+    return binaries
+
+
+def test_the_usual_sizes_use_wgmma_and_tma(monkeypatch, decided):
+    binaries = launches_of_a_step(monkeypatch, "sm_90a", c=128, heads=4)
+    assert {"quick_kernel", "bias_gradient_kernel"} < binaries.keys()
+    for name, binary in binaries.items():
+        assert not decided(binary, "dot", instruction="mma.sync"), name
+        assert not decided(binary, "no-tma"), name
+
+
+def test_the_widest_sizes_fit_the_smallest_card(monkeypatch):
+    binaries = launches_of_a_step(monkeypatch, "sm_86", c=512, heads=4, d=128)
+    assert 0 < max(binary.metadata.shared for binary in binaries.values()) <= 99 * 1024
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("length", "c", "heads", "d"), [(259, 128, 4, 32), (140, 256, 8, 32), (70, 512, 4, 128)]
+)
+def test_real_sizes_are_right_and_repeatable(assert_right, length, c, heads, d):
+    inputs = draw("cuda", batch=(1,), length=length, c=c, heads=heads, d=d)
+    assert_right(inputs, node="starting", adds_input=True)
+    steps = [step(triangle_attention_update, inputs, inputs["z"], node="ending") for _ in range(2)]
+    torch.testing.assert_close(*steps, rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+def test_more_than_2_to_the_31_elements():
+    """A batch of copies gives one element's results in each, and the sum of its gradients."""
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 60 * 2**30:
+        pytest.skip("needs 60 GiB")
+    inputs, copies = draw("cuda", batch=(1,), length=256, c=128, heads=4), 257
+    one = step(triangle_attention_update, inputs, inputs["z"], node="ending")
+    inputs["z"] = inputs["z"].repeat(copies, 1, 1, 1)
+    assert inputs["z"].numel() > 2**31
+    for name, many in step(triangle_attention_update, inputs, inputs["z"], node="ending").items():
+        ours = many[-1:] if name in ("out", "z") else many.float() / copies
+        assert (ours - one[name]).norm() < 2**-7 * one[name].norm(), name
