@@ -26,9 +26,7 @@ from .attend_backward import (
 )
 from .heads import (
     LOG2_E,
-    bias_descriptor,
     line_of,
-    load_bias,
     load_kept,
     sizes_of,
     strides_of,
@@ -41,9 +39,18 @@ _ROWS_OF_OVERHEAD = 10
 _SUMMED_KEYS = 256
 
 
-@tegula.jit
-def _find_rows(mask, sizes, batch, first, last, key, KEYS: tl.constexpr):
-    """Returns where the rows that keep all these keys end, and where those that keep any do."""
+@tegula.jit(do_not_specialize=["sizes", "shares"])
+def find_rows_kernel(mask, ranges_ptr, sizes, shares, KEYS: tl.constexpr):
+    """Stores three rows for each share and tile of keys.
+
+    They are the share's first, and the ends of those that keep all the keys and of those that keep
+    any.
+    """
+    index, across = tl.program_id(0), tl.cdiv(sizes.keys, KEYS)
+    key, batch = index % across * KEYS, index // across % sizes.batch
+    height = tl.cdiv(sizes.rows, shares)
+    first = tl.minimum(index // across // sizes.batch * height, sizes.rows)
+    last = tl.minimum(first + height, sizes.rows)
     whole, end = last, first
     for start in range(first, last, _SCANNED_ROWS):
         row = tl.minimum(start + tl.arange(0, _SCANNED_ROWS), last - 1)
@@ -51,19 +58,19 @@ def _find_rows(mask, sizes, batch, first, last, key, KEYS: tl.constexpr):
         keeps_all = tl.load(bounds) >= tl.minimum(key + KEYS, sizes.keys)
         whole = tl.minimum(whole, tl.min(tl.where(keeps_all, last, row)))
         end = tl.maximum(end, tl.max(tl.where(tl.load(bounds + 1) > key, row + 1, first)))
-    return whole, end
+    for n, row in enumerate((first, whole, end)):
+        tl.store(ranges_ptr + 3 * index + n, row)
 
 
-@tegula.jit(do_not_specialize=["strides", "sizes", "shares"])
+@tegula.jit(do_not_specialize=["strides", "sizes"])
 def bias_gradient_kernel(
-    ptrs, strides, softmax, sums_ptr, pitches, sizes, shares,
+    ptrs, strides, softmax, ranges_ptr, sums_ptr, pitches, sizes,
     D: tl.constexpr, PRECISION: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, PARTS: tl.constexpr, AHEAD: tl.constexpr,
     STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
     """A program's tile has `PARTS` parts of `KEYS` keys, which take turns with the registers."""
     q, k, v, d_out = open_operands(ptrs, strides, sizes, QUERIES, KEYS, D)
-    bias = bias_descriptor(softmax.bias, pitches[0], sizes, QUERIES, KEYS)
     statistics = [
         statistic_descriptor(p, pitches[1], sizes, QUERIES)
         for p in (softmax.log2_sum, softmax.delta)
@@ -74,13 +81,20 @@ def bias_gradient_kernel(
     key, query = index % across * KEYS * PARTS, index // across % down * QUERIES
     plane = index // across // down
     head, batch = plane % sizes.heads, plane // sizes.heads % sizes.batch
-    height = tl.cdiv(sizes.rows, shares)
-    first = tl.minimum(plane // sizes.heads // sizes.batch * height, sizes.rows)
-    last = tl.minimum(first + height, sizes.rows)
-    whole, end = _find_rows(softmax.mask, sizes, batch, first, last, key, KEYS * PARTS)
+    ranges_ptr += 3 * (plane // sizes.heads * across + index % across)
+    first, whole, end = [tl.load(ranges_ptr + n) for n in range(3)]
 
     keys = [key + n * KEYS for n in range(PARTS)]
-    offsets = [load_bias(bias, sizes, batch, head, query, j).to(tl.float32) * LOG2_E for j in keys]
+    # With descriptors' loads ahead of it, ptxas keeps no address of the loop in uniform registers.
+    rows = query + tl.arange(0, QUERIES)[:, None]
+    columns = [j + tl.arange(0, KEYS)[None, :] for j in keys]
+    inside = [(rows < sizes.queries) & (each < pitches[0]) for each in columns]
+    bias = (
+        softmax.bias
+        + ((batch * sizes.heads + head).to(tl.int64) * sizes.queries + rows) * pitches[0]
+    )
+    offsets = [tl.load(bias + columns[n], inside[n], 0) for n in range(PARTS)]
+    offsets = [each.to(tl.float32) * LOG2_E for each in offsets]
     totals = [tl.zeros([QUERIES, KEYS], tl.float32) for _ in keys]
     for is_masked in tl.static_range(2):
         start, stop = (whole, end) if is_masked else (first, whole)
@@ -100,11 +114,9 @@ def bias_gradient_kernel(
                 )
                 totals[n] = tl.where(kept[n][None, :], total, totals[n]) if is_masked else total
 
-    rows = query + tl.arange(0, QUERIES)[:, None]
     sums_ptr += (plane.to(tl.int64) * sizes.queries + rows) * pitches[0]
     for n in tl.static_range(PARTS):
-        columns = keys[n] + tl.arange(0, KEYS)[None, :]
-        tl.store(sums_ptr + columns, totals[n], (rows < sizes.queries) & (columns < pitches[0]))
+        tl.store(sums_ptr + columns[n], totals[n], inside[n])
 
 
 @tegula.jit(do_not_specialize=["sum_strides", "strides", "shape", "shares"])
@@ -147,12 +159,15 @@ def bias_gradient_shares(operands: Operands, softmax: Softmax, precision: str) -
     q, bias = operands.q, softmax.bias
     sizes, card, d = sizes_of(q, operands.k), card_of(q), q.shape[4]
     config, resident = configs.bias_gradient(card, d, q.dtype)
-    tiles = sizes.batch * sizes.heads * ceil_div(sizes.queries, config["QUERIES"])
-    tiles *= ceil_div(sizes.keys, config["KEYS"] * config["PARTS"])
+    keys = config["KEYS"] * config["PARTS"]
+    columns = sizes.batch * ceil_div(sizes.keys, keys)
+    tiles = columns * sizes.heads * ceil_div(sizes.queries, config["QUERIES"])
     shares = _count_shares(tiles, sizes.rows, resident * card.multiprocessors)
+    ranges = bias.new_empty((shares * columns, 3), dtype=torch.int32)
+    find_rows_kernel[(shares * columns,)](softmax.mask, ranges, sizes, shares, keys)
     sums = bias.new_empty((shares, *bias.shape), dtype=torch.float32)
     bias_gradient_kernel[(tiles * shares,)](
-        operands, strides_of(*operands), softmax, sums, softmax.pitches, sizes, shares,
+        operands, strides_of(*operands), softmax, ranges, sums, softmax.pitches, sizes,
         d, precision, **config,
     )  # fmt: skip
     return sums[..., : sizes.keys]

@@ -14,9 +14,13 @@ from .._common.device import Card, Config, ceil_div, first_fit, padded_width, wa
 _LARGE_SHARED_BYTES = 200 * 1024
 
 
-def _is_tuned(card: Card, d: int, *dtypes: torch.dtype) -> bool:
-    """Whether the tiles that were tuned on an H100, for heads of 32 in 16 bits, fit."""
-    return card.shared_bytes > _LARGE_SHARED_BYTES and d <= 32 and dtypes[0].itemsize == 2
+def _has_large_tiles(card: Card, d: int, dtype: torch.dtype) -> bool:
+    """Whether two warpgroups have the registers and the shared memory for several rows."""
+    return card.shared_bytes > _LARGE_SHARED_BYTES and d <= 32 and dtype.itemsize == 2
+
+
+def _stages(bias: torch.dtype) -> int:
+    return 3 if bias.itemsize == 2 else 2
 
 
 def _small_tile(d: int, dtype: torch.dtype) -> int:
@@ -25,7 +29,7 @@ def _small_tile(d: int, dtype: torch.dtype) -> int:
 
 @functools.cache
 def quick(card: Card, d: int, bias: torch.dtype) -> tuple[Config, int]:
-    if not _is_tuned(card, d, torch.bfloat16):
+    if not _has_large_tiles(card, d, torch.bfloat16):
         rows = 2 if d <= 32 else 1
         return {
             "ROWS": rows, "QUERIES": 64, "KEYS": 64, "AHEAD": 1,
@@ -33,7 +37,7 @@ def quick(card: Card, d: int, bias: torch.dtype) -> tuple[Config, int]:
         }, 16  # fmt: skip
     return {
         "ROWS": 3, "QUERIES": 128, "KEYS": 64, "AHEAD": 1,
-        "OUTER_STAGES": 2, "STAGES": 3 if bias.itemsize == 2 else 2, "SPECIALIZE": True,
+        "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True,
         "num_warps": 8,
     }, 1  # fmt: skip
 
@@ -54,27 +58,27 @@ def _plain_gradient(queries: int, keys: int) -> tuple[Config, int]:
 
 @functools.cache
 def query_gradient(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> tuple[Config, int]:
-    if not _is_tuned(card, d, dtype):
+    if not _has_large_tiles(card, d, dtype):
         return _plain_gradient(_small_tile(d, dtype), 32)
     return {
-        "ROWS": 2, "QUERIES": 128, "KEYS": 64, "AHEAD": 0,
-        "OUTER_STAGES": 1, "STAGES": 3, "SPECIALIZE": True, "num_warps": 8,
+        "ROWS": 2, "QUERIES": 128, "KEYS": 64, "AHEAD": 1,
+        "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True, "num_warps": 8,
     }, 1  # fmt: skip
 
 
 @functools.cache
 def key_gradients(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> tuple[Config, int]:
-    if not _is_tuned(card, d, dtype):
+    if not _has_large_tiles(card, d, dtype):
         return _plain_gradient(32, _small_tile(d, dtype))
     return {
         "ROWS": 2, "QUERIES": 64, "KEYS": 128, "AHEAD": 0,
-        "OUTER_STAGES": 1, "STAGES": 3, "SPECIALIZE": True, "num_warps": 8,
+        "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True, "num_warps": 8,
     }, 1  # fmt: skip
 
 
 @functools.cache
 def bias_gradient(card: Card, d: int, dtype: torch.dtype) -> tuple[Config, int]:
-    if not _is_tuned(card, d, dtype):
+    if not _has_large_tiles(card, d, dtype):
         return {
             "QUERIES": _small_tile(d, dtype), "KEYS": 32, "PARTS": 1, "AHEAD": 0,
             "STAGES": 2, "SPECIALIZE": False, "num_warps": 4,
@@ -105,6 +109,7 @@ def _projection(
     loaded_bytes: int,
     loads_chunks: bool,
     stored_bytes: int,
+    resident_chunk: int = 64,
 ) -> Iterator[tuple[int, Config]]:
     """Yields the choices of a kernel that takes `weights` matrices of `width` x `c` in chunks.
 
@@ -113,7 +118,7 @@ def _projection(
     size, row = dtype.itemsize, padded_width(c)
     # A dot's depth is padded to a multiple of 16, and tf32 needs it contiguous. Both take copies.
     is_copied = size == 4 or c % 16 != 0 or width % 16 != 0
-    resident = [] if is_copied else [(64, 2, None), (64, 1, None)]
+    resident = [] if is_copied else [(resident_chunk, stages, None) for stages in (2, 1)]
     streamed = [(64, 1, 3), (64, 1, 2), (32, 1, 3), (32, 1, 2), (16, 1, 2)]
     for tile in _tiles(c, dtype):
         for chunk, tile_stages, stages in resident + streamed + [(16, 1, 1)] * (tile == 16):
@@ -161,7 +166,7 @@ def emit(
     out_bytes = 4 if residual not in (None, dtype) else dtype.itemsize
     choices = _projection(
         c, width, dtype, weights=2, loaded_bytes=z.itemsize + added_bytes, loads_chunks=True,
-        stored_bytes=_slice(c) * max(out_bytes, 4),
+        stored_bytes=_slice(c) * max(out_bytes, 4), resident_chunk=128,
     )  # fmt: skip
     return first_fit(card, choices) | {"RESIDUAL": way}
 

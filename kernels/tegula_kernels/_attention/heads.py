@@ -82,8 +82,8 @@ def padded(length):
 
 @tegula.jit
 def words_of(keys):
-    """The words in a row of a packed mask, which are enough for whole tiles of up to 128 keys."""
-    return (keys + 127) // 128 * 4
+    """The words in a row of a packed mask, which are enough for any tile of up to 128 keys."""
+    return (keys + WORD - 1) // WORD + 3
 
 
 @tegula.jit
