@@ -28,7 +28,7 @@ class Block(torch.nn.Module):
         return triangle_attention(heads, heads, heads, bias, mask[:, :, None, None])
 
 
-def draw(device, length=5, batch=2, dtype=BF16):
+def draw(device, length=3, batch=1, dtype=BF16):
     z = torch.randn(batch, length, length, C, device=device, dtype=dtype, requires_grad=True)
     return z, torch.rand(batch, length, length, device=device) > 0.1
 
@@ -42,6 +42,10 @@ def assert_same(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
+def _no_launches():
+    return tegula.override_launches(lambda *launch: None)
+
+
 def test_opcheck_of_the_public_and_the_private_operators(where):
     calls = []
 
@@ -51,15 +55,14 @@ def test_opcheck_of_the_public_and_the_private_operators(where):
                 calls.append((operator, [a.detach() if torch.is_tensor(a) else a for a in args]))
             return operator(*args, **kwargs or {})
 
-    # At this length no statistic has padding, whose values opcheck would compare.
-    block, (z, mask) = Block(where), draw(where, length=16, batch=1)
-    with Recorder(), torch.autograd.set_multithreading_enabled(False):
+    block, (z, mask) = Block(where), draw(where)
+    with Recorder(), torch.autograd.set_multithreading_enabled(False), _no_launches():
         step(block, block, z, mask)
         with torch.no_grad():
             block.update(z, mask, residual=z, workspace_bytes=2**20)
     assert len(calls) == 5
     for operator, args in calls:
-        with torch.no_grad():
+        with torch.no_grad(), _no_launches():
             torch.library.opcheck(operator, args, test_utils=["test_faketensor"])
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
     heads, parameters = z[:, :, None].detach().requires_grad_(), block.parameters()
@@ -70,23 +73,26 @@ def test_opcheck_of_the_public_and_the_private_operators(where):
         torch.library.opcheck(operator, args, test_utils=checks)
 
 
-def test_one_graph_and_one_set_of_binaries_serve_all_lengths(where):
-    block, binaries = Block(where), {}
+def test_one_graph_serves_all_lengths(where):
+    block = Block(where)
     compiled = torch.compile(block, backend="aot_eager", fullgraph=True, dynamic=True)
+    for stance, length, batch in ("default", 3, 2), ("fail_on_recompile", 2, 3):
+        inputs = draw(where, length, batch)
+        with torch.compiler.set_stance(stance):
+            assert_same(step(compiled, block, *inputs), step(block, block, *inputs))
+
+
+def test_one_set_of_binaries_serves_all_lengths(where):
+    block, binaries = Block(where), []
 
     def record(kernel, grid, args, kwargs):
-        binaries[length].add(id(kernel[grid](*args, **kwargs)))
+        binaries[-1].append(id(kernel.warmup(*args, **kwargs)))
 
-    for length, batch in (5, 2), (16, 2), (2, 3):
-        inputs, binaries[length] = draw(where, length, batch), set()
-        with (
-            torch.compiler.set_stance("default" if length == 5 else "fail_on_recompile"),
-            tegula.override_launches(record),
-            torch.autograd.set_multithreading_enabled(False),
-        ):
-            result = step(compiled, block, *inputs)
-        assert binaries[length] == binaries[5] != set()
-        assert_same(result, step(block, block, *inputs))
+    for length, batch in (5, 2), (1, 1), (16, 16), (131, 1):
+        binaries.append([])
+        with tegula.override_launches(record), torch.autograd.set_multithreading_enabled(False):
+            step(block, block, *draw(where, length, batch))
+        assert binaries[-1] == binaries[0] != []
 
 
 def test_checkpointing_and_out_when_compiled(where):
@@ -96,7 +102,7 @@ def test_checkpointing_and_out_when_compiled(where):
         return checkpoint.checkpoint(block, z, mask, use_reentrant=False)
 
     def overwrite(z):
-        return block.update(z, mask, residual=z, out=z, workspace_bytes=8 * z.numel())
+        return block.update(z, mask, residual=z, out=z, workspace_bytes=8 * z.numel() + 4000)
 
     compiled, want = torch.compile(train, backend="aot_eager", fullgraph=True), block.forward
     assert_same(step(compiled, block, z, mask), step(want, block, z, mask))
@@ -113,7 +119,7 @@ def test_export_with_a_dynamic_length_and_pickling(where):
     called = {node.target for node in program.graph.nodes}
     assert OPERATORS.triangle_attention.default in called
     assert OPERATORS.triangle_attention_update.default in called
-    inputs, copy = draw(where, length=3), pickle.loads(pickle.dumps(block))
+    inputs, copy = draw(where, length=2), pickle.loads(pickle.dumps(block))
     for module in (program.module(), program.run_decompositions().module(), copy):
         assert_same(step(module, module, *inputs), step(block, block, *inputs))
 

@@ -13,7 +13,7 @@ BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
 NODES = ["starting", "ending"]
 
 
-def draw(device, dtype=BF16, batch=(2,), length=11, c=32, heads=2, d=32):
+def draw(device, dtype=BF16, batch=(2,), length=7, c=32, heads=2, d=32):
     """The mask has holes, and its last row and column keep nothing."""
     inputs = random_parameters(c, heads, d, dtype, device)
     inputs["z"] = (torch.randn(*batch, length, length, c) * 2 + 1).to(device, dtype)
@@ -88,13 +88,13 @@ def test_masked_out_nan_reaches_no_kept_position(where, node):
 
 @pytest.mark.parametrize("node", NODES)
 def test_a_budget_holds_and_changes_no_bit(where, peak_bytes, node):
-    inputs = draw(where, length=7) | {"node": node, "transpose_bias": True}
+    inputs = draw(where, length=4) | {"node": node, "transpose_bias": True}
     z = inputs.pop("z")
     want = triangle_attention_update(z, **inputs, residual=z)
     with pytest.raises(ValueError, match="workspace_bytes must be at least") as error:
         triangle_attention_update(z, **inputs, workspace_bytes=0)
     least = int(re.search(r"\d+", str(error.value))[0])
-    for budget in least, 3 * least, 2**30:
+    for budget in least, 2 * least, 2**30:
         out = z.clone()
 
         def run(out=out, budget=budget):

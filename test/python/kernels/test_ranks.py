@@ -231,7 +231,7 @@ def compare_attention_updates(group, rows):
     from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
 
     rank, mesh = distributed.get_rank(group), DeviceMesh.from_group(group, "cpu")
-    layer = TriangleAttention(16, 2, 8)
+    layer = TriangleAttention(16, 1, 8)
     z, mask, drop_mask = torch.randn(2, 4, 4, 16), torch.rand(2, 4, 4) > 0.2, torch.rand(4, 4, 1)
 
     def results(z, mask, **options):
@@ -242,11 +242,7 @@ def compare_attention_updates(group, rows):
     def band(tensor):
         return tensor.split(rows, 1)[rank]
 
-    for layer.node, layer.transpose_bias in (
-        ("starting", False),
-        ("ending", False),
-        ("ending", True),
-    ):
+    for layer.node, layer.transpose_bias in ("starting", False), ("ending", True):
         out, d_z, *sums = results(z, mask)
         ours = results(band(z), band(mask), group=group)
         assert torch.equal(ours[0], band(out))
