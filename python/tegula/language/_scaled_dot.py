@@ -26,8 +26,8 @@ _FORMATS = {"e2m1": uint8, "e4m3": float8e4nv, "e5m2": float8e5, "bf16": bfloat1
 _WGMMA_ROWS = 64
 
 
-def _from_e2m1(packed: Any, to: dtype) -> Any:
-    """Unpacks two values from each byte along the last axis, the low half first.
+def _from_e2m1(packed: Any, to: dtype, transpose: bool) -> Any:
+    """Unpacks two values from each byte along the result's last axis, the low half first.
 
     Both are worked on at once, in the halves of a word. Exponent and mantissa go where they lie in
     `to`, which gives each value, subnormal or not, divided by a power of two.
@@ -38,6 +38,8 @@ def _from_e2m1(packed: Any, to: dtype) -> Any:
         bits = (halves * (1 << 12 | 1 << place)) & ((0x8000 | 7 << place) * 0x10001)
     else:
         bits = ((halves << 12) & 0x80008000) | ((halves << place) & ((7 << place) * 0x10001))
+    # Arithmetic before the transposition keeps the bytes in the layout that the dot wants.
+    bits = bits.T if transpose else bits
     small = interleave(bits.to(uint16), (bits >> 16).to(uint16)).to(to, bitcast=True)
     return small * 2.0 ** (to.exponent_bias - 1)
 
@@ -50,7 +52,7 @@ def _from_e8m0(scale: Any, to: dtype) -> Any:
 
 
 class _Operand(NamedTuple):
-    """One side of the product. Its last axis is K, on the right side too."""
+    """One side of the product. Once unpacked its last axis is K, on the right side too."""
 
     side: str
     values: Any
@@ -61,6 +63,8 @@ class _Operand(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         *batch, rows, depth = self.values.shape
+        if self.side == "rhs":
+            rows, depth = depth, rows
         if self.format != "e2m1":
             return *batch, rows, depth
         return (*batch, rows, 2 * depth) if self.packs_k else (*batch, 2 * rows, depth)
@@ -69,12 +73,13 @@ class _Operand(NamedTuple):
         return self.scale is None and self.values.dtype == to
 
     def unpacked(self, to: dtype) -> Any:
+        is_right = self.side == "rhs"
         if self.format != "e2m1":
-            values = self.values.to(to)
+            values = (self.values.T if is_right else self.values).to(to)
         elif self.packs_k:
-            values = _from_e2m1(self.values, to)
+            values = _from_e2m1(self.values, to, is_right)
         else:
-            values = _from_e2m1(self.values.T, to).T
+            values = _from_e2m1(self.values, to, not is_right).T
         return values if self.scale is None else values * self._factors(to)
 
     def _factors(self, to: dtype) -> Any:
@@ -109,8 +114,7 @@ def _operand(side: str, values: Any, scale: Any, format: Any, packs_k: Any) -> _
         raise TypeError(f"{side} is {x.dtype}, which cannot hold {format}; use {element}")
     if not packs_k and format != "e2m1":
         raise ValueError(f"{side}_k_pack=False is for e2m1, the only format that is packed")
-    x = (x if side == "lhs" else x.T).to(element, bitcast=True)
-    return _Operand(side, x, scale, format, bool(packs_k))
+    return _Operand(side, x.to(element, bitcast=True), scale, format, bool(packs_k))
 
 
 def dot_scaled(

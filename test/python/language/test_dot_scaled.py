@@ -1,6 +1,7 @@
 """`dot_scaled`, against operands that torch unpacks."""
 
 import math
+import re
 
 import pytest
 import torch
@@ -106,6 +107,7 @@ def test_in_a_loop(device):
     loop = kernel.asm["gpu"].partition("scf.for")[2].partition("scf.yield")[0]
     assert "dot" in loop
     assert "hw.stage" not in loop
+    assert not re.search(r"convert_layout.*tensor<64x(64|128)x", loop)
 
 
 @pytest.mark.parametrize(
