@@ -16,7 +16,7 @@ def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: st
     )
     wide = torch.complex128 if got.is_complex() else torch.float64
     torch.testing.assert_close(
-        *torch.broadcast_tensors(got.to(wide), want.to(wide)),
+        *torch.broadcast_tensors(got.to(wide), want.to(wide)),  # type: ignore[no-untyped-call]
         atol=absolute,
         rtol=relative,
         equal_nan=True,
