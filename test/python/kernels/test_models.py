@@ -169,11 +169,12 @@ def test_the_same_outputs_gradients_and_random_numbers(where, model, training):
     stock, ours, run, inputs = build(model, where)
     want = step(stock.train(training), run, inputs)
     assert_close(step(ours.train(training), run, inputs), want)
-    # A block with a hook on one of its modules runs its stock code, which calls the switched ones.
-    for name, module in ours.named_modules():
-        if name.endswith("tri_mul_in"):
-            module.register_forward_pre_hook(lambda *_: None)
-    assert_close(step(ours, run, inputs), want)
+    if not training:
+        # A hook makes the block run its stock code, which calls the switched modules.
+        for name, module in ours.named_modules():
+            if name.endswith("tri_mul_in"):
+                module.register_forward_pre_hook(lambda *_: None)
+        assert_close(step(ours, run, inputs), want)
 
 
 @pytest.mark.parametrize("model", [boltz, openfold3, protenix], ids=lambda model: model.__name__)

@@ -18,6 +18,7 @@ from tegula_kernels import (
     PairBias,
     Transition,
     TriangleAttention,
+    TriangleMultiplicativeUpdate,
     triangle_attention,
     triangle_multiplicative_update,
 )
@@ -196,16 +197,20 @@ def test_dtensors(on_ranks):
     on_ranks(3, compare_dtensors)
 
 
-def compare_positionwise(group, rows):
+def compare_blocks(group, rows):
     from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
 
     rank, mesh = distributed.get_rank(group), DeviceMesh.from_group(group, "cpu")
     z, transition, bias = torch.randn(2, 4, 4, 16), Transition(16, 24), PairBias(16, 3)
-    parameters = [*transition.parameters(), *bias.parameters()]
+    updates = [TriangleMultiplicativeUpdate(16, 8, direction) for direction in DIRECTIONS]
+    updates += [TriangleAttention(16, 2, 8, node) for node in ("starting", "ending")] + [transition]
+    parameters = list(torch.nn.ModuleList([*updates, bias]).parameters())
 
     def results(z, **options):
-        z = z.detach().requires_grad_()
-        out = bias(transition(z, residual=z, **options), **options)
+        z = pair = z.detach().requires_grad_()
+        for layer in updates:
+            pair = layer(pair, residual=pair, **options)
+        out = bias(pair, **options)
         return out.detach(), *torch.autograd.grad(out, [z, *parameters], out.detach())
 
     out, d_z, *d_parameters = results(z)
@@ -223,8 +228,8 @@ def compare_positionwise(group, rows):
 
 
 @pytest.mark.parametrize("rows", [(3, 1), (1, 0, 3)], ids=str)
-def test_the_transition_and_the_pair_bias(on_ranks, rows):
-    on_ranks(len(rows), compare_positionwise, rows)
+def test_a_whole_block_and_the_pair_bias(on_ranks, rows):
+    on_ranks(len(rows), compare_blocks, rows)
 
 
 def compare_attention_updates(group, rows):
