@@ -116,18 +116,17 @@ def triangle_attention_update(
     result: Tensor
     if group is not None or (traced and is_dtensor(z)):
         result = untraced(update_in_parallel)(given, group, options, has_memory_options)
-        return result
-    if is_transformed():
-        untraced(refuse_transforms)(update.operation.name, given)
-    if has_memory_options:
-        return _update_into(z, *checked_update(given, *options), out, workspace_bytes)
-    if traced:
-        result = _update_operator(
-            z, node, mask, *given[4:], eps, transpose_bias, residual, drop_mask
-        )
-        return result
-    result = update.operation.run(*checked_update(given, *options))[0]
-    return result if z.ndim == 4 else result.view(z.shape)
+    else:
+        if is_transformed():
+            untraced(refuse_transforms)(update.operation.name, given)
+        if has_memory_options:
+            result = _update_into(z, *checked_update(given, *options), out, workspace_bytes)
+        elif traced:
+            result = _update_operator(z, node, mask, *given[4:], *options[1:], residual, drop_mask)
+        else:
+            result = update.operation.run(*checked_update(given, *options))[0]
+            result = result if z.ndim == 4 else result.view(z.shape)
+    return result
 
 
 def _update_into(

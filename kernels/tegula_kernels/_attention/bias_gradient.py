@@ -135,7 +135,7 @@ def sum_shares_kernel(
     total = tl.zeros([HEADS, _SUMMED_KEYS], tl.float32)
     for share in range(shares):
         total += tl.load(
-            sums_ptr + share.to(tl.int64) * sum_strides[0], (head < heads) & (key < keys), 0.0
+            sums_ptr + tl.cast(share, tl.int64) * sum_strides[0], (head < heads) & (key < keys), 0.0
         )
     if CHANNELS is None:
         out_ptr += batch * strides[0] + head * strides[1] + query * strides[2] + key

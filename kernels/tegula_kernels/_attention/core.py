@@ -1,7 +1,7 @@
 """`triangle_attention`, forward and backward, on checked tensors."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -41,7 +41,7 @@ def _new_results(q: Tensor, plan: Plan, keep: bool) -> tuple[Tensor, Statistics]
 def _listed(out: Tensor, statistics: Statistics, bias: Tensor, mask: Mask) -> list[Tensor]:
     """The result, the two of `return_aux`, and the five that the backward needs, if asked for."""
     log2_sum, factor, *aux = statistics
-    kept = [] if log2_sum is None else [log2_sum, factor, bias, *mask]
+    kept: list[Any] = [] if log2_sum is None else [log2_sum, factor, bias, *mask]
     return [out, *[each for each in aux if each is not None], *kept]
 
 

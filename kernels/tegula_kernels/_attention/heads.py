@@ -40,7 +40,7 @@ class Mask(NamedTuple):
 
 
 def sizes_of(q: Tensor, k: Tensor) -> Sizes:
-    return Sizes(*q.shape[:4], k.shape[3])  # type: ignore[call-arg]
+    return Sizes(*q.shape[:4], k.shape[3])
 
 
 def strides_of(*tensors: Tensor) -> tuple[tuple[int, ...], ...]:

@@ -39,7 +39,7 @@ def reference_update(
         functional.linear(normal, parameters[f"{name}_weight"])
         for name in ("q", "k", "v", "gate", "bias")
     )
-    q, k, v = (x.unflatten(-1, (bias.shape[-1], -1)).transpose(-2, -3) for x in (q, k, v))
+    q, k, v = (torch.unflatten(x, -1, (bias.shape[-1], -1)).transpose(-2, -3) for x in (q, k, v))
     bias = bias.movedim(-1, -3).unsqueeze(-4)
     mask = None if mask is None else mask[..., None, None, :]
     attended = reference_attention(q, k, v, bias.mT if transpose_bias else bias, mask)

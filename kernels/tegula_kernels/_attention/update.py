@@ -109,7 +109,7 @@ class Call(NamedTuple):
 
 
 def _heads(pair: Tensor, count: int) -> Tensor:
-    return pair.unflatten(3, (count, pair.shape[3] // count)).transpose(2, 3)  # type: ignore[no-any-return,no-untyped-call]
+    return torch.unflatten(pair, 3, (count, pair.shape[3] // count)).transpose(2, 3)
 
 
 def in_frame(tensor: Any, plan: Plan) -> Any:

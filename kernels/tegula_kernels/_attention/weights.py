@@ -1,6 +1,7 @@
 """The update's weights: rounded for the dots, and the sums that their gradients consist of."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -81,7 +82,7 @@ def products_kernel(
 
 def weight_products(
     gradients: tuple[Tensor, ...], x: Tensor, precision: str, with_sums: bool
-) -> tuple[Tensor, Tensor | None]:
+) -> tuple[Tensor, Any]:
     """Returns d.T @ x, and the column sums of d, for the gradients d of layers that read x.
 
     They are [outputs of all layers, shares, ...], where each share covers some of the positions.

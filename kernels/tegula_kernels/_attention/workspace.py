@@ -25,7 +25,8 @@ def _is_copied(name: str, tensor: Tensor | None, out: Tensor) -> bool:
     """A mask may have any strides, so it needs a copy only if `out` might overwrite it."""
     if tensor is None or is_dense(tensor):
         return False
-    return name != "mask" or tensor.is_neg() or torch._C._is_alias_of(tensor, out)
+    is_shared = tensor.untyped_storage().data_ptr() == out.untyped_storage().data_ptr()
+    return name != "mask" or tensor.is_neg() or is_shared
 
 
 def _peak_bytes(tensors: Tensors, plan: Plan, out: Tensor, batch: int, rows: int) -> int:

@@ -78,7 +78,7 @@ def checked_budget(workspace_bytes: Any) -> Any:
         return workspace_bytes
     if not isinstance(workspace_bytes, (float, numbers.Real)) or workspace_bytes != workspace_bytes:
         raise TypeError(f"workspace_bytes must be a number, but is {workspace_bytes!r}")
-    return int(max(0, min(workspace_bytes, 2.0**62)))
+    return int(max(0, min(float(workspace_bytes), 2.0**62)))
 
 
 def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
