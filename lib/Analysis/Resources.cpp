@@ -68,9 +68,16 @@ static Value findSoleSource(Value value, Block *block,
   if (!op || op->getBlock() != block || !op->hasTrait<OpTrait::Elementwise>())
     return nullptr;
   SmallVector<Value, 2> sources;
-  for (Value operand : op->getOperands())
+  for (Value operand : op->getOperands()) {
+    // In `x * f(x)`, the second operand adds nothing.
+    Operation *function = operand.getDefiningOp();
+    if (function && function->getNumOperands() == 1 &&
+        function->hasTrait<OpTrait::Elementwise>() &&
+        llvm::is_contained(op->getOperands(), function->getOperand(0)))
+      continue;
     if (!rebuilt.contains(operand) && !llvm::is_contained(sources, operand))
       sources.push_back(operand);
+  }
   return sources.size() == 1 &&
                  countRegisters(sources.front()) <= countRegisters(value)
              ? sources.front()

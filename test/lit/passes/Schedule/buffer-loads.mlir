@@ -64,7 +64,7 @@ module attributes {tile.target = "sm_90a"} {
 
   // CHECK-LABEL: @tma
   // CHECK-NEXT: hw.ring 3 x {{.*}} {bulk, hw.for_producer, signalled}
-  // CHECK-NEXT: hw.ring 1 x {{.*}} {bulk, signalled}
+  // CHECK-NEXT: hw.ring 1 x {{.*}} {bulk, hw.for_producer, signalled}
   // CHECK: hw.bulk_load
   // CHECK: scf.for
   // CHECK: hw.bulk_load
