@@ -82,9 +82,6 @@ def record(name, work, keep):
         count=1,
         flags=re.S,
     )
-    # A dead tile in a combining function would keep tegula from compiling any max or min. All
-    # contenders get the edit.
-    helpers = helpers.replace("promote_to_tensor(x).dtype.is_floating()", "x.dtype.is_floating()")
     (folder / "triton_helpers.py").write_text(helpers)
     run, seen = triton_heuristics.CachingAutotuner.run, set()
 

@@ -49,7 +49,8 @@ def _usual(type: Any, path: _Path, meta: Mapping[str, Any]) -> Any:
     if type.startswith("tensordesc"):
         return f"{type}:16:restrict"
     if type.startswith("*"):
-        return f"{type}{divisible}:restrict"
+        # Inductor promises no alignment on a CPU, but a simulation should run a GPU's code.
+        return f"{type}{':16' if meta['device_type'] == 'cpu' else divisible}:restrict"
     return f"{type}{divisible}:+" if _INTEGER.fullmatch(type) else type
 
 

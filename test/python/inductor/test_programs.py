@@ -189,6 +189,13 @@ def test_a_negative_integer_gets_a_binary_of_its_own(device, launched):
     assert len(launched) >= 3
 
 
+def test_an_input_that_is_not_aligned(device, launched):
+    compiled, x = torch.compile(torch.neg), torch.arange(2052.0, device=device)
+    for start in (0, 1):
+        assert torch.equal(compiled(x[start:][:2048]), -x[start:][:2048])
+    assert launched
+
+
 def test_dropout_keeps_its_mask_for_the_backward(device, launched):
     torch.manual_seed(0)
     x = torch.ones(4000, device=device, requires_grad=True)
@@ -213,21 +220,41 @@ def flex_templates(monkeypatch, device):
             monkeypatch.setattr(function, "__code__", code)
 
 
-@pytest.mark.parametrize("queries, backward", [(128, True), (1, False)], ids=["training", "decode"])
-def test_flex_attention(device, launched, flex_templates, queries, backward):
-    keys = 160
-    rows, columns = torch.arange(queries, device=device)[:, None], torch.arange(keys, device=device)
-    blocks = flex.create_block_mask(lambda b, h, q, k: q + 40 >= k, 1, 1, queries, keys, device)
+# Blocks that torch chooses for an H100, under which loads go by TMA.
+HOPPER = {"BLOCK_M": 128, "BLOCK_N": 64, "num_warps": 8, "num_stages": 3}
+HOPPER |= {"BLOCK_M1": 64, "BLOCK_N1": 128, "BLOCK_M2": 128, "BLOCK_N2": 64}
 
-    def attention(q, k, v):
-        return flex.flex_attention(q, k, v, lambda s, b, h, q, k: s + (k - q) / 64, blocks)
+
+@pytest.mark.parametrize(
+    "queries, keys, head, dtype, options",
+    [
+        pytest.param(128, 160, 16, torch.float32, None, id="training"),
+        pytest.param(384, 384, 64, torch.float16, HOPPER, id="hopper"),
+        pytest.param(1, 160, 16, torch.float32, None, id="decode"),
+    ],
+)
+def test_flex_attention(device, launched, flex_templates, queries, keys, head, dtype, options):
+    def keeps(batch, head, query, key):
+        return (query + 40 >= key) & ((key // 128 != 1) | (query < 256))
+
+    def bias(score, batch, head, query, key):
+        return score + (key - query) / 64
+
+    places = torch.arange(queries, device=device)[:, None], torch.arange(keys, device=device)
+    blocks = flex.create_block_mask(keeps, 1, 1, queries, keys, device)
+
+    def attention(*inputs):
+        q, k, v = (each.to(dtype) for each in inputs)
+        return flex.flex_attention(q, k, v, bias, blocks, kernel_options=options).float()
 
     def reference(q, k, v):
-        scores = q @ k.mT / 4 + (columns - rows) / 64
-        return scores.masked_fill(rows + 40 < columns, -torch.inf).softmax(-1) @ v
+        scores = bias(q @ k.mT / head**0.5, 0, 0, *places)
+        return scores.masked_fill(~keeps(0, 0, *places), -torch.inf).softmax(-1) @ v
 
     torch.manual_seed(0)
-    inputs = normal((1, 1, queries, 16), (1, 1, keys, 16), (1, 1, keys, 16))()
-    compiled = torch.compile(attention, fullgraph=True)
-    assert_same(*(outcome(each, inputs, device, backward) for each in (compiled, reference)))
+    inputs = [torch.randn(1, 1, n, head).to(dtype).float() for n in (queries, keys, keys)]
+    compiled, backward = torch.compile(attention, fullgraph=True), queries > 1
+    actual, expected = (outcome(each, inputs, device, backward) for each in (compiled, reference))
+    tolerance = max(1e-4, 8 * torch.finfo(dtype).eps)
+    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
     assert sum("_tem_" in each for each in launched) >= 1 + backward
