@@ -89,11 +89,12 @@ def emit_kernel(
 
     for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
         line, j = locate(tile, extent, TILE)
-        y, _, _ = normalize(load_planes(planes, line, j, 0), norm_out, norm_out_eps)
-        y = as_operand(y, planes.dtype, PRECISION)
+        # At 256 channels the second norm fills the registers, and in the other order it spills.
         z = load_pair(pair, line, j, 0)
         x, _, _ = normalize(z, norm_in, parameters.norm_in_eps)
         x = as_operand(x, planes.dtype, PRECISION)
+        y, _, _ = normalize(load_planes(planes, line, j, 0), norm_out, norm_out_eps)
+        y = as_operand(y, planes.dtype, PRECISION)
         for first in chunk_range(C, CHUNK, CHUNK_STAGES):
             value, gate = value_and_gate(y, value_layer, x, gate_layer, first, C, PRECISION)
             at = (line // lines_per_drop, j, first)
