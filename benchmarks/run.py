@@ -1,7 +1,8 @@
 """Times cases under tegula and its contenders, which take turns on one GPU, and checks each result.
 
-The groups are suite, plain, trimul, layer-norm and launch, which run by default, and trimul-large
-and esmfold2. The exit status is 1 if tegula gives a wrong result, or runs no config of a case.
+The groups are suite, plain, trimul, layer-norm and launch, which run by default, and attention,
+transition, pair-bias, block, trimul-large and esmfold2. The exit status is 1 if tegula gives a
+wrong result, or runs no config of a case.
 """
 
 import argparse

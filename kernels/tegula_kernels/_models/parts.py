@@ -32,7 +32,7 @@ HOOKED = "one of its layers has a hook"
 """A hook must see its layer's input and output, which the kernels never store."""
 # Wider layers belong to the single track, which has too few positions to fill a card.
 _WIDEST_TRANSITION = 256
-TOO_WIDE = f"PyTorch is faster at widths above {_WIDEST_TRANSITION}"
+TOO_WIDE = f"the kernel is made for widths up to {_WIDEST_TRANSITION}"
 PROBE = "_is_tegula_probe"
 PART = "_tegula_part"
 

@@ -139,7 +139,7 @@ def test_accelerate_finds_every_module_of_a_whole_model(caplog):
         if name.endswith(("tri_mul_out", "tri_mul_in", "pair_transition")):
             assert f"switched {name}\n" in caplog.text
             assert f"switched {name.rpartition('.')[0]}\n" in caplog.text
-    assert "single_transition_0: PyTorch is faster" in caplog.text
+    assert "single_transition_0: the kernel is made for widths up to 256" in caplog.text
 
 
 def test_a_subclass_reaches_the_fused_layer_through_super(where):
