@@ -46,7 +46,8 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
     )
     weights = Weights(norm_in, p_in, g_in, norm_out, p_out, g_out)
     numerics = Numerics(torch.bfloat16, "ieee", 1e-5, 1e-5)
-    pair, d_out, out = torch.randn(3, 1, length, length, c, device="cuda", dtype=torch.bfloat16)
+    pair, d_out = torch.randn(2, 1, length, length, c, device="cuda", dtype=torch.bfloat16)
+    out = torch.empty_like(pair)
     mask = (torch.rand(1, length, length, device="cuda") > 0.1).bfloat16()
     first = (pair, mask, norm_in, p_in, g_in, numerics)
     square = 2 * c * c

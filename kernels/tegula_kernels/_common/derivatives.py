@@ -32,7 +32,7 @@ def is_transformed() -> bool:
 
 def has_tangent(values: Iterable[object]) -> bool:
     return forward_ad._current_level >= 0 and any(
-        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
+        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None  # type: ignore[no-untyped-call]
         for value in values
     )
 
