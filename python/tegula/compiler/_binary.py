@@ -164,6 +164,11 @@ class Binary:
         return spilled // 4
 
     @property
+    def wgmma_serialized(self) -> bool:
+        """Whether ptxas made each `wgmma` wait for the one before. False without ptxas."""
+        return bool(self._assembled().info()["wgmma_serialized"])
+
+    @property
     def remarks(self) -> list[_remarks.Remark]:
         """The decisions that `explain` reports, each with an id and fields."""
         remarks = _remarks.collect(self._info["diagnostics"])
@@ -181,7 +186,7 @@ class Binary:
             barriers = _occupancy.read_barriers(self._assembled().info()["ptxas_log"])
             occupancy = _occupancy.occupancy(architecture, threads, registers, shared, barriers)
             lines.append(f"occupancy: {occupancy}")
-        if self._assembled().info()["wgmma_serialized"]:
+        if self.wgmma_serialized:
             lines.append("ptxas made each wgmma wait for the one before")
         lines += _remarks.by_line(self.remarks)
         return "\n".join(lines)

@@ -171,12 +171,6 @@ def layout_of(tensor: Any) -> Layout | None:
     return Layout(tensor.data_ptr(), tuple(tensor.shape), strides, size)
 
 
-def element_bounds(tensor: Any) -> tuple[int, int] | None:
-    """Returns the address and size of the bytes from a tensor's lowest element to its highest."""
-    layout = layout_of(tensor)
-    return layout and (layout.bounds[0], layout.bounds[1] - layout.bounds[0])
-
-
 def storage_bounds(tensor: Any) -> tuple[int, int] | None:
     """Returns the address and size of the allocation that a tensor is a view of."""
     bounds = read_tensor(tensor, "tensor").bounds

@@ -22,7 +22,6 @@ SOURCE = Path(__file__).parents[3] / "benchmarks" / "kernels" / "tuned.py"
 KERNELS = runpy.run_path(str(SOURCE), run_name="benchmark_kernels")
 
 BF16, N = tl.bfloat16, 4096
-SERIALIZED = "made each wgmma wait"
 each_target = pytest.mark.parametrize("architecture", ["sm_90a", "sm_80"])
 
 
@@ -57,7 +56,7 @@ def build(kernel, *arguments, architecture="sm_90a", **options):
     kernel = KERNELS[kernel] if isinstance(kernel, str) else kernel
     compiled = kernel.warmup(*arguments, grid=(1,), target=architecture, **options)
     assert compiled.n_spills == 0
-    assert SERIALIZED not in compiled.explain()
+    assert not compiled.wgmma_serialized
     return Code(compiled, compiled.asm["ptx"])
 
 
@@ -67,7 +66,7 @@ def test_spills_and_serialized_wgmma_would_be_noticed():
     options = {"target": "sm_90a", "num_stages": 1, "maxnreg": 96}
     compiled = KERNELS["attend"].warmup(*arguments, grid=(1,), **options)
     assert compiled.n_spills > 0
-    assert SERIALIZED in compiled.explain()
+    assert compiled.wgmma_serialized
 
 
 def matmul(dtype=BF16, tile=(128, 256, 64), **options):
@@ -174,10 +173,11 @@ def test_hopper_matmul_that_tma_cannot_load(stages):
     assert code.global_accesses == {".v4.b32"}
 
 
-def test_one_stage_means_no_pipeline():
+def test_one_stage_means_no_pipeline(decided):
     code = matmul(num_stages=1)
     assert code.compiled.metadata.shared == (128 + 256) * 64 * 2
-    assert "not pipelined: num_stages is 1" in code.compiled.explain()
+    assert decided(code.compiled, "not-pipelined")
+    assert not decided(code.compiled, "pipelined")
 
 
 def test_ampere_matmul():

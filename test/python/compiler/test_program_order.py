@@ -22,13 +22,14 @@ def consume_count(count, a, b, out):
     tl.store(out + i, total)
 
 
-def test_producers_do_not_read_a_trip_count_that_is_overwritten(device):
+def test_producers_do_not_read_a_trip_count_that_is_overwritten(device, decided):
     count, ones = np.array([3], np.int32), np.ones((3, 64, 64), np.float16)
     out = np.zeros((64, 64), np.float32)
     compiled = launch(consume_count, device, (1,), count, ones, ones.copy(), out)
     assert (out == 3 * 64).all()
     assert count == 0
-    assert "producer" not in compiled.explain()
+    assert decided(compiled, "pipelined", by="all")
+    assert not decided(compiled, "pipelined", by="producers")
 
 
 @tegula.jit

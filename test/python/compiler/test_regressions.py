@@ -70,11 +70,13 @@ def address_from_earlier_loads(x, out):
 
 
 @pytest.mark.parametrize("kernel", [mask_from_earlier_loads, address_from_earlier_loads])
-def test_a_load_that_depends_on_itself_is_not_pipelined(kernel, device):
+def test_a_load_that_depends_on_itself_is_not_pipelined(kernel, device, decided):
     compiled = check(
         kernel, {"x": Array("float32", 64, 0, 9), "out": Array("float32", 16)}, 1, device
     )
-    assert "depends on what it loaded before" in compiled.explain()
+    assert decided(compiled, "not-pipelined")
+    assert not decided(compiled, "pipelined")
+    assert not decided(compiled, "register-prefetch")
 
 
 @tegula.jit

@@ -33,7 +33,7 @@ def test_the_transition_keeps_its_dots_asynchronous(monkeypatch, decided, c):
         assert decided(binary, "pipelined", by="producers"), name
         assert not decided(binary, "no-tma"), name
         assert not decided(binary, "frugal"), name
-        assert "wait for the one before" not in binary.explain(), name
+        assert not binary.wgmma_serialized, name
 
 
 @pytest.mark.parametrize(("c", "dtype"), [(512, BF16), (248, BF16), (256, FP32)], ids=str)

@@ -122,7 +122,7 @@ def test_a_pipelined_load_does_not_run_ahead_of_its_check(like_a_gpu):
     assert "block = tl.load" in report(gram[(1,)], x, out, 1024)[1]
 
 
-def test_a_descriptor_that_is_larger_than_its_tensor(like_a_gpu):
+def test_a_descriptor_that_is_larger_than_its_tensor(like_a_gpu, decided):
     @tegula.jit
     def copy(source, out, rows, start):
         target = tl.make_tensor_descriptor(out, [rows, 16], [16, 1], [32, 16])
@@ -132,7 +132,7 @@ def test_a_descriptor_that_is_larger_than_its_tensor(like_a_gpu):
     source = TensorDescriptor.from_tensor(x, [32, 16])
     compiled = copy[(1,)](source, out, 20, 0)
     assert out.all()
-    assert ("load uses TMA" in compiled.explain()) == (compiled.metadata.target == "sm_90a")
+    assert decided(compiled, "tma", access="load") == (compiled.metadata.target == "sm_90a")
     assert "store through 'out'" in report(copy[(1,)], source, out, 21, 0)[0]
     source.shape = [21, 16]
     for start in (-12, -40, 21):  # The block ends in time, or is empty.
