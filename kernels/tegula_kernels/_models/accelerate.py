@@ -54,7 +54,7 @@ def accelerate(model: nn.Module, enabled: bool = True) -> int:
         bound = adapter.part.bind(module)
         unfit = bound if isinstance(bound, str) and bound != HOOKED else None
         reason = unfit or _changed_code(module, adapter)
-        if reason is None:
+        if reason is None and adapter.has_stock_code(adapter.stock_class(type(module))):
             if (kind := probe.kind_of(module)) not in probed:
                 probed[kind] = probe.difference(module, adapter)
             reason = probed[kind]
@@ -88,6 +88,7 @@ def _changed_code(module: nn.Module, adapter: Adapter) -> str | None:
         for name, value in vars(base).items()
         if inspect.isfunction(value) and not name.startswith("__") and name != "extra_repr"
     }
+    methods.add(adapter.method)
     if adapter.method != "forward":
         methods.discard("forward")  # It still runs.
     for name in sorted(methods):

@@ -20,7 +20,8 @@ _IMPLEMENTATION_CHOICES = frozenset({
 
 
 class Adapter(NamedTuple):
-    package: str
+    package: str | None
+    """None if the class's name says enough, so that a copy of the model's code counts too."""
     class_name: str
     """The stock class, known by name so that this package need not import the model's."""
     part: Part
@@ -37,7 +38,7 @@ class Adapter(NamedTuple):
             base
             for base in kind.__mro__
             if base.__name__ == self.class_name
-            and base.__module__.partition(".")[0] == self.package
+            and self.package in (None, base.__module__.partition(".")[0])
         ]
         return found[-1] if found else None
 
@@ -45,9 +46,15 @@ class Adapter(NamedTuple):
     def arguments(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.stand_in).parameters.values())[2:]
 
+    def has_stock_code(self, stock: type) -> bool:
+        """A class that only holds the layers has no code that the stand-in could differ from."""
+        return getattr(stock, self.method) is not nn.Module.forward
+
     def stock_arguments(self, stock: type) -> dict[str, bool]:
         """Says of each argument of the stock method whether it is required."""
         _, *rest = inspect.signature(getattr(stock, self.method)).parameters.values()
+        if not self.has_stock_code(stock):
+            rest = self.arguments
         return {each.name: each.default is each.empty for each in rest}
 
     def unknown_arguments(self, stock: type) -> set[str]:

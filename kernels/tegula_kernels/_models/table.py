@@ -20,7 +20,7 @@ _OPENFOLD_TRIMUL = TriMul(
 
 # fmt: off
 ESMFOLD2_TRIMUL = Adapter(
-    "transformers", "EsmFold2TriangleMultiplicativeUpdate",
+    None, "EsmFold2TriangleMultiplicativeUpdate",
     TriMul(("norm_start", "norm_mix"), ("proj_bundle",), "proj_emit", "proj_gate",
            lambda module: module.flow == "outgoing"),
     esmfold2.trimul, hub_layer="ESMFold2TriangleMultiplication",
@@ -29,9 +29,9 @@ _BOLTZ_PAIR_BIAS = Adapter("torch", "Sequential", PairBias("0", "1"), boltz.pair
 
 ADAPTERS = (
     ESMFOLD2_TRIMUL,
-    Adapter("transformers", "EsmFold2Transition",
+    Adapter(None, "EsmFold2Transition",
             Transition("norm", ("mlp.gate_up_proj",), "mlp.down_proj"), esmfold2.transition),
-    Adapter("transformers", "EsmFold2PairUpdateLayer",
+    Adapter(None, "EsmFold2PairUpdateLayer",
             Block(("tri_mul_out", "tri_mul_in", "pair_transition")), esmfold2.block),
 
     Adapter("boltz", "TriangleMultiplicationOutgoing", _BOLTZ_TRIMUL, boltz.update),

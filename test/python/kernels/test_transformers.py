@@ -310,3 +310,24 @@ def test_the_hub_layer_through_the_kernels_library(where, monkeypatch):
     assert_close(step(stack, *inputs), stock)
     compiled = torch.compile(stack, backend="aot_eager", fullgraph=True)
     assert_close(step(stack, *inputs, compiled), stock)
+
+
+def test_a_copy_of_the_models_code_is_switched_if_it_computes_the_same(where):
+    stock = esmfold2.EsmFold2TriangleMultiplicativeUpdate
+    original = stock(esmfold2.EsmFold2Config(pairwise_hidden_size=16)).to(where)
+    pair = draw(where)[0].float()
+
+    def copied(**methods):
+        module = copy.deepcopy(original)
+        module.__class__ = type(stock.__name__, (torch.nn.Module,), methods)
+        return module
+
+    def halved(self, pair_grid, visibility=None):
+        return 0.5 * stock.forward(self, pair_grid, visibility)
+
+    contract = {"_triangular_contract": stock._triangular_contract}
+    for module in (copied(forward=stock.forward, **contract), copied()):
+        assert accelerate(module) == 1
+        assert_close({"out": module(pair)}, {"out": original(pair)})
+    with pytest.warns(UserWarning, match="did not switch"):
+        assert accelerate(copied(forward=halved, **contract)) == 0
