@@ -54,7 +54,8 @@ def _is_plain(tensor: Tensor) -> bool:
 
 def _base_of(tensor: Any) -> Tensor:
     base = tensor._inference_mode_base if torch.is_inference_mode_enabled() else tensor._base
-    return base if base is not None and _is_plain(base) and _is_plain(tensor) else tensor
+    found: Tensor = base if base is not None and _is_plain(base) and _is_plain(tensor) else tensor
+    return found
 
 
 def _share_storage(a: Tensor, b: Tensor) -> bool:
@@ -142,7 +143,7 @@ def _gather(tensors: Sequence[Tensor], starts: Sequence[int]) -> list[Tensor]:
     """Returns copies that lie in one new storage, as far apart as `starts`."""
     low = min(starts) // _ALIGNMENT * _ALIGNMENT
     size = max(start + _end(t) - _start(t) for t, start in zip(tensors, starts, strict=True)) - low
-    storage = torch.UntypedStorage(max(size, 0), device=tensors[0].device)
+    storage = torch.UntypedStorage(max(size, 0), device=tensors[0].device)  # type: ignore[no-untyped-call]
     copies = []
     for tensor, start in zip(tensors, starts, strict=True):
         copies.append(_view(storage, tensor.dtype, start - low, tensor.shape, tensor.stride()))

@@ -195,7 +195,7 @@ def joiner(layout: Layout) -> Callable[[Operands], Any]:
             joiners = [(name, joiner(part)) for name, part in items]
             return lambda operands: {name: join(operands) for name, join in joiners}
         case "sequence", cls, parts:
-            make = getattr(cls, "_make", cls)
+            make: Any = getattr(cls, "_make", cls)
             return call(lambda *items: make(items), *parts)
         case "dict", items:
             return call(dict, items)

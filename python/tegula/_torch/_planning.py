@@ -84,7 +84,7 @@ def register(
     join_given = joiner(arguments)
 
     def join_with(added: Layout) -> Callable[[Operands], dict[str, Any]]:
-        return lambda operands: join_given(operands) | joiner(added)(operands)  # type: ignore[no-any-return]
+        return lambda operands: join_given(operands) | joiner(added)(operands)
 
     joiners = [join_with(added) for added, _ in candidates]
     is_exact = not written_by_hooks and not _has_own_run(kernel)

@@ -96,7 +96,7 @@ def translate(
     """Runs the front end. Without `storages`, any two pointers may overlap."""
     simulation = _frontend.Simulation(destination.checks_nan) if destination.simulated else None
     translation = _frontend.translate(fn, arguments, options, storages, assumes, simulation)
-    run_time = {
+    run_time: dict[str, _frontend.Argument] = {
         parameter.name: argument
         for parameter, argument in zip(fn.source.parameters, arguments, strict=True)
         if not isinstance(argument, _frontend.Constant)

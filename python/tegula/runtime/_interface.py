@@ -51,7 +51,7 @@ def must_record(kernel: Any, cls: Any) -> bool:
     is_compiling = modules["torch.compiler"].is_dynamo_compiling()
     return (
         is_compiling or modules["torch._C"]._len_torch_dispatch_stack()
-    ) and torch_records_launches()  # type: ignore[no-any-return]
+    ) and torch_records_launches()
 
 
 class _ThreadState(threading.local):
