@@ -18,6 +18,9 @@ class Card(NamedTuple):
     multiprocessors: int
     shared_bytes: int
     """The most shared memory that one program may use."""
+    has_wgmma: bool
+    place: int | str
+    """The index of the GPU, or the architecture that is simulated."""
 
 
 # The simulator has few multiprocessors, so that persistent loops repeat on small inputs too.
@@ -27,14 +30,15 @@ SIMULATED_MULTIPROCESSORS = 3
 def card_of(tensor: torch.Tensor) -> Card:
     if tensor.is_cuda:
         return _gpu(tensor.get_device())
-    return Card(SIMULATED_MULTIPROCESSORS, tegula.get_architecture().max_shared_bytes)
+    card = tegula.get_architecture()
+    return Card(SIMULATED_MULTIPROCESSORS, card.max_shared_bytes, card.has_wgmma, card.name)
 
 
 @functools.cache
 def _gpu(index: int) -> Card:
     properties = torch.cuda.get_device_properties(index)
     shared_bytes = properties.shared_memory_per_block_optin  # type: ignore[attr-defined]
-    return Card(properties.multi_processor_count, shared_bytes)
+    return Card(properties.multi_processor_count, shared_bytes, properties.major == 9, index)
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

@@ -85,6 +85,7 @@ def gradients_from_products(
     )
     weight_gradient_kernel[(all_outputs,)](
         products, sums, weights, d_layers, norm, terms, shares,
-        width, tuple([len(weight) for weight in weights]), SHARES=32, num_warps=8,
+        width, tuple([len(weight) for weight in weights]),
+        SHARES=32 if width <= 256 else 8, num_warps=8,
     )  # fmt: skip
     return Norm(*sum_rows(terms, norm)), d_layers

@@ -53,7 +53,7 @@ def triangle_multiplicative_update(
         out  = residual + drop_mask * p_out(norm_out(t)) * sigmoid(g_out(n))
 
     Args:
-        x: [..., L, L, c], in bf16, fp16 or fp32. `c` and `h` are multiples of 8 up to 512.
+        x: [..., L, L, c], in bf16, fp16 or fp32. `c` and `h` are multiples of 8 up to 768.
         mask: [..., L, L], boolean or numeric. Its batch axes broadcast.
         p_in_weight, g_in_weight: [2h, c]. Required, like the next two, and in the dtype of `x`
             unless autocast is on. Norm parameters and biases are optional, in any float dtype.

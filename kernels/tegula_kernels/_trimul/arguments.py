@@ -20,7 +20,7 @@ from .._common.checks import (
 from .._common.precision import Precision, dot_precision, precision_name
 from .operands import PARAMETER_NAMES, Numerics, Plan, Tensors
 
-MAX_WIDTH = 512
+MAX_WIDTH = 768
 
 Eps = tuple[float, float | None]
 """The arguments `eps` and `norm_out_eps`."""

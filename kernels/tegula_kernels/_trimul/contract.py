@@ -71,12 +71,14 @@ def multiply(
     channels, batch, rows, pitch = out.shape
     (_, _, a_rows, a_pitch), (_, _, b_rows, b_pitch) = a.shape, b.shape
     card = card_of(out)
-    config = configs.contract(card, out.dtype)
-    tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])
-    contract_kernel[(min(tiles, card.multiprocessors),)](
+    arguments = (
         a, b, out, channels * batch, a_rows, a_pitch, b_rows, b_pitch, rows, pitch,
-        transpose_a, transpose_b, precision, **config,
+        transpose_a, transpose_b, precision,
     )  # fmt: skip
+    kinds = a.dtype, b.dtype, transpose_a, transpose_b, precision
+    config = configs.contract(contract_kernel, arguments, card, kinds, out.dtype)
+    tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])
+    contract_kernel[(min(tiles, card.multiprocessors),)](*arguments, **config)
 
 
 def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None = None) -> Tensor:

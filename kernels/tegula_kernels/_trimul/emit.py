@@ -1,5 +1,6 @@
 """The third stage: both LayerNorms, the gated projection, dropout and the residual."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import card_of
+from .._common.fitting import dtypes_of
 from .._common.linear import Linear, as_operand, chunk_range, open_linear, value_and_gate
 from .._common.norm import Norm, load_norm, normalize
 from .._common.sums import sum_to_shape
@@ -163,6 +165,12 @@ def _parameters(weights: Weights, numerics: Numerics) -> _Parameters:
     )  # fmt: skip
 
 
+def _dtypes(parameters: _Parameters, *others: Tensor | None) -> Hashable:
+    """The gate's weight has the dtype of the value's."""
+    norm_in, norm_out, value, gate = parameters[:4]
+    return dtypes_of(*norm_in, *norm_out, *value, gate.bias, *others)
+
+
 def _drop_layout(drop_mask: Tensor | None, pair: Tensor) -> tuple[int, tuple[bool, bool] | None]:
     """Returns how many lines share a row of the drop mask, and the kernels' `DROP_VARIES`."""
     if drop_mask is None:
@@ -188,14 +196,18 @@ def emit(
     batch, rows, length, c = pair.shape
     h, _, _, pitch = planes.shape
     card, extent = card_of(pair), Extent(batch * rows, length)
+    parameters, precision = _parameters(weights, numerics), numerics.precision
+    lines_per_drop, drop_varies = _drop_layout(drop_mask, pair)
+    arguments = (
+        pair, planes, parameters, drop_mask, residual, out, extent, pitch,
+        lines_per_drop, drop_varies, c, h, precision,
+    )  # fmt: skip
+    kinds = precision, drop_varies, _dtypes(parameters, pair, drop_mask, residual)
     config = configs.emit(
-        card, c, h, numerics.dtype, pair.dtype, weights.value_out.weight.dtype,
-        None if residual is None else residual.dtype, residual is pair,
+        emit_kernel, arguments, card, kinds,
+        c, h, numerics.dtype, weights.value_out.weight.dtype, residual is pair,
     )  # fmt: skip
-    emit_kernel[persistent_grid(card, extent, config["TILE"])](
-        pair, planes, _parameters(weights, numerics), drop_mask, residual, out, extent, pitch,
-        *_drop_layout(drop_mask, pair), c, h, numerics.precision, **config,
-    )  # fmt: skip
+    emit_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
 
 
 def emit_backward(
@@ -219,14 +231,17 @@ def emit_backward(
         torch.empty_like(d_out, dtype=d_drop_dtype) if drop_mask_needs_grad else None,
     )
     card, extent = card_of(pair), Extent(batch * rows, length)
+    parameters, precision = _parameters(weights, numerics), numerics.precision
+    lines_per_drop, drop_varies = _drop_layout(drop_mask, pair)
+    arguments = (
+        pair, planes, parameters, drop_mask, d_out, gradients, extent, pitch,
+        lines_per_drop, drop_varies, c, h, precision,
+    )  # fmt: skip
+    kinds = precision, drop_varies, d_drop_dtype, _dtypes(parameters, pair, drop_mask, d_out)
     config = configs.emit_backward(
-        card, c, h, numerics.dtype, pair.dtype, weights.value_out.weight.dtype, d_out.dtype,
-        dtype, d_drop_dtype,
-    )  # fmt: skip
-    emit_backward_kernel[persistent_grid(card, extent, config["TILE"])](
-        pair, planes, _parameters(weights, numerics), drop_mask, d_out, gradients, extent, pitch,
-        *_drop_layout(drop_mask, pair), c, h, numerics.precision, **config,
-    )  # fmt: skip
+        emit_backward_kernel, arguments, card, kinds, c, h, numerics.dtype, card.has_wgmma
+    )
+    emit_backward_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
     if drop_mask is None or gradients.d_drop_mask is None:
         return gradients
     d_drop_mask = sum_to_shape(gradients.d_drop_mask, drop_mask_axes(drop_mask, pair))

@@ -19,6 +19,7 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import card_of, ceil_div
+from .._common.fitting import dtypes_of
 from .._common.linear import Linear, as_operand, weight_descriptor
 from .._common.norm import Norm, load_vector
 from .._common.norm_gradients import gradients_from_products, through_norm
@@ -85,7 +86,7 @@ def input_gradient_kernel(
     x_ptr, statistics, gamma_ptr, d_ptrs, weight_ptrs, addend_ptr, d_x_ptr, extent, pitch,
     WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, IS_PLANES: tl.constexpr, PRECISION: tl.constexpr,
     TILE: tl.constexpr, OUT_CHUNK: tl.constexpr, IN_CHUNK: tl.constexpr,
-    STEPS: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    STEPS: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr, BY_POINTER: tl.constexpr,
 ):  # fmt: skip
     """x feeds one layer of the last stage, and perhaps then both of the first."""
     x = _descriptor(x_ptr, extent, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
@@ -116,6 +117,10 @@ def input_gradient_kernel(
             )
         if IS_PLANES:
             store_planes(d_x, line, j, 0, as_operand(gradient, d_x.dtype, PRECISION))
+        elif BY_POINTER:
+            positions = line.to(tl.int64) * extent.length + columns[:, None]
+            inside = (columns < extent.length)[:, None]
+            tl.store(d_x_ptr + positions * WIDTH + tl.arange(0, WIDTH)[None, :], gradient, inside)
         else:
             store_pair(d_x, line, j, 0, gradient)
 
@@ -205,14 +210,16 @@ def input_gradient(
     gradients, weights, outputs = _split(layers)
     dtype = gradients[0].dtype
     d_x = torch.empty_like(source.x, dtype=dtype if source.is_planes else None)
-    last, first = outputs[0], outputs[1] if len(layers) > 1 else 0
     card = card_of(d_x)
-    config = configs.input_gradient(card, width, last, first, dtype, d_x.dtype, weights[0].dtype)
-    # Fusing the product with gamma into its uses would keep gamma in registers beside e.
-    input_gradient_kernel[persistent_grid(card, extent, config["TILE"])](
+    arguments = (
         source.x, source.statistics, norm.weight, gradients, weights, addend, d_x, extent, pitch,
-        width, outputs, source.is_planes, precision, enable_fp_fusion=False, **config,
+        width, outputs, source.is_planes, precision,
     )  # fmt: skip
+    kinds = source.is_planes, precision, dtypes_of(source.x, norm.weight, weights[0], addend)
+    config = configs.input_gradient(
+        input_gradient_kernel, arguments, card, kinds, width, outputs, dtype
+    )
+    input_gradient_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
     return d_x
 
 
@@ -231,15 +238,18 @@ def _weight_products(
     """Splits the positions into as many shares as fill the card."""
     extent, pitch, width = source.sizes()
     card = card_of(source.x)
-    config = configs.weight_products(card, width, max(outputs), gradients[0].dtype, source.x.dtype)
+    inputs = source.x, source.statistics, gradients
+    sizes = extent, pitch, width, outputs, source.is_planes, precision
+    # The results' shapes follow from the config, so their dtype stands in for them.
+    config = configs.weight_products(
+        weight_products_kernel, (*inputs, torch.float32, torch.float32, *sizes), card,
+        (source.x.dtype, source.is_planes, precision), width, outputs, gradients[0].dtype,
+    )  # fmt: skip
     down = sum(ceil_div(count, config["M"]) for count in outputs)
     across = ceil_div(width, config["N"])
     tiles = extent.lines * ceil_div(extent.length, config["K"])
     shares = min(tiles, max(1, card.multiprocessors // (down * across)))
     products = source.statistics.mean.new_empty((sum(outputs), shares, width))
     sums = source.statistics.mean.new_empty((sum(outputs), shares))
-    weight_products_kernel[(down, across, shares)](
-        source.x, source.statistics, gradients, products, sums, extent, pitch,
-        width, outputs, source.is_planes, precision, **config,
-    )  # fmt: skip
+    weight_products_kernel[(down, across, shares)](*inputs, products, sums, *sizes, **config)
     return products, sums

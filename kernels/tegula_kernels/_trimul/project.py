@@ -9,6 +9,7 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import card_of
+from .._common.fitting import dtypes_of
 from .._common.linear import Linear, as_operand, chunk_range, open_linear, value_and_gate
 from .._common.norm import Norm, load_norm, normalize
 from .._common.tiles import (
@@ -16,9 +17,9 @@ from .._common.tiles import (
     load_pair,
     load_planes,
     locate,
-    new_planes,
     pair_descriptor,
     persistent_grid,
+    pitch_of,
     planes_descriptor,
     store_planes,
     tile_range,
@@ -115,14 +116,18 @@ def project(
 ) -> Tensor:
     """Returns a plane for each row of the weights, for the band of rows that `pair` holds."""
     batch, rows, length, c = pair.shape
-    outputs = value.weight.shape[0]
-    planes = new_planes(pair, outputs, numerics.dtype)
+    dtype, precision, eps, _, scale = numerics
+    outputs, pitch = value.weight.shape[0], pitch_of(length)
+    planes = torch.empty(outputs, batch, rows, pitch, dtype=dtype, device=pair.device)
     card, extent = card_of(pair), Extent(batch * rows, length)
-    config = configs.project(card, c, outputs, numerics.dtype, pair.dtype, value.weight.dtype)
-    project_kernel[persistent_grid(card, extent, config["TILE"])](
-        pair, mask, norm, value, gate, numerics.scale, planes, extent, planes.shape[3],
-        numerics.norm_in_eps, c, outputs, numerics.precision, **config,
+    arguments = (
+        pair, mask, norm, value, gate, scale, planes, extent, pitch, eps, c, outputs, precision,
     )  # fmt: skip
+    kinds = precision, dtypes_of(pair, mask, *norm, value.bias, gate.bias)
+    config = configs.project(
+        project_kernel, arguments, card, kinds, c, outputs, dtype, value.weight.dtype
+    )
+    project_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
     return planes
 
 
@@ -145,12 +150,14 @@ def project_backward(
     outputs = value.weight.shape[0]
     d_logit = torch.empty_like(d_planes)
     card, extent = card_of(pair), Extent(batch * rows, length)
-    config = configs.project_backward(
-        card, c, outputs, numerics.dtype, pair.dtype, value.weight.dtype, d_planes.dtype
-    )
-    project_backward_kernel[persistent_grid(card, extent, config["TILE"])](
+    arguments = (
         pair, mask, norm, value, gate, numerics.scale, d_planes,
         _Gradients(d_value, d_logit, d_mask), extent, d_planes.shape[3], numerics.norm_in_eps,
-        c, outputs, numerics.dtype == torch.float16, numerics.precision, **config,
+        c, outputs, numerics.dtype == torch.float16, numerics.precision,
     )  # fmt: skip
+    kinds = numerics.precision, dtypes_of(pair, mask, *norm, *value, *gate, d_mask)
+    config = configs.project_backward(
+        project_backward_kernel, arguments, card, kinds, c, outputs, numerics.dtype
+    )
+    project_backward_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
     return d_logit

@@ -136,14 +136,17 @@ class KernelInterface(Generic[_T]):
 
         A dtype may stand for a tensor. `target="sm_80"` compiles for that GPU, present or not.
         """
+        target = self._take_target(kwargs)
+        return self.run(*args, grid=grid, warmup=target or True, **kwargs)
+
+    def _take_target(self, kwargs: dict[str, Any]) -> str | None:
+        """Removes `target` and returns it, unless it is meant for a parameter of that name."""
         target = kwargs.get("target")
         names_gpu = isinstance(target, str) and target.startswith("sm_")
         if names_gpu or "target" not in getattr(self, "arg_names", ()):
             kwargs.pop("target", None)
-            target = target and _settings.check_target(str(target), "target")
-        else:
-            target = None
-        return self.run(*args, grid=grid, warmup=target or True, **kwargs)
+            return _settings.check_target(str(target), "target") if target else None
+        return None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickling.reduce(self, sys._getframe(1))

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from .. import _core, _frontend
 from .._threads import cached_property
-from ..compiler import _diagnostics, _settings
+from ..compiler import _diagnostics, _footprint, _settings
 from ..compiler._program import Destination
 from . import _devices, _execution, _guards, _interface, _placement
 from ._arguments import Arguments
@@ -185,6 +185,15 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
             return self._native.direct(grid)(*args, **kwargs)
         target = warmup if isinstance(warmup, str) else None
         return finish_warmup.get()(self._translate(args, kwargs, target).kernel)
+
+    def footprint(self, *args: Any, **kwargs: Any) -> _footprint.Footprint:
+        """Tells the shared memory that these arguments need, even if that is too much.
+
+        It takes what `warmup` takes, but makes no code and calls no hook.
+        """
+        target = self._take_target(kwargs)
+        kernel = self._translate(args, kwargs, target, tuning=True).kernel
+        return _footprint.measure(kernel._program)
 
     @cached_property
     def _signature(self) -> Signature:

@@ -35,6 +35,16 @@ def test_a_pipeline_gives_up_as_many_buffers_as_it_must(device, target, decided)
         assert buffers == [str(fitting)] * 2
 
 
+@pytest.mark.parametrize(("stages", "kept"), [(2, 2), (5, 3)])
+def test_the_footprint_is_that_of_the_code(stages, kept):
+    arguments = tl.float16, tl.float16, tl.float32, 5
+    footprint = product.footprint(*arguments, num_stages=stages, target="sm_90a")
+    assert footprint == (stages * 64 * 1024, kept * 64 * 1024, 227 * 1024)
+    assert footprint == product.footprint(*arguments, num_stages=stages, target="sm_90a")
+    compiled = product.warmup(*arguments, num_stages=stages, target="sm_90a")
+    assert compiled.metadata.shared == footprint.shared
+
+
 def test_a_kernel_that_does_not_fit_with_one_buffer_is_refused():
     @tegula.jit
     def deep(a, b, out):
@@ -45,6 +55,8 @@ def test_a_kernel_that_does_not_fit_with_one_buffer_is_refused():
     with pytest.raises(tegula.OutOfResources, match="shared memory") as caught:
         deep.warmup(tl.float16, tl.float16, tl.float32, target="sm_90a")
     assert caught.value.required == 256 * 1024
+    footprint = deep.footprint(tl.float16, tl.float16, tl.float32, target="sm_86")
+    assert footprint.shared > footprint.limit == 99 * 1024
 
 
 @tegula.jit

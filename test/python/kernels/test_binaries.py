@@ -14,7 +14,7 @@ from tegula_kernels._trimul.reference import random_parameters
 
 WITHOUT_DOTS = ("sum_rows_kernel", "weight_gradient_kernel")
 # The most shared memory that a program may have, from NVIDIA's tables.
-SHARED_KIB = {"sm_90a": 227, "sm_80": 163, "sm_86": 99}
+SHARED_KIB = {"sm_90a": 227, "sm_80": 163, "sm_86": 99, "sm_120": 99}
 
 
 @pytest.fixture
@@ -77,10 +77,42 @@ def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c
     ],
     ids=str,
 )
-def test_the_widest_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype, c):
+def test_a_wide_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype, c):
     monkeypatch.setenv("TEGULA_TARGET", target)
     train_step(c, dtype=dtype)
     assert_fits(binaries, target)
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "c"),
+    [
+        ("sm_90a", torch.bfloat16, 768),
+        ("sm_86", torch.float32, 768),
+        ("sm_120", torch.float32, 760),
+        ("sm_120", torch.float16, 760),
+    ],
+    ids=str,
+)
+def test_the_widest_trimul_fits_if_it_gives_up_buffers(monkeypatch, target, dtype, c):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    needs = []
+
+    def measure(kernel, grid, args, kwargs):
+        needs.append(kernel.footprint(*args, target=target, **kwargs).shared)
+
+    with tegula.override_launches(measure):
+        train_step(c, dtype=dtype)
+    assert len(needs) >= 15
+    assert max(needs) <= SHARED_KIB[target] * 1024
+
+
+def test_configs_are_asked_for_once_whatever_the_length(monkeypatch):
+    asked = []
+    with tegula.override_launches(lambda *launch: None):
+        train_step(128)
+        monkeypatch.setattr(tegula.JITFunction, "footprint", lambda *a, **k: asked.append(a))
+        train_step(128, batch=2, length=19)
+    assert not asked
 
 
 @pytest.mark.parametrize("c", [64, 128, 256])

@@ -12,6 +12,7 @@ from tegula_kernels import (
     triangle_multiplicative_update,
     triangle_multiplicative_update_with_residual,
 )
+from tegula_kernels._common import fitting
 from tegula_kernels._common.linear import Linear
 from tegula_kernels._common.norm import Norm
 from tegula_kernels._trimul.contract import contract
@@ -64,6 +65,16 @@ def check(assert_as_accurate):
         assert_as_accurate(ours, eager, exact)
 
     return compare
+
+
+def test_the_widest_layers(where, check):
+    check(draw(where, length=2, c=768), add_input=True)
+
+
+def test_the_last_choice_of_each_kernel(monkeypatch, device, check):
+    """Only wide fp32 on a small card needs these. No other test has these widths in fp32."""
+    monkeypatch.setattr(fitting, "_first_to_fit", lambda ask, choices: [*choices][-1][-1])
+    check(draw(device, length=3, c=56, h=8, dtype=FP32, biases=True), backward=True, add_input=True)
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
@@ -406,7 +417,7 @@ def test_stages_take_bands_of_rows_and_groups_of_channels(device):
     [
         ("x", torch.ones(3, 4, 16), ValueError),
         ("x", torch.ones(3, 3, 12), ValueError),
-        ("x", torch.ones(3, 3, 520), ValueError),
+        ("x", torch.ones(3, 3, 776), ValueError),
         ("x", torch.ones(3, 3, 16, dtype=torch.float64), TypeError),
         ("direction", "sideways", ValueError),
         ("mask", torch.ones(1, 3), ValueError),
@@ -435,7 +446,7 @@ def test_errors_name_the_argument(name, value, error):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("direction", DIRECTIONS)
-@pytest.mark.parametrize(("length", "c"), [(385, 128), (300, 256), (140, 512)])
+@pytest.mark.parametrize(("length", "c"), [(385, 128), (300, 256), (140, 512), (70, 768)])
 def test_real_sizes(check, length, c, direction):
     inputs = draw("cuda", length=length, c=c)
     inputs["drop_mask"] = drop_mask_for(inputs["x"])
