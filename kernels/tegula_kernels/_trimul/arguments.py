@@ -100,14 +100,27 @@ def _check_parameters(
     p: Tensors, c: int, dtypes: tuple[torch.dtype, ...], device: torch.device
 ) -> None:
     h = _hidden_width(p[2])
-    check("p_in_weight", p[2], (2 * h, c), dtypes, device)
-    dtypes = (p[2].dtype,)
-    check("g_in_weight", p[4], (2 * h, c), dtypes, device)
-    check("p_out_weight", p[8], (c, h), dtypes, device)
-    check("g_out_weight", p[10], (c, c), dtypes, device)
-    for index, width in (0, c), (1, c), (3, 2 * h), (5, 2 * h), (6, h), (7, h), (9, c), (11, c):
-        if p[index] is not None:
-            check(PARAMETER_NAMES[index], p[index], (width,), FLOATS, device)
+    own = (p[2].dtype,) if p[2].dtype in dtypes else dtypes
+    for index, shape, is_weight in _shapes(c, h):
+        t = p[index]
+        if t is None and not is_weight:
+            continue
+        allowed = own if is_weight else FLOATS
+        # This spells out `check`, since a call for each tensor shows in a small update's time.
+        if not (
+            isinstance(t, Tensor) and t.dtype in allowed and t.shape == shape and t.device == device
+        ):
+            check(PARAMETER_NAMES[index], t, shape, allowed, device)
+
+
+def _shapes(c: int, h: int) -> tuple[tuple[int, tuple[int, ...], bool], ...]:
+    """Each parameter's index and shape, and whether it is one of the four required weights."""
+    inputs, pair, hidden, both = (2 * h, c), (c,), (h,), (2 * h,)
+    return (
+        (2, inputs, True), (4, inputs, True), (8, (c, h), True), (10, (c, c), True),
+        (0, pair, False), (1, pair, False), (3, both, False), (5, both, False),
+        (6, hidden, False), (7, hidden, False), (9, pair, False), (11, pair, False),
+    )  # fmt: skip
 
 
 def _hidden_width(weight: Tensor | None) -> int:

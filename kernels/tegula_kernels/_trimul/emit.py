@@ -158,7 +158,7 @@ def emit_backward_kernel(
             store_planes(d_logit, line, j, first, as_operand(of_logit, d_logit.dtype, PRECISION))
 
 
-def _parameters(weights: Weights, numerics: Numerics) -> _Parameters:
+def emit_parameters(weights: Weights, numerics: Numerics) -> _Parameters:
     return _Parameters(
         weights.norm_in, weights.norm_out, weights.value_out, weights.gate_out,
         numerics.norm_in_eps, numerics.norm_out_eps, numerics.scale,
@@ -196,7 +196,7 @@ def emit(
     batch, rows, length, c = pair.shape
     h, _, _, pitch = planes.shape
     card, extent = card_of(pair), Extent(batch * rows, length)
-    parameters, precision = _parameters(weights, numerics), numerics.precision
+    parameters, precision = emit_parameters(weights, numerics), numerics.precision
     lines_per_drop, drop_varies = _drop_layout(drop_mask, pair)
     arguments = (
         pair, planes, parameters, drop_mask, residual, out, extent, pitch,
@@ -231,7 +231,7 @@ def emit_backward(
         torch.empty_like(d_out, dtype=d_drop_dtype) if drop_mask_needs_grad else None,
     )
     card, extent = card_of(pair), Extent(batch * rows, length)
-    parameters, precision = _parameters(weights, numerics), numerics.precision
+    parameters, precision = emit_parameters(weights, numerics), numerics.precision
     lines_per_drop, drop_varies = _drop_layout(drop_mask, pair)
     arguments = (
         pair, planes, parameters, drop_mask, d_out, gradients, extent, pitch,

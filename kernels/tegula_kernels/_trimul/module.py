@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from .._common.library import is_traced
 from .._common.modules import check_linear, update_parameters
 from .._common.precision import Precision
 from .api import triangle_multiplicative_update
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
+
+_LAYERS = tuple(
+    (name, nn.LayerNorm if name.startswith("norm") else nn.Linear)
+    for name in ("norm_in", "p_in", "g_in", "norm_out", "p_out", "g_out")
+)
 
 
 class TriangleMultiplicativeUpdate(nn.Module):
@@ -55,9 +61,16 @@ class TriangleMultiplicativeUpdate(nn.Module):
     ) -> Tensor:
         layers: Any = self._modules
         parameters = []
-        for name in ("norm_in", "p_in", "g_in", "norm_out", "p_out", "g_out"):
+        is_eager = not is_traced(x)
+        for name, kind in _LAYERS:
             layer = layers[name]
-            if name not in ("norm_in", "norm_out"):
+            if is_eager and type(layer) is kind and not layer._forward_pre_hooks:
+                # Reading them as attributes would take a quarter of a small update's time.
+                own = layer._parameters
+                if "weight" in own and "bias" in own:
+                    parameters += [own["weight"], own["bias"]]
+                    continue
+            if kind is nn.Linear:
                 check_linear("TriangleMultiplicativeUpdate", name, layer)
             update_parameters(layer)
             parameters += [layer.weight, layer.bias]

@@ -14,6 +14,7 @@ from .emit import emit, emit_backward
 from .norm_linear import NormInput, input_gradient, parameter_gradients
 from .operands import Plan, Tensors, output_dtype, unpack
 from .project import project, project_backward
+from .repeat import Results, repeat_or_run
 from .scaling import with_scale
 
 NAME = "triangle_multiplicative_update"
@@ -55,10 +56,14 @@ def update(tensors: Tensors, plan: Plan, mixer: Mixer = _LOCAL) -> Tensor:
     return forward(tensors, plan, False, mixer)[0]
 
 
-def forward(
-    tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = _LOCAL
-) -> tuple[Tensor, Tensor | None, Tensor]:
+def forward(tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = _LOCAL) -> Results:
     """Returns the result, and for `backward` the planes (if `keep`) and their product."""
+    if mixer is _LOCAL:
+        return repeat_or_run(_forward_by_stages, tensors, plan, keep)
+    return _forward_by_stages(tensors, plan, keep, mixer)
+
+
+def _forward_by_stages(tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = _LOCAL) -> Results:
     pair, mask, drop_mask, residual, weights = unpack(tensors, plan)
     numerics, is_empty = plan.numerics, pair.numel() == 0
     if is_empty:

@@ -15,6 +15,7 @@ from tegula_kernels import (
 from tegula_kernels._common import fitting
 from tegula_kernels._common.linear import Linear
 from tegula_kernels._common.norm import Norm
+from tegula_kernels._trimul import repeat
 from tegula_kernels._trimul.contract import contract
 from tegula_kernels._trimul.emit import emit
 from tegula_kernels._trimul.operands import Numerics, Weights
@@ -65,6 +66,30 @@ def check(assert_as_accurate):
         assert_as_accurate(ours, eager, exact)
 
     return compare
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP16], ids=str)
+def test_a_repeated_call_gives_what_a_first_call_does(monkeypatch, where, dtype):
+    def calls():
+        inputs = draw(where, length=3, dtype=dtype)
+        x = inputs["x"]
+        changes = [
+            {"residual": x},
+            {"residual": x + 1},
+            {"residual": x, "direction": "incoming"},
+            {"residual": x, "eps": 0.5},
+            {"drop_mask": torch.rand_like(x[:, :, :1, :1])},
+            {"drop_mask": torch.rand_like(x[:, :1, :1, :1])},
+        ]
+        return [inputs | change for change in changes]
+
+    for call in calls():
+        triangle_multiplicative_update(**call)
+    later = calls()
+    repeated = [triangle_multiplicative_update(**call) for call in later]
+    for call, result in zip(later, repeated, strict=True):
+        monkeypatch.setattr(repeat, "_records", {})
+        assert torch.equal(result, triangle_multiplicative_update(**call))
 
 
 def test_the_widest_layers(where, check):
