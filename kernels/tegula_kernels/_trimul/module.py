@@ -60,7 +60,7 @@ class TriangleMultiplicativeUpdate(nn.Module):
         group: "ProcessGroup | None" = None,
     ) -> Tensor:
         layers: Any = self._modules
-        parameters = []
+        parameters: list[Any] = []
         is_eager = not is_traced(x)
         for name, kind in _LAYERS:
             layer = layers[name]
