@@ -10,7 +10,7 @@ using namespace mlir;
 
 namespace tegula {
 
-/// Both walks stop here, since the parts of a mask may be shared.
+/// The proof gives up here, since the parts of a mask may be shared.
 constexpr unsigned kMaxDepth = 8;
 
 static bool isEdge(Operation *op, unsigned axis) {
@@ -50,14 +50,23 @@ bool changesOnlyAtEdges(Value mask, unsigned axis, int64_t width,
   return changesOnlyAtEdges(mask, axis, width, analysis, 0);
 }
 
+using Counts = DenseMap<std::pair<Value, unsigned>, Value>;
+
+/// Unlike the proof, this walk must find every edge, however deep later passes
+/// have buried it.
 static Value countToEdges(ImplicitLocOpBuilder &b, Value mask, unsigned axis,
-                          int64_t width, unsigned depth) {
+                          int64_t width, Counts &known) {
   Operation *op = mask.getDefiningOp();
-  if (!op || depth == kMaxDepth)
+  if (!op)
     return nullptr;
   Type counts = tile::withElementType(mask.getType(), b.getI32Type());
   auto countIn = [&](unsigned operand, unsigned dim) {
-    return countToEdges(b, op->getOperand(operand), dim, width, depth + 1);
+    std::pair part(op->getOperand(operand), dim);
+    if (!known.contains(part)) {
+      Value count = countToEdges(b, part.first, dim, width, known);
+      known[part] = count;
+    }
+    return known.lookup(part);
   };
   if (isa<arith::AndIOp>(op)) {
     Value first = countIn(0, axis), second = countIn(1, axis);
@@ -87,7 +96,8 @@ static Value countToEdges(ImplicitLocOpBuilder &b, Value mask, unsigned axis,
 
 Value countToEdges(ImplicitLocOpBuilder &b, Value mask, unsigned axis,
                    int64_t width) {
-  return countToEdges(b, mask, axis, width, 0);
+  Counts known;
+  return countToEdges(b, mask, axis, width, known);
 }
 
 } // namespace tegula

@@ -155,3 +155,23 @@ def test_a_ragged_row_is_copied_in_whole_vectors(device, decided, depth):
     compiled = loaded_descriptors[(1,)](a, b, sizes, out)
     assert torch.equal(out, a[:, :depth].float() @ b[:, :depth].float().T)
     assert decided(compiled, "ragged-copy", bytes=16) and decided(compiled, "pipelined")
+
+
+@tegula.jit
+def ragged_invariant(a, b, out, depth, outer, inner, l1, l2, l3, l4, l5, l6):
+    i, k = tl.arange(0, 64)[:, None], tl.arange(0, 32)[None, :]
+    j, total = tl.arange(0, 64)[None, :], tl.zeros((64, 64), tl.float32)
+    for left in range(outer):
+        for right in range(inner):
+            tl.assume(right >= 0)
+            kept = (k < depth) & (i < l1) & (i < l2) & (i < l3) & (i < l4) & (i < l5) & (i < l6)
+            x = tl.load(a + left * 2048 + i * 32 + k, kept, 0.0)
+            total = tl.dot(x, tl.load(b + right * 2048 + tl.arange(0, 32)[:, None] * 64 + j), total)
+    tl.store(out + i * 64 + j, total)
+
+
+def test_a_hoisted_load_keeps_its_ragged_edge(device):
+    a, b = whole_numbers(3, 64, 32, device=device), whole_numbers(2, 32, 64, device=device)
+    out = torch.empty(64, 64, device=device)
+    ragged_invariant[(1,)](a, b, out, 27, 3, 2, *[65] * 6)
+    assert torch.equal(out, a.float().sum(0)[:, :27] @ b.float().sum(0)[:27])

@@ -541,7 +541,7 @@ def Thread_UserAsmOp : Thread_Op<"user_asm", [
     `asm_text` and `constraints` are in LLVM's notation. The verifier refuses
     whatever LLVM's back end would: there is one constraint for each result and
     operand, each names a register class of that value's width, and the text
-    mentions only those. The simulator cannot run this op.
+    mentions only those.
 
     ```mlir
     %y = thread.user_asm "brev.b32 $0, $1;", "=r,r"(%x) {pure} : (i32) -> i32
