@@ -169,13 +169,13 @@ def test_the_default_debugger_of_a_script(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONBREAKPOINT", raising=False)
     script = tmp_path / "script.py"
     script.write_text(
-        "import tegula, tegula.language as tl\n"
+        "import numpy, tegula, tegula.language as tl\n"
         "@tegula.jit\n"
-        "def count(n):\n"
+        "def count(n, on_cpu):\n"
         "    breakpoint()\n"
         "    tile = n + tl.arange(0, 3)\n"
         "    print('printed', tile)\n"
-        "count[(1,)](5)\n"
+        "count[(1,)](5, numpy.zeros(1))\n"
         "print('finished')\n"
     )
     commands = "until 6\np tile * 2\nlonglist\ncontinue\n"
@@ -183,5 +183,5 @@ def test_the_default_debugger_of_a_script(tmp_path, monkeypatch):
         [sys.executable, script], input=commands, text=True, capture_output=True, timeout=60
     )
     assert f"> {script}(6)count()" in done.stdout, done.stderr
-    assert "array([10, 12, 14], dtype=int32)" in done.stdout and "def count(n):" in done.stdout
+    assert "array([10, 12, 14], dtype=int32)" in done.stdout and "def count(" in done.stdout
     assert done.stdout.endswith("printed [5 6 7]\nfinished\n")

@@ -13,6 +13,9 @@ import tegula
 import tegula.language as tl
 from tegula._frontend import _printing
 
+# A launch without any tensor goes to the GPU if there is one.
+ON_CPU = np.zeros(1)
+
 
 @tegula.jit
 def show(x, N: tl.constexpr):
@@ -78,20 +81,20 @@ def test_every_bit_pattern_is_shown_as_its_value(name, capsys):
 
 def test_programs_print_in_order_and_one_can_be_chosen(capsys, monkeypatch):
     @tegula.jit
-    def kernel():
+    def kernel(on_cpu):
         for step in range(2):
             print(tl.program_id(0) * 10 + step, end=" ")
         print()
 
-    kernel[(200, 2)]()
+    kernel[(200, 2)](ON_CPU)
     lines = [f"pid ({x}, {y}, 0) {x * 10} {x * 10 + 1} " for y in range(2) for x in range(200)]
     assert capsys.readouterr().out.splitlines() == lines
     monkeypatch.setenv("TEGULA_PROGRAM", "3, 1")
-    kernel[(5, 2)]()
+    kernel[(5, 2)](ON_CPU)
     assert capsys.readouterr().out == "pid (3, 1, 0) 30 31 \n"
     monkeypatch.setenv("TEGULA_PROGRAM", "first")
     with pytest.raises(ValueError, match="TEGULA_PROGRAM is 'first'"):
-        kernel[(1,)]()
+        kernel[(1,)](ON_CPU)
 
 
 def test_a_print_comes_out_before_a_later_fault(capsys):
@@ -141,10 +144,10 @@ def test_a_combining_function_prints_for_each_call(capfd):
         return a + b
 
     @tegula.jit
-    def kernel():
+    def kernel(on_cpu):
         print("total", tl.reduce(tl.arange(3, 5), 0, add))
 
-    kernel[(1,)]()
+    kernel[(1,)](ON_CPU)
     assert set(capfd.readouterr().out.splitlines()) == {"pid (0, 0, 0) 3 + 4", "total 7"}
 
 
