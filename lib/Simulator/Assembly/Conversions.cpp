@@ -7,10 +7,12 @@
 using namespace tegula::sim;
 using namespace tegula::sim::ptx;
 
-/// In a conversion, `.ftz` applies to f32 alone.
+/// In a conversion, `.ftz` applies to f32 alone. Despite the ISA, the hardware
+/// ignores it on the way to f16, which shows when rounding up or down.
 static double getSource(const Step &step, unsigned input) {
   const Format *format = step.getSourceType().format;
-  return format == &f32 ? step.getReal(input) : format->decode(step.in[input]);
+  bool mayFlush = format == &f32 && step.getType().format != &f16;
+  return mayFlush ? step.getReal(input) : format->decode(step.in[input]);
 }
 
 static double roundToInteger(const Step &step, double x) {

@@ -38,7 +38,13 @@ uint64_t Step::makeReal(double value, Rounding rounding) const {
     value = 0;
   const Format &format = *getType().format;
   uint64_t bits = format.encode(value, rounding);
-  return has(Word::Ftz) ? format.flush(bits) : bits;
+  if (!has(Word::Ftz))
+    return bits;
+  // The hardware flushes what is below the smallest normal number when rounded
+  // to a full mantissa. Twice such a number has room for the extra bit.
+  uint64_t doubledExponent = getField(format.encode(2 * value, rounding),
+                                      format.mantissaBits, format.exponentBits);
+  return doubledExponent < 2 ? bits & format.getSignBit() : bits;
 }
 
 /// Computes `function(a, b, c)` in the instruction's direction of rounding.

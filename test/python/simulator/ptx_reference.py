@@ -70,11 +70,16 @@ def _encode(type, x, words):
     x, to_integer = Fraction(x), _rounder(words)
     power = x.numerator.bit_length() - x.denominator.bit_length()
     lowest = 2 - 2 ** (e - 1)
-    power = max(power - (abs(x) < Fraction(2) ** power), lowest) if x else lowest
+    power -= abs(x) < Fraction(2) ** power
+    # The hardware decides on flushing after it rounds as if exponents had no lower limit.
+    unit = Fraction(2) ** (power - m)
+    if "ftz" in words and abs(to_integer(x / unit)) * unit < Fraction(2) ** lowest:
+        return sign
+    power = max(power, lowest) if x else lowest
     bits = (power - lowest << m) + abs(to_integer(x / Fraction(2) ** (power - m)))
     if bits >= infinity:
         bits = infinity - ("satfinite" in words or not to_integer(-0.75 if sign else 0.75))
-    return sign | (0 if "ftz" in words and bits < 2**m else bits)
+    return sign | bits
 
 
 def _root(x):
@@ -214,7 +219,8 @@ def _holds(test, x, y):
 
 
 def _convert(words, to, source, bits):
-    x = _value(source, bits, words if source == "f32" else ())
+    # The ISA has `.ftz` flush every f32 input, but the hardware keeps one that goes to f16.
+    x = _value(source, bits, words if source == "f32" and to != "f16" else ())
     # The ISA leaves these NaNs open. They follow the code that ptxas makes.
     if to == "f32" and source in ("f32", "bf16") and not words:
         return bits << 32 - width(source)

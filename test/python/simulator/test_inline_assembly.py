@@ -55,6 +55,53 @@ def test_exact_forms_give_the_bits_that_the_isa_specifies(device, family):
         np.testing.assert_array_equal(results, wanted, err_msg=name)
 
 
+# The bits of inputs and of the result on an H200, where the ISA is silent or says otherwise.
+MEASURED = {
+    "mul.ftz.f16": [
+        (0x37FF, 0x0800, 0),
+        (0x3400, 0x0BFF, 0),
+        (0x1400, 0xABFF, 0x8000),
+        (0x3BFF, 0x0400, 0),
+    ],
+    "mul.ftz.sat.f16": [(0x37FF, 0x0800, 0), (0x3400, 0x0BFF, 0), (0x3BFF, 0x0400, 0)],
+    "mul.ftz.f16x2": [
+        (0xBBFF_8137, 0x0400_975F, 0x8000_0000),
+        (0xABFF_F29B, 0x1400_0509, 0x8000_BC28),
+        (0x7719_37FF, 0xFC00_0800, 0xFC00_0000),
+        (0xE37F_3400, 0xB800_0BFF, 0x5F7F_0000),
+        (0x7985_1400, 0x878C_ABFF, 0xC535_8000),
+    ],
+    "mul.ftz.sat.f16x2": [
+        (0x7719_37FF, 0xFC00_0800, 0),
+        (0xE37F_3400, 0xB800_0BFF, 0x3C00_0000),
+        (0x87FF_693C, 0xB800_CDFF, 0),
+        (0x0400_4000, 0x3BFF_3200, 0x3600),
+        (0xBDFF_3BFF, 0xBBFF_0400, 0x3C00_0000),
+    ],
+    # This sum is subnormal only before it is rounded, and so is kept.
+    "fma.rn.ftz.f16": [(0x8400, 0x878F, 0x8400, 0x8400)],
+    "fma.rn.ftz.{,sat,relu}.f16x2": [(0x0400_4000, 0x3BFF_3200, 0x83C0_0400, 0x3600)],
+    "cvt.rm.ftz.f16.f32": [
+        (x, 0x8001) for x in (0x8001_DADE, 0x801C_0000, 0x8009_78CD, 0x801A_1D7C, 0x8007_0C74)
+    ],
+    "cvt.rp.ftz.{,sat}.f16.f32": [
+        (x, 1) for x in (0x68_5F5E, 0x41_9354, 0x24_DA80, 0x59_FFFF, 0x23_BD00)
+    ],
+}
+
+
+@sm90
+@pytest.mark.parametrize("family", MEASURED)
+def test_flushing_to_zero_gives_the_bits_of_the_hardware(device, family):
+    *inputs, wanted = torch.tensor(MEASURED[family]).T.contiguous()
+    roles, constraints = "T" + " S" * len(inputs), "=l" + ",l" * len(inputs)
+    for name in ptx_forms.expand(family):
+        text = ptx_forms.statement(name, roles)
+        results = run(text, constraints, *inputs, dtype=torch.int64, device=device)
+        reference = ptx_reference.results(name, roles, torch.stack(inputs).numpy())
+        assert results == reference.tolist() == wanted.tolist(), name
+
+
 def reals(bits, type):
     """The lanes of `bits` as float64, the lower lanes first."""
     lane = type.removesuffix("x2")
@@ -76,7 +123,8 @@ APPROXIMATE = {
     "cos.approx.{,ftz}.f32": (np.cos, 0, 2**-20.5),
     "tanh.approx.f32": (np.tanh, 2**-11, 0),
     "tanh.approx.{f16,f16x2}": (np.tanh, 0, 2**-10.987),
-    "tanh.approx.{bf16,bf16x2}": (np.tanh, 0, 2**-8),
+    # The ISA says 2^-8. An H200 gives 0.62890625 for 0.74609375, which is 2.55e-7 further off.
+    "tanh.approx.{bf16,bf16x2}": (np.tanh, 0, 2**-8 + 2.55e-7),
     "rcp.approx.{,ftz}.f32": (np.reciprocal, 2**-23, 0),
     "sqrt.approx.{,ftz}.f32": (np.sqrt, 2**-23, 0),
     "rsqrt.approx.{f32,ftz.f32,f64}": (lambda x: 1 / np.sqrt(x), 2**-22.9, 0),
