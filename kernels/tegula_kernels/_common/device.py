@@ -1,6 +1,7 @@
 """What launch configurations need to know of a device."""
 
 import functools
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ class Card(NamedTuple):
     has_wgmma: bool
     place: int | str
     """The index of the GPU, or the architecture that is simulated."""
+    target: str | None = None
+    """The code path that `TEGULA_TARGET` asks of a GPU. Each needs its own shared memory."""
 
 
 # The simulator has few multiprocessors, so that persistent loops repeat on small inputs too.
@@ -29,16 +32,17 @@ SIMULATED_MULTIPROCESSORS = 3
 
 def card_of(tensor: torch.Tensor) -> Card:
     if tensor.is_cuda:
-        return _gpu(tensor.get_device())
+        return _gpu(tensor.get_device(), os.environ.get("TEGULA_TARGET"))
     card = tegula.get_architecture()
     return Card(SIMULATED_MULTIPROCESSORS, card.max_shared_bytes, card.has_wgmma, card.name)
 
 
 @functools.cache
-def _gpu(index: int) -> Card:
+def _gpu(index: int, target: str | None) -> Card:
     properties = torch.cuda.get_device_properties(index)
     shared_bytes = properties.shared_memory_per_block_optin  # type: ignore[attr-defined]
-    return Card(properties.multi_processor_count, shared_bytes, properties.major == 9, index)
+    has_wgmma = properties.major == 9 and tegula.get_architecture(target).has_wgmma
+    return Card(properties.multi_processor_count, shared_bytes, has_wgmma, index, target)
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

@@ -1,15 +1,19 @@
 """What the kernels compile to. Launches are replaced by compilations, so no GPU is needed."""
 
+import functools
 import os
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import tegula
+from tegula.runtime import _devices
 from tegula_kernels import layer_norm, triangle_multiplicative_update
+from tegula_kernels._common import device
 from tegula_kernels._trimul.reference import random_parameters
 
 WITHOUT_DOTS = ("sum_rows_kernel", "weight_gradient_kernel")
@@ -104,6 +108,36 @@ def test_the_widest_trimul_fits_if_it_gives_up_buffers(monkeypatch, target, dtyp
         train_step(c, dtype=dtype)
     assert len(needs) >= 15
     assert max(needs) <= SHARED_KIB[target] * 1024
+
+
+def test_a_config_for_one_code_path_is_not_used_for_another(monkeypatch):
+    """A Hopper card also runs sm_80's code, which has room for wider chunks."""
+    hopper = SimpleNamespace(
+        major=9, multi_processor_count=132, shared_memory_per_block_optin=227 * 1024
+    )
+    on_gpu = SimpleNamespace(is_cuda=True, get_device=lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: hopper)
+    monkeypatch.setattr(device, "_gpu", functools.cache(device._gpu.__wrapped__))
+    for stage in ("repeat", "project", "contract", "emit"):
+        name = f"tegula_kernels._trimul.{stage}.card_of"
+        monkeypatch.setattr(name, lambda tensor: device.card_of(on_gpu))
+    monkeypatch.setattr(
+        "tegula.runtime._devices.destination",
+        lambda index: _devices.gpu("sm_90a", os.environ["TEGULA_TARGET"]),
+    )
+    parameters = random_parameters(256, 256, torch.bfloat16, "cpu")
+    x = torch.zeros(1, 5, 5, 256, dtype=torch.bfloat16)
+    needs = []
+
+    def measure(kernel, grid, args, kwargs):
+        needs.append(kernel.footprint(*args, **kwargs).shared)
+
+    for target in ("sm_80", "sm_90a"):
+        monkeypatch.setenv("TEGULA_TARGET", target)
+        with tegula.override_launches(measure):
+            triangle_multiplicative_update(x, **parameters, residual=x)
+    assert len(needs) == 6
+    assert max(needs) <= hopper.shared_memory_per_block_optin
 
 
 def test_configs_are_asked_for_once_whatever_the_length(monkeypatch):
