@@ -196,7 +196,7 @@ class Autotuner(KernelInterface[Any]):
         values, dtypes = {}, []
         for name in self.arg_names:
             value: Any = named.get(name)
-            kind = _arguments.kind_of(type(value))
+            kind = _arguments.kind_of_value(value)
             if kind in (Kind.TENSOR, Kind.DESCRIPTOR):
                 tensor = value if kind is Kind.TENSOR else value.base
                 dtypes.append(str(getattr(tensor, "dtype", None)))

@@ -8,6 +8,7 @@ import numbers
 import struct
 import sys
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core
@@ -17,7 +18,8 @@ from ..tools.tensor_descriptor import TensorDescriptor
 from . import _tensors
 from ._interchange import Bounds, View
 
-_TENSOR_PROTOCOLS = ("data_ptr", "__cuda_array_interface__", "__array_interface__", "__dlpack__")
+_INTERFACES = ("__cuda_array_interface__", "__array_interface__")
+_TENSOR_PROTOCOLS = ("data_ptr", *_INTERFACES, "__dlpack__")
 
 
 class Kind(enum.IntEnum):
@@ -103,6 +105,18 @@ def kind_of(cls: type) -> Kind:
     return Kind.OTHER
 
 
+def kind_of_value(value: Any) -> Kind:
+    """Also knows the arrays that set their interface on each instance.
+
+    The launcher asks once for each type, so types whose instances can be anything do not count.
+    """
+    kind = kind_of(type(value))
+    if kind is not Kind.OTHER or isinstance(value, type | str | bytes | SimpleNamespace):
+        return kind
+    attributes = vars(value) if type(value).__dictoffset__ else ()
+    return Kind.TENSOR if any(name in attributes for name in _INTERFACES) else kind
+
+
 def classify(value: Any) -> tuple[int, object, int]:
     """Returns the kind of a value's type, and for torch what launcher/Torch.h asks for."""
     cls: Any = type(value)
@@ -113,7 +127,7 @@ def classify(value: Any) -> tuple[int, object, int]:
             exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
             with torch._C.DisableTorchFunction():
                 return Kind.TENSOR, exchange, value._cdata
-    return kind_of(cls), None, 0
+    return kind_of_value(value), None, 0
 
 
 def read_number(value: Any) -> int | float:

@@ -48,6 +48,18 @@ def test_a_read_only_export_is_read_and_never_written():
     assert (out.tolist(), frozen.tolist()) == ([2] * 64, [1] * 64)
 
 
+def test_an_interface_may_be_an_attribute_of_the_instance():
+    class Wrapper:
+        def __init__(self, array):
+            self.array, self.__array_interface__ = array, array.__array_interface__
+
+    tuned = tegula.autotune([tegula.Config({}, num_warps=n) for n in (1, 2)], key=[])(add)
+    for kernel in (add, tuned):
+        out = ones()
+        kernel[(1,)](ones(), Wrapper(ones()), Wrapper(out))
+        assert out.tolist() == [2] * 64
+
+
 def test_an_export_lives_as_long_as_the_launch():
     class BeforeVersion1:
         def __init__(self, value):

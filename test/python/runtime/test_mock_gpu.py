@@ -82,6 +82,20 @@ def scale(x, out, n=64, factor=2.0, BLOCK: tl.constexpr = 64):
 
 
 @with_gpus("9.0")
+def test_the_cuda_interface_may_be_an_attribute_of_the_instance():
+    class Wrapper:
+        def __init__(self, array):
+            self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+    x, out = DeviceArray(), DeviceArray()
+    *_, launch = record(lambda: scale[(1,)](Wrapper(x), Wrapper(out)), [8, 8])
+    assert struct.unpack("2Q", bytes.fromhex("".join(launch["arguments"]))) == (
+        x.address,
+        out.address,
+    )
+
+
+@with_gpus("9.0")
 def test_a_debug_launch_passes_the_bounds_of_each_tensor():
     for x, out in [(DeviceArray(), DeviceArray()), (DeviceArray(), DeviceArray())]:
         *_, launch = record(
