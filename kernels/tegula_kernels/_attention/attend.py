@@ -309,7 +309,7 @@ def attend(
     flags, rows, tiles = None, 1, ceil_div(sizes.queries, _CAREFUL_QUERIES)
     programs = items_of(sizes, rows, tiles).total
     if q.dtype == torch.bfloat16 and statistics.maximum is None:
-        config, resident = configs.quick(card, d, bias.dtype)
+        config, resident = configs.quick(card, d, bias.dtype, statistics.log2_sum is not None)
         rows, tiles = config["ROWS"], ceil_div(sizes.queries, config["QUERIES"])
         items, words = items_of(sizes, rows, tiles), config["QUERIES"] // _CAREFUL_QUERIES
         flags, tiles = q.new_empty(items.total * words, dtype=torch.int32), tiles * words

@@ -19,6 +19,11 @@ def _has_large_tiles(card: Card, d: int, dtype: torch.dtype) -> bool:
     return card.shared_bytes > _LARGE_SHARED_BYTES and d <= 32 and dtype.itemsize == 2
 
 
+def _is_lean(card: Card, d: int, bias: torch.dtype) -> bool:
+    """Whether dots read operands where they were loaded, and the bias takes little memory."""
+    return card.has_wgmma and d % 16 == 0 and bias.itemsize == 2
+
+
 def _stages(bias: torch.dtype) -> int:
     return 3 if bias.itemsize == 2 else 2
 
@@ -28,13 +33,19 @@ def _small_tile(d: int, dtype: torch.dtype) -> int:
 
 
 @functools.cache
-def quick(card: Card, d: int, bias: torch.dtype) -> tuple[Config, int]:
+def quick(card: Card, d: int, bias: torch.dtype, is_recorded: bool) -> tuple[Config, int]:
     if not _has_large_tiles(card, d, torch.bfloat16):
         rows = 2 if d <= 32 else 1
         return {
             "ROWS": rows, "QUERIES": 64, "KEYS": 64, "AHEAD": 1,
             "OUTER_STAGES": 1, "STAGES": 2, "SPECIALIZE": False, "num_warps": 4,
         }, 16  # fmt: skip
+    # Two programs hide each other's waits. The backward's totals would not fit in their registers.
+    if _is_lean(card, d, bias) and not is_recorded:
+        return {
+            "ROWS": 2, "QUERIES": 128, "KEYS": 32, "AHEAD": 1,
+            "OUTER_STAGES": 1, "STAGES": 4, "SPECIALIZE": True, "num_warps": 8, "maxnreg": 80,
+        }, 2  # fmt: skip
     return {
         "ROWS": 3, "QUERIES": 128, "KEYS": 64, "AHEAD": 1,
         "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True,
@@ -60,6 +71,11 @@ def _plain_gradient(queries: int, keys: int) -> tuple[Config, int]:
 def query_gradient(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> tuple[Config, int]:
     if not _has_large_tiles(card, d, dtype):
         return _plain_gradient(_small_tile(d, dtype), 32)
+    if _is_lean(card, d, bias):
+        return {
+            "ROWS": 3, "QUERIES": 128, "KEYS": 64, "AHEAD": 0,
+            "OUTER_STAGES": 1, "STAGES": 3, "SPECIALIZE": True, "num_warps": 8,
+        }, 1  # fmt: skip
     return {
         "ROWS": 2, "QUERIES": 128, "KEYS": 64, "AHEAD": 1,
         "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True, "num_warps": 8,
@@ -109,7 +125,6 @@ def _projection(
     loaded_bytes: int,
     loads_chunks: bool,
     stored_bytes: int,
-    resident_chunk: int = 64,
 ) -> Iterator[tuple[int, Config]]:
     """Yields the choices of a kernel that takes `weights` matrices of `width` x `c` in chunks.
 
@@ -118,7 +133,7 @@ def _projection(
     size, row = dtype.itemsize, padded_width(c)
     # A dot's depth is padded to a multiple of 16, and tf32 needs it contiguous. Both take copies.
     is_copied = size == 4 or c % 16 != 0 or width % 16 != 0
-    resident = [] if is_copied else [(resident_chunk, stages, None) for stages in (2, 1)]
+    resident = [] if is_copied else [(64, stages, None) for stages in (2, 1)]
     streamed = [(64, 1, 3), (64, 1, 2), (32, 1, 3), (32, 1, 2), (16, 1, 2)]
     for tile in _tiles(c, dtype):
         for chunk, tile_stages, stages in resident + streamed + [(16, 1, 1)] * (tile == 16):
@@ -166,7 +181,7 @@ def emit(
     out_bytes = 4 if residual not in (None, dtype) else dtype.itemsize
     choices = _projection(
         c, width, dtype, weights=2, loaded_bytes=z.itemsize + added_bytes, loads_chunks=True,
-        stored_bytes=_slice(c) * max(out_bytes, 4), resident_chunk=128,
+        stored_bytes=_slice(c) * max(out_bytes, 4),
     )  # fmt: skip
     return first_fit(card, choices) | {"RESIDUAL": way}
 
