@@ -13,8 +13,7 @@ namespace tegula {
 
 std::optional<GlobalAccess> getGlobalAccess(Operation *op) {
   auto interface = dyn_cast<MemoryEffectOpInterface>(op);
-  // select-tma gives TMA only the stores that need no order with any access.
-  if (!interface || isa<hw::BulkStoreOp>(op))
+  if (!interface)
     return std::nullopt;
   SmallVector<MemoryEffects::EffectInstance> effects;
   interface.getEffectsOnResource(tile::GlobalMemory::get(), effects);

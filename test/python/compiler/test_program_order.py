@@ -256,3 +256,18 @@ def test_data_is_fresh_after_a_volatile_flag(device):
     compiled = hand_over[(2,)](data, flags, out, 1, num_warps=1)
     assert out[:2].tolist() in ([1, 42], [0, 0])  # The wait is bounded, and may give up.
     assert "ld.acquire" in compiled.asm["ptx"]
+
+
+@tegula.jit
+def shift_by_descriptor(source, destination):
+    i, j = tl.arange(0, 16)[:, None], tl.arange(0, 64)[None, :]
+    rows = tl.make_tensor_descriptor(destination, [16, 64], [64, 1], [16, 64])
+    rows.store([0, 0], tl.load(source + i * 64 + j) + 1)
+
+
+def test_a_descriptor_store_waits_for_earlier_loads(device, monkeypatch):
+    monkeypatch.setenv("TEGULA_CHECK", "compiler,races")
+    memory = torch.arange(17.0 * 64, device=device).view(17, 64).half()
+    expected = torch.cat([memory[:1], memory[:-1] + 1])
+    shift_by_descriptor[(1,)](memory[:-1], memory[1:], num_warps=8)
+    assert torch.equal(memory, expected)
