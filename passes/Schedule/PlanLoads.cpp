@@ -25,10 +25,10 @@ constexpr double kKeptOccupancy = 0.75;
 /// Whether a loop around `load` asks for producer warps.
 static bool asksForProducer(Operation *load) {
   // Producers run ahead across nested loops, which is all that flattening is
-  // for.
+  // for. But they lack the registers for the addresses of `cp.async`.
   for (Operation *op = load; op; op = op->getParentOp())
     if (op->hasAttr(tile::kWarpSpecializeAttr) ||
-        op->hasAttr(tile::kFlattenAttr))
+        (op->hasAttr(tile::kFlattenAttr) && PlannedLoad(load).isBulk()))
       return true;
   return false;
 }
@@ -55,6 +55,25 @@ static bool isStream(tile::LoadOp load) {
          getShape(load).getNumElements() >= *load.getVectorWidth() * threads;
 }
 
+/// What producers add to the rings of the heaviest loop. They run on into the
+/// next loop, so only loops with equal buffers can use the same memory.
+static int64_t countUnsharedBytes(ArrayRef<PlannedLoad> loads) {
+  llvm::MapVector<Operation *, std::pair<SmallVector<Type>, int64_t>> loops;
+  for (const PlannedLoad &load : loads) {
+    auto &[buffers, bytes] = loops[load.op->getParentOfType<scf::ForOp>()];
+    buffers.push_back(load.buffer);
+    bytes += int64_t{load.getSlots()} * load.buffer.getStorage().getBytes();
+  }
+  DenseSet<ArrayRef<Type>> seen;
+  int64_t all = 0, most = 0;
+  for (auto &[buffers, bytes] : llvm::make_second_range(loops)) {
+    if (seen.insert(buffers).second)
+      all += bytes;
+    most = std::max(most, bytes);
+  }
+  return all - most;
+}
+
 static void reportNotPipelined(Operation *load, StringRef reason) {
   remark(load, "not-pipelined")
       << "load is not pipelined: " << field("reason", reason);
@@ -68,11 +87,13 @@ public:
   void run();
 
 private:
-  unsigned countResident() const {
+  unsigned countResident(int64_t moreBytes = 0) const {
     return Footprint{tile::getNumWarps(kernel), pressure.getPeak(kernel),
-                     estimateSharedBytes(kernel->getRegion(0).front())}
+                     estimateSharedBytes(kernel->getRegion(0).front()) +
+                         moreBytes}
         .countResident(kernel);
   }
+  bool isServedByL1(tile::LoadOp load) const;
   bool canHaveProducer() const;
   bool gainsFromProducer(ArrayRef<PlannedLoad> loads);
   void handOverPrologue(Operation *end);
@@ -91,6 +112,22 @@ private:
   bool mayHaveProducer = false, hasProducerUnasked = false;
 };
 } // namespace
+
+/// Whether all programs make the same load, or another loop reads its tensor
+/// too. `cp.async` would then fetch from L2 what a plain load finds in L1.
+bool Planner::isServedByL1(tile::LoadOp load) const {
+  bool hasPrograms =
+      kernel->walk([](tile::ProgramIdOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  Slice address(load.getPtr(), kernel);
+  return (hasPrograms && llvm::none_of(address.getDependencies(),
+                                       llvm::IsaPred<tile::ProgramIdOp>)) ||
+         llvm::any_of(order.getAliases(*getGlobalAccess(load)),
+                      [&](const GlobalAccess &other) {
+                        return !other.writes && getHomeLoop(other.op) &&
+                               getHomeLoop(other.op) != getHomeLoop(load);
+                      });
+}
 
 bool Planner::canHaveProducer() const {
   unsigned warps = tile::getNumWarps(kernel);
@@ -120,10 +157,11 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
     feedsWgmma |= load.isReadByWgmma() && load.getSlots() > 1;
   }
   unsigned programs = countResident(), warps = tile::getNumWarps(kernel);
+  bool costsProgram = countResident(countUnsharedBytes(pipelined)) < programs;
   llvm::for_each(pipelined, std::mem_fn(&PlannedLoad::erasePlan));
 
   unsigned allWarps = programs * (warps + kWarpsPerGroup);
-  if (stagesInLoop || !feedsWgmma ||
+  if (stagesInLoop || !feedsWgmma || (programs > 1 && costsProgram) ||
       programs > (warps == kWarpsPerGroup ? 2 : 1) ||
       !fitsLaunchRegisters(kernel, allWarps))
     return false;
@@ -194,6 +232,8 @@ StringRef Planner::plan(const PlannedLoad &load) {
     bool isWanted = loop->hasAttr(tile::kNumStagesAttr) || feedsDot(plain);
     if (!isWanted && !isStream(plain))
       return "it feeds no dot, and tl.range gives no num_stages";
+    if (!isWanted && isServedByL1(plain))
+      return "it is read more than once, and its copies would bypass L1";
     if (load.getCopyWidth() * getElementBytes(plain.getType()) < 4)
       return "cp.async needs vectors of at least 4 bytes";
     if (claimed.contains(plain))

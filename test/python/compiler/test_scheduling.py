@@ -175,3 +175,36 @@ def test_a_hoisted_load_keeps_its_ragged_edge(device):
     out = torch.empty(64, 64, device=device)
     ragged_invariant[(1,)](a, b, out, 27, 3, 2, *[65] * 6)
     assert torch.equal(out, a.float().sum(0)[:, :27] @ b.float().sum(0)[:27])
+
+
+@tegula.jit
+def two_passes(x, weight, out, n, BLOCK: tl.constexpr):
+    row, i = tl.program_id(0) * n, tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK,), tl.float32)
+    for first in range(0, n, BLOCK):
+        total += tl.load(x + row + first + i)
+    for first in range(0, n, BLOCK):
+        scaled = tl.load(x + row + first + i) * tl.load(weight + first + i)
+        tl.store(out + row + first + i, scaled / tl.sum(total))
+
+
+def test_what_l1_serves_is_not_copied_past_it(decided):
+    compiled = two_passes.warmup(tl.float32, tl.float32, tl.float32, 4096, 1024, num_warps=8)
+    assert not decided(compiled, "pipelined")
+
+
+@tegula.jit
+def unequal_loops(x, w, out, n):
+    i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    for part in tl.static_range(2):
+        k = tl.arange(0, 64 << part)
+        left = tl.load(x + i[:, None] * 128 + k[None, :])
+        for block in range(n):
+            total = tl.dot(left, tl.load(w + block * 8192 + k[:, None] * 64 + i[None, :]), total)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+def test_producers_do_not_cost_the_second_resident_program():
+    types = tl.float16, tl.float16, tl.float32
+    compiled = unequal_loops.warmup(*types, 7, num_stages=5, target="sm_90a")
+    assert compiled.metadata.shared < 113 * 1024
