@@ -312,6 +312,7 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
+@_frontend.suggests_keywords
 def autotune(
     configs: Sequence[Config],
     key: Sequence[str],

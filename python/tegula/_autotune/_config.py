@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .. import _frontend
+
 _OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
 
 
@@ -15,6 +17,7 @@ class Config:
     the arguments and the config's values.
     """
 
+    @_frontend.suggests_keywords
     def __init__(
         self,
         kwargs: dict[str, Any],

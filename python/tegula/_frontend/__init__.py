@@ -12,7 +12,7 @@ from ._kernel import Translation, translate
 from ._probes import Probe, Simulation
 from ._reads import MISSING, Reads
 from ._source import JitCallable, KernelSource
-from ._spelling import did_you_mean
+from ._spelling import did_you_mean, suggests_keywords
 from ._types import dtype, dtype_from_signature, pointer_type
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "dtype_from_signature",
     "pointer_type",
     "same_constant",
+    "suggests_keywords",
     "translate",
     "unwrap",
 ]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 import types
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
 
 from ._branches import Frame
 from ._builtins import BUILTINS
@@ -14,6 +15,7 @@ from ._names import is_ours
 
 _LANGUAGE = "tegula.language"
 _PARTS = ("", ".math", ".extra.libdevice", ".extra.cuda")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def did_you_mean(name: Any, known: Iterable[Any]) -> str:
@@ -62,3 +64,20 @@ def check_keywords(function: Any, keywords: Mapping[str, Any]) -> None:
             name = getattr(function, "__name__", "the function")
             hint = did_you_mean(keyword, known) or f". It takes ({', '.join(known)})"
             raise TypeError(f"{name}() got an unexpected keyword argument '{keyword}'{hint}")
+
+
+def suggests_keywords(function: _Function) -> _Function:
+    """Makes a host function suggest a keyword for a misspelt one, as Python does only from 3.13."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        try:
+            return function(*args, **keywords)
+        except TypeError as error:
+            known = inspect.signature(function).parameters
+            if unknown := [keyword for keyword in keywords if keyword not in known]:
+                message = f"{function.__qualname__}() got an unexpected keyword argument"
+                error.args = (f"{message} '{unknown[0]}'{did_you_mean(unknown[0], known)}",)
+            raise
+
+    return cast(_Function, call)

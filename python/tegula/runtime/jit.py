@@ -62,6 +62,7 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
 
     _text: str | None = None  # What replaced the function's own text, if anything did.
 
+    @_frontend.suggests_keywords
     def __init__(
         self,
         fn: Callable[..., Any],

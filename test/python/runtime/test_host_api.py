@@ -228,3 +228,18 @@ def test_perf_report_says_that_it_cannot_show_plots(monkeypatch):
     table = testing.Benchmark(["n"], [1], "power", [2], ["square"], "powers", {})
     with pytest.warns(RuntimeWarning, match="needs matplotlib"):
         testing.perf_report(table)(lambda n, power: n**power).run(show_plots=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tegula.Config({}, num_warp=2), "'num_warp'. Did you mean 'num_warps'\\?$"),
+        (lambda: tegula.autotune([], keys=[]), "'keys'. Did you mean 'key'\\?$"),
+        (lambda: tegula.jit(no_inline=True)(copy), "'no_inline'. Did you mean 'noinline'\\?$"),
+        (lambda: tegula.Config({}, colour=2), "unexpected keyword argument 'colour'$"),
+        (lambda: tegula.Config(num_warps=2), "missing 1 required positional argument: 'kwargs'$"),
+    ],
+)
+def test_decorators_and_configs_suggest_keywords(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()
