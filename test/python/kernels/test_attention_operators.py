@@ -4,8 +4,8 @@ import pickle
 
 import pytest
 import torch
+from operator_checks import Recorder, assert_same, capture, step
 from torch.utils import checkpoint
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import tegula
 from tegula_kernels import TriangleAttention, triangle_attention
@@ -33,30 +33,14 @@ def draw(device, length=3, batch=1, dtype=BF16):
     return z, torch.rand(batch, length, length, device=device) > 0.1
 
 
-def step(function, block, z, mask):
-    out = function(z, mask)
-    return out.detach(), *torch.autograd.grad(out, (z, *block.parameters()), out.detach())
-
-
-def assert_same(first, second):
-    torch.testing.assert_close(first, second, rtol=0, atol=0)
-
-
 def _no_launches():
     return tegula.override_launches(lambda *launch: None)
 
 
 def test_opcheck_of_the_public_and_the_private_operators(where):
     calls = []
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-            if operator.namespace == "tegula_kernels":
-                calls.append((operator, [a.detach() if torch.is_tensor(a) else a for a in args]))
-            return operator(*args, **kwargs or {})
-
     block, (z, mask) = Block(where), draw(where)
-    with Recorder(), torch.autograd.set_multithreading_enabled(False), _no_launches():
+    with Recorder(calls), torch.autograd.set_multithreading_enabled(False), _no_launches():
         step(block, block, z, mask)
         with torch.no_grad():
             block.update(z, mask, residual=z, workspace_bytes=2**20)
@@ -138,12 +122,7 @@ def test_derivatives_without_kernels_are_refused(where):
 @pytest.mark.gpu
 def test_a_cuda_graph_replays_a_training_step():
     block, (z, mask) = Block("cuda"), draw("cuda", length=70)
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        step(block, block, z, mask)
-    with torch.cuda.graph(graph, stream=stream):
-        captured = step(block, block, z, mask)
+    graph, captured = capture(lambda: step(block, block, z, mask))
     with torch.no_grad():
         z.normal_()
         block.update.q.weight.neg_()

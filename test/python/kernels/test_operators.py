@@ -5,8 +5,8 @@ import io
 
 import pytest
 import torch
+from operator_checks import Recorder, assert_same, capture
 from torch.utils import checkpoint
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import tegula
 from tegula_kernels import (
@@ -43,10 +43,6 @@ def step(function, block, x, mask):
     return out.detach(), *torch.autograd.grad(out, (x, *block.parameters()), x.detach().to(out))
 
 
-def assert_same(first, second):
-    torch.testing.assert_close(first, second, rtol=0, atol=0)
-
-
 def test_opcheck_of_trimul(where):
     x, mask = draw(where)
     parameters = {n: t.requires_grad_() for n, t in random_parameters(C, C, BF16, where).items()}
@@ -62,15 +58,8 @@ def test_opcheck_of_layer_norm(where):
 
 def test_the_fakes_of_the_private_operators_match_them(where):
     calls = []
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-            if operator.namespace == "tegula_kernels":
-                calls.append((operator, [a.detach() if torch.is_tensor(a) else a for a in args]))
-            return operator(*args, **kwargs or {})
-
     block, (x, mask) = Block(where), draw(where)
-    with Recorder():
+    with Recorder(calls):
         step(block, block, x.transpose(1, 2), mask)
         with torch.no_grad():
             block.update(x, mask, residual=x)
@@ -212,12 +201,7 @@ def test_inference_mode_when_compiled(where):
 @pytest.mark.gpu
 def test_a_cuda_graph_replays_a_training_step():
     block, (x, mask) = Block("cuda"), draw("cuda", length=70)
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        step(block, block, x, mask)
-    with torch.cuda.graph(graph, stream=stream):
-        captured = step(block, block, x, mask)
+    graph, captured = capture(lambda: step(block, block, x, mask))
     for _ in range(2):
         with torch.no_grad():
             x.normal_()

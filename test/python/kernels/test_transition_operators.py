@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from operator_checks import assert_same, capture, step
 from torch.utils import checkpoint
 
 import tegula
@@ -25,15 +26,6 @@ class Block(torch.nn.Module):
 def draw(device, length=5, batch=2, dtype=BF16):
     z = torch.randn(batch, length, length, C, device=device, dtype=dtype, requires_grad=True)
     return z, torch.rand(batch, length, length, device=device) > 0.1
-
-
-def step(function, block, z, mask):
-    out = function(z, mask)
-    return out.detach(), *torch.autograd.grad(out, (z, *block.parameters()), out.detach())
-
-
-def assert_same(first, second):
-    torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
 def test_opcheck(where):
@@ -98,12 +90,7 @@ def test_export_with_a_dynamic_length(where):
 @pytest.mark.gpu
 def test_a_cuda_graph_replays_a_training_step():
     block, (z, mask) = Block("cuda"), draw("cuda", length=70)
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        step(block, block, z, mask)
-    with torch.cuda.graph(graph, stream=stream):
-        captured = step(block, block, z, mask)
+    graph, captured = capture(lambda: step(block, block, z, mask))
     with torch.no_grad():
         z.normal_()
         block.transition.out.weight.neg_()
