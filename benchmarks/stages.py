@@ -18,11 +18,18 @@ import tegula
 from tegula_kernels._common.linear import Linear
 from tegula_kernels._common.norm import Norm
 from tegula_kernels._trimul import configs
+from tegula_kernels._trimul.backward import configs as backward_configs
+from tegula_kernels._trimul.backward.emit import emit_backward
+from tegula_kernels._trimul.backward.norm_linear import (
+    NormInput,
+    input_gradient,
+    parameter_gradients,
+)
+from tegula_kernels._trimul.backward.project import project_backward
 from tegula_kernels._trimul.contract import contract, contract_backward
-from tegula_kernels._trimul.emit import emit, emit_backward
-from tegula_kernels._trimul.norm_linear import NormInput, input_gradient, parameter_gradients
+from tegula_kernels._trimul.emit import emit
 from tegula_kernels._trimul.operands import Numerics, Weights
-from tegula_kernels._trimul.project import project, project_backward
+from tegula_kernels._trimul.project import project
 from tegula_kernels._trimul.reference import random_parameters
 
 from .harness import options, timing
@@ -116,22 +123,26 @@ def parse_shapes(text: str) -> list[tuple[int, int]]:
     return [(int(a), int(b)) for a, b in (shape.split("x") for shape in text.split(","))]
 
 
+def module_of(config: str) -> Any:
+    return configs if hasattr(configs, config) else backward_configs
+
+
 def parse_variant(text: str) -> tuple[str, dict[str, Any]]:
     name, entries = text.split(":")
-    if not hasattr(configs, name):
+    if not hasattr(module_of(name), name):
         raise argparse.ArgumentTypeError(f"there is no configuration named {name}")
     pairs = (entry.split("=") for entry in entries.split(","))
     return name, {key: ast.literal_eval(value) for key, value in pairs}
 
 
 def time_variant(stage: Stage, entries: dict[str, Any]) -> str:
-    default = getattr(configs, stage.config)
+    default = getattr(module_of(stage.config), stage.config)
 
     def replaced(*arguments: Any) -> Any:
         return default(*arguments) | entries
 
     want = stage.run().float()
-    with mock.patch.object(configs, stage.config, replaced):
+    with mock.patch.object(module_of(stage.config), stage.config, replaced):
         try:
             difference = (stage.run() - want).norm() / want.norm()
         except (tegula.CompilationError, tegula.OutOfResources) as error:

@@ -9,11 +9,13 @@ from torch import Tensor
 from .._common.checks import dense
 from .._common.derivatives import first_derivative, needs_backward
 from .._common.tiles import new_planes
+from .backward.emit import emit_backward
+from .backward.norm_linear import NormInput, input_gradient, parameter_gradients
+from .backward.project import project_backward
 from .contract import contract, contract_backward
-from .emit import emit, emit_backward
-from .norm_linear import NormInput, input_gradient, parameter_gradients
+from .emit import emit
 from .operands import Plan, Tensors, output_dtype, unpack
-from .project import project, project_backward
+from .project import project
 from .repeat import Results, repeat_or_run
 from .scaling import with_scale
 

@@ -18,12 +18,12 @@ from torch import Tensor
 import tegula
 import tegula.language as tl
 
-from .._common.device import card_of, ceil_div
-from .._common.fitting import dtypes_of
-from .._common.linear import Linear, as_operand, weight_descriptor
-from .._common.norm import Norm, load_vector
-from .._common.norm_gradients import gradients_from_products, through_norm
-from .._common.tiles import (
+from ..._common.device import card_of, ceil_div
+from ..._common.fitting import dtypes_of
+from ..._common.linear import Linear, as_operand, weight_descriptor
+from ..._common.norm import Norm, load_vector
+from ..._common.norm_gradients import gradients_from_products, through_norm
+from ..._common.tiles import (
     Extent,
     combine_with_pair,
     load_pair,

@@ -1,0 +1,1 @@
+"""The kernels of the backward, but for the contraction, which is its own."""
