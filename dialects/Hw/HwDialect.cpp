@@ -45,6 +45,9 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
   if (name == kPromisedAttr)
     return require(isFlag && isa<tile::AccessOpInterface>(op),
                    "a flag on an access through pointers");
+  if (name == kEncodesMapAttr)
+    return require(isFlag && isa<tile::MakeDescriptorOp>(op),
+                   "a flag on a descriptor");
   if (name == kForProducerAttr)
     return require(isFlag &&
                        isa<RingOp, tile::LoadOp, tile::DescriptorLoadOp>(op),
@@ -60,8 +63,9 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
                    "a number of bytes on a ring");
   if (name == kMulticastAttr)
     return require(isFlag && isa<BulkLoadOp>(op) &&
+                       cast<BulkLoadOp>(op).getTensor() &&
                        op->getParentOfType<ProducerOp>(),
-                   "a flag on a producer's bulk load");
+                   "a flag on a producer's bulk load of a tensor");
   if (name == kClusterSizeAttr)
     return require(isByteCount(value) && isa<FunctionOpInterface>(op) &&
                        cast<IntegerAttr>(value).getInt() >= 1 &&

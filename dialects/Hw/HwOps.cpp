@@ -19,6 +19,15 @@ void HwDialect::registerOps() {
       >();
 }
 
+static bool encodesMap(Value descriptor) {
+  Operation *op = descriptor.getDefiningOp();
+  return op && op->hasAttr(kEncodesMapAttr);
+}
+
+bool hw::isServedByTma(Value descriptor) {
+  return encodesMap(descriptor) || getTmaTensor(descriptor);
+}
+
 GlobalTensorAttr hw::getTmaTensor(Value descriptor) {
   Operation *op = descriptor.getDefiningOp();
   return op ? op->getAttrOfType<GlobalTensorAttr>(kTmaTensorAttr) : nullptr;
@@ -169,12 +178,14 @@ LogicalResult CopyOp::verify() {
 static LogicalResult verifyBlock(Operation *op, RankedTensorType block,
                                  ValueRange offsets, GlobalTensorAttr tensor) {
   size_t rank = block.getRank();
-  if (tensor.getShape().size() != rank || offsets.size() != rank)
+  if ((tensor && tensor.getShape().size() != rank) || offsets.size() != rank)
     return op->emitOpError("needs an offset and an extent for each dimension");
   if (!tile::isNumber(block.getElementType()) ||
       block.getShape().back() * block.getElementTypeBitWidth() %
           (8 * kMaxVectorBytes))
     return op->emitOpError("needs rows of a multiple of 16 bytes");
+  if (!tensor)
+    return success();
   auto kernel = op->getParentOfType<func::FuncOp>();
   return tensor.verifyParameters(op, kernel ? kernel.getNumArguments() : 0);
 }
@@ -185,7 +196,14 @@ LogicalResult BulkLoadOp::verify() {
     return failure();
   if (!llvm::is_sorted(llvm::reverse(buffer.getOrder())))
     return emitOpError("needs a row-major buffer");
-  return verifyBlock(*this, buffer.getTile(), getOffsets(), getTensor());
+  Value descriptor = getDescriptor();
+  if (descriptor ? getTensor() || !encodesMap(descriptor) : !getTensor())
+    return emitOpError("needs a tensor, or a descriptor that encodes its map");
+  // The thread that encodes a map is the only one that may use it.
+  if (descriptor && descriptor.getDefiningOp()->getParentOfType<ProducerOp>() !=
+                        (*this)->getParentOfType<ProducerOp>())
+    return emitOpError("needs a descriptor of its own warps");
+  return verifyBlock(*this, buffer.getTile(), getOffsets(), getTensorAttr());
 }
 
 LogicalResult BulkStoreOp::verify() {

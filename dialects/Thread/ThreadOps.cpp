@@ -169,6 +169,22 @@ LogicalResult CpAsyncOp::verify() {
   return success();
 }
 
+LogicalResult TensorMapOp::verify() {
+  constexpr size_t maxRank = 5;
+  auto box = cast<ShapedType>(getBox());
+  size_t rank = box.getRank();
+  if (rank > maxRank || getShape().size() != rank ||
+      getStrides().size() + 1 != rank)
+    return emitOpError("needs an extent for each of at most 5 dimensions, and "
+                       "a stride for all but the last");
+  if (!box.getElementType().isIntOrFloat() ||
+      !llvm::is_contained({8u, 16u, 32u, 64u}, box.getElementTypeBitWidth()))
+    return emitOpError("needs elements of 1, 2, 4 or 8 bytes");
+  if (!llvm::is_contained({0u, 32u, 64u, 128u}, getSwizzle()))
+    return emitOpError("needs a swizzle of 0, 32, 64 or 128 bytes");
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // Tensor cores
 //===----------------------------------------------------------------------===//

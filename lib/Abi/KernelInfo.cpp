@@ -110,12 +110,12 @@ std::optional<std::string> findTensorMapError(const TensorMapInfo &map,
                                               const TensorMapValues &values) {
   if (!tegula_tma_takes_base(values.address))
     return "the base of a tensor descriptor must be aligned to 16 bytes";
-  for (size_t dim = 0; dim < map.shape.size(); ++dim)
+  for (size_t dim = 0; dim < map.box.size(); ++dim)
     if (int64_t extent = values.shape[dim]; !tegula_tma_takes_extent(extent))
       return "the extents of a tensor descriptor must be below 2**31, "
              "but that of dimension " +
              std::to_string(dim) + " is " + std::to_string(extent);
-  for (size_t dim = 0; dim < map.strides.size(); ++dim)
+  for (size_t dim = 0; dim + 1 < map.box.size(); ++dim)
     if (int64_t stride = values.strides[dim]; !tegula_tma_takes_stride(stride))
       return "the strides of a tensor descriptor must be multiples of 16 bytes "
              "between 0 and 2**40, but that of dimension " +

@@ -3,6 +3,7 @@
 #include "BackendSteps.h"
 #include "Ptxas/Faults.h"
 #include "tegula/Abi/Symbol.h"
+#include "tegula/Dialect/Thread/Thread.h"
 #include "tegula/Support/FatalErrors.h"
 #include "tegula/Support/Interruption.h"
 
@@ -40,13 +41,24 @@ static const llvm::Target &initializeTarget() {
   return *llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
 }
 
+/// Older assemblers misread the strides of `tensormap.replace`, so a kernel
+/// that has it asks for a version that they refuse.
+static unsigned getPtxVersion(ModuleOp module,
+                              const Architecture &architecture) {
+  constexpr unsigned soundTensorMaps = 86;
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (!function.getOps<thread::TensorMapOp>().empty())
+      return std::max(architecture.ptxVersion, soundTensorMaps);
+  return architecture.ptxVersion;
+}
+
 static std::unique_ptr<llvm::TargetMachine>
-createMachine(const Architecture &architecture) {
+createMachine(const Architecture &architecture, unsigned ptxVersion) {
   static const llvm::Target &target = initializeTarget();
   return std::unique_ptr<llvm::TargetMachine>(target.createTargetMachine(
       // The default options fuse only what carries the `contract` flag.
       llvm::Triple(triple), architecture.name,
-      "+ptx" + std::to_string(architecture.ptxVersion), llvm::TargetOptions(),
+      "+ptx" + std::to_string(ptxVersion), llvm::TargetOptions(),
       llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
@@ -146,10 +158,11 @@ Backend::~Backend() = default;
 
 FailureOr<Ptx> Backend::compile(ModuleOp source, const KernelInfo &info,
                                 const BackendOptions &options) {
+  unsigned ptxVersion = getPtxVersion(source, *options.architecture);
   std::unique_ptr<llvm::TargetMachine> &machine =
-      machines[options.architecture];
+      machines[{options.architecture, ptxVersion}];
   if (!machine)
-    machine = createMachine(*options.architecture);
+    machine = createMachine(*options.architecture, ptxVersion);
 
   Builder builder(source);
   source->setAttr(LLVM::LLVMDialect::getTargetTripleAttrName(),

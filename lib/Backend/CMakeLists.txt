@@ -6,6 +6,7 @@ tegula_add_library(TegulaBackend
     Instructions/InlinePtx.cpp
     Instructions/Memory.cpp
     Instructions/PtxLowering.cpp
+    Instructions/TensorMaps.cpp
     Libdevice.cpp
     Optimizer.cpp
     Ptxas/Faults.cpp

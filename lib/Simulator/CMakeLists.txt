@@ -47,6 +47,7 @@ tegula_add_library(TegulaSimulator
     HostEmitter.cpp
     HostInstructions.cpp
     HostProbes.cpp
+    HostTma.cpp
     InFlight.cpp
   DEPENDS TegulaAbi TegulaHw TegulaSimulatorAssembly TegulaSupport
 )

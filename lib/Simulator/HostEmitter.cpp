@@ -303,7 +303,8 @@ LogicalResult HostEmitter::emitOp(Operation *op) {
     return emitAssembly(assembly);
   if (!llvm::is_contained(getHostTypes(op->getResultTypes()), nullptr) &&
       (emitElementwise(op) || emitStructuralOp(op) || emitThreadOp(op) ||
-       emitNvvmOp(op) || emitClusterOp(op) || emitTerminator(op)))
+       emitNvvmOp(op) || emitClusterOp(op) || emitTmaOp(op) ||
+       emitTerminator(op)))
     return success();
   StringRef name = op->getName().getStringRef();
   if (auto call = dyn_cast<LLVM::CallOp>(op))

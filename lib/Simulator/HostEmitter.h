@@ -28,6 +28,7 @@ namespace tegula::sim {
 struct SiteStorage {
   llvm::BumpPtrAllocator allocator;
   std::deque<CallStack> stacks;
+  std::deque<TensorMapInfo> maps;
   std::vector<std::unique_ptr<ptx::Script>> scripts;
 };
 
@@ -129,10 +130,14 @@ private:
   void emitCarry(mlir::Operation *op, bool waits);
   void emitCvtFp8(thread::CvtFp8Op op);
   void emitPrint(thread::PrintOp op);
-  template <typename OpT> bool emitTma(OpT op, mlir::Value shared);
   void checkAccumulators(mlir::Operation *op);
   void emitIf(mlir::Value predicate, llvm::function_ref<void()> body);
   TextSite makeText(const char *name, llvm::StringRef text);
+
+  // HostTma.cpp
+  bool emitTmaOp(mlir::Operation *op);
+  void emitTensorMap(thread::TensorMapOp op);
+  std::optional<uint32_t> getMapNumber(mlir::Value map, size_t rank);
 
   // HostProbes.cpp
   bool emitProbeOp(mlir::Operation *op);
@@ -151,6 +156,7 @@ private:
   llvm::DenseMap<mlir::Value, Scalars> values;
   llvm::DenseMap<mlir::Block *, llvm::BasicBlock *> blocks;
   llvm::DenseMap<mlir::Location, const CallStack *> stacks;
+  llvm::DenseMap<mlir::Operation *, uint32_t> mapNumbers;
 
   /// For each text and its constraints: the script, and its registers' place.
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Attribute>,

@@ -10,8 +10,6 @@ using namespace mlir;
 using namespace tegula;
 using namespace tegula::sim;
 using Scalar = llvm::Value *;
-using TmaLoadOp = NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp;
-using TmaStoreOp = NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp;
 
 static Element getElement(Type type) {
   return llvm::TypeSwitch<Type, Element>(type)
@@ -159,31 +157,6 @@ void HostEmitter::emitFence(LLVM::FenceOp op) {
                    constant(ordering != LLVM::AtomicOrdering::acquire)});
 }
 
-template <typename OpT> bool HostEmitter::emitTma(OpT op, Value shared) {
-  // The runtime trusts the map's number and rank.
-  auto map = dyn_cast<BlockArgument>(op.getTmaDescriptor());
-  if (!map || !map.getOwner()->isEntryBlock() ||
-      map.getArgNumber() < info.parameters.size())
-    return false;
-  size_t index = map.getArgNumber() - info.parameters.size();
-  if (info.tensorMaps[index].box.size() != op.getCoordinates().size())
-    return false;
-  emitIf(op.getPredicate(), [&] {
-    storeAll(scratch, getAll(op.getCoordinates()));
-    if constexpr (std::is_same_v<OpT, TmaStoreOp>)
-      call(rt::tmaStore, {thread, addSite(op, "TMA store"), get(shared),
-                          constant(index), scratch});
-    else if (Scalar ranks = get(op.getMulticastMask()))
-      call(rt::tmaMulticast,
-           {thread, addSite(op, "TMA multicast"), get(shared), constant(index),
-            scratch, get(op.getMbar()), ranks});
-    else
-      call(rt::tmaLoad, {thread, addSite(op, "TMA load"), get(shared),
-                         constant(index), scratch, get(op.getMbar())});
-  });
-  return true;
-}
-
 /// An mbarrier must be the block's own.
 bool HostEmitter::emitAsyncOp(Operation *op) {
   auto onBarrier = [&](Value barrier, Value predicate,
@@ -197,14 +170,6 @@ bool HostEmitter::emitAsyncOp(Operation *op) {
     return true;
   };
   return llvm::TypeSwitch<Operation *, bool>(op)
-      .Case([&](TmaLoadOp op) {
-        return op.getMode() == NVVM::TMALoadMode::TILE &&
-               op.getIm2colOffsets().empty() && emitTma(op, op.getDstMem());
-      })
-      .Case([&](TmaStoreOp op) {
-        return op.getMode() == NVVM::TMAStoreMode::TILE &&
-               emitTma(op, op.getSrcMem());
-      })
       .Case([&](NVVM::MBarrierInitOp op) {
         return onBarrier(op.getAddr(), op.getPredicate(), rt::mbarrierInit,
                          "mbarrier initialization", get(op.getCount()));

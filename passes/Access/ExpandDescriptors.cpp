@@ -4,7 +4,7 @@
 #include "tegula/Passes/Passes.h"
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
-#include "tegula/Dialect/Hw/HwDialect.h"
+#include "tegula/Dialect/Hw/HwOps.h"
 
 namespace tegula {
 #define GEN_PASS_DEF_EXPANDDESCRIPTORS
@@ -126,7 +126,7 @@ static LogicalResult expand(Operation *access) {
   if (!descriptor)
     return access->emitError(
         "a descriptor must come directly from tile.make_descriptor");
-  if (descriptor->hasAttr(hw::kTmaTensorAttr))
+  if (hw::isServedByTma(descriptor))
     return success();
 
   BlockBuilder block(access, descriptor);

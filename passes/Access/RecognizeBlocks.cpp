@@ -106,7 +106,7 @@ static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
       b, tile::DescriptorType::get(block),
       tile::AddPtrOp::create(b, address->pointer, start), shape, strides,
       /*nan_fill=*/false);
-  if (!isLegalBox(block) || !canRebase(descriptor) ||
+  if (!isLegalBox(block) || !canLaunchEncode(descriptor) ||
       !hasProvenStrides(descriptor))
     return false;
 

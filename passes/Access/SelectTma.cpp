@@ -4,7 +4,7 @@
 #include "TensorMaps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/MemoryOrder.h"
-#include "tegula/Dialect/Hw/HwDialect.h"
+#include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
 
@@ -18,18 +18,59 @@ static tile::MakeDescriptorOp getDescriptor(const GlobalAccess &access) {
   return access.address.getDefiningOp<tile::MakeDescriptorOp>();
 }
 
+/// Why the kernel should not encode the descriptor's map itself. That takes a
+/// microsecond, which only a loop of loads repays.
+static StringRef findObstacleToEncoding(const GlobalAccess &access) {
+  tile::MakeDescriptorOp descriptor = getDescriptor(access);
+  auto loop = access.op->getParentOfType<LoopLikeOpInterface>();
+  // `tensormap.replace` is as particular to one architecture as `wgmma`.
+  if (!descriptor || access.writes || !tile::getTarget(access.op).hasWgmma)
+    return "the launch cannot compute its descriptor from the arguments";
+  if (!loop || loop->isAncestor(descriptor))
+    return "its descriptor is made at run time, and serves no loop of loads";
+  return "";
+}
+
+/// The kernel or the outermost loop within which `load` may run ahead, or null.
+static Operation *findUndisturbedScope(Operation *load,
+                                       const MemoryOrder &order) {
+  Operation *found = nullptr;
+  for (Operation *op = load; (op = op->getParentOp());)
+    if (isa<LoopLikeOpInterface, func::FuncOp>(op) &&
+        order.canCopyAhead(load, op))
+      found = op;
+  return found;
+}
+
+/// TMA reads through the async proxy, which sees the threads' earlier stores
+/// only after a fence.
+static void showStoresToTma(ArrayRef<GlobalAccess> accesses,
+                            const MemoryOrder &order) {
+  SetVector<Operation *> loops;
+  for (const GlobalAccess &access : accesses)
+    if (!access.writes)
+      if (Operation *scope = findUndisturbedScope(access.op, order);
+          !isa<func::FuncOp>(scope))
+        loops.insert(scope);
+  for (Operation *loop : loops) {
+    OpBuilder b(loop);
+    hw::ProxyFenceOp::create(b, loop->getLoc(), /*global=*/true);
+    hw::BarrierOp::create(b, loop->getLoc());
+  }
+}
+
 /// Why TMA cannot make `access`, whatever it does with the kernel's other
 /// stores. Empty if it can.
 static StringRef findObstacle(const GlobalAccess &access,
                               const MemoryOrder &order) {
   tile::MakeDescriptorOp descriptor = getDescriptor(access);
-  if (!descriptor || !(describeTensor(descriptor) || canRebase(descriptor)))
-    return "the launch cannot compute its descriptor from the arguments";
+  if (!descriptor || !canLaunchEncode(descriptor))
+    if (StringRef obstacle = findObstacleToEncoding(access); !obstacle.empty())
+      return obstacle;
   if (!isLegalBox(descriptor.getType().getBlock()))
     return "its block is not a box that TMA can move";
   if (!access.writes)
-    return order.canCopyAhead(access.op,
-                              access.op->getParentOfType<func::FuncOp>())
+    return findUndisturbedScope(access.op, order)
                ? ""
                : "a store to its tensor, an atomic or a barrier may precede it";
   if (!hasWholeRows(descriptor))
@@ -100,11 +141,13 @@ struct SelectTma : impl::SelectTmaBase<SelectTma> {
     Assumptions assumptions(kernel);
     SmallVector<tile::DescriptorStoreOp> stores;
     for (const GlobalAccess &access : accesses) {
-      assumeNoWrapping(getDescriptor(access), assumptions);
+      if (canLaunchEncode(getDescriptor(access)))
+        assumeNoWrapping(getDescriptor(access), assumptions);
       if (auto store = dyn_cast<tile::DescriptorStoreOp>(access.op))
         stores.push_back(store);
     }
     assumptions.save();
+    showStoresToTma(accesses, order);
     orderBulkStores(stores, order);
     for (const GlobalAccess &access : accesses)
       giveToTma(access.op);

@@ -185,7 +185,9 @@ static BlockArgument findAlignedParameter(Value base) {
                                                             : nullptr;
 }
 
-bool canRebase(tile::MakeDescriptorOp descriptor) {
+bool canLaunchEncode(tile::MakeDescriptorOp descriptor) {
+  if (describeTensor(descriptor))
+    return true;
   return descriptor.getShape().size() + 2 <= hw::kMaxTensorRank &&
          findAlignedParameter(descriptor.getBase()) &&
          llvm::all_of(descriptor->getOperands().drop_front(),
@@ -269,8 +271,8 @@ static Operation *rebase(Operation *access) {
   return rebased;
 }
 
-/// A map cannot be empty, so the launch gives an empty dimension one element.
-/// This moves the access past it.
+/// A map cannot be empty, so an empty dimension is given one element. This
+/// moves the access past it.
 static void avoidEmptyDimensions(Operation *access,
                                  tile::MakeDescriptorOp descriptor) {
   ImplicitLocOpBuilder b(access->getLoc(), access);
@@ -290,12 +292,16 @@ void giveToTma(Operation *access) {
   auto getDescriptor = [&] {
     return access->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
   };
-  if (!describeTensor(getDescriptor()))
+  if (!describeTensor(getDescriptor()) && canLaunchEncode(getDescriptor()))
     access = rebase(access);
   avoidEmptyDimensions(access, getDescriptor());
   // Accesses that TMA cannot make may share the descriptor.
-  Operation *copy = OpBuilder(access).clone(*getDescriptor());
-  copy->setAttr(hw::kTmaTensorAttr, describeTensor(getDescriptor()));
+  OpBuilder b(getDescriptor());
+  Operation *copy = b.clone(*getDescriptor());
+  if (hw::GlobalTensorAttr tensor = describeTensor(getDescriptor()))
+    copy->setAttr(hw::kTmaTensorAttr, tensor);
+  else
+    copy->setAttr(hw::kEncodesMapAttr, b.getUnitAttr());
   access->setOperand(0, copy->getResult(0));
 }
 

@@ -12,9 +12,9 @@ namespace tegula {
 /// parameters. Null unless they all are such.
 hw::GlobalTensorAttr describeTensor(tile::MakeDescriptorOp descriptor);
 
-/// Whether only the base keeps the descriptor from being described, as when
-/// each program has its own.
-bool canRebase(tile::MakeDescriptorOp descriptor);
+/// Whether the launch can describe the tensor, or all of it but a base that
+/// differs between programs.
+bool canLaunchEncode(tile::MakeDescriptorOp descriptor);
 
 /// Whether TMA lays the block out as a row-major buffer has it.
 bool isLegalBox(mlir::RankedTensorType block);
@@ -32,8 +32,8 @@ bool hasWholeRows(tile::MakeDescriptorOp descriptor);
 void assumeNoWrapping(tile::MakeDescriptorOp descriptor,
                       Assumptions &assumptions);
 
-/// Marks a descriptor's load or store for TMA. The descriptor must be one that
-/// can be described, or rebased.
+/// Marks a descriptor's load or store for TMA. A store's descriptor must be one
+/// that the launch can encode.
 void giveToTma(mlir::Operation *access);
 
 } // namespace tegula

@@ -59,7 +59,8 @@ LogicalResult Lowering::lowerOp(Operation *op) {
             tile::RangeOp, tile::SplatOp, tile::BroadcastOp, tile::PermuteOp,
             tile::ReshapeOp, tile::WindowOp, tile::LoadOp, tile::StoreOp,
             tile::ConvertLayoutOp, tile::BarrierOp, tile::DotOp>(infallible)
-      .Case<tile::GridWaitOp, tile::LaunchDependentsOp>(infallible)
+      .Case<tile::GridWaitOp, tile::LaunchDependentsOp, tile::MakeDescriptorOp>(
+          infallible)
       .Case<hw::CopyOp, hw::StageOp, hw::FetchOp, hw::ViewOp, hw::BarrierOp,
             hw::ProxyFenceOp, hw::RingOp, hw::RingAcquireOp, hw::RingCommitOp,
             hw::RingWaitOp, hw::RingReleaseOp, hw::BulkLoadOp,

@@ -9,6 +9,7 @@
 namespace tegula::lowering {
 
 constexpr unsigned kTmaProducerRegisters = 24;
+constexpr unsigned kEncodingProducerRegisters = 40;
 constexpr unsigned kCopyProducerRegisters = 72;
 /// The driver keeps this much shared memory for each resident block.
 constexpr unsigned kReservedSharedBytes = 1024;
@@ -21,6 +22,15 @@ struct RegisterBudget {
   unsigned initial, producer, consumer;
 };
 } // namespace
+
+static unsigned countRegisters(hw::ProducerOp op) {
+  if (tile::getNumWarps(op) > 1)
+    return kCopyProducerRegisters;
+  WalkResult search =
+      op.walk([](tile::MakeDescriptorOp) { return WalkResult::interrupt(); });
+  return search.wasInterrupted() ? kEncodingProducerRegisters
+                                 : kTmaProducerRegisters;
+}
 
 /// Returns nothing if moving registers between the roles would gain nothing.
 static std::optional<RegisterBudget> planRegisters(hw::ProducerOp op) {
@@ -37,8 +47,7 @@ static std::optional<RegisterBudget> planRegisters(hw::ProducerOp op) {
   // As in Triton, maxnreg limits the registers that the block is launched with.
   if (auto limit = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr))
     initial = std::min(initial, roundRegisters(limit.getInt()));
-  unsigned producer = tile::getNumWarps(op) == 1 ? kTmaProducerRegisters
-                                                 : kCopyProducerRegisters;
+  unsigned producer = countRegisters(op);
   if (initial == kMaxRegisters || initial <= producer)
     return std::nullopt;
   return RegisterBudget{

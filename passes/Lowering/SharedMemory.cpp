@@ -86,7 +86,12 @@ void lower(Lowering &b, hw::BarrierOp op) {
   b.barrier(op.getWithinWarp() ? 1 : 0);
 }
 
-void lower(Lowering &b, hw::ProxyFenceOp) { emitProxyFence(b); }
+void lower(Lowering &b, hw::ProxyFenceOp op) {
+  if (op.getGlobal())
+    NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async, nullptr);
+  else
+    emitProxyFence(b);
+}
 
 void emitProxyFence(Lowering &b) {
   NVVM::FenceProxyOp::create(

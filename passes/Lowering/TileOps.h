@@ -75,6 +75,7 @@ void lower(Lowering &b, hw::RingReleaseOp op);
 Value getFillingSignal(Lowering &b, hw::RingOp ring);
 
 // Tma.cpp
+void lower(Lowering &b, tile::MakeDescriptorOp op);
 void lower(Lowering &b, hw::BulkLoadOp op);
 void lower(Lowering &b, hw::StoreBufferOp op);
 void lower(Lowering &b, hw::BulkStoreOp op);

@@ -10,24 +10,35 @@ namespace tegula::lowering {
 /// The store buffer's one variable: the slot that its warp set fills next.
 constexpr unsigned kNextSlot = 0;
 
-/// Calls `emit` for each panel of a block, with the tensor map, the panel's
-/// address, and its coordinates, innermost first.
-static void forEachBox(Lowering &b, hw::GlobalTensorAttr tensor,
-                       hw::BufferType block, Value base, ArrayRef<Value> origin,
-                       function_ref<void(Value, Value, ArrayRef<Value>)> emit) {
-  SwizzledLayout storage = block.getStorage();
+/// What one copy moves: a panel of the block.
+static RankedTensorType getBox(hw::BufferType block) {
   SmallVector<int64_t> box(block.getTile().getShape());
-  box.back() = std::min<int64_t>(box.back(), storage.getPanelWidth());
-  unsigned swizzle =
-      block.getSwizzle() > kMaxVectorBytes ? block.getSwizzle() : 0;
-  Value map = b.getTensorMap(hw::TensorMapAttr::get(
-      b.getContext(), tensor, block.getTile().clone(box), swizzle));
+  box.back() =
+      std::min<int64_t>(box.back(), block.getStorage().getPanelWidth());
+  return block.getTile().clone(box);
+}
 
+static unsigned getMapSwizzle(hw::BufferType block) {
+  return block.getSwizzle() > kMaxVectorBytes ? block.getSwizzle() : 0;
+}
+
+static Value getLaunchMap(Lowering &b, hw::GlobalTensorAttr tensor,
+                          hw::BufferType block) {
+  return b.getTensorMap(hw::TensorMapAttr::get(
+      b.getContext(), tensor, getBox(block), getMapSwizzle(block)));
+}
+
+/// Calls `emit` for each panel of a block, with the panel's address and its
+/// coordinates, innermost first.
+static void forEachBox(Lowering &b, hw::BufferType block, Value base,
+                       ArrayRef<Value> origin,
+                       function_ref<void(Value, ArrayRef<Value>)> emit) {
+  SwizzledLayout storage = block.getStorage();
+  int64_t width = getBox(block).getShape().back();
   SmallVector<Value> coordinates(llvm::reverse(origin));
   for (int64_t panel = 0; panel < storage.getNumPanels(); ++panel) {
-    coordinates.front() = b.add(origin.back(), b.i32(panel * box.back()));
-    emit(map, b.offsetPointer(base, panel * storage.getPanelBytes()),
-         coordinates);
+    coordinates.front() = b.add(origin.back(), b.i32(panel * width));
+    emit(b.offsetPointer(base, panel * storage.getPanelBytes()), coordinates);
   }
 }
 
@@ -44,14 +55,33 @@ static Value toClusterPointer(Lowering &b, Value pointer) {
       LLVM::PtrToIntOp::create(b, b.getI32Type(), pointer).getResult());
 }
 
+/// Only the descriptors that encode their own map are left by now.
+void lower(Lowering &b, tile::MakeDescriptorOp op) {
+  if (op->use_empty())
+    return;
+  hw::BufferType block =
+      cast<hw::BulkLoadOp>(*op->user_begin()).getBuffer().getType();
+  SmallVector<Value> strides = readScalars(b, op.getStrides().drop_back());
+  for (Value &stride : strides)
+    stride = b.mul(stride,
+                   b.integer(b.getI64Type(), getElementBytes(block.getTile())));
+  Value map = thread::TensorMapOp::create(
+      b, b.getType<LLVM::LLVMPointerType>(), b.readScalar(op.getBase()),
+      readScalars(b, op.getShape()), strides, b.isLeader(b.getRole().numWarps),
+      getBox(block), getMapSwizzle(block), op.getNanFill());
+  b.bind(op, map);
+}
+
 void lower(Lowering &b, hw::BulkLoadOp op) {
+  hw::BufferType block = op.getBuffer().getType();
+  Value map = op.getDescriptor() ? b.readScalar(op.getDescriptor())
+                                 : getLaunchMap(b, op.getTensorAttr(), block);
   Value signal =
       getFillingSignal(b, cast<hw::RingOp>(hw::getOwner(op.getBuffer())));
   SmallVector<Value> origin = readScalars(b, op.getOffsets());
   auto copy = [&](Value multicastMask) {
-    forEachBox(b, op.getTensor(), op.getBuffer().getType(),
-               b.readScalar(op.getBuffer()), origin,
-               [&](Value map, Value address, ArrayRef<Value> coordinates) {
+    forEachBox(b, block, b.readScalar(op.getBuffer()), origin,
+               [&](Value address, ArrayRef<Value> coordinates) {
                  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
                      b, toClusterPointer(b, address), map, coordinates, signal,
                      /*im2colOffsets=*/ValueRange(), multicastMask,
@@ -142,6 +172,7 @@ void lower(Lowering &b, hw::BulkStoreOp op) {
     coordinate = b.add(coordinate, b.applyMatrix(steps, warpSet));
   }
 
+  Value tensorMap = getLaunchMap(b, op.getTensor(), chunk);
   SmallVector<Value> registers = b.read(op.getValue());
   for (uint32_t n = 0, end = 1u << llvm::popcount(chunkMask); n < end; ++n) {
     RegisterPart part = {chunkMask, depositBits(n, chunkMask)};
@@ -164,13 +195,13 @@ void lower(Lowering &b, hw::BulkStoreOp op) {
       corner.push_back(
           b.add(coordinate, b.i32(shape.getCoordinate(part.value, dim))));
     b.emitIf(b.isLeader(warpsPerSet), [&] {
-      forEachBox(
-          b, op.getTensor(), chunk, base, corner,
-          [&](Value tensorMap, Value address, ArrayRef<Value> coordinates) {
-            NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-                b, tensorMap, address, coordinates, /*l2CacheHint=*/Value(),
-                NVVM::TMAStoreMode::TILE, /*predicate=*/Value());
-          });
+      forEachBox(b, chunk, base, corner,
+                 [&](Value address, ArrayRef<Value> coordinates) {
+                   NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+                       b, tensorMap, address, coordinates,
+                       /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE,
+                       /*predicate=*/Value());
+                 });
       NVVM::CpAsyncBulkCommitGroupOp::create(b);
     });
   }

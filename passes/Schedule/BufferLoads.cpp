@@ -60,8 +60,9 @@ static bool canJoin(ArrayRef<PlannedLoad> run, const PlannedLoad &next) {
 static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
   Location loc = planned.op->getLoc();
   if (auto load = dyn_cast<tile::DescriptorLoadOp>(planned.op)) {
+    hw::GlobalTensorAttr tensor = hw::getTmaTensor(load.getDescriptor());
     hw::BulkLoadOp::create(b, loc, buffer, load.getOffsets(),
-                           hw::getTmaTensor(load.getDescriptor()));
+                           tensor ? Value() : load.getDescriptor(), tensor);
     return;
   }
   auto load = cast<tile::LoadOp>(planned.op);

@@ -46,7 +46,8 @@ static SmallVector<hw::BulkLoadOp> findCandidates(hw::ProducerOp producer) {
       return isa<hw::BulkLoadOp>(user) &&
              user->getBlock() == acquire->getBlock();
     });
-    if (isPlain && isDotOperand(load) &&
+    // Equal coordinates mean the same box only in the launch's own tensors.
+    if (isPlain && load.getTensor() && isDotOperand(load) &&
         (coordinates[acquire] += load.getOffsets().size()) < hw::kMailboxWords)
       loads.push_back(load);
   });

@@ -10,7 +10,7 @@ namespace tegula {
 
 bool canBuffer(Operation *op) {
   return (isa<tile::LoadOp>(op) || (isa<tile::DescriptorLoadOp>(op) &&
-                                    hw::getTmaTensor(op->getOperand(0)))) &&
+                                    hw::isServedByTma(op->getOperand(0)))) &&
          isa<RankedTensorType>(op->getResult(0).getType()) && !op->use_empty();
 }
 

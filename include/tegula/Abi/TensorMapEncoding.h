@@ -66,6 +66,11 @@ TEGULA_TMA_FUNCTION int tegula_tma_data_type(const char *element,
   return bytes == 2 ? u16 : u8;
 }
 
+/* Swizzles of 32, 64 and 128 bytes are numbered 1, 2 and 3. */
+TEGULA_TMA_FUNCTION int tegula_tma_swizzle(uint32_t bytes) {
+  return bytes == 128 ? 3 : (int)bytes / 32;
+}
+
 /* Takes the dimensions outermost first, and the strides in bytes, for all
  * dimensions but the last. */
 TEGULA_TMA_FUNCTION tegula_tma_encoding tegula_tma_encode(
@@ -76,8 +81,7 @@ TEGULA_TMA_FUNCTION tegula_tma_encoding tegula_tma_encode(
   tegula_tma_encoding result;
   memset(&result, 0, sizeof(result));
   result.data_type = tegula_tma_data_type(element, element_bytes);
-  /* Swizzles of 32, 64 and 128 bytes are numbered 1, 2 and 3. */
-  result.swizzle = swizzle_bytes == 128 ? 3 : (int)swizzle_bytes / 32;
+  result.swizzle = tegula_tma_swizzle(swizzle_bytes);
   result.l2_promotion = promote_to_128_bytes;
   result.fill = nan_fill;
   for (uint32_t inner = 0; inner < rank; ++inner) {

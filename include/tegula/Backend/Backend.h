@@ -54,7 +54,9 @@ public:
                                const BackendOptions &options);
 
 private:
-  llvm::DenseMap<const Architecture *, std::unique_ptr<llvm::TargetMachine>>
+  /// For each architecture and PTX version.
+  llvm::DenseMap<std::pair<const Architecture *, unsigned>,
+                 std::unique_ptr<llvm::TargetMachine>>
       machines;
 };
 

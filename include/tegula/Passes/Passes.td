@@ -162,10 +162,14 @@ def SelectTma : Pass<"select-tma", "::mlir::func::FuncOp"> {
   let description = [{
     The launch encodes tensor maps, so a descriptor's shape and strides must be
     sums of products of the kernel's parameters. A base that is not becomes two
-    more coordinates, from its parameter. The block must be a legal box. No store
-    may precede a load of its memory, and only other stores by TMA may follow a
-    store; those get a `hw.bulk_wait` if they may overlap it. Such an access gets
-    a descriptor marked `hw.tma_tensor`. A remark says why any other does not.
+    more coordinates, from its parameter. Such an access gets a descriptor marked
+    `hw.tma_tensor`. Any other descriptor that serves a loop of loads is marked
+    `hw.encodes_map`, and the kernel encodes it.
+
+    The block must be a legal box. A store may precede a load of its memory only
+    from outside the load's loop, before which a proxy fence and a barrier then
+    stand. Only other stores by TMA may follow a store; those get a
+    `hw.bulk_wait` if they may overlap it. A remark says why an access is left.
   }];
   let dependentDialects = ["::mlir::scf::SCFDialect", "::tegula::hw::HwDialect"];
 }
@@ -175,8 +179,8 @@ def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
   let description = [{
     The descriptor's promise of an aligned base and strides becomes hints, so
     the access moves 16 bytes at a time if the last offset and the last extent
-    are known to be multiples of that. Descriptors that carry `hw.tma_tensor`
-    go to TMA, and are left alone.
+    are known to be multiples of that. Descriptors that select-tma has marked
+    are left alone.
 
     ```mlir
     %x = tile.descriptor_load %d[%i, %j]

@@ -33,7 +33,7 @@ LogicalResult PtxLowering::run() {
     auto results =
         llvm::TypeSwitch<Operation *, std::optional<Values>>(op)
             .Case<thread::LoadOp, thread::StoreOp, thread::AtomicOp,
-                  thread::AtomicCASOp, thread::CpAsyncOp,
+                  thread::AtomicCASOp, thread::CpAsyncOp, thread::TensorMapOp,
                   thread::MBarrierArriveOp, thread::MBarrierWaitOp,
                   thread::RemoteArriveOp, thread::RemoteStoreOp, thread::MmaOp,
                   thread::WgmmaOp, thread::WgmmaFenceOp, thread::WgmmaWaitOp,

@@ -45,6 +45,10 @@ private:
   template <typename OpT> std::string getCacheHints(OpT op);
   std::string addEvictionPolicy(InlinePtx &ptx, tile::EvictionAttr evict);
 
+  // TensorMaps.cpp
+  Values lower(thread::TensorMapOp op);
+  mlir::Value claimMap(mlir::Value wanted);
+
   // Compute.cpp
   Values lower(thread::MmaOp op);
   Values lower(thread::WgmmaOp op);
@@ -75,6 +79,7 @@ private:
   llvm::DenseMap<mlir::Attribute, mlir::Value> policies;
   llvm::StringMap<mlir::LLVM::GlobalOp> texts;
   mlir::Value printBuffer;
+  unsigned numMapPools = 0;
 };
 
 } // namespace tegula

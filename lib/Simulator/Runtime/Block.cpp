@@ -31,6 +31,7 @@ bool Block::reset(Launch &launch, uint64_t number) {
   exited = 0;
   barriers = {};
   mbarriers.clear();
+  encodedMaps.clear();
   lessons = Lessons();
   races.clear();
   probes.clear();

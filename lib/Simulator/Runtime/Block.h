@@ -118,6 +118,13 @@ struct MBarrier {
   }
 };
 
+/// A tensor map that a thread of the block has encoded.
+struct EncodedMap {
+  const TensorMapInfo *info = nullptr;
+  TensorMapValues values;
+  unsigned owner = 0;
+};
+
 class Block {
 public:
   /// Prepares to run the program with this number; a block can be reused.
@@ -219,6 +226,8 @@ public:
   std::vector<Thread> threads;
   std::array<NamedBarrier, 16> barriers;
   std::deque<MBarrier> mbarriers;
+  /// By their numbers, less the count of the launch's own.
+  std::vector<EncodedMap> encodedMaps;
   Lessons lessons;
   ThreadRaces races;
   Probes probes;

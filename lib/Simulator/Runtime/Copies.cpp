@@ -65,8 +65,8 @@ struct Destination {
 class Box {
 public:
   /// `coords` are innermost first, and everything else outermost first.
-  Box(Thread &thread, const Site &site, uint32_t map, const int32_t *coords,
-      uint32_t sharedAddress);
+  Box(Thread &thread, const Site &site, const EncodedMap &map,
+      const int32_t *coords, uint32_t sharedAddress);
 
   uint32_t getBytes() const { return rowCount * rowBytes; }
   /// Global memory is read once, until the first destination has its copy.
@@ -86,7 +86,7 @@ private:
   Thread &thread;
   const Site &site;
   const TensorMapInfo &info;
-  const TensorMapValues &values;
+  TensorMapValues values;
   const int32_t *coords;
   uint32_t sharedAddress, rowBytes, rowCount = 1;
   /// A row has at most 256 elements of 8 bytes.
@@ -95,12 +95,49 @@ private:
 
 } // namespace
 
-Box::Box(Thread &thread, const Site &site, uint32_t map, const int32_t *coords,
-         uint32_t sharedAddress)
-    : thread(thread), site(site),
-      info(thread.block->launch->program.info.tensorMaps[map]),
-      values(thread.block->launch->tensorMaps[map]), coords(coords),
-      sharedAddress(sharedAddress),
+void rt::encodeTensorMap(Thread &thread, const TensorMapSite &site,
+                         uint64_t address, const int64_t *fields) {
+  std::vector<EncodedMap> &maps = thread.block->encodedMaps;
+  size_t index = site.number - thread.block->launch->tensorMaps.size();
+  maps.resize(std::max(maps.size(), index + 1));
+  EncodedMap &map = maps[index] = {site.info, {address}, thread.id};
+  size_t rank = site.info->box.size();
+  std::copy_n(fields, rank, map.values.shape.begin());
+  std::copy_n(fields + rank, rank - 1, map.values.strides.begin());
+}
+
+static EncodedMap getMap(Thread &thread, const Site &site, uint32_t number) {
+  Block &block = *thread.block;
+  const Launch &launch = *block.launch;
+  if (number < launch.tensorMaps.size())
+    return {&launch.program.info.tensorMaps[number], launch.tensorMaps[number]};
+
+  size_t index = number - launch.tensorMaps.size();
+  if (index >= block.encodedMaps.size() || !block.encodedMaps[index].info ||
+      block.encodedMaps[index].owner != thread.id)
+    block.fail(thread, site, "illegal-instruction",
+               "a %s uses a tensor map that its thread has not encoded",
+               site.name);
+  const EncodedMap &map = block.encodedMaps[index];
+  if (llvm::any_of(
+          llvm::ArrayRef(map.values.shape.data(), map.info->box.size()),
+          [](int64_t extent) { return extent < 1; }))
+    return map;
+  // A fault abandons the fiber, which must own no memory by then.
+  bool isRefused = false;
+  if (auto error = findTensorMapError(*map.info, map.values)) {
+    block.report(thread, site, {"misaligned", *error});
+    isRefused = true;
+  }
+  if (isRefused)
+    block.abandon();
+  return map;
+}
+
+Box::Box(Thread &thread, const Site &site, const EncodedMap &map,
+         const int32_t *coords, uint32_t sharedAddress)
+    : thread(thread), site(site), info(*map.info), values(map.values),
+      coords(coords), sharedAddress(sharedAddress),
       rowBytes(info.box.back() * info.elementBytes) {
   for (uint32_t extent : llvm::ArrayRef(info.box).drop_back())
     rowCount *= extent;
@@ -207,7 +244,7 @@ static void loadInto(uint32_t ranks, Thread &thread, const Site &site,
   if (count == 0)
     return;
   llvm::ArrayRef destinations(all.data(), count);
-  Box box(thread, site, map, coords, destination);
+  Box box(thread, site, getMap(thread, site, map), coords, destination);
   box.load(destinations);
   for (const Destination &to : destinations) {
     // Whoever sees the load end is also ordered after its start.
@@ -240,7 +277,7 @@ static Agent getWritingAgent(const Thread &thread) {
 void rt::tmaStore(Thread &thread, const Site &site, uint32_t source,
                   uint32_t map, const int32_t *coords) {
   thread.lastBulkStore = &site;
-  Box(thread, site, map, coords, source)
+  Box(thread, site, getMap(thread, site, map), coords, source)
       .store({getReadingAgent(thread), ++thread.bulkStores.issued},
              {getWritingAgent(thread), ++thread.bulkWrites.issued});
 }

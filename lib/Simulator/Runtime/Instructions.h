@@ -114,6 +114,9 @@ void cpAsync(Thread &thread, const AccessSite &site, uint32_t destination,
 void cpAsyncCommit(Thread &thread);
 void cpAsyncWait(Thread &thread, uint32_t pending);
 void cpAsyncArrive(Thread &thread, const Site &site, uint32_t barrier);
+/// `fields` holds the extents and then the strides, outermost first.
+void encodeTensorMap(Thread &thread, const TensorMapSite &site,
+                     uint64_t address, const int64_t *fields);
 void tmaLoad(Thread &thread, const Site &site, uint32_t destination,
              uint32_t map, const int32_t *coords, uint32_t barrier);
 /// `ranks` has a bit for each block of the cluster that gets the box.

@@ -30,6 +30,14 @@ struct AccessSite : Site {
   uint32_t alignment;
 };
 
+/// An instruction that encodes a tensor map.
+struct TensorMapSite : Site {
+  /// Its polynomials are empty.
+  const TensorMapInfo *info;
+  /// Follows the numbers of the launch's own maps.
+  uint32_t number;
+};
+
 enum class Element : uint8_t {
   I8,
   I16,

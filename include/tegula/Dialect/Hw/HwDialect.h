@@ -16,6 +16,7 @@ namespace tegula::hw {
 inline constexpr llvm::StringLiteral kSimulatedAttr = "hw.simulated";
 inline constexpr llvm::StringLiteral kPromisedAttr = "hw.promised";
 inline constexpr llvm::StringLiteral kTmaTensorAttr = "hw.tma_tensor";
+inline constexpr llvm::StringLiteral kEncodesMapAttr = "hw.encodes_map";
 inline constexpr llvm::StringLiteral kTensorMapAttr = "hw.tensor_map";
 inline constexpr llvm::StringLiteral kCopyWidthAttr = "hw.copy_width";
 inline constexpr llvm::StringLiteral kSlotsAttr = "hw.slots";

@@ -20,7 +20,8 @@ def Hw_Dialect : Dialect {
     |---|---|---|
     | `hw.simulated` | module | it will run in the simulator, which checks the user's hints |
     | `hw.promised` | access | only the user's hints say that its vectors are consecutive and under one mask |
-    | `hw.tma_tensor` | `tile.make_descriptor` | TMA serves the descriptor, whose tensor this is |
+    | `hw.tma_tensor` | `tile.make_descriptor` | TMA serves the descriptor, and the launch encodes a map of this tensor |
+    | `hw.encodes_map` | `tile.make_descriptor` | TMA serves the descriptor's loads, and the op itself encodes their map |
     | `hw.tensor_map` | parameter of per-thread code | the tensor map that the launch encodes and passes |
     | `hw.copy_width` | `tile.load` | `cp.async` could copy vectors of this width, since the mask keeps the start of each |
     | `hw.slots` | load | the slots that plan-loads gives its ring |

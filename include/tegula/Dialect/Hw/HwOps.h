@@ -30,7 +30,9 @@ class AsyncProxy : public mlir::OpTrait::TraitBase<ConcreteType, AsyncProxy> {};
 
 namespace tegula::hw {
 
-/// The tensor of `descriptor` if TMA serves it, or else null.
+bool isServedByTma(mlir::Value descriptor);
+
+/// The tensor of `descriptor` if the launch encodes its map, or else null.
 GlobalTensorAttr getTmaTensor(mlir::Value descriptor);
 
 /// The op that owns the memory behind a buffer, a ring or a store buffer: a

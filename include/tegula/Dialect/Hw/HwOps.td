@@ -88,7 +88,12 @@ def Hw_BarrierOp : Hw_Op<"barrier"> {
 
 def Hw_ProxyFenceOp : Hw_Op<"proxy_fence"> {
   let summary = "Shows a thread's writes of shared memory to `wgmma` and TMA";
-  let assemblyFormat = "attr-dict";
+  let description = [{
+    With `global`, it also shows TMA what the thread has written to global
+    memory, or has learned of by an acquire.
+  }];
+  let arguments = (ins UnitAttr:$global);
+  let assemblyFormat = "(`global` $global^)? attr-dict";
 }
 
 //===----------------------------------------------------------------------===//
@@ -206,19 +211,30 @@ def Hw_CopyOp : Hw_Op<"copy", [Tile_AccessOpInterface, AttrSizedOperandSegments,
 // TMA
 //===----------------------------------------------------------------------===//
 
-def Hw_BulkLoadOp : Hw_Op<"bulk_load", [Hw_AsyncProxy]> {
+def Hw_BulkLoadOp : Hw_Op<"bulk_load", [Hw_AsyncProxy, AttrSizedOperandSegments,
+    OptionalTypesMatchWith<"descriptor has the buffer's block", "buffer",
+        "descriptor", "::tegula::tile::DescriptorType::get("
+        "::llvm::cast<::tegula::hw::BufferType>($_self).getTile())">]> {
   let summary = "Starts to copy a block into an acquired buffer, by TMA";
   let description = [{
-    The block starts at `offsets` in `tensor`, and may reach outside it.
+    The block starts at `offsets`, and may reach outside its array. That is
+    either a `tensor`, whose map the launch encodes, or a `descriptor` that is
+    marked `hw.encodes_map`.
 
     ```mlir
     hw.bulk_load [%i, %j] to %b {tensor = #hw.tensor<...>}
       : <tensor<64x64xf16>, ...>
+    hw.bulk_load [%i, %j] to %b from %d : <tensor<64x64xf16>, ...>
     ```
   }];
   let arguments = (ins Arg<Hw_BufferType, "", [Hw_Write]>:$buffer,
-                       Variadic<I32>:$offsets, Hw_GlobalTensorAttr:$tensor);
-  let assemblyFormat = "` ` `[` $offsets `]` `to` $buffer attr-dict `:` type($buffer)";
+                       Variadic<I32>:$offsets,
+                       Optional<Tile_DescriptorType>:$descriptor,
+                       OptionalAttr<Hw_GlobalTensorAttr>:$tensor);
+  let assemblyFormat = [{
+    ` ` `[` $offsets `]` `to` $buffer (`from` $descriptor^)? attr-dict
+    `:` type($buffer)
+  }];
   let hasVerifier = 1;
 }
 

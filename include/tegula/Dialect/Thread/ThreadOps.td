@@ -175,6 +175,34 @@ def Thread_CpAsyncOp : Thread_Op<"cp_async", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def Thread_TensorMapOp : Thread_Op<"tensor_map", [AttrSizedOperandSegments]> {
+  let summary = "tensormap.replace, in global memory that the thread owns";
+  let description = [{
+    Encodes a tensor map for the thread's own TMA loads, and gives its address.
+    The map lasts until the op runs again, which first waits until earlier loads
+    have read it. `pred` may hold in only one thread of a block.
+
+    The operands are those of a `#hw.tensor_map`. If an extent is not positive,
+    every load must start at 1 or later along that dimension. If TMA cannot take
+    the address or a stride, a load from the map faults, and the op does not.
+
+    ```mlir
+    %map = thread.tensor_map %address shape [%m, %n] strides [%bytes] if %leader
+             {box = tensor<128x64xf16>, swizzle = 128 : i32}
+    ```
+  }];
+  let arguments = (ins Thread_GlobalPtr:$address, Variadic<I32>:$shape,
+                       Variadic<I64>:$strides, I1:$pred,
+                       TypeAttrOf<AnyStaticShapeTensor>:$box, I32Attr:$swizzle,
+                       UnitAttr:$nan_fill);
+  let results = (outs Thread_PointerIn<0, "generic">:$map);
+  let assemblyFormat = [{
+    $address `shape` ` ` `[` $shape `]` `strides` ` ` `[` $strides `]`
+    `if` $pred attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
 def Thread_MBarrierArriveOp : Thread_Op<"mbarrier_arrive"> {
   let summary = "mbarrier.arrive";
   let description = [{

@@ -29,8 +29,27 @@ module attributes {tile.target = "sm_90a"} {
   func.func @unknown_at_launch(%p: !ptr, %one: i64) {
     %id = tile.program_id 0
     %d = tile.make_descriptor %p shape [%id] strides [%one] : !ptr -> !rows
-    // expected-remark @+1 {{load does not use TMA: the launch cannot compute its descriptor}}
+    // expected-remark @+1 {{load does not use TMA: its descriptor is made at run time, and serves no loop}}
     %x = tile.descriptor_load %d[%id] : !rows -> !row
+    return
+  }
+
+  // CHECK-LABEL: @encoded_by_the_kernel
+  // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}} {hw.encodes_map}
+  // CHECK: tile.descriptor_store
+  // CHECK: hw.proxy_fence global
+  // CHECK-NEXT: hw.barrier
+  // CHECK-NEXT: scf.for
+  // CHECK: tile.descriptor_load %[[MARKED]]
+  func.func @encoded_by_the_kernel(%p: !ptr, %n: i32, %one: i64, %x: !row) {
+    %id = tile.program_id 0
+    %d = tile.make_descriptor %p shape [%id] strides [%one] : !ptr -> !rows
+    // expected-remark @+1 {{store does not use TMA: the launch cannot compute its descriptor}}
+    tile.descriptor_store %d[%n], %x : !rows, !row
+    scf.for %i = %id to %n step %n : i32 {
+      // expected-remark @+1 {{load uses TMA}}
+      %y = tile.descriptor_load %d[%i] : !rows -> !row
+    }
     return
   }
 
