@@ -3,7 +3,9 @@
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 
 namespace tegula {
@@ -14,19 +16,28 @@ namespace tegula {
 using namespace mlir;
 using namespace tegula;
 
+/// A descriptor's base and strides are multiples of this many bytes.
+constexpr int64_t kAlignment = 16;
+
 namespace {
 /// Builds the pointers and the mask of one block of a described array.
 class BlockBuilder {
 public:
   BlockBuilder(Operation *access, tile::MakeDescriptorOp descriptor)
       : builder(access->getLoc(), access), descriptor(descriptor),
-        block(descriptor.getType().getBlock()) {}
+        block(descriptor.getType().getBlock()), shape(descriptor.getShape()),
+        vector(kAlignment * 8 / tile::getElementBitWidth(block)) {}
 
+  Value createLoad(ValueRange offsets);
+  void createStore(ValueRange offsets, Value value);
+  void createRaggedStore(ValueRange offsets, Value value);
+  /// Whether only the last extent keeps an access from moving whole vectors.
+  bool isRagged(ValueRange offsets, const AxisAnalysis &facts) const;
+
+private:
   Value createPointers(ValueRange offsets);
   Value createMask(ValueRange offsets);
   Value createFill();
-
-private:
   Value createIndices(int64_t dim);
   Value spread(Value line, int64_t dim);
   Value splatLike(Value scalar, Value model);
@@ -36,6 +47,9 @@ private:
   ImplicitLocOpBuilder builder;
   tile::MakeDescriptorOp descriptor;
   RankedTensorType block;
+  SmallVector<Value> shape;
+  /// The elements in kAlignment bytes.
+  int64_t vector;
 };
 } // namespace
 
@@ -48,10 +62,10 @@ Value BlockBuilder::createIndices(int64_t dim) {
 /// Lays a tile of rank 1 along `dim` of the block, and repeats it.
 Value BlockBuilder::spread(Value line, int64_t dim) {
   Type element = getElementTypeOrSelf(line);
-  SmallVector<int64_t> shape(block.getRank(), 1);
-  shape[dim] = block.getDimSize(dim);
+  SmallVector<int64_t> extents(block.getRank(), 1);
+  extents[dim] = block.getDimSize(dim);
   Value turned = builder.createOrFold<tile::ReshapeOp>(
-      RankedTensorType::get(shape, element), line);
+      RankedTensorType::get(extents, element), line);
   return builder.createOrFold<tile::BroadcastOp>(block.clone(element), turned);
 }
 
@@ -74,14 +88,11 @@ Value BlockBuilder::promiseDivisible(Value scalar, int64_t divisibility) {
 /// The block's corner plus a tile that does not depend on the offsets, so that
 /// a loop over blocks changes only a scalar.
 Value BlockBuilder::createPointers(ValueRange offsets) {
-  constexpr int64_t alignment = 16;
-  int64_t alignedElements = alignment * 8 / tile::getElementBitWidth(block);
   int64_t last = block.getRank() - 1;
   Value corner = widen(offsets[last]);
   Value within = spread(widen(createIndices(last)), last);
   for (int64_t dim : llvm::seq(last)) {
-    Value stride =
-        promiseDivisible(descriptor.getStrides()[dim], alignedElements);
+    Value stride = promiseDivisible(descriptor.getStrides()[dim], vector);
     Value start = arith::MulIOp::create(builder, widen(offsets[dim]), stride);
     corner = arith::AddIOp::create(builder, corner, start);
     Value indices = widen(createIndices(dim));
@@ -89,7 +100,7 @@ Value BlockBuilder::createPointers(ValueRange offsets) {
         arith::MulIOp::create(builder, indices, splatLike(stride, indices));
     within = arith::AddIOp::create(builder, within, spread(steps, dim));
   }
-  Value base = promiseDivisible(descriptor.getBase(), alignment);
+  Value base = promiseDivisible(descriptor.getBase(), kAlignment);
   Value first = tile::AddPtrOp::create(builder, base, corner);
   return tile::AddPtrOp::create(builder, splatLike(first, within), within);
 }
@@ -97,8 +108,7 @@ Value BlockBuilder::createPointers(ValueRange offsets) {
 Value BlockBuilder::createMask(ValueRange offsets) {
   Value zero = arith::ConstantIntOp::create(builder, 0, 32);
   Value mask;
-  for (auto [dim, offset, extent] :
-       llvm::enumerate(offsets, descriptor.getShape())) {
+  for (auto [dim, offset, extent] : llvm::enumerate(offsets, shape)) {
     Value indices = createIndices(dim);
     indices =
         arith::AddIOp::create(builder, splatLike(offset, indices), indices);
@@ -120,29 +130,60 @@ Value BlockBuilder::createFill() {
   return arith::ConstantOp::create(builder, DenseElementsAttr::get(block, nan));
 }
 
-static LogicalResult expand(Operation *access) {
+Value BlockBuilder::createLoad(ValueRange offsets) {
+  Value pointers = createPointers(offsets);
+  Value mask = createMask(offsets);
+  return tile::LoadOp::create(builder, pointers, mask, createFill());
+}
+
+void BlockBuilder::createStore(ValueRange offsets, Value value) {
+  Value pointers = createPointers(offsets);
+  tile::StoreOp::create(builder, pointers, value, createMask(offsets));
+}
+
+bool BlockBuilder::isRagged(ValueRange offsets,
+                            const AxisAnalysis &facts) const {
+  return block.getShape().back() % vector == 0 &&
+         facts.lookUp(offsets.back()).getDivisibility() >= vector &&
+         facts.lookUp(shape.back()).getDivisibility() < vector;
+}
+
+/// Stores whole vectors, unless the rows turn out to end within one.
+void BlockBuilder::createRaggedStore(ValueRange offsets, Value value) {
+  auto integer = [&](int64_t number) -> Value {
+    return arith::ConstantIntOp::create(builder, number, 32);
+  };
+  Value blockEnd = arith::AddIOp::create(builder, offsets.back(),
+                                         integer(block.getShape().back()));
+  Value end = arith::MinUIOp::create(
+      builder, blockEnd,
+      arith::MaxSIOp::create(builder, shape.back(), integer(0)));
+  Value isWhole = arith::CmpIOp::create(
+      builder, arith::CmpIPredicate::eq,
+      arith::AndIOp::create(builder, end, integer(vector - 1)), integer(0));
+  auto branch = scf::IfOp::create(builder, isWhole, /*withElseRegion=*/true);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  createStore(offsets, value);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  shape.back() = promiseDivisible(end, vector);
+  createStore(offsets, value);
+}
+
+static LogicalResult expand(Operation *access, const AxisAnalysis &facts) {
   auto descriptor =
       access->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
   if (!descriptor)
     return access->emitError(
         "a descriptor must come directly from tile.make_descriptor");
-  if (hw::isServedByTma(descriptor))
-    return success();
 
   BlockBuilder block(access, descriptor);
-  ImplicitLocOpBuilder builder(access->getLoc(), access);
-  if (auto load = dyn_cast<tile::DescriptorLoadOp>(access)) {
-    Value pointers = block.createPointers(load.getOffsets());
-    Value mask = block.createMask(load.getOffsets());
-    Value fill = block.createFill();
-    access->replaceAllUsesWith(
-        tile::LoadOp::create(builder, pointers, mask, fill));
-  } else {
-    auto store = cast<tile::DescriptorStoreOp>(access);
-    Value pointers = block.createPointers(store.getOffsets());
-    Value mask = block.createMask(store.getOffsets());
-    tile::StoreOp::create(builder, pointers, store.getValue(), mask);
-  }
+  if (auto load = dyn_cast<tile::DescriptorLoadOp>(access))
+    load.replaceAllUsesWith(block.createLoad(load.getOffsets()));
+  else if (auto store = cast<tile::DescriptorStoreOp>(access);
+           block.isRagged(store.getOffsets(), facts))
+    block.createRaggedStore(store.getOffsets(), store.getValue());
+  else
+    block.createStore(store.getOffsets(), store.getValue());
   access->erase();
   if (descriptor->use_empty())
     descriptor.erase();
@@ -153,13 +194,18 @@ namespace {
 struct ExpandDescriptors
     : tegula::impl::ExpandDescriptorsBase<ExpandDescriptors> {
   void runOnOperation() override {
-    WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
-      if (isa<tile::DescriptorLoadOp, tile::DescriptorStoreOp>(op))
-        return expand(op);
-      return WalkResult::advance();
+    SmallVector<Operation *> accesses;
+    getOperation().walk([&](Operation *op) {
+      if (isa<tile::DescriptorLoadOp, tile::DescriptorStoreOp>(op) &&
+          !hw::isServedByTma(op->getOperand(0)))
+        accesses.push_back(op);
     });
-    if (result.wasInterrupted())
-      signalPassFailure();
+    if (accesses.empty())
+      return;
+    AxisAnalysis facts(getOperation());
+    for (Operation *access : accesses)
+      if (failed(expand(access, facts)))
+        return signalPassFailure();
   }
 };
 } // namespace

@@ -57,10 +57,11 @@ static Value toClusterPointer(Lowering &b, Value pointer) {
 
 /// Only the descriptors that encode their own map are left by now.
 void lower(Lowering &b, tile::MakeDescriptorOp op) {
-  if (op->use_empty())
+  auto loads = op->getUsers();
+  auto first = llvm::find_if(loads, llvm::IsaPred<hw::BulkLoadOp>);
+  if (first == loads.end())
     return;
-  hw::BufferType block =
-      cast<hw::BulkLoadOp>(*op->user_begin()).getBuffer().getType();
+  hw::BufferType block = cast<hw::BulkLoadOp>(*first).getBuffer().getType();
   SmallVector<Value> strides = readScalars(b, op.getStrides().drop_back());
   for (Value &stride : strides)
     stride = b.mul(stride,

@@ -179,8 +179,8 @@ def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
   let description = [{
     The descriptor's promise of an aligned base and strides becomes hints, so
     the access moves 16 bytes at a time if the last offset and the last extent
-    are known to be multiples of that. Descriptors that select-tma has marked
-    are left alone.
+    are known to be multiples of that. A store tests the extent if that is not
+    known. Descriptors that select-tma has marked are left alone.
 
     ```mlir
     %x = tile.descriptor_load %d[%i, %j]
@@ -188,6 +188,7 @@ def ExpandDescriptors : Pass<"expand-descriptors", "::mlir::func::FuncOp"> {
     %x = tile.load %pointers, %inside_shape, %fill
     ```
   }];
+  let dependentDialects = ["::mlir::scf::SCFDialect"];
 }
 
 def ShrinkLoads : Pass<"shrink-loads", "::mlir::func::FuncOp"> {

@@ -24,9 +24,10 @@ constexpr unsigned mapBytes = 128, entryBytes = 256;
 /// Only Hopper's code encodes maps, and its largest die has this many.
 constexpr unsigned maxMultiprocessors = 144;
 
-/// Bulk groups also tell when earlier loads have read their tensor maps.
+/// Bulk groups also tell when earlier loads have read their tensor maps. ptxas
+/// would move the map's stores above a wait with `.read`.
 constexpr StringLiteral waitForReaders =
-    "cp.async.bulk.commit_group;\ncp.async.bulk.wait_group.read 0;\n";
+    "cp.async.bulk.commit_group;\ncp.async.bulk.wait_group 0;\n";
 
 static unsigned getThreads(LLVM::LLVMFuncOp kernel) {
   auto threads = kernel->getAttrOfType<DenseI32ArrayAttr>(

@@ -2,6 +2,7 @@
 
 import mmap
 import platform
+import re
 
 import pytest
 import torch
@@ -79,6 +80,21 @@ def test_an_extent_beyond_32_bits_wraps(device):
 def fill_rows(out_ptr, columns):
     out = tl.make_tensor_descriptor(out_ptr, [8, columns], [64, 1], [8, 64])
     out.store([0, 0], tl.full([8, 64], 1, tl.float16))
+
+
+@tegula.jit
+def fill_blocks(out_ptr, columns, first):
+    out = tl.make_tensor_descriptor(out_ptr, [64, columns], [64, 1], [64, 16])
+    out.store([0, (first + tl.program_id(0)) * 16], tl.full([64, 16], 1, tl.float16))
+
+
+@pytest.mark.parametrize(("columns", "first"), [(43, -3), (-5, -1), (43, 2**27 - 2)])
+def test_blocks_of_ragged_rows_are_stored_in_whole_vectors(device, columns, first):
+    out = torch.zeros(64, 64, dtype=torch.float16, device=device)
+    kernel = fill_blocks[(7,)](out, columns, first)
+    filled = torch.arange(64, device=device) < (columns if first < 0 else 0)
+    assert torch.equal(out, filled.half().expand(64, 64))
+    assert re.search(r"st\.global\.v\d", kernel.asm["ptx"])
 
 
 @pytest.mark.parametrize("columns", [48, 59])

@@ -11,6 +11,9 @@
 // CHECK: %[[INSIDE:.*]] = arith.andi
 // CHECK: %[[NAN:.*]] = arith.constant dense<0x7E00>
 // CHECK: %[[X:.*]] = tile.load %{{.*}}, %[[INSIDE]], %[[NAN]]
+// CHECK: scf.if
+// CHECK: tile.store %{{.*}}, %[[X]], %{{.*}}
+// CHECK: else
 // CHECK: tile.store %{{.*}}, %[[X]], %{{.*}}
 func.func @expanded(%p: !tile.ptr<f16>, %m: i32, %n: i32 {tile.divisibility = 16 : i32}, %pitch: i64, %i: i32) {
   %one = arith.constant 1 : i64
@@ -19,6 +22,7 @@ func.func @expanded(%p: !tile.ptr<f16>, %m: i32, %n: i32 {tile.divisibility = 16
   // expected-remark-re @+1 {{load: 16-byte accesses along axis 1{{$}}}}
   %x = tile.descriptor_load %in[%i, %j] : !descriptor -> !block
   %out = tile.make_descriptor %p shape [%n, %m] strides [%pitch, %one] : !tile.ptr<f16> -> !descriptor
+  // expected-remark @+2 {{store: 16-byte accesses along axis 1}}
   // expected-remark @+1 {{store: 2-byte accesses along axis 1, limited by the mask}}
   tile.descriptor_store %out[%i, %j], %x : !descriptor, !block
   return

@@ -64,8 +64,8 @@ module attributes {tile.target = "sm_90a"} {
 
   // The first load alone gets the marked copy of the descriptor.
   // CHECK-LABEL: @read_write_read
-  // CHECK: %[[PLAIN:.*]] = tile.make_descriptor
   // CHECK: %[[MARKED:.*]] = tile.make_descriptor {{.*}}hw.tma_tensor
+  // CHECK: %[[PLAIN:.*]] = tile.make_descriptor
   // CHECK: tile.descriptor_load %[[MARKED]]
   // CHECK: tile.descriptor_store %[[PLAIN]]
   // CHECK: tile.descriptor_load %[[PLAIN]]

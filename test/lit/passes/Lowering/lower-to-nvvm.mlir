@@ -96,7 +96,8 @@ module attributes {tile.target = "sm_90a"} {
 // -----
 
 func.func @left_over(%p: !tile.ptr<f16>, %n: i32, %one: i64) {
-  // expected-error @+1 {{cannot be lowered to per-thread code}}
   %d = tile.make_descriptor %p shape [%n] strides [%one] : !tile.ptr<f16> -> !tile.descriptor<tensor<64xf16>>
+  // expected-error @+1 {{cannot be lowered to per-thread code}}
+  %x = tile.descriptor_load %d[%n] : !tile.descriptor<tensor<64xf16>> -> tensor<64xf16>
   return
 }
