@@ -1,8 +1,9 @@
 """Times models under torch.compile, with Inductor's kernels compiled by tegula and by Triton.
 
 Each model gets a process and empty caches for each compiler, and compiles without workers. The
-compile time is that of its kernels alone, from their text to loaded code. Results are checked
-against eager mode.
+compile time is that of its kernels alone, from their text to loaded code, with any binary that
+tegula makes at a first launch. tegula builds the configs of one kernel side by side, so the
+processor time is compared too. Results are checked against eager mode.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import functools
 import importlib
 import multiprocessing
 import os
+import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -35,9 +37,11 @@ class _Session:
     def __init__(self, name: str, compiler: str, machine: Machine, cache: Path) -> None:
         compilers.use_cache(cache)
         os.environ.update(TORCHINDUCTOR_CACHE_DIR=str(cache), TORCHINDUCTOR_COMPILE_THREADS="1")
+        self.compile_s = self.processor_s = 0.0
         if compiler == "tegula":
             importlib.import_module("tegula").inductor.enable(simulate=machine.device == "cpu")
-        self.compile_s = 0.0
+            kernel = importlib.import_module("tegula.inductor._kernel").Kernel
+            kernel.resolve = self._timed(kernel.resolve)
         tuner = importlib.import_module(
             "torch._inductor.runtime.triton_heuristics"
         ).CachingAutotuner
@@ -54,11 +58,13 @@ class _Session:
         if not (error := torch.stack(errors).max().item()) < TOLERANCE:
             raise ArithmeticError(f"wrong result: the error is {error:.1e}")
 
-    def _timed(self, function: Callable[..., Any]) -> Callable[..., None]:
-        def timed(*args: Any, **kwargs: Any) -> None:
-            start = time.perf_counter()
-            function(*args, **kwargs)
+    def _timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            start, used = time.perf_counter(), _processor_time()
+            result = function(*args, **kwargs)
             self.compile_s += time.perf_counter() - start
+            self.processor_s += _processor_time() - used
+            return result
 
         return timed
 
@@ -71,6 +77,9 @@ class _Session:
     def compile_time(self) -> float:
         return self.compile_s
 
+    def processor_time(self) -> float:
+        return self.processor_s
+
     def take_turn(self, key: str) -> timing.Samples[str]:
         return timing.take_turn({key: self.step}, Clock.WALL)
 
@@ -79,6 +88,12 @@ class _Session:
         for name, us in timing.profile(lambda: [self.step() for _ in range(5)]):
             totals[name if name.startswith("triton_") else "not Inductor's"] += us / 5
         return dict(totals)
+
+
+def _processor_time() -> float:
+    """Includes that of ptxas."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def _alone(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -143,6 +158,9 @@ def main(parser: argparse.ArgumentParser) -> int:
             steps = timing.take_turns(players, Clock.WALL, 1 if arguments.dry else 6)
             compiling = {key: worker.call("compile_time") for key, worker in workers.items()}
             rows[name] = report.with_ratios({key: steps[key] for key in workers}, compiling)
+            if TRITON.name in workers:
+                ours, theirs = (workers[each.name].call("processor_time") for each in contenders)
+                rows[name][f"processor time vs {TRITON.name}"] = theirs / ours
         tables = [report.markdown("torch.compile", rows)] if rows else []
         print("", *tables, sep="\n", flush=True)
         for name, workers in complete.items() if arguments.verbose and not arguments.dry else ():

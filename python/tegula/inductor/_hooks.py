@@ -21,8 +21,10 @@ import contextvars
 import functools
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from typing import Any, NamedTuple
 
 import torch
@@ -130,7 +132,7 @@ def _compile_fx_main(
 
 def _mark() -> str:
     """Names the compiler and its settings. A worker reads the target from it."""
-    switches = _settings.debug(), _settings.checks_bounds()
+    switches = _settings.debug(), _settings.checks_bounds(), _settings.fuses_by_default()
     key = _toolchain.digest(_toolchain.compiler_key(), repr(switches))
     # Inductor replaces some lower-case words in a kernel's text.
     return f"{_MARK}-{_settings.target() or ''}-{key}".upper()
@@ -196,23 +198,18 @@ class _Figures(NamedTuple):
 class _Result(_heuristics.CompileResult):  # type: ignore[misc]
     """One compiled config. It holds its tuner, and is pickled with it."""
 
-    def __init__(self, tuner: Any, config: Any, target: str | None) -> None:
-        meta = tuner._create_compile_meta(config)
-        options = tuner._create_compile_options(config, meta)
-        if meta.get("launch_cooperative_grid"):  # Inductor leaves it out for a CPU.
-            options["launch_cooperative_grid"] = True
-        destination = _kernel.destination(tuner.device_props, target)
+    def __init__(self, tuner: Any, config: Any, meta: Any, kernel: _kernel.Kernel) -> None:
+        """Runs the back end, which lets other threads work meanwhile."""
         self._tuner = tuner
-        self._compiled: _kernel.Kernel | OutOfResources
+        self._compiled: _kernel.Kernel | OutOfResources = kernel
+        usual = kernel.usual
+        figures = _Figures(usual.hash)
         try:
-            self._compiled = _kernel.Kernel(tuner.fn, meta, options, destination)
+            figures = figures._replace(shared=usual.metadata.shared)
         except OutOfResources as error:  # Inductor expects it when the binary is loaded.
             self._compiled = error.with_traceback(None)
-            figures = _Figures(_toolchain.digest(str(error)))
         else:
-            usual = self._compiled.usual
-            figures = _Figures(usual.hash, shared=usual.metadata.shared)
-            if not destination.simulated:
+            if not usual._program.destination.simulated:
                 figures = figures._replace(n_regs=usual.n_regs or 0, n_spills=usual.n_spills or 0)
         super().__init__(figures, config, meta, tuner.inductor_meta)
 
@@ -254,13 +251,41 @@ class _Result(_heuristics.CompileResult):  # type: ignore[misc]
         return scope["launcher"]
 
 
+def _translate(tuner: Any, config: Any, target: str | None) -> Callable[[], _Result]:
+    """Runs the front end, and returns the rest of the work."""
+    meta = tuner._create_compile_meta(config)
+    options = tuner._create_compile_options(config, meta)
+    if meta.get("launch_cooperative_grid"):  # Inductor leaves it out for a CPU.
+        options["launch_cooperative_grid"] = True
+    destination = _kernel.destination(tuner.device_props, target)
+    kernel = _kernel.Kernel(tuner.fn, meta, options, destination)
+    return functools.partial(_Result, tuner, config, meta, kernel)
+
+
+def _compile_all(tuner: Any, target: str | None) -> list[_Result]:
+    """Builds each of a tuner's configs on a core of its own, while the next is translated."""
+    pool = futures.ThreadPoolExecutor(len(os.sched_getaffinity(0)), "tegula-compile")
+    try:
+        jobs = [pool.submit(_translate(tuner, config, target)) for config in tuner.configs]
+        return [job.result() for job in jobs]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def _precompile_config(original: Any, tuner: Any, config: Any, **others: Any) -> Any:
     mark, _, rest = str(tuner.inductor_meta.get("backend_hash")).partition("-")
     if mark != _MARK:
         return original(tuner, config, **others)
     if unknown := [name for name, value in others.items() if value is not None]:
         raise TegulaError(f"tegula cannot compile Inductor's kernels with {unknown[0]}")
-    return _Result(tuner, config, rest.partition("-")[0].lower() or None)
+    target = rest.partition("-")[0].lower() or None
+    # Inductor asks for its configs one by one, so the first request compiles them all.
+    if len(tuner.configs or ()) > 1 and config is tuner.configs[0]:
+        tuner._tegula_results = _compile_all(tuner, target)
+    ahead: list[_Result] = getattr(tuner, "_tegula_results", [])
+    if ahead and ahead[0].config is config:
+        return ahead.pop(0)
+    return _translate(tuner, config, target)()
 
 
 def _set_driver(original: Any) -> None:

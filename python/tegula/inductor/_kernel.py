@@ -7,6 +7,7 @@ that differs gets another.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from ..compiler._architectures import ARCHITECTURES
 from ..compiler._program import Destination
 from ..runtime import CompiledKernel, _devices, _execution, _signature
 from ..runtime._arguments import Arguments, Leaf, Node
-from ..runtime._compile import compile
+from ..runtime._compile import Request
 
 _INTEGER = re.compile(r"[iu](8|16|32|64)")
 _Path = tuple[int, ...]  # A parameter's index, and then the indices within its tuples.
@@ -74,7 +75,10 @@ class Kernel:
     def __init__(
         self, fn: Any, meta: Mapping[str, Any], options: Mapping[str, Any], target: Destination
     ) -> None:
-        """`fn` is a jit function of Triton's, and `meta` what Inductor would tell Triton of it."""
+        """Translates `fn`, a jit function of Triton's. The back end waits until it is needed.
+
+        `meta` is what Inductor would tell Triton of the function.
+        """
         parameters = _frontend.adopt(fn).source.parameters
         known = meta["constants"]
         self._constants = {each.name: known[each.name] for each in parameters if each.name in known}
@@ -86,10 +90,11 @@ class Kernel:
             and (type := meta["signature"].get(each.name, "constexpr")) != "constexpr"
         }
         self._options, self._target = options, target
-        self._binaries = [self._compile(fn, self._signature)]
+        self._binaries = [self._translate(fn, self._signature)]
 
-    def _compile(self, fn: Any, signature: Mapping[str, Any]) -> CompiledKernel:
-        return compile(fn, signature, self._constants, self._options, self._target)
+    def _translate(self, fn: Any, signature: Mapping[str, Any]) -> CompiledKernel:
+        request = Request(fn, signature, self._constants, self._options, self._target)
+        return request.translate(request.signature.storages)
 
     @property
     def usual(self) -> CompiledKernel:
@@ -99,24 +104,26 @@ class Kernel:
     def argument_names(self) -> list[str]:
         return list(self.usual._program.arguments)
 
+    def resolve(self, find_fn: Callable[[], Any], given: Arguments, device: int) -> _execution.Code:
+        """Loads the binary for a new kind of launch, and compiles it first if need be."""
+        binary = next((each for each in self._binaries if not each._objection(given)), None)
+        if binary is None:
+            trees = dict(zip(self.argument_names, given.trees, strict=True))
+            storages = [leaf.storage for leaf in given.leaves if leaf.is_pointer]
+            signature = {
+                name: _weakened(entry, trees[name], storages) if name in trees else entry
+                for name, entry in self._signature.items()
+            }
+            binary = self._translate(find_fn(), signature)
+            binary._build()
+            self._binaries.append(binary)
+        return binary._resolve(given, device)
+
     def launcher(self, find_fn: Callable[[], Any]) -> _core.Launcher:
         """`find_fn` gives the jit function, should a launch need another binary."""
-
-        def resolve(given: Arguments, device: int) -> _execution.Code:
-            binary = next((each for each in self._binaries if not each._objection(given)), None)
-            if binary is None:
-                trees = dict(zip(self.argument_names, given.trees, strict=True))
-                storages = [leaf.storage for leaf in given.leaves if leaf.is_pointer]
-                signature = {
-                    name: _weakened(entry, trees[name], storages) if name in trees else entry
-                    for name, entry in self._signature.items()
-                }
-                self._binaries.append(binary := self._compile(find_fn(), signature))
-            return binary._resolve(given, device)
-
         # Inductor may pass a buffer of another type in place of a view, so pointers are fixed too.
         parameters = [
             _signature.native_parameter(name, getattr(argument, "dtype", None))
             for name, argument in self.usual._program.arguments.items()
         ]
-        return self.usual._launcher(parameters, resolve)
+        return self.usual._launcher(parameters, functools.partial(self.resolve, find_fn))

@@ -99,17 +99,17 @@ def test_an_index_out_of_range_fails_its_assertion(enabled, launched):
 
 
 def test_a_config_that_does_not_fit_is_passed_over(enabled, launched, monkeypatch):
-    from tegula.inductor import _kernel
+    from tegula.compiler._program import Program
 
-    tried, compile = [], _kernel.compile
+    tried, build = [], Program.build
 
-    def first_is_too_large(*args):
-        tried.append(args)
-        if len(tried) == 1:
+    def first_is_too_large(program):
+        tried.append(program)
+        if program is tried[0]:
             raise tegula.OutOfResources(2**20, 2**16, "shared memory")
-        return compile(*args)
+        return build(program)
 
-    monkeypatch.setattr(_kernel, "compile", first_is_too_large)
+    monkeypatch.setattr(Program, "build", first_is_too_large)
     x = torch.arange(3000.0, device=WHERE)
     options = {"max_autotune_pointwise": True, "coordinate_descent_tuning": True}
     assert torch.equal(torch.compile(torch.neg, options=options)(x), -x)

@@ -12,9 +12,10 @@ from tegula.inductor import _hooks
 theirs = pytest.importorskip("triton_functions")
 
 
-def tuner(function, device, signature, constants, **meta):
+def tuner(function, device, signature, constants, warps=(2,), **meta):
     return triton_heuristics.user_autotune(
-        configs=[{"num_warps": 2}],
+        configs=[{"num_warps": count} for count in warps],
+        filename=function.fn.__code__.co_filename,
         triton_meta={
             "signature": signature,
             "constants": constants,
@@ -24,6 +25,7 @@ def tuner(function, device, signature, constants, **meta):
         },
         inductor_meta={
             "backend_hash": _hooks._mark(),
+            "autotune_local_cache": False,
             **triton_heuristics.FixedGrid.setup_grid_as_args(),
         },
     )(theirs.triton.jit(function.fn))
@@ -40,6 +42,16 @@ def test_a_worker_compiles_for_a_gpu_without_the_driver(capability, architecture
     ptx = result._compiled.usual.asm["ptx"]
     assert f".target {architecture}\n" in ptx and "ld.global.v4" in ptx
     assert result.kernel.n_regs > 0 and ("griddepcontrol" in ptx) == (capability == 90)
+
+
+def test_each_config_gets_its_own_binary():
+    signature = {"x": "*fp32", "out": "*fp32", "stride": "constexpr", "factor": "fp64"}
+    device = DeviceProperties("cpu", None, 1, "")
+    kernel = tuner(theirs.scaled, device, signature, {"stride": 1, "N": 256}, warps=(4, 64, 1))
+    kernel.precompile()
+    assert [launcher.config.num_warps for launcher in kernel.launchers] == [4, 1]
+    first, _, last = (each._compiled for each in kernel.compile_results)
+    assert [each.usual.metadata.num_warps for each in (first, last)] == [4, 1]
 
 
 def test_a_descriptor_with_a_ragged_row_gets_a_binary_of_its_own():
