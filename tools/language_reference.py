@@ -92,7 +92,7 @@ The types are {types}.
 | two integers | the wider, and the unsigned one at equal width |
 | fp64, fp32 or fp16 with anything lower | the first of those three |
 | bf16 with an integer or fp8 | fp32 |
-| the two fp8 types | fp16 |
+| two different fp8 types | fp16 |
 | `/`, and `%` on floats | fp32, or fp64 if an operand is |
 
 Integers wrap. At run time `//` truncates, `%` has the dividend's sign, and both need operands of one

@@ -90,6 +90,7 @@ def _isolated_environment(request, tmp_path_factory):
             "TEGULA_TARGET",
             "TEGULA_DEBUG",
             "TRITON_DEBUG",
+            "TRITON_DEFAULT_FP_FUSION",
             "TEGULA_LOG",
             "TEGULA_PROGRAM",
         ):

@@ -24,7 +24,8 @@ enum class ScalarType : uint8_t {
   F16,
   BF16,
   F32,
-  F64
+  F64,
+  F8E4B15
 };
 
 /// A device is a CUDA ordinal, or one of these.

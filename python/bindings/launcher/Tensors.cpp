@@ -10,8 +10,8 @@
 using namespace tegula::python;
 
 static constexpr std::array kSignatures{
-    "u1",  "i8",      "i16",   "i32",  "i64",  "u8",   "u16", "u32",
-    "u64", "fp8e4nv", "fp8e5", "fp16", "bf16", "fp32", "fp64"};
+    "u1",  "i8",      "i16",   "i32",  "i64",  "u8",   "u16",  "u32",
+    "u64", "fp8e4nv", "fp8e5", "fp16", "bf16", "fp32", "fp64", "fp8e4b15"};
 
 const char *tegula::python::getSignature(ScalarType type) {
   return kSignatures[static_cast<size_t>(type)];

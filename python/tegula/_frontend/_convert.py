@@ -7,7 +7,7 @@ from typing import Any
 from . import _types
 from ._broadcast import expand
 from ._ir import Attributes
-from ._tensor import Number, Shape, constant, emit, literal_type, tensor
+from ._tensor import E4B15_SCALE, Number, Shape, constant, emit, literal_type, tensor
 
 NOT_EQUAL: Attributes = {"predicate": "1 : i64"}
 UNORDERED_OR_NOT_EQUAL: Attributes = {"predicate": "13 : i64"}
@@ -31,6 +31,11 @@ def convert(x: Any, to: _types.dtype, toward_zero: bool = False) -> tensor:
         return x  # type: ignore[no-any-return]
     if source.is_ptr() or to.is_ptr():
         return _convert_pointer(x, to)
+    if source.is_fp8e4b15():
+        return convert(_from_e4b15(x), to)
+    if to.is_fp8e4b15():
+        wide = convert(x, _types.float64 if source.is_fp64() else _types.float32)
+        return reinterpret(convert(wide * E4B15_SCALE, _types.float8e4nv, toward_zero), to)
     if to.is_bool():
         return _is_nonzero(x)
     if source.is_int() and to.is_int():
@@ -43,6 +48,12 @@ def convert(x: Any, to: _types.dtype, toward_zero: bool = False) -> tensor:
     return emit(
         "tile.cast", (x,), to, x.shape, {"is_unsigned": unsigned, "toward_zero": toward_zero}
     )
+
+
+def _from_e4b15(x: tensor) -> tensor:
+    """fp16 has the same bias, and one more bit of exponent, which the mask clears."""
+    bits = convert(reinterpret(x, _types.int8), _types.int16)
+    return reinterpret((bits << 7) & ~0x4000, _types.float16)
 
 
 def _is_nonzero(x: tensor) -> tensor:
@@ -90,6 +101,8 @@ def reinterpret(x: tensor, to: _types.dtype) -> tensor:
             f"cannot bitcast {source} ({source.primitive_bitwidth} bits) "
             f"to {to} ({to.primitive_bitwidth} bits)"
         )
+    if source.is_fp8() and source._mlir == to._mlir:
+        return tensor(x.handle, to, x.shape)
     if source.is_ptr() or to.is_ptr() or source._mlir == to._mlir:
         return convert(x, to)
     return emit("arith.bitcast", (x,), to, x.shape)

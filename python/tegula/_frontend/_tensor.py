@@ -216,15 +216,19 @@ def describe(value: Any) -> str:
     return f"a {kind.__name__}"
 
 
-_LARGEST_FP8 = {"fp8e4nv": 448.0, "fp8e5": 57344.0}
+_LARGEST_FP8 = {"f8E4M3FN": 448.0, "f8E5M2": 57344.0}
+# The same bits are this much more as fp8e4nv than as fp8e4b15.
+E4B15_SCALE = 2.0 ** (_types.float8e4b15.exponent_bias - _types.float8e4nv.exponent_bias)
 
 
 def _float_literal(number: float, dtype: _types.dtype) -> str:
     bits, mantissa = dtype.primitive_bitwidth, dtype.fp_mantissa_width
     if math.isnan(number):
         return hex((1 << bits - 1) - 1)
+    if dtype.is_fp8e4b15():
+        number *= E4B15_SCALE
     if dtype.is_fp8():
-        number = math.copysign(min(abs(number), _LARGEST_FP8[dtype.name]), number)
+        number = math.copysign(min(abs(number), _LARGEST_FP8[dtype._mlir]), number)
     if math.isinf(number):
         return hex((number < 0) << bits - 1 | (1 << bits - 1) - (1 << mantissa))
     return f"{number:.17e}"  # MLIR rounds it to the type.

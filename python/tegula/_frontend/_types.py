@@ -28,8 +28,9 @@ _FORMATS = {
     "bf16": _Format("bfloat16", "bf16", "bf16", 16, 7, 127),
     "fp32": _Format("float32", "fp32", "f32", 32, 23, 127),
     "fp64": _Format("float64", "fp64", "f64", 64, 52, 1023),
-    # Kernels compare against these three, so they have names. No value can have them.
-    "fp8e4b15": _Format("float8e4b15", "fp8e4b15", "", 8, 3, 15),
+    # The IR has no such type. It gets that with the same fields, and `convert` minds the bias.
+    "fp8e4b15": _Format("float8e4b15", "fp8e4b15", "f8E4M3FN", 8, 3, 15),
+    # Kernels compare against these two, so they have names. No value can have them.
     "fp8e4b8": _Format("float8e4b8", "fp8e4b8", "", 8, 3, 8),
     "fp8e5b16": _Format("float8e5b16", "fp8e5b16", "", 8, 2, 16),
 }

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .. import _core, _frontend
 from ..runtime import CompiledKernel, JITFunction, _signature, _variants
 from ..runtime.jit import finish_warmup
+from . import _preloading
 from ._driver import driver
 from ._missing import NotProvided, missing
 
@@ -46,7 +47,7 @@ def watch_compiles(current_hooks: Callable[[], tuple[Any, Any]]) -> None:
                 if isinstance(each, _frontend.Constant)
             },
             "device": driver.active.get_current_device(),
-            "specialization_data": None,
+            "specialization_data": _preloading.describe(fn, variant.kernel),
             **options,
         }
         shown = ", ".join(f"{name}: {_signature.show(each)}" for name, each in arguments.items())

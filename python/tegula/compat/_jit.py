@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any
 
 from .._threads import cached_property
-from ..runtime import JITFunction
-from ._missing import NotProvided
+from ..runtime import CompiledKernel, JITFunction
 
 
 class _Attributes(JITFunction[Any]):
@@ -26,8 +25,11 @@ class _Attributes(JITFunction[Any]):
     def is_gluon(self) -> bool:
         return False
 
-    def preload(self, specialization_data: Any) -> NoReturn:
-        raise NotProvided("JITFunction.preload; use warmup")
+    def preload(self, specialization_data: str) -> CompiledKernel:
+        """Compiles the variant that a hook was told of, perhaps in another process."""
+        from ._preloading import preload
+
+        return preload(self, specialization_data)
 
     @property
     def device_caches(self) -> Any:

@@ -154,7 +154,7 @@ class compilation_knobs(base_knobs):
 
 class language_knobs(base_knobs):
     fp32_default = _Variable("TRITON_F32_DEFAULT")
-    default_fp_fusion = _Fixed(True)
+    default_fp_fusion = _Variable("TRITON_DEFAULT_FP_FUSION", True)
 
 
 class nvidia_knobs(base_knobs):

@@ -11,7 +11,7 @@ DEFAULT_TARGET = "sm_90a"
 _DEBUG_SWITCHES = ("TEGULA_DEBUG", "TRITON_DEBUG")
 
 # Those that select a binary. The launcher watches them, as it does a kernel's globals.
-WATCHED = ("TEGULA_TARGET", "TEGULA_CHECK", *_DEBUG_SWITCHES)
+WATCHED = ("TEGULA_TARGET", "TEGULA_CHECK", "TRITON_DEFAULT_FP_FUSION", *_DEBUG_SWITCHES)
 
 
 def check_target(name: str, origin: str) -> str:
@@ -37,6 +37,10 @@ def _is_on(name: str) -> bool:
 
 def debug() -> bool:
     return any(map(_is_on, _DEBUG_SWITCHES))
+
+
+def fuses_by_default() -> bool:
+    return not os.environ.get("TRITON_DEFAULT_FP_FUSION") or _is_on("TRITON_DEFAULT_FP_FUSION")
 
 
 def checks_bounds() -> bool:

@@ -103,7 +103,7 @@ def dot(
 ) -> tensor:
     """Returns `input @ other + acc`, for shapes [M, K] and [K, N] of any size.
 
-    Leading axes, equal in both, are a batch. The operands have one type (the two fp8 types may
+    Leading axes, equal in both, are a batch. The operands have one type (the fp8 types may
     mix). int8 gives int32, fp64 gives fp64, and the rest give fp32; for fp16 and fp8,
     `out_dtype=tl.float16`, or an `acc` of that type, rounds that result.
 
@@ -134,6 +134,8 @@ def dot(
     elif tile_argument(acc).shape != shape or acc.dtype != result:
         raise TypeError(f"the accumulator must be {result}{list(shape)}, not {acc}")
     acc = convert(acc, wide)
+    if a.dtype.is_fp8e4b15() or b.dtype.is_fp8e4b15():  # No tensor core takes it.
+        a, b = convert(a, float16), convert(b, float16)
     if len(shape) > 3:
         a, b, acc = (x.reshape(-1, *x.shape[-2:]) for x in (a, b, acc))
     if a.dtype.is_fp8() and max_num_imprecise_acc is not None:

@@ -30,7 +30,7 @@ def _jit_function(fn: Any) -> JITFunction[Any]:
     return kernel
 
 
-def _destination(target: _Target) -> Destination:
+def find_destination(target: _Target) -> Destination:
     if isinstance(target, Destination):
         return target
     if target is None:
@@ -56,8 +56,11 @@ class Request:
     ) -> None:
         self.fn = _jit_function(fn)
         self.signature = _entries.read(signature, constants or {}, self.fn.source)
-        self.destination = _destination(target)
         self.fn._signature.check_option_names(options or ())
+        wanted = self.fn._signature.read_architecture(options or {})
+        if wanted and target is not None:
+            raise ValueError("give either a target or the option arch, not both")
+        self.destination = find_destination(wanted or target)
         self.options = self.fn._read_options(options or {}, self.destination.target)
 
     def translate(self, storages: Sequence[int], assumes: bool = True) -> CompiledKernel:

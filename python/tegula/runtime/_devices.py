@@ -88,14 +88,15 @@ def gpu(architecture: str, wanted: str | None) -> Destination:
     return destination_for(_settings.check_target(architecture, "the architecture"))
 
 
-def destination(device: int) -> Destination:
-    """Returns what a launch on `device` compiles for."""
+def destination(device: int, wanted: str | None = None) -> Destination:
+    """Returns what a launch on `device` compiles for. `wanted` overrides TEGULA_TARGET."""
+    wanted = wanted or _settings.target()
     if device == _core.HOST:
-        return simulator(_settings.target())
+        return simulator(wanted)
     card = properties(device)
     if not card["architecture"]:
         raise DriverError(
             f"cuda:{device} ({card['name']}) has compute capability "
             f"{card['major']}.{card['minor']}, and tegula needs 8.0 or later"
         )
-    return gpu(card["architecture"], _settings.target())
+    return gpu(card["architecture"], wanted)

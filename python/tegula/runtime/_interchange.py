@@ -61,7 +61,8 @@ class View(NamedTuple):
 def element_signature(type: Any, name: str) -> str:
     """Takes a dtype of any library. `name` is that of the argument, for errors."""
     text = type.signature if isinstance(type, dtype) else str(type).removeprefix("torch.")
-    if text not in _SIGNATURES and text not in _SIGNATURES.values():
+    # No library has fp8e4b15, so it comes only through `reinterpret`.
+    if text not in (*_SIGNATURES, *_SIGNATURES.values(), "fp8e4b15"):
         raise TypeError(f"argument '{name}' has elements of {type}, which kernels do not support")
     return _SIGNATURES.get(text, text)
 

@@ -7,6 +7,7 @@ import enum
 import inspect
 import itertools
 import operator
+import re
 import struct
 import sys
 import types
@@ -32,7 +33,6 @@ _IGNORED_OPTIONS = ("num_ctas", "sanitize_overflow", "enable_reflect_ftz")
 _UNSUPPORTED_OPTIONS = {
     "instrumentation_mode": "",
     "ir_override": None,
-    "arch": None,
     "extern_libs": None,
     "ptx_options": None,
     "ptx_version": None,
@@ -40,7 +40,7 @@ _UNSUPPORTED_OPTIONS = {
 }
 _OPTIONS = (
     *("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "check_bounds"),
-    *("launch_pdl", "launch_cooperative_grid", "multicast"),
+    *("launch_pdl", "launch_cooperative_grid", "multicast", "arch"),
 )
 _ALL_OPTIONS = (*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS)
 _IMMUTABLE = (
@@ -191,6 +191,13 @@ class Signature:
             if name not in _ALL_OPTIONS:
                 refuse_keyword(self.kernel_name, name, _ALL_OPTIONS)
 
+    def read_architecture(self, given: Mapping[str, Any]) -> str | None:
+        """Returns the architecture that the option `arch` names, as Triton writes it or as here."""
+        if given.get("arch") is None or any(each.name == "arch" for each in self.parameters):
+            return None
+        name = re.sub(r"^sm(?=\d)", "sm_", str(given["arch"]))
+        return _settings.check_target(name, f"{self.kernel_name}(): arch")
+
     def read_options(self, given: Mapping[str, Any], target: str) -> _frontend.Options:
         def integer(name: str, default: Any, allowed: Collection[int], wanted: str) -> Any:
             if (value := given.get(name)) is None:
@@ -213,7 +220,7 @@ class Signature:
             num_warps=integer("num_warps", 4, _WARP_COUNTS, "a power of two"),
             num_stages=max(1, integer("num_stages", 3, range(2**16), "0 or more")),
             maxnreg=integer("maxnreg", None, range(1, 257), "from 1 to 256"),
-            enable_fp_fusion=bool(given.get("enable_fp_fusion", True)),
+            enable_fp_fusion=bool(given.get("enable_fp_fusion", _settings.fuses_by_default())),
             launch_pdl=bool(given.get("launch_pdl")),
             launch_cooperative_grid=bool(given.get("launch_cooperative_grid")),
             multicast=None if multicast is None else bool(multicast),

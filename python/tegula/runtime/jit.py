@@ -237,8 +237,21 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
             destination = _devices.destination_for(target)
         else:
             device = _placement.choose_device(self.source.name, given.leaves)
-            destination = _devices.destination(device)
+            destination = self._destination(given, device, launches=False)
         return Prepared(self._find(given, destination, tuning).kernel, given.leaves)
+
+    def _destination(self, given: Arguments, device: int, launches: bool) -> Destination:
+        """Minds the option `arch`. Only a warmup may name one whose code the device cannot run."""
+        wanted = self._signature.read_architecture(given.options)
+        destination = _devices.destination(device, wanted)
+        if wanted is None or destination.target == _settings.get_architecture(wanted).target:
+            return destination
+        if launches:
+            raise ValueError(
+                f"{self.source.name}(): code for arch={given.options['arch']!r} does not run on "
+                f"cuda:{device}, which is {destination.architecture}"
+            )
+        return _devices.destination_for(wanted)
 
     def _read_options(self, given: Mapping[str, Any], target: str) -> _frontend.Options:
         return self._signature.read_options({"debug": self.debug, **given}, target)
@@ -250,7 +263,7 @@ class JITFunction(_frontend.JitCallable, KernelInterface[_T]):
 
     def _resolve(self, given: Arguments, device: int) -> _execution.Code:
         """Called by the native launcher for a launch that it has no current kernel for."""
-        variant = self._find(given, _devices.destination(device))
+        variant = self._find(given, self._destination(given, device, launches=True))
         guards = _guards.on_reads(variant.reads)
         return _execution.prepare(variant.kernel, given.leaves, device, guards)
 

@@ -12,7 +12,7 @@ MISTAKES = {
     "tl.math.log1p(x)": "log1p",
     "tl.dot(x, x.T, trans_b=True)": "trans_b",
     "tl.squeeze(x, 0)": "its extent is not 1",
-    "x.to(tl.float8e4b15)": "fp8e4b15 are not supported",
+    "x.to(tl.float8e4b8)": "fp8e4b8 are not supported",
     "x + tl.arange(0, 5)": r"\[4, 6\] and \[5\] do not broadcast",
     "tl.arange(0, n)": "must be a constant integer",
     "tl.arange(4, 4)": "start < end",

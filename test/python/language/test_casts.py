@@ -135,3 +135,26 @@ def test_pointers_convert_to_integers_and_to_other_pointers(device):
     x, out = torch.arange(10, 17, dtype=torch.int32), blank(device, 3, 6, dtype=torch.int32)
     kernel[(1,)](x.to(device), out)
     same(out, torch.stack([x[1:], x[:6], 4 * torch.arange(6, dtype=torch.int32)]))
+
+
+def test_fp8e4b15(device):
+    @tegula.jit
+    def kernel(codes, values, near, back, products):
+        i = tl.arange(0, 256)
+        x = tl.load(codes + i)
+        tl.store(values + i, x)
+        tl.store(back + i, tl.load(near + i))
+        quarters = tl.full((16, 16), 0.25, tl.float8e4b15)
+        tl.store(products + i, tl.dot(x.reshape(16, 16), quarters + quarters).reshape(256))
+
+    codes = torch.arange(256)
+    exponent, mantissa = codes >> 3 & 15, codes & 7
+    want = (1 - 2 * (codes >> 7)) * (mantissa / 8 + (exponent > 0))
+    want *= 2.0 ** (exponent.clamp(min=1) - 15)
+    back = torch.zeros(256, dtype=torch.uint8, device=device)
+    values, products = torch.zeros(2, 256, device=device)
+    source, target = (tegula.reinterpret(t, tl.float8e4b15) for t in (codes.to(back), back))
+    kernel[(1,)](source, values, want.to(device) * 1.02, target, products)
+    assert torch.equal(values.cpu(), want)
+    assert torch.equal(back.cpu(), codes - (codes % 128 == 127).long())  # It saturates at 1.75.
+    assert torch.equal(products.cpu()[::16], want.view(16, 16).sum(1) / 2)

@@ -67,6 +67,41 @@ def test_a_hook_hears_of_each_variant(scale):
     assert events[0]["compile"]["signature"] == {"x": "*fp32", "N": "constexpr", "factor": "fp32"}
 
 
+def test_preloading_what_a_hook_heard_of(scale):
+    @tegula.jit
+    def fill(pair, kind: tl.constexpr, shape: tl.constexpr):
+        tl.store(pair[0] + tl.arange(0, shape[0]), tl.full(shape, pair[1], kind))
+
+    heard = []
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.jit_cache_hook = lambda **event: heard.append(event["compile"])
+        kernel = fill.warmup((tl.float32, 16), tl.float16, (8,), num_warps=2)
+    data = heard[0]["specialization_data"]
+    assert fill.preload(data).hash == kernel.hash
+    with pytest.raises(ValueError, match=r"is for .*fill, not for .*scale"):
+        scale.preload(data)
+
+
+def test_the_option_arch(scale):
+    assert ".target sm_86" in scale.warmup(tl.float32, 4, 2.0, arch="sm86").asm["ptx"]
+    x = torch.ones(4)
+    assert scale[(1,)](x, 4, 2.0, arch="sm80").metadata.target == "sm_80"
+    assert (x == 2).all()
+    kernel = tegula.compile(scale, "*fp32, 4, fp32", options={"arch": "sm89"})
+    assert ".target sm_89" in kernel.asm["ptx"]
+    with pytest.raises(ValueError, match="arch is 'sm_70'"):
+        scale[(1,)](x, 4, 2.0, arch="sm70")
+
+
+def test_the_default_for_fusion(scale):
+    x = torch.ones(4)
+    assert scale[(1,)](x, 4, 2.0).options["enable_fp_fusion"]
+    with triton.knobs.language.scope():
+        triton.knobs.language.default_fp_fusion = False
+        assert not scale[(1,)](x, 4, 2.0).options["enable_fp_fusion"]
+        assert scale[(1,)](x, 4, 2.0, enable_fp_fusion=True).options["enable_fp_fusion"]
+
+
 def test_keys_tell_which_launches_share_code(scale):
     kernels, known, _, _, binder = scale.device_caches[0]
 

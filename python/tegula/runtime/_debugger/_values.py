@@ -58,7 +58,7 @@ def _fp8_table(element: dtype) -> Array:
     sizes = np.ldexp(fraction + (exponent > 0), np.maximum(exponent, 1) - element.exponent_bias)
     if element.is_fp8e5():
         sizes[-4:] = math.inf, math.nan, math.nan, math.nan
-    else:
+    elif element.is_fp8e4nv():
         sizes[-1] = math.nan
     return np.concatenate([sizes, -sizes]).astype(np.float32)
 
