@@ -59,11 +59,15 @@ def check_keywords(function: Any, keywords: Mapping[str, Any]) -> None:
     if any(each.kind is each.VAR_KEYWORD for each in parameters):
         return
     known = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
+    known = [name for name in known if name != "self"]
     for keyword in keywords:
         if keyword not in known:
             name = getattr(function, "__name__", "the function")
+            if name == "__init__":
+                name = function.__qualname__.removesuffix(".__init__")
             hint = did_you_mean(keyword, known) or f". It takes ({', '.join(known)})"
-            raise TypeError(f"{name}() got an unexpected keyword argument '{keyword}'{hint}")
+            message = f"{name}() got an unexpected keyword argument '{keyword}'{hint}"
+            raise TypeError(message) from None
 
 
 def suggests_keywords(function: _Function) -> _Function:
@@ -73,11 +77,8 @@ def suggests_keywords(function: _Function) -> _Function:
     def call(*args: Any, **keywords: Any) -> Any:
         try:
             return function(*args, **keywords)
-        except TypeError as error:
-            known = inspect.signature(function).parameters
-            if unknown := [keyword for keyword in keywords if keyword not in known]:
-                message = f"{function.__qualname__}() got an unexpected keyword argument"
-                error.args = (f"{message} '{unknown[0]}'{did_you_mean(unknown[0], known)}",)
+        except TypeError:
+            check_keywords(function, keywords)
             raise
 
     return cast(_Function, call)

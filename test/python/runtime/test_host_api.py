@@ -236,7 +236,10 @@ def test_perf_report_says_that_it_cannot_show_plots(monkeypatch):
         (lambda: tegula.Config({}, num_warp=2), "'num_warp'. Did you mean 'num_warps'\\?$"),
         (lambda: tegula.autotune([], keys=[]), "'keys'. Did you mean 'key'\\?$"),
         (lambda: tegula.jit(no_inline=True)(copy), "'no_inline'. Did you mean 'noinline'\\?$"),
-        (lambda: tegula.Config({}, colour=2), "unexpected keyword argument 'colour'$"),
+        (
+            lambda: tegula.Config({}, colour=2),
+            r"^Config.. got .* 'colour'. It takes \(kwargs, num_",
+        ),
         (lambda: tegula.Config(num_warps=2), "missing 1 required positional argument: 'kwargs'$"),
     ],
 )
