@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..harness.case import Case, Machine, Outputs, Problem
+from ..harness.case import Case, Clock, Machine, Outputs, Problem
 from .transition import draw_norm, norm
 from .trimul import TOLERANCE, Weights, draw, in_fp32
 
@@ -112,7 +112,9 @@ def cases() -> list[Case]:
     lengths = (384, 705, 1024)
     kinds = [(node, n, node, False) for node in ("starting", "ending") for n in lengths]
     kinds += [("training", n, "starting", True) for n in lengths[:2]]
-    return [Case(f"core-{n}", functools.partial(core, n)) for n in lengths] + [
+    cores = [Case(f"core-{n}", functools.partial(core, n)) for n in lengths]
+    updates = [
         Case(f"{name}-{n}", functools.partial(update, n, node, train), tolerance=TOLERANCE)
         for name, n, node, train in kinds
     ]
+    return [case._replace(clock=Clock.QUEUED) for case in cores + updates]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..harness.case import Case, Machine, Outputs, Problem
+from ..harness.case import Case, Clock, Machine, Outputs, Problem
 from .trimul import Weights, draw, in_fp32
 
 HEADS = 16
@@ -88,10 +88,17 @@ def cases() -> list[Case]:
     kinds = [("forward", length, c) for length, c in [(384, 128), (705, 128), (705, 256)]]
     kinds += [("training", 705, 128), ("training", 384, 256)]
     return [
-        Case(f"{kind}-{length}x{c}", functools.partial(transition, length, c, kind == "training"))
+        Case(
+            f"{kind}-{length}x{c}",
+            functools.partial(transition, length, c, kind == "training"),
+            clock=Clock.QUEUED,
+        )
         for kind, length, c in kinds
     ]
 
 
 def pair_bias_cases() -> list[Case]:
-    return [Case(f"forward-{n}", functools.partial(pair_bias, n)) for n in (384, 705, 1024)]
+    return [
+        Case(f"forward-{n}", functools.partial(pair_bias, n), clock=Clock.QUEUED)
+        for n in (384, 705, 1024)
+    ]

@@ -37,6 +37,7 @@ ABSENT_H100 = Machine("H100, compiled only", "meta", 90, 132)
 
 class Clock(enum.Enum):
     DEVICE = "the GPU's time between two events, with L2 emptied first"
+    QUEUED = "the GPU's time between two events, for a call that was queued whole beforehand"
     WALL = "calls back to back, until the GPU has finished them"
     HOST = "calls back to back, without waiting for the GPU"
 

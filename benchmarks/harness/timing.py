@@ -20,6 +20,7 @@ Samples = Mapping[_Key, list[float]]  # Microseconds.
 TURNS, FEWEST_TURNS, SECONDS = 16, 3, 5  # Slow cases stop early.
 SAMPLES_PER_TURN = 3
 FLUSH_BYTES = 512 << 20
+PAUSE_CYCLES = 8_000_000  # About 4 ms, in which the host queues a call of many launches.
 HOST_CALLS = 500  # So few that the stream's queue never fills.
 
 
@@ -56,6 +57,16 @@ def _between_events(function: Callable[[], object]) -> tuple[Any, Any]:
     return start, end
 
 
+def _queued_us(function: Callable[[], object]) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+    torch.cuda._sleep(PAUSE_CYCLES)  # type: ignore[no-untyped-call]
+    start.record()
+    function()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end) * 1e3)
+
+
 @contextlib.contextmanager
 def _on_one_core() -> Iterator[None]:
     """Cores differ in speed, so every contender's host time is taken on the same one."""
@@ -80,6 +91,11 @@ def take_turn(functions: Mapping[_Key, Callable[[], object]], clock: Clock) -> S
         synchronize()
         for key, start, end in events[1:]:
             samples[key].append(start.elapsed_time(end) * 1e3)
+    elif clock is Clock.QUEUED:
+        for key in dict.fromkeys(order):
+            function = functions[key]
+            function()  # L2 then holds what this function leaves, and not another.
+            samples[key] = [_queued_us(function) for _ in range(SAMPLES_PER_TURN)]
     else:
         with _on_one_core():
             for key in order:

@@ -11,7 +11,7 @@ from .._common.ranks import is_dtensor
 from . import core, update
 from .arguments import attention_results, checked_attention, checked_update
 from .parallel import attention_in_parallel, update_in_parallel
-from .workspace import update_into
+from .workspace import update_into, update_into_operator
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -141,7 +141,7 @@ def _update_into(
             "make the call under torch.no_grad()"
         )
     out = z.new_empty(z.shape, dtype=dtype) if out is None else out
-    update_into(out, budget, *tensors, *plan)
+    (update_into_operator if is_traced(z) else update_into)(out, budget, *tensors, *plan)
     return out
 
 

@@ -143,15 +143,18 @@ def _store_flags(ptr, item, sums, totals, ends):
     for total, end in zip(totals, ends):  # noqa: B905
         is_safe &= (total >= tl.where(end > 0, _LEAST_TOTAL, 0.0)) & (total <= _MOST_TOTAL)
     flags = tl.max((~is_safe).reshape(WARPS, _FLAGGED), axis=1)
+    ptr = ptr.to(tl.pointer_type(tl.int8))
     tl.store(ptr + item.to(tl.int64) * WARPS + tl.arange(0, WARPS), flags)
 
 
 @tegula.jit(do_not_specialize=["strides", "sizes", "items"])
 def quick_kernel(
     ptrs, strides, bias_ptr, pitch, mask, log2_sum_ptr, flags_ptr, sizes, items, scale,
-    D: tl.constexpr, ROWS: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
-    AHEAD: tl.constexpr, OUTER_STAGES: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    D: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
+    ROWS: tl.constexpr = TILING.parts
+    QUERIES: tl.constexpr = TILING.queries
+    KEYS: tl.constexpr = TILING.keys
     q = heads_descriptor(ptrs[0], strides[0], sizes, sizes.queries, QUERIES, D)
     k = heads_descriptor(ptrs[1], strides[1], sizes, sizes.keys, KEYS, D)
     v = heads_descriptor(ptrs[2], strides[2], sizes, sizes.keys, KEYS, D)
@@ -159,7 +162,7 @@ def quick_kernel(
     bias = bias_descriptor(bias_ptr, pitch, sizes, QUERIES, KEYS)
 
     bounds = load_bounds(mask, sizes, items, tl.program_id(0), ROWS)
-    for item in item_range(items, OUTER_STAGES, SPECIALIZE):
+    for item in item_range(items, TILING):
         batch, row, head, query = locate_item(item, items, ROWS, QUERIES)
         (whole, end), ends = key_ranges(bounds, KEYS), bounds[1]
         bounds = load_bounds(mask, sizes, items, item + tl.num_programs(0), ROWS)
@@ -167,10 +170,10 @@ def quick_kernel(
         sums = [_no_sums(each, log2_sum_ptr is not None) for each in queries]
         for is_masked in tl.static_range(2):
             first, last = (whole, end) if is_masked else (0, whole)
-            for key in tl.range(first, last, KEYS, num_stages=STAGES):
+            for key in tl.range(first, last, KEYS, num_stages=TILING.stages):
                 sums = _quick_step(
                     queries, sums, k, v, bias, mask, sizes, (batch, row, head, query),
-                    key, scale * LOG2_E, is_masked, AHEAD,
+                    key, scale * LOG2_E, is_masked, TILING.ahead,
                 )  # fmt: skip
 
         totals = [_divisor(each) for each in sums]
@@ -309,12 +312,13 @@ def attend(
     flags, rows, tiles = None, 1, ceil_div(sizes.queries, _CAREFUL_QUERIES)
     programs = items_of(sizes, rows, tiles).total
     if q.dtype == torch.bfloat16 and statistics.maximum is None:
-        config, resident = configs.quick(card, d, bias.dtype, statistics.log2_sum is not None)
-        rows, tiles = config["ROWS"], ceil_div(sizes.queries, config["QUERIES"])
-        items, words = items_of(sizes, rows, tiles), config["QUERIES"] // _CAREFUL_QUERIES
+        config = configs.quick(card, d, bias.dtype, statistics.log2_sum is not None)
+        tiling = config["TILING"]
+        rows, tiles = tiling.parts, ceil_div(sizes.queries, tiling.queries)
+        items, words = items_of(sizes, rows, tiles), tiling.queries // _CAREFUL_QUERIES
         flags, tiles = q.new_empty(items.total * words, dtype=torch.int32), tiles * words
-        quick_kernel[(min(items.total, resident * card.multiprocessors),)](
-            *shared, statistics.log2_sum, flags.view(torch.int8), sizes, items, scale, d, **config
+        quick_kernel[(min(items.total, tiling.programs * card.multiprocessors),)](
+            *shared, statistics.log2_sum, flags, sizes, items, scale, d, **config
         )
         # An odd number spreads the tiles of one place in their heads over all programs.
         fewest = ceil_div(len(flags) * rows, _SCANNED)

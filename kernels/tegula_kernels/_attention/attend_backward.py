@@ -110,10 +110,12 @@ def _load_factor(ptr, sizes, at, first, log2_sum):
 @tegula.jit(do_not_specialize=["strides", "sizes", "items"])
 def query_gradient_kernel(
     ptrs, out_ptr, d_q_ptr, factor_ptr, rescaled_ptr, strides, softmax, pitches, sizes, items,
-    D: tl.constexpr, PRECISION: tl.constexpr,
-    ROWS: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr, AHEAD: tl.constexpr,
-    OUTER_STAGES: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    D: tl.constexpr, PRECISION: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
+    ROWS: tl.constexpr = TILING.parts
+    QUERIES: tl.constexpr = TILING.queries
+    KEYS: tl.constexpr = TILING.keys
+    AHEAD: tl.constexpr = TILING.ahead
     q, k, v, d_out = open_operands(ptrs, strides, sizes, QUERIES, KEYS, D)
     out = heads_descriptor(out_ptr, strides[4], sizes, sizes.queries, QUERIES, D)
     d_q = heads_descriptor(d_q_ptr, strides[5], sizes, sizes.queries, QUERIES, D)
@@ -123,7 +125,7 @@ def query_gradient_kernel(
     log2_sum = statistic_descriptor(softmax.log2_sum, pitches[1], sizes, QUERIES)
 
     bounds = load_bounds(softmax.mask, sizes, items, tl.program_id(0), ROWS)
-    for item in item_range(items, OUTER_STAGES, SPECIALIZE):
+    for item in item_range(items, TILING):
         batch, row, head, query = locate_item(item, items, ROWS, QUERIES)
         whole, end = key_ranges(bounds, KEYS)
         bounds = load_bounds(softmax.mask, sizes, items, item + tl.num_programs(0), ROWS)
@@ -140,7 +142,7 @@ def query_gradient_kernel(
         totals = [tl.zeros([QUERIES, D], tl.float32) for _ in range(ROWS)]
         for is_masked in tl.static_range(2):
             first, last = (whole, end) if is_masked else (0, whole)
-            for key in tl.range(first, last, KEYS, num_stages=STAGES):
+            for key in tl.range(first, last, KEYS, num_stages=TILING.stages):
                 right = [[load_operand(x, *a, key, PRECISION) for x in (k, v)] for a in at]
                 offsets = load_bias(bias, sizes, batch, head, query, key)
                 if is_masked:
@@ -162,11 +164,13 @@ def query_gradient_kernel(
 @tegula.jit(do_not_specialize=["strides", "sizes", "items"])
 def key_gradient_kernel(
     ptrs, d_k_ptr, d_v_ptr, strides, softmax, pitches, sizes, items,
-    D: tl.constexpr, PRECISION: tl.constexpr,
-    ROWS: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr, AHEAD: tl.constexpr,
-    OUTER_STAGES: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    D: tl.constexpr, PRECISION: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
     """Its tiles are [keys, queries]. Keys do not mix, so the mask applies only to the results."""
+    ROWS: tl.constexpr = TILING.parts
+    QUERIES: tl.constexpr = TILING.queries
+    KEYS: tl.constexpr = TILING.keys
+    AHEAD: tl.constexpr = TILING.ahead
     q, k, v, d_out = open_operands(ptrs, strides, sizes, QUERIES, KEYS, D)
     d_k = heads_descriptor(d_k_ptr, strides[4], sizes, sizes.keys, KEYS, D)
     d_v = heads_descriptor(d_v_ptr, strides[5], sizes, sizes.keys, KEYS, D)
@@ -177,7 +181,7 @@ def key_gradient_kernel(
     ]
 
     _, next_ends = load_bounds(softmax.mask, sizes, items, tl.program_id(0), ROWS)
-    for item in item_range(items, OUTER_STAGES, SPECIALIZE):
+    for item in item_range(items, TILING):
         batch, row, head, key = locate_item(item, items, ROWS, KEYS)
         ends = next_ends
         _, next_ends = load_bounds(softmax.mask, sizes, items, item + tl.num_programs(0), ROWS)
@@ -186,7 +190,7 @@ def key_gradient_kernel(
         kept = [load_kept(softmax.mask, sizes, *a[:2], key, KEYS) for a in at]
         d_keys = [tl.zeros([KEYS, D], tl.float32) for _ in range(ROWS)]
         d_values = [tl.zeros([KEYS, D], tl.float32) for _ in range(ROWS)]
-        for query in tl.range(0, sizes.queries, QUERIES, num_stages=STAGES):
+        for query in tl.range(0, sizes.queries, QUERIES, num_stages=TILING.stages):
             right = [[load_operand(x, *a, query, PRECISION) for x in (q, d_out)] for a in at]
             rows = [[load_statistic(x, sizes, *a, query) for x in statistics] for a in at]
             offsets = load_bias(bias, sizes, batch, head, query, key)
@@ -224,9 +228,10 @@ def query_gradient(
     rescaled = None if factor is None else torch.empty_like(d_q)
     q, bias = operands.q, softmax.bias
     sizes, card, d = sizes_of(q, operands.k), card_of(q), q.shape[4]
-    config, resident = configs.query_gradient(card, d, q.dtype, bias.dtype)
-    items = items_of(sizes, config["ROWS"], ceil_div(sizes.queries, config["QUERIES"]))
-    query_gradient_kernel[(min(items.total, resident * card.multiprocessors),)](
+    config = configs.query_gradient(card, d, q.dtype, bias.dtype)
+    tiling = config["TILING"]
+    items = items_of(sizes, tiling.parts, ceil_div(sizes.queries, tiling.queries))
+    query_gradient_kernel[(min(items.total, tiling.programs * card.multiprocessors),)](
         operands, out, d_q, factor, rescaled, strides_of(*operands, out, d_q), softmax,
         softmax.pitches, sizes, items, d, precision, **config,
     )  # fmt: skip
@@ -238,9 +243,10 @@ def key_gradients(
 ) -> None:
     q, bias = operands.q, softmax.bias
     sizes, card, d = sizes_of(q, operands.k), card_of(q), q.shape[4]
-    config, resident = configs.key_gradients(card, d, q.dtype, bias.dtype)
-    items = items_of(sizes, config["ROWS"], ceil_div(sizes.keys, config["KEYS"]))
-    key_gradient_kernel[(min(items.total, resident * card.multiprocessors),)](
+    config = configs.key_gradients(card, d, q.dtype, bias.dtype)
+    tiling = config["TILING"]
+    items = items_of(sizes, tiling.parts, ceil_div(sizes.keys, tiling.keys))
+    key_gradient_kernel[(min(items.total, tiling.programs * card.multiprocessors),)](
         operands, d_k, d_v, strides_of(*operands, d_k, d_v), softmax, softmax.pitches, sizes,
         items, d, precision, **config,
     )  # fmt: skip

@@ -65,11 +65,13 @@ def find_rows_kernel(mask, ranges_ptr, sizes, shares, KEYS: tl.constexpr):
 @tegula.jit(do_not_specialize=["strides", "sizes"])
 def bias_gradient_kernel(
     ptrs, strides, softmax, ranges_ptr, sums_ptr, pitches, sizes,
-    D: tl.constexpr, PRECISION: tl.constexpr,
-    QUERIES: tl.constexpr, KEYS: tl.constexpr, PARTS: tl.constexpr, AHEAD: tl.constexpr,
-    STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    D: tl.constexpr, PRECISION: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
     """A program's tile has `PARTS` parts of `KEYS` keys, which take turns with the registers."""
+    PARTS: tl.constexpr = TILING.parts
+    QUERIES: tl.constexpr = TILING.queries
+    KEYS: tl.constexpr = TILING.keys
+    AHEAD: tl.constexpr = TILING.ahead
     q, k, v, d_out = open_operands(ptrs, strides, sizes, QUERIES, KEYS, D)
     statistics = [
         statistic_descriptor(p, pitches[1], sizes, QUERIES)
@@ -98,7 +100,9 @@ def bias_gradient_kernel(
     totals = [tl.zeros([QUERIES, KEYS], tl.float32) for _ in keys]
     for is_masked in tl.static_range(2):
         start, stop = (whole, end) if is_masked else (first, whole)
-        for row in tl.range(start, stop, num_stages=STAGES, warp_specialize=SPECIALIZE):
+        for row in tl.range(
+            start, stop, num_stages=TILING.stages, warp_specialize=TILING.specialize
+        ):
             at = (batch, row, head)
             left = [load_operand(x, *at, query, PRECISION) for x in (q, d_out)]
             right = [[load_operand(x, *at, j, PRECISION) for x in (k, v)] for j in keys]
@@ -158,11 +162,12 @@ def bias_gradient_shares(operands: Operands, softmax: Softmax, precision: str) -
     """Returns fp32 [shares, batch, heads, queries, keys]."""
     q, bias = operands.q, softmax.bias
     sizes, card, d = sizes_of(q, operands.k), card_of(q), q.shape[4]
-    config, resident = configs.bias_gradient(card, d, q.dtype)
-    keys = config["KEYS"] * config["PARTS"]
+    config = configs.bias_gradient(card, d, q.dtype)
+    tiling = config["TILING"]
+    keys = tiling.keys * tiling.parts
     columns = sizes.batch * ceil_div(sizes.keys, keys)
-    tiles = columns * sizes.heads * ceil_div(sizes.queries, config["QUERIES"])
-    shares = _count_shares(tiles, sizes.rows, resident * card.multiprocessors)
+    tiles = columns * sizes.heads * ceil_div(sizes.queries, tiling.queries)
+    shares = _count_shares(tiles, sizes.rows, tiling.programs * card.multiprocessors)
     ranges = bias.new_empty((shares * columns, 3), dtype=torch.int32)
     find_rows_kernel[(shares * columns,)](softmax.mask, ranges, sizes, shares, keys)
     sums = bias.new_empty((shares, *bias.shape), dtype=torch.float32)

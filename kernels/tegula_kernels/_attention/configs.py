@@ -1,15 +1,44 @@
-"""Tile sizes and pipeline depths, from the widths, the types and the card's shared memory.
+"""Tile sizes and pipeline depths. Nothing here depends on the length or the batch.
 
-Nothing here depends on the length or the batch, and nothing is timed. Where a function also returns
-a number, that many programs fit on a multiprocessor.
+Registers bound the tiles of the attention itself. Each of the other kernels takes the first of its
+choices that fits the card's shared memory.
 """
 
 import functools
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 
-from .._common.device import Card, Config, ceil_div, first_fit, padded_width, warps_for
+from .._common.device import Card, Config, ceil_div, warps_for
+from .._common.fitting import Choices, fitted
+
+
+class HeadTiling(NamedTuple):
+    """How a kernel of the attention itself cuts its work."""
+
+    parts: int
+    """The rows of an item, or for the bias's gradient, its tiles of keys."""
+    queries: int
+    keys: int
+    ahead: int
+    """How many parts' first dots are under way during another part's turn."""
+    stages: int
+    outer_stages: int = 1
+    specialize: bool = False
+    programs: int = 1
+    """How many programs to launch for each multiprocessor."""
+
+
+class PairTiling(NamedTuple):
+    """How a kernel cuts a pair tensor into tiles of positions, and its weights into chunks."""
+
+    tile: int
+    chunk: int
+    tile_stages: int
+    chunk_stages: int | None
+    """None if the weights stay in shared memory."""
+    specialize: bool
+
 
 _LARGE_SHARED_BYTES = 200 * 1024
 
@@ -32,25 +61,25 @@ def _small_tile(d: int, dtype: torch.dtype) -> int:
     return 64 if d * dtype.itemsize <= 128 else 32
 
 
+def _plain(parts: int, queries: int, keys: int, ahead: int = 0, programs: int = 16) -> Config:
+    return {"TILING": HeadTiling(parts, queries, keys, ahead, 2, programs=programs), "num_warps": 4}
+
+
+def _specialized(
+    parts: int, queries: int, keys: int, ahead: int, stages: int, **others: int
+) -> Config:
+    tiling = HeadTiling(parts, queries, keys, ahead, stages, specialize=True, **others)
+    return {"TILING": tiling, "num_warps": 8}
+
+
 @functools.cache
-def quick(card: Card, d: int, bias: torch.dtype, is_recorded: bool) -> tuple[Config, int]:
+def quick(card: Card, d: int, bias: torch.dtype, is_recorded: bool) -> Config:
     if not _has_large_tiles(card, d, torch.bfloat16):
-        rows = 2 if d <= 32 else 1
-        return {
-            "ROWS": rows, "QUERIES": 64, "KEYS": 64, "AHEAD": 1,
-            "OUTER_STAGES": 1, "STAGES": 2, "SPECIALIZE": False, "num_warps": 4,
-        }, 16  # fmt: skip
+        return _plain(2 if d <= 32 else 1, 64, 64, ahead=1)
     # Two programs hide each other's waits. The backward's totals would not fit in their registers.
     if _is_lean(card, d, bias) and not is_recorded:
-        return {
-            "ROWS": 2, "QUERIES": 128, "KEYS": 32, "AHEAD": 1,
-            "OUTER_STAGES": 1, "STAGES": 4, "SPECIALIZE": True, "num_warps": 8, "maxnreg": 80,
-        }, 2  # fmt: skip
-    return {
-        "ROWS": 3, "QUERIES": 128, "KEYS": 64, "AHEAD": 1,
-        "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True,
-        "num_warps": 8,
-    }, 1  # fmt: skip
+        return _specialized(2, 128, 32, ahead=1, stages=4, programs=2) | {"maxnreg": 80}
+    return _specialized(3, 128, 64, ahead=1, stages=_stages(bias), outer_stages=2)
 
 
 @functools.cache
@@ -60,49 +89,27 @@ def careful(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> Config
     return {"KEYS": keys, "num_warps": 4, "num_stages": stages}
 
 
-def _plain_gradient(queries: int, keys: int) -> tuple[Config, int]:
-    return {
-        "ROWS": 1, "QUERIES": queries, "KEYS": keys, "AHEAD": 0,
-        "OUTER_STAGES": 1, "STAGES": 2, "SPECIALIZE": False, "num_warps": 4,
-    }, 16  # fmt: skip
-
-
 @functools.cache
-def query_gradient(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> tuple[Config, int]:
+def query_gradient(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> Config:
     if not _has_large_tiles(card, d, dtype):
-        return _plain_gradient(_small_tile(d, dtype), 32)
+        return _plain(1, _small_tile(d, dtype), 32)
     if _is_lean(card, d, bias):
-        return {
-            "ROWS": 3, "QUERIES": 128, "KEYS": 64, "AHEAD": 0,
-            "OUTER_STAGES": 1, "STAGES": 3, "SPECIALIZE": True, "num_warps": 8,
-        }, 1  # fmt: skip
-    return {
-        "ROWS": 2, "QUERIES": 128, "KEYS": 64, "AHEAD": 1,
-        "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True, "num_warps": 8,
-    }, 1  # fmt: skip
+        return _specialized(3, 128, 64, ahead=0, stages=3)
+    return _specialized(2, 128, 64, ahead=1, stages=_stages(bias), outer_stages=2)
 
 
 @functools.cache
-def key_gradients(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> tuple[Config, int]:
+def key_gradients(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> Config:
     if not _has_large_tiles(card, d, dtype):
-        return _plain_gradient(32, _small_tile(d, dtype))
-    return {
-        "ROWS": 2, "QUERIES": 64, "KEYS": 128, "AHEAD": 0,
-        "OUTER_STAGES": 2, "STAGES": _stages(bias), "SPECIALIZE": True, "num_warps": 8,
-    }, 1  # fmt: skip
+        return _plain(1, 32, _small_tile(d, dtype))
+    return _specialized(2, 64, 128, ahead=0, stages=_stages(bias), outer_stages=2)
 
 
 @functools.cache
-def bias_gradient(card: Card, d: int, dtype: torch.dtype) -> tuple[Config, int]:
+def bias_gradient(card: Card, d: int, dtype: torch.dtype) -> Config:
     if not _has_large_tiles(card, d, dtype):
-        return {
-            "QUERIES": _small_tile(d, dtype), "KEYS": 32, "PARTS": 1, "AHEAD": 0,
-            "STAGES": 2, "SPECIALIZE": False, "num_warps": 4,
-        }, 2  # fmt: skip
-    return {
-        "QUERIES": 128, "KEYS": 32, "PARTS": 4, "AHEAD": 1,
-        "STAGES": 4, "SPECIALIZE": True, "num_warps": 8,
-    }, 1  # fmt: skip
+        return _plain(1, _small_tile(d, dtype), 32, programs=2)
+    return _specialized(4, 128, 32, ahead=1, stages=4)
 
 
 def _tiles(c: int, dtype: torch.dtype) -> tuple[int, ...]:
@@ -112,118 +119,53 @@ def _tiles(c: int, dtype: torch.dtype) -> tuple[int, ...]:
     return (128, 64, 32, 16) if dtype.itemsize == 2 else (64, 32, 16)
 
 
-def _slice(c: int) -> int:
-    return 64 if c % 64 == 0 else padded_width(c)
+def _pair_config(
+    dtype: torch.dtype, tile: int, chunk: int, chunk_stages: int | None, tile_stages: int = 1
+) -> Config:
+    """Two warpgroups of 64 rows with a producer warpgroup, or four warps on their own."""
+    tiling = PairTiling(tile, chunk, tile_stages, chunk_stages, tile == 128 and dtype.itemsize == 2)
+    return {"TILING": tiling, "num_warps": 8 if tile == 128 else 4}
 
 
-def _projection(
-    c: int,
-    width: int,
-    dtype: torch.dtype,
-    *,
-    weights: int,
-    loaded_bytes: int,
-    loads_chunks: bool,
-    stored_bytes: int,
-) -> Iterator[tuple[int, Config]]:
-    """Yields the choices of a kernel that takes `weights` matrices of `width` x `c` in chunks.
-
-    For each position it loads `loaded_bytes` a channel, and has `stored_bytes` on their way out.
-    """
-    size, row = dtype.itemsize, padded_width(c)
+def _projection(c: int, width: int, dtype: torch.dtype, tile_stages: tuple[int, ...]) -> Choices:
+    """The choices of a kernel that multiplies each tile by matrices of `width` x `c`."""
     # A dot's depth is padded to a multiple of 16, and tf32 needs it contiguous. Both take copies.
-    is_copied = size == 4 or c % 16 != 0 or width % 16 != 0
-    resident = [] if is_copied else [(64, stages, None) for stages in (2, 1)]
-    streamed = [(64, 1, 3), (64, 1, 2), (32, 1, 3), (32, 1, 2), (16, 1, 2)]
+    can_stay = dtype.itemsize == 2 and c % 16 == 0 and width % 16 == 0 and c * width <= 128 * 256
+    streamed = [(64, 3), (64, 2), (32, 3), (32, 2), (16, 2)]
     for tile in _tiles(c, dtype):
-        for chunk, tile_stages, stages in resident + streamed + [(16, 1, 1)] * (tile == 16):
-            chunk = min(chunk, width)
-            weight, side = (
-                weights * padded_width(chunk) * row * size,
-                loads_chunks * tile * chunk * size,
-            )
-            if stages is None:
-                shared_bytes = ceil_div(width, chunk) * (weight + tile_stages * side)
-            else:
-                shared_bytes = stages * (weight + side) + is_copied * weight
-            shared_bytes += (
-                tile * (tile_stages * row * loaded_bytes + stored_bytes) + 16 * row * size
-            )
-            shared_bytes += (size == 4 or c > 256) * tile * row * size + 8 * row
-            config = {"TILE": tile, "CHUNK": chunk, "TILE_STAGES": tile_stages}
-            yield shared_bytes, config | {"CHUNK_STAGES": stages} | warps_for(tile, dtype)
+        for stages in tile_stages if can_stay else ():
+            yield [_pair_config(dtype, tile, min(64, width), None, stages)]
+        yield [_pair_config(dtype, tile, min(chunk, width), stages) for chunk, stages in streamed]
+    yield [_pair_config(dtype, 16, min(16, width), 1)]
 
 
-@functools.cache
-def project(card: Card, c: int, width: int, dtype: torch.dtype, z: torch.dtype) -> Config:
-    choices = _projection(
-        c, width, dtype, weights=3, loaded_bytes=z.itemsize, loads_chunks=False,
-        stored_bytes=2 * 64 * dtype.itemsize,
-    )  # fmt: skip
-    return first_fit(card, choices)
+@fitted
+def project(c: int, width: int, dtype: torch.dtype) -> Choices:
+    return _projection(c, width, dtype, (2, 1))
 
 
-@functools.cache
-def emit(
-    card: Card,
-    c: int,
-    width: int,
-    dtype: torch.dtype,
-    z: torch.dtype,
-    residual: torch.dtype | None,
-    residual_is_z: bool,
-) -> Config:
-    # A tile of z stays in registers for the residual if it fits beside the update.
-    way = "kept" if residual_is_z and c * z.itemsize <= 256 else "buffered"
-    if way == "buffered" and residual and c * max(z.itemsize, residual.itemsize) > 256:
-        way = "direct"
-    added_bytes = residual.itemsize if residual and way == "buffered" else 0
-    out_bytes = 4 if residual not in (None, dtype) else dtype.itemsize
-    choices = _projection(
-        c, width, dtype, weights=2, loaded_bytes=z.itemsize + added_bytes, loads_chunks=True,
-        stored_bytes=_slice(c) * max(out_bytes, 4),
-    )  # fmt: skip
-    return first_fit(card, choices) | {"RESIDUAL": way}
+@fitted
+def emit(c: int, width: int, dtype: torch.dtype) -> Choices:
+    # A tile moves to registers at once, so even one stage of it is a prefetch.
+    return _projection(c, width, dtype, (1,))
 
 
-@functools.cache
-def emit_backward(
-    card: Card, c: int, width: int, dtype: torch.dtype, z: torch.dtype, d_out: torch.dtype
-) -> Config:
-    choices = _projection(
-        c, width, dtype, weights=2, loaded_bytes=z.itemsize + d_out.itemsize, loads_chunks=True,
-        stored_bytes=2 * max(_slice(c), 64) * dtype.itemsize,
-    )  # fmt: skip
-    return first_fit(card, choices)
+@fitted
+def emit_backward(c: int, width: int, dtype: torch.dtype) -> Choices:
+    return _projection(c, width, dtype, (1,))
 
 
-@functools.cache
-def input_gradient(
-    card: Card, c: int, width: int, dtype: torch.dtype, z: torch.dtype, addend: torch.dtype | None
-) -> Config:
-    size, row = dtype.itemsize, padded_width(c)
-    is_buffered = addend is not None and c * addend.itemsize <= 256
-    position_bytes = row * (z.itemsize + (addend.itemsize if addend and is_buffered else 0))
-    position_bytes += _slice(c) * z.itemsize + 32 * size
-
-    def choices() -> Iterator[tuple[int, Config]]:
-        for tile in _tiles(c, dtype)[c > 128 and c <= 256 and size == 2 :]:
-            for chunk, stages in [(64, 4), (64, 3), (32, 4), (32, 3), (16, 2)]:
-                chunk = min(chunk, width)
-                rings = (stages + (size == 4 or chunk % 16 != 0)) * chunk * (tile + row) * size
-                config = {"TILE": tile, "CHUNK": chunk, "STAGES": stages} | warps_for(tile, dtype)
-                yield rings + tile * position_bytes + 32 * row * size, config
-
-    return first_fit(card, choices()) | {"IS_BUFFERED": is_buffered}
+@fitted
+def input_gradient(c: int, width: int, dtype: torch.dtype) -> Choices:
+    pipelines = [(64, 4), (64, 3), (32, 4), (32, 3), (16, 2)]
+    for tile in _tiles(c, dtype)[128 < c <= 256 and dtype.itemsize == 2 :]:
+        yield [_pair_config(dtype, tile, min(chunk, width), stages) for chunk, stages in pipelines]
+    yield [_pair_config(dtype, 16, min(16, width), 1)]
 
 
-@functools.cache
-def products(card: Card, width: int, outputs: int, dtype: torch.dtype) -> Config:
+@fitted
+def products(width: int, outputs: tuple[int, ...], dtype: torch.dtype) -> Choices:
     widest = 256 if dtype.itemsize == 2 else 64
-    m, n = 128 if outputs > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
-    pipelines = [(64, 4), (64, 3), (32, 3)] if dtype.itemsize == 2 else [(16, 3)]
-    choices = (
-        (stages * k * (m + padded_width(n)) * dtype.itemsize + 16384, {"K": k, "STAGES": stages})
-        for k, stages in pipelines
-    )
-    return first_fit(card, choices) | {"M": m, "N": n} | warps_for(m, dtype)
+    m, n = 128 if max(outputs) > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
+    for k, stages in [(64, 4), (64, 3), (32, 3), (16, 2)] if dtype.itemsize == 2 else [(16, 3)]:
+        yield [{"M": m, "N": n, "K": k, "STAGES": stages} | warps_for(m, dtype)]

@@ -3,7 +3,7 @@
 The gate is computed here from `z`, which is read for the residual anyway, and is never stored.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import card_of
+from .._common.fitting import kinds_of
 from .._common.linear import as_operand, chunk_range, weight_descriptor
 from .._common.norm import Norm, load_norm
 from . import configs
@@ -32,12 +33,20 @@ from .pairs import (
     standardize,
     store_slices,
     store_tile,
+    strided,
     strided_descriptor,
-    strides_or_none,
 )
 from .project import open_weight, weight_chunk
 
-_UNSPECIALIZED = ["strides", "mask_strides", "drop_strides", "positions"]
+
+class _Pairs(NamedTuple):
+    """The tensors that may have any strides, or those strides."""
+
+    z: Any
+    out: Any
+    """The result, or its gradient."""
+    drop_mask: Any
+    residual: Any = None
 
 
 class Output(NamedTuple):
@@ -77,72 +86,74 @@ def _gate(x, weight, first, PRECISION: tl.constexpr):
     return tl.math.fast_sigmoid(logit) if x.dtype == tl.bfloat16 else tl.sigmoid(logit)
 
 
-@tegula.jit(do_not_specialize=_UNSPECIALIZED, do_not_specialize_on_alignment=["mask_ptr"])
+@tegula.jit(do_not_specialize=["strides", "mask", "positions"])
 def emit_kernel(
-    z_ptr, out_ptr, residual_ptr, strides, mask_ptr, mask_strides, attended_ptr, layers,
-    drop_ptr, drop_strides, DROP_VARIES: tl.constexpr, positions,
-    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr, RESIDUAL: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
+    pairs, strides, mask, attended_ptr, layers, positions,
+    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr, DROP_VARIES: tl.constexpr,
+    RESIDUAL: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
-    z = strided_descriptor(z_ptr, strides[0], positions, C, TILE, C)
-    out = strided_descriptor(out_ptr, strides[1], positions, C, TILE, slice_width(C))
+    TILE: tl.constexpr = TILING.tile
+    CHUNK: tl.constexpr = TILING.chunk
+    z = strided_descriptor(pairs.z, strides.z, positions, C, TILE, C)
+    out = strided_descriptor(pairs.out, strides.out, positions, C, TILE, slice_width(C))
     attended = dense_descriptor(attended_ptr, positions, WIDTH, TILE, CHUNK)
-    norm, gate_weight, out_weight = _open(layers, C, WIDTH, CHUNK, CHUNK_STAGES)
+    norm, gate_weight, out_weight = _open(layers, C, WIDTH, CHUNK, TILING.chunk_stages)
 
-    for tile in position_range(positions, TILE, TILE_STAGES, SPECIALIZE):
+    for tile in position_range(positions, TILING):
         at = place(tile, positions, TILE)
-        keeps = load_keeps(mask_ptr, mask_strides, positions, at, TILE)
+        keeps = load_keeps(mask, positions, at, TILE)
         given = load_tile(z, at, 0)
         x = apply_norm(standardize(given, keeps, layers.eps)[0], norm)
         x = as_operand(x, attended.dtype, PRECISION)
         update = tl.zeros([TILE, C], tl.float32)
-        for first in chunk_range(WIDTH, CHUNK, CHUNK_STAGES):
+        for first in chunk_range(WIDTH, CHUNK, TILING.chunk_stages):
             gated = _gate(x, gate_weight, first, PRECISION) * load_tile(attended, at, first)
             update = tl.dot(
                 as_operand(gated, x.dtype, PRECISION), weight_chunk(out_weight, first, 1).T, update,
                 input_precision=PRECISION,
             )  # fmt: skip
-        update = combine(tl.mul, update, drop_ptr, drop_strides, positions, at, DROP_VARIES)
+        update = combine(
+            tl.mul, update, pairs.drop_mask, strides.drop_mask, positions, at, DROP_VARIES
+        )
         if RESIDUAL == "kept":
             update += given
         else:
             update = add_pair(
-                update, residual_ptr, strides[2], positions, at, RESIDUAL == "buffered"
+                update, pairs.residual, strides.residual, positions, at, RESIDUAL == "buffered"
             )
         store_slices(out, at, update)
 
 
-@tegula.jit(do_not_specialize=_UNSPECIALIZED, do_not_specialize_on_alignment=["mask_ptr"])
+@tegula.jit(do_not_specialize=["strides", "mask", "positions"])
 def emit_backward_kernel(
-    z_ptr, d_out_ptr, strides, mask_ptr, mask_strides, attended_ptr, layers, gradients,
-    drop_ptr, drop_strides, DROP_VARIES: tl.constexpr, positions,
-    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
+    pairs, strides, mask, attended_ptr, layers, gradients, positions,
+    C: tl.constexpr, WIDTH: tl.constexpr, PRECISION: tl.constexpr, DROP_VARIES: tl.constexpr,
+    TILING: tl.constexpr,
 ):  # fmt: skip
-    z = strided_descriptor(z_ptr, strides[0], positions, C, TILE, C)
-    d_out = strided_descriptor(d_out_ptr, strides[1], positions, C, TILE, C)
+    TILE: tl.constexpr = TILING.tile
+    CHUNK: tl.constexpr = TILING.chunk
+    z = strided_descriptor(pairs.z, strides.z, positions, C, TILE, C)
+    d_out = strided_descriptor(pairs.out, strides.out, positions, C, TILE, C)
     attended = dense_descriptor(attended_ptr, positions, WIDTH, TILE, CHUNK)
     d_attended = dense_descriptor(gradients.d_attended, positions, WIDTH, TILE, CHUNK)
     d_gate = dense_descriptor(gradients.d_gate, positions, WIDTH, TILE, CHUNK)
     gated = dense_descriptor(gradients.gated, positions, WIDTH, TILE, CHUNK)
     d_update = dense_descriptor(gradients.d_update, positions, C, TILE, slice_width(C))
     standard = dense_descriptor(gradients.standard, positions, C, TILE, slice_width(C))
-    norm, gate_weight, out_weight = _open(layers, C, WIDTH, CHUNK, CHUNK_STAGES)
+    norm, gate_weight, out_weight = _open(layers, C, WIDTH, CHUNK, TILING.chunk_stages)
 
-    for tile in position_range(positions, TILE, TILE_STAGES, SPECIALIZE):
+    for tile in position_range(positions, TILING):
         at = place(tile, positions, TILE)
-        keeps = load_keeps(mask_ptr, mask_strides, positions, at, TILE)
+        keeps = load_keeps(mask, positions, at, TILE)
         x, _ = standardize(load_tile(z, at, 0), keeps, layers.eps)
         store_slices(standard, at, as_operand(x, attended.dtype, PRECISION))
         x = as_operand(apply_norm(x, norm), attended.dtype, PRECISION)
         d = load_tile(d_out, at, 0)
-        d = combine(tl.mul, d, drop_ptr, drop_strides, positions, at, DROP_VARIES)
+        d = combine(tl.mul, d, pairs.drop_mask, strides.drop_mask, positions, at, DROP_VARIES)
         d = as_operand(d, x.dtype, PRECISION)
         if d_update is not None:
             store_slices(d_update, at, d)
-        for first in chunk_range(WIDTH, CHUNK, CHUNK_STAGES):
+        for first in chunk_range(WIDTH, CHUNK, TILING.chunk_stages):
             gate = _gate(x, gate_weight, first, PRECISION)
             d_gated = tl.dot(d, weight_chunk(out_weight, first, 1), input_precision=PRECISION)
             value = gate * load_tile(attended, at, first)
@@ -151,9 +162,21 @@ def emit_backward_kernel(
             store_tile(d_gate, at, first, d_gated * (value - value * gate))
 
 
-def _drop_arguments(drop_mask: Tensor | None) -> tuple[object, ...]:
-    varies = None if drop_mask is None else (drop_mask.shape[2] > 1, drop_mask.shape[3] > 1)
-    return drop_mask, position_strides(drop_mask, of_ones=0), varies
+def _strides(pairs: _Pairs) -> _Pairs:
+    z, out, drop_mask, residual = pairs
+    whole: Any = strides_of(z, out)
+    return _Pairs(*whole, position_strides(drop_mask, of_ones=0), position_strides(residual))
+
+
+def _varies(drop_mask: Tensor | None) -> tuple[bool, bool] | None:
+    return None if drop_mask is None else (drop_mask.shape[2] > 1, drop_mask.shape[3] > 1)
+
+
+def _way_of_residual(z: Tensor, residual: Tensor | None) -> str:
+    """A narrow one stays in registers if it is `z`, and else comes through shared memory."""
+    if residual is not None and z.shape[3] * max(z.itemsize, residual.itemsize) > 256:
+        return "direct"
+    return "kept" if residual is z else "buffered"
 
 
 def emit(
@@ -168,15 +191,14 @@ def emit(
 ) -> None:
     """`out` may be `z` or `residual`, and must not otherwise overlap an argument."""
     c, width = layers.out_weight.shape
-    config = configs.emit(
-        card_of(z), c, width, attended.dtype, z.dtype,
-        None if residual is None else residual.dtype, residual is z,
+    pairs = _Pairs(z, out, drop_mask, residual)
+    arguments = (
+        pairs, _strides(pairs), strided(mask), attended, layers, positions_of(z),
+        c, width, precision, _varies(drop_mask), _way_of_residual(z, residual),
     )  # fmt: skip
-    strides = (*strides_of(z, out), position_strides(residual))
-    emit_kernel[grid_for(z, config["TILE"])](
-        z, out, residual, strides, mask, strides_or_none(mask), attended, layers,
-        *_drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
-    )  # fmt: skip
+    kinds, sizes = kinds_of(arguments), (c, width, attended.dtype)
+    config = configs.emit(emit_kernel, arguments, card_of(z), kinds, *sizes)
+    emit_kernel[grid_for(z, config)](*arguments, **config)
 
 
 def emit_backward(
@@ -197,9 +219,12 @@ def emit_backward(
         torch.empty_like(attended),
         attended.new_empty(z.shape),
     )
-    config = configs.emit_backward(card_of(z), c, width, attended.dtype, z.dtype, d_out.dtype)
-    emit_backward_kernel[grid_for(z, config["TILE"])](
-        z, d_out, strides_of(z, d_out), mask, strides_or_none(mask), attended, layers, gradients,
-        *_drop_arguments(drop_mask), positions_of(z), c, width, precision, **config,
+    pairs = _Pairs(z, d_out, drop_mask)
+    arguments = (
+        pairs, _strides(pairs), strided(mask), attended, layers, gradients, positions_of(z),
+        c, width, precision, _varies(drop_mask),
     )  # fmt: skip
+    kinds, sizes = kinds_of(arguments), (c, width, attended.dtype)
+    config = configs.emit_backward(emit_backward_kernel, arguments, card_of(z), kinds, *sizes)
+    emit_backward_kernel[grid_for(z, config)](*arguments, **config)
     return gradients

@@ -1,11 +1,14 @@
 """The gradient of the update's input, from those of the five projections that follow its norm."""
 
+from typing import Any, NamedTuple
+
 from torch import Tensor
 
 import tegula
 import tegula.language as tl
 
-from .._common.device import card_of, ceil_div
+from .._common.device import card_of
+from .._common.fitting import kinds_of
 from .._common.linear import as_operand, weight_descriptor
 from .._common.norm import load_vector, row_mean
 from . import configs
@@ -23,9 +26,17 @@ from .pairs import (
     slice_width,
     standardize,
     store_slices,
+    strided,
     strided_descriptor,
-    strides_or_none,
 )
+
+
+class _Pairs(NamedTuple):
+    """The tensors that may have any strides, or those strides."""
+
+    z: Any
+    d_z: Any
+    addend: Any
 
 
 @tegula.jit
@@ -39,38 +50,38 @@ def _through_norm(e, tile, keeps, eps):
     return (e - row_mean(e)[:, None] - standard * row_mean(e * standard)[:, None]) * rstd[:, None]
 
 
-@tegula.jit(
-    do_not_specialize=["strides", "mask_strides", "positions"],
-    do_not_specialize_on_alignment=["mask_ptr"],
-)
+@tegula.jit(do_not_specialize=["strides", "mask", "positions"])
 def input_gradient_kernel(
-    z_ptr, d_z_ptr, addend_ptr, strides, mask_ptr, mask_strides, gamma_ptr, d_ptrs, weight_ptrs,
-    d_bias_ptr, bias_weight_ptr, positions, eps,
-    C: tl.constexpr, WIDTH: tl.constexpr, HEADS: tl.constexpr, BIAS_WIDTH: tl.constexpr,
-    PRECISION: tl.constexpr, IS_BUFFERED: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    pairs, strides, mask, gamma_ptr, d_ptrs, weight_ptrs, positions, eps,
+    C: tl.constexpr, WIDTH: tl.constexpr, HEADS: tl.constexpr, PRECISION: tl.constexpr,
+    TILING: tl.constexpr,
 ):  # fmt: skip
-    z = strided_descriptor(z_ptr, strides[0], positions, C, TILE, C)
-    d_z = strided_descriptor(d_z_ptr, strides[1], positions, C, TILE, slice_width(C))
-    gradients = [dense_descriptor(ptr, positions, WIDTH, TILE, CHUNK) for ptr in d_ptrs]
-    weights = [weight_descriptor(ptr, WIDTH, C, CHUNK) for ptr in weight_ptrs]
-    d_bias = dense_descriptor(d_bias_ptr, positions, BIAS_WIDTH, TILE, BIAS_WIDTH)
-    bias_weight = weight_descriptor(bias_weight_ptr, HEADS, C, BIAS_WIDTH).load([0, 0])
+    TILE: tl.constexpr = TILING.tile
+    CHUNK: tl.constexpr = TILING.chunk
+    BIAS_WIDTH: tl.constexpr = tegula.cdiv(HEADS, 16) * 16
+    z = strided_descriptor(pairs.z, strides.z, positions, C, TILE, C)
+    d_z = strided_descriptor(pairs.d_z, strides.d_z, positions, C, TILE, slice_width(C))
+    gradients = [dense_descriptor(ptr, positions, WIDTH, TILE, CHUNK) for ptr in d_ptrs[:-1]]
+    weights = [weight_descriptor(ptr, WIDTH, C, CHUNK) for ptr in weight_ptrs[:-1]]
+    d_bias = dense_descriptor(d_ptrs[-1], positions, BIAS_WIDTH, TILE, BIAS_WIDTH)
+    bias_weight = weight_descriptor(weight_ptrs[-1], HEADS, C, BIAS_WIDTH).load([0, 0])
     gamma = load_vector(gamma_ptr, C)
 
-    for tile in position_range(positions, TILE, 1, SPECIALIZE):
+    for tile in position_range(positions, TILING):
         at = place(tile, positions, TILE)
-        keeps = load_keeps(mask_ptr, mask_strides, positions, at, TILE)
+        keeps = load_keeps(mask, positions, at, TILE)
         e = tl.zeros([TILE, C], tl.float32)
         for n in tl.static_range(len(weights)):
-            for first in tl.range(0, WIDTH, CHUNK, num_stages=STAGES):
+            for first in tl.range(0, WIDTH, CHUNK, num_stages=TILING.chunk_stages):
                 d = load_tile(gradients[n], at, first)
                 e = _add_product(e, d, weights[n].load([first, 0]), PRECISION)
         e = _add_product(e, load_tile(d_bias, at, 0), bias_weight, PRECISION)
         if gamma is not None:
             e *= gamma
         e = _through_norm(e, load_tile(z, at, 0), keeps, eps)
-        e = add_pair(e, addend_ptr, strides[2], positions, at, IS_BUFFERED)
+        if pairs.addend is not None:
+            ROW_BYTES: tl.constexpr = C * pairs.addend.dtype.element_ty.primitive_bitwidth // 8
+            e = add_pair(e, pairs.addend, strides.addend, positions, at, ROW_BYTES <= 256)
         store_slices(d_z, at, e)
 
 
@@ -86,13 +97,12 @@ def input_gradient(
     d_z: Tensor,
 ) -> None:
     """Fills `d_z`, with `addend` added. The last gradient is the bias's, padded to 16 channels."""
-    (width, c), heads = weights[0].shape, len(weights[-1])
-    config = configs.input_gradient(
-        card_of(z), c, width, weights[0].dtype, z.dtype, None if addend is None else addend.dtype
-    )
-    strides = (*strides_of(z, d_z), position_strides(addend))
-    input_gradient_kernel[grid_for(z, config["TILE"])](
-        z, d_z, addend, strides, mask, strides_or_none(mask), gamma, gradients[:-1], weights[:-1],
-        gradients[-1], weights[-1], positions_of(z), eps,
-        c, width, heads, ceil_div(heads, 16) * 16, precision, **config,
+    (width, c), heads = weights[0].shape, weights[-1].shape[0]
+    whole: Any = strides_of(z, d_z)
+    arguments = (
+        _Pairs(z, d_z, addend), _Pairs(*whole, position_strides(addend)), strided(mask), gamma,
+        gradients, weights, positions_of(z), eps, c, width, heads, precision,
     )  # fmt: skip
+    kinds, sizes = (kinds_of(arguments), heads), (c, width, weights[0].dtype)
+    config = configs.input_gradient(input_gradient_kernel, arguments, card_of(z), kinds, *sizes)
+    input_gradient_kernel[grid_for(z, config)](*arguments, **config)

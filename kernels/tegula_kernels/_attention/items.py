@@ -55,10 +55,10 @@ def _divmod(number, divisor):
 
 
 @tegula.jit
-def item_range(items, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr):
+def item_range(items, TILING: tl.constexpr):
     return tl.range(
         tl.program_id(0), items.total, tl.num_programs(0),
-        num_stages=STAGES, warp_specialize=SPECIALIZE, independent=True,
+        num_stages=TILING.outer_stages, warp_specialize=TILING.specialize, independent=True,
     )  # fmt: skip
 
 

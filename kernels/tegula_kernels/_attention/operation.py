@@ -13,6 +13,7 @@ from torch import Tensor
 from .._common.derivatives import Tensors, first_derivative, needs_backward
 from .._common.library import define, differentiate
 from .._common.precision import torch_precision
+from .._common.replay import Replayed
 
 _SCHEMA_TYPES = {bool: "bool", float: "float", str: "str", torch.dtype: "ScalarType"}
 
@@ -35,13 +36,14 @@ class Operation:
         Each comes with a fake that only allocates, of which the backward's takes `tensors, plan`.
         """
         self.name, self.names, self._plan_type = name, names, plan_type
-        (self.forward, fake_forward), (self.backward, fake_backward) = forwards, backwards
+        (self._forward, fake_forward), (self._backward, fake_backward) = forwards, backwards
+        self.replays = Replayed(self._forward), Replayed(self._backward_of_list)
         self._first_kept = 0 if keeps_result else 1
         fields = [f"{_SCHEMA_TYPES[t]} {field}" for field, t in plan_type.__annotations__.items()]
         self.schema = ", ".join([*(f"Tensor? {each}" for each in names), *fields])
         self._forward_operator = define(
             f"_{name}_forward(bool keep, {self.schema}) -> Tensor[]",
-            lambda keep, *arguments: self.forward(*self.split(arguments), keep),
+            lambda keep, *arguments: [*self.forward(*self.split(arguments), keep)],
             lambda keep, *arguments: fake_forward(*self.split(arguments), keep),
         )
         self._backward_operator = define(
@@ -61,6 +63,30 @@ class Operation:
         plan = self._plan_type(*arguments[len(self.names) :])
         plan = plan if plan.precision else plan._replace(precision=torch_precision())
         return arguments[: len(self.names)], plan
+
+    def forward(self, tensors: Tensors, plan: Any, keep: bool, *context: Any) -> Tensors:
+        if context:  # It talks to other ranks.
+            return self._forward(tensors, plan, keep, *context)
+        return self.replays[0]([*tensors], plan, keep)
+
+    def backward(
+        self,
+        d_out: Tensor,
+        kept: list[Any],
+        tensors: Tensors,
+        plan: Any,
+        needs: Sequence[bool],
+        *context: Any,
+    ) -> Tensors:
+        if context:
+            return self._backward(d_out, kept, tensors, plan, needs, *context)
+        kept[:0] = d_out, *tensors
+        return self.replays[1](kept, plan, *needs)
+
+    def _backward_of_list(self, given: list[Any], plan: Any, *needs: bool) -> Tensors:
+        d_out, *tensors = given[: 1 + len(needs)]
+        del given[: 1 + len(needs)]
+        return self._backward(d_out, given, tensors, plan, needs)
 
     def run(self, tensors: Tensors, plan: Any, *context: Any) -> Tensors:
         """A call that nothing traces."""

@@ -12,7 +12,7 @@ from torch import Tensor
 import tegula
 import tegula.language as tl
 
-from .._common.device import card_of, ceil_div
+from .._common.device import Config, card_of, ceil_div
 from .._common.norm import center
 from .heads import addressable
 
@@ -29,8 +29,15 @@ def positions_of(pair: Tensor) -> Positions:
     return Positions(*pair.shape[:3])
 
 
-def strides_or_none(tensor: Tensor | None) -> tuple[int, ...] | None:
-    return None if tensor is None else tensor.stride()
+class Strided(NamedTuple):
+    """A tensor of any alignment and strides. Kernels list it under `do_not_specialize`."""
+
+    ptr: Tensor
+    strides: tuple[int, ...]
+
+
+def strided(tensor: Tensor | None) -> Strided | None:
+    return None if tensor is None else Strided(tensor, tensor.stride())
 
 
 def position_strides(tensor: Tensor | None, of_ones: int = 1) -> tuple[int, ...] | None:
@@ -52,20 +59,20 @@ def as_pair(tensor: Tensor) -> Tensor:
     return addressable(tensor) if is_whole else tensor.contiguous()
 
 
-def grid_for(pair: Tensor, tile: int) -> tuple[int]:
+def grid_for(pair: Tensor, config: Config) -> tuple[int]:
     """Two programs of one warpgroup share a multiprocessor where they fit."""
-    batch, rows, length, _ = pair.shape
+    (batch, rows, length, _), tile = pair.shape, config["TILING"].tile
     programs = card_of(pair).multiprocessors * (1 if tile > 64 else 2)
     return (min(batch * rows * ceil_div(length, tile), programs),)
 
 
 @tegula.jit
-def position_range(positions, TILE: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr):
+def position_range(positions, TILING: tl.constexpr):
     """This program's tiles. No tile may touch memory that another one writes."""
-    tiles = positions.batch * positions.rows * tl.cdiv(positions.length, TILE)
+    tiles = positions.batch * positions.rows * tl.cdiv(positions.length, TILING.tile)
     return tl.range(
         tl.program_id(0), tiles, tl.num_programs(0),
-        num_stages=STAGES, warp_specialize=SPECIALIZE, independent=True,
+        num_stages=TILING.tile_stages, warp_specialize=TILING.specialize, independent=True,
     )  # fmt: skip
 
 
@@ -131,12 +138,12 @@ def offsets_of(strides, at, TILE: tl.constexpr):
 
 
 @tegula.jit
-def load_keeps(mask_ptr, strides, positions, at, TILE: tl.constexpr):
-    if mask_ptr is None:
+def load_keeps(mask, positions, at, TILE: tl.constexpr):
+    if mask is None:
         return None
     else:
         inside = at[2] + tl.arange(0, TILE) < positions.length
-        return tl.load(mask_ptr + offsets_of(strides, at, TILE), inside, 0)
+        return tl.load(mask.ptr + offsets_of(mask.strides, at, TILE), inside, 0)
 
 
 @tegula.jit

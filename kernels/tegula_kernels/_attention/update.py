@@ -22,7 +22,7 @@ from .input_gradient import input_gradient
 from .operation import Operation
 from .pairs import as_pair
 from .prepare import new_bias, new_mask, prepare
-from .project import project
+from .project import Input, project
 from .weights import rounded, weight_products
 
 WEIGHT_NAMES = ("q_weight", "k_weight", "v_weight", "gate_weight", "bias_weight", "out_weight")
@@ -85,9 +85,8 @@ class Call(NamedTuple):
     def project(self, bias: Tensor | None, only_bias: bool = False) -> tuple[Tensor, ...]:
         """Returns q, k and v, and fills `bias`, which is from `by_position`."""
         weights, (norm, eps, *_) = () if only_bias else self.projections, self.output
-        return project(
-            self.z, self.mask, norm, eps, weights, self.bias_weight, bias, self.plan.precision
-        )
+        layers = Input(norm, eps, weights, self.bias_weight)
+        return project(self.z, self.mask, layers, bias, self.plan.precision)
 
     def attend(self, qkv: Sequence[Tensor], bias: Tensor, keep: bool) -> list[Any]:
         """Returns the attention's result as a pair tensor, its log-sum-exp and its mask."""

@@ -10,6 +10,7 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import card_of, ceil_div
+from .._common.fitting import kinds_of
 from .._common.linear import as_operand
 from . import configs
 from .heads import strides_of
@@ -19,9 +20,9 @@ _ROUNDED = 1024
 
 
 @tegula.jit
-def round_kernel(ptrs, out_ptrs, SIZES: tl.constexpr, PRECISION: tl.constexpr):
+def round_kernel(ptrs, out_ptrs, sizes, PRECISION: tl.constexpr):
     index = tl.program_id(0) * _ROUNDED + tl.arange(0, _ROUNDED)
-    for ptr, out_ptr, size in zip(ptrs, out_ptrs, SIZES):  # noqa: B905
+    for ptr, out_ptr, size in zip(ptrs, out_ptrs, sizes):  # noqa: B905
         weight = as_operand(tl.load(ptr + index, index < size), out_ptr.dtype.element_ty, PRECISION)
         tl.store(out_ptr + index, weight, index < size)
 
@@ -89,15 +90,21 @@ def weight_products(
     """
     card, positions, width = card_of(x), positions_of(x), x.shape[3]
     outputs = tuple([gradient.shape[3] for gradient in gradients])
-    config = configs.products(card, width, max(outputs), x.dtype)
+    strides = strides_of(*gradients, x)
+
+    def arguments(products: Any, sums: Any) -> tuple[Any, ...]:
+        return gradients, x, strides, products, sums, positions, outputs, width, precision
+
+    # The results' shapes depend on the config, so their dtype stands for them.
+    asked = arguments(torch.float32, torch.float32 if with_sums else None)
+    config = configs.products(
+        products_kernel, asked, card, kinds_of(asked), width, outputs, x.dtype
+    )
     down = sum(ceil_div(count, config["M"]) for count in outputs)
     across = ceil_div(width, config["N"])
     tiles = positions.batch * positions.rows * ceil_div(positions.length, config["K"])
     shares = min(tiles, max(1, card.multiprocessors // (down * across)))
     products = x.new_empty((sum(outputs), shares, width), dtype=torch.float32)
     sums = products.new_empty(products.shape[:2]) if with_sums else None
-    products_kernel[(down, across, shares)](
-        gradients, x, strides_of(*gradients, x), products, sums, positions,
-        outputs, width, precision, **config,
-    )  # fmt: skip
+    products_kernel[(down, across, shares)](*arguments(products, sums), **config)
     return products, sums

@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._common.checks import all_dense, check_out, is_dense
+from .._common.checks import all_dense, check_out, dense, is_dense
 from .._common.derivatives import Tensors
 from .._common.device import ceil_div
 from .._common.library import define
+from .._common.replay import Replayed
 from .attend import count_flags
 from .heads import Sizes, padded, words_of
 from .prepare import new_bias
@@ -46,7 +47,7 @@ def _peak_bytes(tensors: Tensors, plan: Plan, out: Tensor, batch: int, rows: int
 
 def _choose(tensors: Tensors, plan: Plan, out: Tensor, budget: int | None) -> tuple[int, int]:
     """Returns how many batch elements, and how many of their rows, go at a time."""
-    batch, length = out.shape[:2]
+    batch, length = tensors[0].shape[:2]
     if budget is None or _peak_bytes(tensors, plan, out, batch, length) <= budget:
         return batch, length
     heights = range(1, length + 1)
@@ -78,23 +79,33 @@ def _update_in_bands(call: Call, rows: int, out: Tensor) -> None:
         band.emit(band.attend(band.project(unfilled), bias, False)[0], out[:, first : first + rows])
 
 
-def _update_into(out: Tensor, budget: int | None, *arguments: Any) -> None:
+@Replayed
+def _fill(given: Tensors, plan: Plan, batch: int, rows: int) -> Tensors:
+    out, z, mask, *rest = given
+    z, *rest = all_dense([z, *rest])
+    tensors = (z, mask, *rest)
+    whole, call = out.view(z.shape), open_call(tensors, plan)
+    for first in range(0, len(whole), batch):
+        part = in_frame(whole[first : first + batch], plan)
+        _update_in_bands(_part(call, 0, first, batch), rows, part)
+    return []
+
+
+def update_into(out: Tensor, budget: int | None, *arguments: Any) -> None:
     tensors, plan = operation.split(arguments)
     if out.numel() == 0:
         return
     check_out(out, TENSOR_NAMES, tensors)
-    whole = out.view(tensors[0].shape)
-    batch, rows = _choose(tensors, plan, whole, budget)
-    named = zip(TENSOR_NAMES, tensors, strict=True)
-    call = open_call([all_dense([t])[0] if _is_copied(n, t, out) else t for n, t in named], plan)
-    for first in range(0, len(whole), batch):
-        part = in_frame(whole[first : first + batch], plan)
-        _update_in_bands(_part(call, 0, first, batch), rows, part)
+    batch, rows = _choose(tensors, plan, out, budget)
+    z, mask, *rest = tensors
+    _fill(
+        [out, z, dense(mask) if _is_copied("mask", mask, out) else mask, *rest], plan, batch, rows
+    )
     torch.autograd.graph.increment_version(out)
 
 
-update_into = define(
+update_into_operator = define(
     f"_{operation.name}_into(Tensor(a!) result, SymInt? workspace_bytes, {operation.schema}) -> ()",
-    _update_into,
+    update_into,
     fake=lambda *arguments: None,
 )

@@ -5,6 +5,8 @@ On the host:
     checks       argument checks, autocast, and copies of tensors that a kernel cannot read
     precision    the names of precisions, as cuEquivariance has them
     device       what a launch needs to know of the card
+    fitting      choosing a config by the shared memory that the compiler says it needs
+    replay       repeating an earlier call's allocations and launches
     library      registering operators, and deciding when a call must go through one
     derivatives  finding forward-mode calls, and refusing a derivative that has no kernel
     modules      reading the parameters of a module whose `forward` a kernel stands in for

@@ -119,11 +119,13 @@ def check_out(out: Tensor, names: Sequence[str], tensors: Sequence[Tensor | None
         raise ValueError("out must be contiguous and aligned to 16 bytes")
     start, end = out.data_ptr(), out.data_ptr() + out.nbytes
     for name, tensor in zip(names, tensors, strict=True):
-        if tensor is None or not is_dense(tensor):  # The kernels will read a copy.
+        if tensor is None or (first := tensor.data_ptr()) >= end:
             continue
-        first, last = tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes
-        coincides = name in (names[0], "residual") and (first, last) == (start, end)
-        if first < end and start < last and not coincides:
+        last = first + tensor.nbytes
+        # The kernels read a copy of a tensor that is not dense.
+        if start >= last or not is_dense(tensor):
+            continue
+        if (first, last) != (start, end) or name not in (names[0], "residual"):
             raise ValueError(
                 f"out may be {names[0]} or residual, but must not otherwise overlap {name}"
             )

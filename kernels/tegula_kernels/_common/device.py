@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -10,9 +9,6 @@ import torch
 import tegula
 
 Config = dict[str, Any]
-
-# Barriers, alignment and the scratch space of reductions.
-_RESERVED_BYTES = 2048
 
 
 class Card(NamedTuple):
@@ -47,14 +43,6 @@ def _gpu(index: int, target: str | None) -> Card:
 
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
-
-
-def first_fit(card: Card, choices: Iterator[tuple[int, Config]]) -> Config:
-    """If nothing fits, the last choice stands, and the compiler reports what it lacks."""
-    for shared_bytes, config in choices:
-        if shared_bytes + _RESERVED_BYTES <= card.shared_bytes:
-            return config
-    return config
 
 
 def warps_for(rows: int, dtype: torch.dtype) -> Config:

@@ -16,6 +16,31 @@ A config fits if it keeps all its buffers. Those of the last group may give some
 """
 
 
+# The driver keeps this much shared memory for each program.
+_DRIVER_BYTES = 1024
+
+
+class SideBySide(dict[str, Any]):
+    """A config that fits only if this many of its programs can share a multiprocessor."""
+
+    def __init__(self, programs: int, config: Config) -> None:
+        super().__init__(config)
+        self.programs = programs
+
+
+def programs_of(config: Config) -> int:
+    return config.programs if isinstance(config, SideBySide) else 1
+
+
+def kinds_of(value: Any) -> Hashable:
+    """What selects a binary in a kernel's arguments, apart from the numbers among them."""
+    if isinstance(value, tuple):
+        return tuple(map(kinds_of, value))
+    if isinstance(value, Tensor):
+        return value.dtype
+    return None if type(value) in (int, float) else (value,)
+
+
 def dtypes_of(*tensors: Tensor | None) -> tuple[Hashable, ...]:
     return tuple([None if tensor is None else tensor.dtype for tensor in tensors])
 
@@ -45,7 +70,8 @@ def fitted(choices: Callable[..., Choices]) -> Callable[..., Config]:
 def _first_to_fit(ask: Callable[..., Any], choices: Choices) -> Config:
     def keeps_buffers(config: Config) -> bool:
         footprint = ask(**config)
-        return bool(footprint.wanted <= footprint.limit)
+        wanted = programs_of(config) * (footprint.wanted + _DRIVER_BYTES)
+        return bool(wanted <= footprint.limit + _DRIVER_BYTES)
 
     *groups, last = choices
     for group in groups:

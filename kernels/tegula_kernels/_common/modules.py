@@ -23,8 +23,10 @@ def is_hooked(layer: nn.Module) -> bool:
     """Whether anything that `update_parameters` cannot run waits for the layer to be called."""
     if layer._forward_hooks or layer._backward_hooks or layer._backward_pre_hooks:
         return True
-    hooks = layer._forward_pre_hooks.values()
-    return "forward" in layer.__dict__ or any(not isinstance(h, _PARAMETER_HOOKS) for h in hooks)
+    for hook in layer._forward_pre_hooks.values():
+        if not isinstance(hook, _PARAMETER_HOOKS):
+            return True
+    return "forward" in layer.__dict__
 
 
 def has_global_hooks() -> bool:

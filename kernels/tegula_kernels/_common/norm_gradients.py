@@ -36,36 +36,39 @@ def through_norm(e, x, mean, deviation):
     return e - offset[:, None] - (x - mean[:, None]) * slope[:, None]
 
 
-@tegula.jit(do_not_specialize=["shares"])
+@tegula.jit(do_not_specialize=["shares", "outputs", "eighths"])
 def weight_gradient_kernel(
-    products_ptr, sums_ptr, weight_ptrs, d_layers, norm, d_norm_terms, shares,
-    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, SHARES: tl.constexpr,
+    products_ptr, sums_ptr, weight_ptrs, d_layers, norm, d_norm_terms, shares, outputs, eighths,
+    COLUMNS: tl.constexpr, SHARES: tl.constexpr,
 ):  # fmt: skip
     """Adds up the shares of one output, and writes its gradients and its terms of the norm's."""
-    index, columns = tl.program_id(0), tl.arange(0, WIDTH)
-    products = tl.zeros([SHARES, WIDTH], tl.float32)
+    index, columns, width = tl.program_id(0), tl.arange(0, COLUMNS), 8 * eighths
+    exists = columns < width
+    products = tl.zeros([SHARES, COLUMNS], tl.float32)
     sums = tl.zeros([SHARES], tl.float32)
     for first in range(0, shares, SHARES):
         share = first + tl.arange(0, SHARES)
         row, inside = index * shares + share, share < shares
-        products += tl.load(products_ptr + row[:, None] * WIDTH + columns, inside[:, None], 0.0)
+        at = row[:, None] * width + columns
+        products += tl.load(products_ptr + at, inside[:, None] & exists, 0.0)
         sums += tl.load(sums_ptr + row, inside, 0.0)
     g, s = tl.sum(products, axis=0), tl.sum(sums)
-    g -= tl.sum(g) / WIDTH
-    d_weight = g if norm.weight is None else g * tl.load(norm.weight + columns)
+    g -= tl.sum(g) / width
+    d_weight = g if norm.weight is None else g * tl.load(norm.weight + columns, exists)
     if norm.bias is not None:
-        d_weight += tl.load(norm.bias + columns) * s
+        d_weight += tl.load(norm.bias + columns, exists) * s
 
-    for layer in tl.static_range(len(OUTPUTS)):
-        output = index - sum(OUTPUTS[:layer])
-        if 0 <= output < OUTPUTS[layer]:
+    output = index
+    for layer in tl.static_range(len(outputs)):
+        if 0 <= output < outputs[layer]:
             d_weight_ptr, d_bias_ptr = d_layers[layer]
-            weight = tl.load(weight_ptrs[layer] + output * WIDTH + columns).to(tl.float32)
-            tl.store(d_norm_terms.weight + index * WIDTH + columns, weight * g)
-            tl.store(d_norm_terms.bias + index * WIDTH + columns, weight * s)
-            tl.store(d_weight_ptr + output * WIDTH + columns, d_weight)
+            weight = tl.load(weight_ptrs[layer] + output * width + columns, exists).to(tl.float32)
+            tl.store(d_norm_terms.weight + index * width + columns, weight * g, exists)
+            tl.store(d_norm_terms.bias + index * width + columns, weight * s, exists)
+            tl.store(d_weight_ptr + output * width + columns, d_weight, exists)
             if d_bias_ptr is not None:
                 tl.store(d_bias_ptr + output, s)
+        output -= outputs[layer]
 
 
 def gradients_from_products(
@@ -74,7 +77,8 @@ def gradients_from_products(
     """Returns the gradients of the norm's parameters and of each layer's.
 
     `products` and `sums` are G and s as [outputs of all layers, shares, ...], where each share
-    covers some of the positions. A constant may be added to each row of G.
+    covers some of the positions. A constant may be added to each row of G. The width is a
+    multiple of 8.
     """
     all_outputs, shares, width = products.shape
     terms = Norm(products.new_empty(all_outputs, width), products.new_empty(all_outputs, width))
@@ -85,7 +89,8 @@ def gradients_from_products(
     )
     weight_gradient_kernel[(all_outputs,)](
         products, sums, weights, d_layers, norm, terms, shares,
-        width, tuple([len(weight) for weight in weights]),
-        SHARES=32 if width <= 256 else 8, num_warps=8,
+        tuple([weight.shape[0] for weight in weights]), width // 8,
+        COLUMNS=max(128, tegula.next_power_of_2(width)), SHARES=32 if width <= 256 else 8,
+        num_warps=8,
     )  # fmt: skip
     return Norm(*sum_rows(terms, norm)), d_layers

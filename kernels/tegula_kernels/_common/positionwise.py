@@ -23,6 +23,7 @@ from .derivatives import (
 from .library import define, differentiate
 from .precision import torch_precision
 from .ranks import check_together, is_dtensor, local_arguments, placed_like, sum_over_ranks
+from .replay import Replayed
 
 MAX_WIDTH = 512
 # Kernels count positions in 32 bits, and a tile may reach past the last.
@@ -80,6 +81,8 @@ class Operation:
         """
         self.name, self.banded, self.names = name, banded, (*banded, *parameters)
         self._new_result, self._fill, self._gradients = new_result, forward, backward
+        self.forward = Replayed(self._compute)
+        self.backward = Replayed(self._compute_gradients)
         self._is_residual = [each == "residual" for each in self.names]
         self.schema = ", ".join([*(f"Tensor? {each}" for each in self.names), SETTINGS_SCHEMA])
         self.operator = define(
@@ -146,14 +149,23 @@ class Operation:
         }
 
     def _forward(self, tensors: Tensors, settings: Settings) -> Tensor:
-        out = self._new_result(tensors, settings)
-        if out.numel() != 0:
-            self._fill(all_dense(tensors), settings, out)
+        results: Tensors = self.forward([*tensors], settings)
+        out: Tensor = results[0]
         return out
 
     def _backward(
         self, d_out: Tensor, tensors: Tensors, settings: Settings, needs: Sequence[bool]
     ) -> Tensors:
+        return self.backward([d_out, *tensors], settings, *needs)
+
+    def _compute(self, tensors: Tensors, settings: Settings) -> Tensors:
+        out = self._new_result(tensors, settings)
+        if out.numel() != 0:
+            self._fill(all_dense(tensors), settings, out)
+        return [out]
+
+    def _compute_gradients(self, given: Tensors, settings: Settings, *needs: bool) -> Tensors:
+        d_out, *tensors = given
         if d_out.numel() == 0:
             pairs = zip(tensors, needs, strict=True)
             return [t.new_zeros(t.shape) if need else None for t, need in pairs]

@@ -1,8 +1,8 @@
 """One pass over `z` in each direction. A batch element is one line of positions."""
 
-import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +11,8 @@ import tegula
 import tegula.language as tl
 
 from .._common.derivatives import Tensors
-from .._common.device import Card, Config, card_of, ceil_div, first_fit, padded_width
+from .._common.device import Config, card_of, ceil_div, padded_width
+from .._common.fitting import Choices, SideBySide, fitted, kinds_of, programs_of
 from .._common.linear import Linear, as_operand
 from .._common.norm import Norm, center, load_norm, load_vector, normalize, row_mean
 from .._common.norm_gradients import gradients_from_products
@@ -85,62 +86,53 @@ def pair_bias_backward_kernel(
         tl.store(sums_ptr + row, tl.sum(sums, axis=0))
 
 
-@functools.cache
-def _config(
-    card: Card, c: int, heads: int, dtype: torch.dtype, z: torch.dtype, is_backward: bool
-) -> tuple[Config, int]:
-    """Returns the config, and how many programs share a multiprocessor."""
-    width, heads = padded_width(c), max(16, padded_width(heads))
-
-    def choices() -> Iterator[tuple[int, Config]]:
-        for programs in (2, 1) if is_backward else (4, 3, 2, 1):
-            for tile in (64, 32, 16):
-                if tile * width > 64 * 128 and tile > 16:  # A thread holds it in fp32.
-                    continue
-                for stages in (3, 2, 1) if (programs, tile) == (1, 16) else (3, 2):
-                    copies = tile * width * (is_backward or tile < 64 or dtype.itemsize == 4)
-                    total = (stages + is_backward) * tile * width * z.itemsize + 8 * width
-                    total += (copies + heads * (width + 2 * tile)) * dtype.itemsize
-                    config = {"TILE": tile, "STAGES": stages, "programs": programs}
-                    yield programs * (total + 2048), config
-
-    config = first_fit(card, choices())
-    return config, config.pop("programs")
+@fitted
+def _config(c: int, heads: int, most_programs: int) -> Choices:
+    """Several programs on a multiprocessor hide each other's waits."""
+    # A thread holds its part of a tile in fp32.
+    tiles = [tile for tile in (64, 32) if tile * padded_width(c) <= 64 * 128] + [16]
+    for programs in range(most_programs, 0, -1):
+        configs = [{"TILE": tile, "STAGES": stages} for tile in tiles for stages in (3, 2)]
+        yield [SideBySide(programs, config) for config in configs]
+    yield [{"TILE": 16, "STAGES": 1}]
 
 
-def _plan(
-    z: Tensor, heads: int, settings: Settings, is_backward: bool
-) -> tuple[Extent, int, Config]:
-    lines, card = math.prod(z.shape[:-3]), card_of(z)
-    extent = Extent(lines, count_positions("z", z) // lines)
-    config, programs = _config(card, z.shape[-1], heads, settings.dtype, z.dtype, is_backward)
-    tiles = lines * ceil_div(extent.length, config["TILE"])
-    return extent, min(tiles, programs * card.multiprocessors), config
+def _extent_of(z: Tensor) -> Extent:
+    lines = math.prod(z.shape[:-3])
+    return Extent(lines, count_positions("z", z) // lines)
+
+
+def _count_programs(z: Tensor, extent: Extent, config: Config) -> int:
+    tiles = extent.lines * ceil_div(extent.length, config["TILE"])
+    return min(tiles, programs_of(config) * card_of(z).multiprocessors)
 
 
 def forward(tensors: Tensors, settings: Settings, out: Tensor) -> None:
     z, norm_weight, norm_bias, weight = tensors
-    heads, c = weight.shape
-    extent, programs, config = _plan(z, heads, settings, False)
-    pair_bias_kernel[(programs,)](
-        z, Norm(norm_weight, norm_bias), weight, out, extent, settings.eps,
-        c, heads, settings.precision, **config,
-    )  # fmt: skip
+    (heads, c), extent, norm = weight.shape, _extent_of(z), Norm(norm_weight, norm_bias)
+    arguments = (z, norm, weight, out, extent, settings.eps, c, heads, settings.precision)
+    config = _config(pair_bias_kernel, arguments, card_of(z), kinds_of(arguments), c, heads, 3)
+    pair_bias_kernel[(_count_programs(z, extent, config),)](*arguments, **config)
 
 
 def backward(d_out: Tensor, tensors: Tensors, settings: Settings, needs: Sequence[bool]) -> Tensors:
     z, norm_weight, norm_bias, weight = tensors
-    heads, c = weight.shape
-    extent, programs, config = _plan(z, heads, settings, True)
+    (heads, c), extent = weight.shape, _extent_of(z)
     d_z = torch.empty_like(z) if needs[0] else None
+
+    def arguments(*shares: Any) -> tuple[Any, ...]:
+        constants = c, heads, settings.precision
+        return z, norm_weight, weight, d_out, d_z, *shares, extent, settings.eps, *constants
+
+    # The shares' shapes depend on the config, so their dtype stands for them.
+    asked = arguments(*[torch.float32 if any(needs[1:]) else None] * 2)
+    config = _config(pair_bias_backward_kernel, asked, card_of(z), kinds_of(asked), c, heads, 2)
+    programs = _count_programs(z, extent, config)
     products, sums = (
         z.new_empty(shape, dtype=torch.float32) if any(needs[1:]) else None
         for shape in ((heads, programs, c), (heads, programs))
     )
-    pair_bias_backward_kernel[(programs,)](
-        z, norm_weight, weight, d_out, d_z, products, sums, extent, settings.eps,
-        c, heads, settings.precision, **config,
-    )  # fmt: skip
+    pair_bias_backward_kernel[(programs,)](*arguments(products, sums), **config)
     if products is None or sums is None:
         return d_z, None, None, None
     norm, layers = Norm(norm_weight, norm_bias), [Linear(weight, None)]

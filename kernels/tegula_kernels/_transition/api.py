@@ -21,6 +21,7 @@ from .._common.modules import own_parameters
 from .._common.positionwise import Operation, Settings, check_rows
 from .._common.precision import dot_precision
 from .._common.ranks import is_dtensor
+from .._common.replay import Replayed
 from .backward import backward
 from .forward import forward
 
@@ -164,11 +165,17 @@ def _new_result(tensors: Tensors, settings: Settings) -> Tensor:
     return x.new_empty(x.shape, dtype=_result_dtype(tensors, settings))
 
 
+@Replayed
+def _fill(tensors: Tensors, settings: Settings) -> Tensors:
+    forward(all_dense(tensors[1:]), settings, tensors[0])
+    return []
+
+
 def _into(out: Tensor, *arguments: Any) -> None:
     tensors, settings = _OPERATION.split(arguments)
     if out.numel() != 0:
         check_out(out, _OPERATION.names, tensors)
-        forward(all_dense(tensors), settings, out)
+        _fill([out, *tensors], settings)
         torch.autograd.graph.increment_version(out)
 
 

@@ -15,6 +15,7 @@ import tegula.language as tl
 
 from .._common.derivatives import Tensors
 from .._common.device import card_of, ceil_div
+from .._common.fitting import kinds_of
 from .._common.linear import Linear, as_operand
 from .._common.norm import Norm, center, load_norm, load_vector
 from .._common.norm_gradients import gradients_from_products, through_norm
@@ -32,8 +33,8 @@ from .._common.tiles import (
 )
 from . import configs
 from .forward import add_rows, load_column
-from .products import Factors, Shares, blocks_descriptor, multiply, products_grid
-from .weights import down_descriptor, pack, up_descriptor
+from .products import Factors, Products, blocks_descriptor
+from .weights import down_descriptor, new_packed, pack, up_descriptor
 
 # Positions go in slabs, for which the stored factors take at most this much memory.
 SLAB_BYTES = 2**31
@@ -42,6 +43,19 @@ SLAB_BYTES = 2**31
 class _Statistics(NamedTuple):
     mean: Any
     rstd: Any
+
+
+class _Rows(NamedTuple):
+    """The tensors that have a row for each position, from a slab's first on."""
+
+    x: Any
+    d_out: Any
+    d_x: Any
+
+
+class _Mask(NamedTuple):
+    values: Any
+    gradient: Any
 
 
 @tegula.jit
@@ -76,15 +90,16 @@ def _input_gradient(e, x, gamma, mean, rstd):
     return through_norm(e * rstd[:, None], x, mean, 1.0 / rstd)
 
 
-@tegula.jit(do_not_specialize=["extent", "tiles"], do_not_specialize_on_alignment=["mask_ptr"])
+@tegula.jit(do_not_specialize=["masks", "extent", "tiles"])
 def hidden_gradient_kernel(
-    x_ptr, mask_ptr, norm, packed, d_out_ptr, factors, statistics, d_x_ptr, d_mask_ptr,
-    extent, tiles, eps,
+    rows, masks, norm, packed, factors, statistics, extent, eps, tiles,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, ADDS_INPUT: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
-    X_BY_POINTER: tl.constexpr,
+    TILING: tl.constexpr,
 ):  # fmt: skip
     """Writes each of its results whose pointer is not None."""
+    TILE: tl.constexpr = TILING.tile
+    CHUNK: tl.constexpr = TILING.chunk
+    (x_ptr, d_out_ptr, d_x_ptr), (mask_ptr, d_mask_ptr) = rows, masks
     DTYPE: tl.constexpr = packed.up.dtype.element_ty
     d_outs, d_xs, normals, operands = [
         pair_descriptor(ptr, extent, C, TILE, C)
@@ -96,10 +111,10 @@ def hidden_gradient_kernel(
     ups = up_descriptor(packed.up, C, H, CHUNK, (2 * CHUNK, C))
     norm, downs = load_norm(norm, C), down_descriptor(packed.down, C, H, CHUNK)
 
-    for tile in tile_range(extent, TILE, 1, SPECIALIZE):
+    for tile in tile_range(extent, TILE, 1, TILING.specialize):
         j = tile * TILE
         mask = load_column(mask_ptr, j, extent, TILE, 0)
-        x = _load_rows(x_ptr, j, extent, TILE, C, X_BY_POINTER)
+        x = _load_rows(x_ptr, j, extent, TILE, C, TILING.by_pointer)
         normal, mean, rstd = center(x, eps, x.dtype == tl.float32)
         normal *= rstd[:, None]
         _store_column(statistics.mean, j, extent, mean)
@@ -114,7 +129,7 @@ def hidden_gradient_kernel(
             store_pair(operands, 0, j, 0, d_out)
 
         e, d_mask = tl.zeros([TILE, C], tl.float32), tl.zeros([TILE], tl.float32)
-        for first in tl.range(0, H, CHUNK, num_stages=STAGES, independent=True):
+        for first in tl.range(0, H, CHUNK, num_stages=TILING.stages, independent=True):
             up, down = ups.load([2 * first, 0]), downs.load([0, first])
             both = tl.dot(normal, up.T, input_precision=PRECISION)
             d_hidden = tl.dot(d_out, down, input_precision=PRECISION)
@@ -141,97 +156,102 @@ def hidden_gradient_kernel(
 
         _store_column(d_mask_ptr, j, extent, d_mask)
         if d_xs is not None:
-            x = _load_rows(x_ptr, j, extent, TILE, C, X_BY_POINTER)
+            x = _load_rows(x_ptr, j, extent, TILE, C, TILING.by_pointer)
             d_x = _input_gradient(e, x, norm.weight, mean, rstd)
             store_pair(d_xs, 0, j, 0, add_rows(d_x, d_out_ptr, j, extent) if ADDS_INPUT else d_x)
 
 
 @tegula.jit(do_not_specialize=["extent", "tiles"])
 def input_gradient_kernel(
-    x_ptr, statistics, gamma_ptr, up_ptr, d_gate_ptr, d_value_ptr, addend_ptr, d_x_ptr,
-    extent, tiles,
-    C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
+    rows, statistics, gamma_ptr, up_ptr, factors, extent, tiles,
+    C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, ADDS_INPUT: tl.constexpr,
+    TILING: tl.constexpr,
 ):  # fmt: skip
-    xs, d_xs = [pair_descriptor(ptr, extent, C, TILE, C) for ptr in (x_ptr, d_x_ptr)]
-    blocks = [blocks_descriptor(p, tiles, H, TILE, CHUNK, TILE) for p in (d_gate_ptr, d_value_ptr)]
+    TILE: tl.constexpr = TILING.tile
+    CHUNK: tl.constexpr = TILING.chunk
+    xs, d_xs = [pair_descriptor(ptr, extent, C, TILE, C) for ptr in (rows.x, rows.d_x)]
+    blocks = [blocks_descriptor(ptr, tiles, H, TILE, CHUNK, TILE) for ptr in factors[:2]]
     up = up_descriptor(up_ptr, C, H, CHUNK, (CHUNK, C))
     gamma = load_vector(gamma_ptr, C)
 
-    for tile in tile_range(extent, TILE, 1, SPECIALIZE):
+    for tile in tile_range(extent, TILE, 1, TILING.specialize):
         j = tile * TILE
         mean = load_column(statistics.mean, j, extent, TILE, 0.0)
         rstd = load_column(statistics.rstd, j, extent, TILE, 1.0)
         e = tl.zeros([TILE, C], tl.float32)
-        for first in tl.range(0, H, CHUNK, num_stages=STAGES):
+        for first in tl.range(0, H, CHUNK, num_stages=TILING.stages):
             for half in tl.static_range(2):
                 d = load_planes(blocks[half], tile, 0, first)
                 e = tl.dot(d, up.load([2 * first + half * CHUNK, 0]), e, input_precision=PRECISION)
         d_x = _input_gradient(e, load_pair(xs, 0, j, 0), gamma, mean, rstd)
-        if addend_ptr is not None:
-            d_x = add_rows(d_x, addend_ptr, j, extent)
-        store_pair(d_xs, 0, j, 0, d_x)
+        store_pair(d_xs, 0, j, 0, add_rows(d_x, rows.d_out, j, extent) if ADDS_INPUT else d_x)
+
+
+def _new_factors(
+    d_out: Tensor, rows: int, h: int, settings: Settings, needs_weights: bool, is_split: bool
+) -> tuple[Factors, _Statistics]:
+    def new(is_needed: bool, *shape: int, dtype: torch.dtype = settings.dtype) -> Any:
+        return d_out.new_empty(shape, dtype=dtype) if is_needed else None
+
+    c, is_rounded = d_out.shape[-1], d_out.dtype == torch.float32 and settings.precision == "tf32"
+    factors = Factors(
+        new(needs_weights or is_split, rows * h),
+        new(needs_weights or is_split, rows * h),
+        new(needs_weights, rows * h),
+        new(needs_weights, rows, c),
+        # The products read the gradient where it is, if the dots can take it so.
+        new(needs_weights and (is_rounded or d_out.dtype != settings.dtype), rows, c),
+    )
+    return factors, _Statistics(*(new(is_split, rows, dtype=torch.float32) for _ in range(2)))
 
 
 def backward(d_out: Tensor, tensors: Tensors, settings: Settings, needs: Sequence[bool]) -> Tensors:
     x, mask, _, norm_weight, norm_bias, *weights = tensors
-    norm, (h, c), rows = Norm(norm_weight, norm_bias), weights[0].shape, count_positions("x", x)
-    card, dtype, precision = card_of(x), settings.dtype, settings.precision
-    config, input_config = configs.backward(card, c, dtype, x.dtype, d_out.dtype, precision)
-    tile, needs_weights = config["TILE"], any(needs[3:])
-    is_split = needs[0] and input_config is not None
-    packed = pack(weights, settings, config["CHUNK"])
+    norm, (h, c), count = Norm(norm_weight, norm_bias), weights[0].shape, count_positions("x", x)
+    card, (dtype, precision, eps, adds_input) = card_of(x), settings
+    needs_weights, is_split = any(needs[3:]), needs[0] and (c > 128 or dtype.itemsize == 4)
     d_x = torch.empty_like(x) if needs[0] else None
     d_mask = torch.empty_like(mask) if needs[1] else None
 
-    slabs = ceil_div(rows * (3 * h + 2 * c) * dtype.itemsize, SLAB_BYTES)
-    slab_rows = ceil_div(rows, slabs * tile) * tile
-    starts = range(0, rows, slab_rows)
-    # The products can read the gradient where it is, unless the dots take another type.
-    is_operand = d_out.dtype == dtype and (dtype.itemsize == 2 or precision != "tf32")
-
-    def new(is_needed: bool, *shape: int, dtype: torch.dtype = dtype) -> Any:
-        return x.new_empty(shape, dtype=dtype) if is_needed else None
-
-    blocks = (slab_rows // tile, h, tile)
-    factors = Factors(
-        new(needs_weights or is_split, *blocks),
-        new(needs_weights or is_split, *blocks),
-        new(needs_weights, *blocks),
-        new(needs_weights, slab_rows, c),
-        new(needs_weights and not is_operand, slab_rows, c),
-    )
-    statistics = _Statistics(*(new(is_split, slab_rows, dtype=torch.float32) for _ in range(2)))
-    if needs_weights:
-        products_config = configs.products(card, c, h, tile, dtype)
-        grid = products_grid(card, c, h, slab_rows, products_config)
-        shares = Shares.allocate(x, c, h, len(starts) * grid[2])
-
+    slabs = ceil_div(count * (3 * h + 2 * c) * dtype.itemsize, SLAB_BYTES)
+    height = ceil_div(count, slabs * configs.LARGEST_TILE) * configs.LARGEST_TILE
+    starts = range(0, count, height)
+    factors, statistics = _new_factors(d_out, height, h, settings, needs_weights, is_split)
+    packed, constants = new_packed(weights[0], dtype), (c, h, precision, adds_input)
     for slab, start in enumerate(starts):
-        extent = Extent(1, min(slab_rows, rows - start))
-        x_from, mask_from, d_out_from, d_x_from, d_mask_from = (
-            t if t is None or start == 0 else t.view(rows, -1)[start:]
-            for t in (x, mask, d_out, d_x, d_mask)
+        extent = Extent(1, min(height, count - start))
+        parts = [
+            t if t is None or start == 0 else t.view(count, -1)[start:]
+            for t in (x, d_out, d_x, mask, d_mask)
+        ]
+        rows = _Rows(*parts[:3])
+        fused = rows._replace(d_x=None) if is_split else rows
+        given = (fused, _Mask(*parts[3:]), norm, packed, factors, statistics, extent, eps)
+        kinds, asked = (kinds_of(given), constants), (*given, 1, *constants)
+        config = configs.hidden_gradient(
+            hidden_gradient_kernel, asked, card, kinds, c, dtype, precision
         )
-        hidden_gradient_kernel[persistent_grid(card, extent, tile)](
-            x_from, mask_from, norm, packed, d_out_from, factors, statistics,
-            None if is_split else d_x_from, d_mask_from, extent, blocks[0], settings.eps,
-            c, h, precision, settings.adds_input, **config,
-        )  # fmt: skip
+        tiling = config["TILING"]
+        tiles, grid = height // tiling.tile, persistent_grid(card, extent, tiling.tile)
+        if slab == 0:
+            pack(weights, packed, tiling.chunk, precision)
+        hidden_gradient_kernel[grid](*given, tiles, *constants, **config)
         if is_split:
-            # Fusing the product with gamma into its uses would keep gamma in registers beside e.
-            input_gradient_kernel[persistent_grid(card, extent, tile)](
-                x_from, statistics, norm_weight, packed.up, factors.d_gate, factors.d_value,
-                d_out_from if settings.adds_input else None, d_x_from, extent, blocks[0],
-                c, h, precision, enable_fp_fusion=False, **input_config,
+            arguments = (
+                rows, statistics, norm_weight, packed.up, factors[:2], extent, tiles, *constants
             )  # fmt: skip
+            sizes = tiling, config["num_warps"]
+            config = configs.input_gradient(input_gradient_kernel, arguments, card, kinds, *sizes)
+            input_gradient_kernel[grid](*arguments, **config)
         if needs_weights:
-            stored = factors._replace(d_out=d_out_from) if is_operand else factors
-            multiply(stored, shares, extent, slab, grid, precision, products_config)
+            stored = factors._replace(d_out=rows.d_out) if factors.d_out is None else factors
+            if slab == 0:
+                products = Products(stored, h, tiling.tile, len(starts), precision)
+            products.add(stored, extent, slab)
 
     if not needs_weights:
         return d_x, d_mask, *[None] * 6
-    layers = [Linear(weight, None) for weight in weights[:2]]
+    shares, layers = products.shares, [Linear(weight, None) for weight in weights[:2]]
     d_norm, (d_gate, d_value) = gradients_from_products(shares.up, shares.sums, norm, layers)
     (d_down,) = sum_rows([shares.down], [weights[2]])
     return d_x, d_mask, None, *d_norm, d_gate.weight, d_value.weight, d_down

@@ -1,104 +1,85 @@
-"""Tile sizes and pipeline depths. Each kernel takes the first of its choices that fits the card."""
+"""Tile sizes and pipeline depths. Each kernel takes the first of its choices that fits the card.
 
-import functools
-from collections.abc import Iterator
+All weights pass through L2 for each tile, so a tall tile comes before a deep pipeline.
+"""
+
+from typing import NamedTuple
 
 import torch
 
-from .._common.device import Card, Config, ceil_div, first_fit, padded_width, warps_for
+from .._common.device import Config, ceil_div, warps_for
+from .._common.fitting import Choices, fitted
+
+LARGEST_TILE, LARGEST_CHUNK = 128, 64
 
 
-def _choices(
-    c: int, dtype: torch.dtype, precision: str, chunks: list[tuple[int, int]], is_tall: bool
-) -> Iterator[tuple[int, int, int, Config]]:
-    """Yields the positions of a tile, the hidden units of a chunk, the stages, and their config.
-
-    All weights pass through L2 for each tile, so a tall tile comes before a deep pipeline.
-    """
-    for tile in [32, 16] if c > 256 else [128] * is_tall + [64, 32, 16]:
-        for chunk, stages in [*chunks, (16, 3), (16, 2), *[(16, 1), (8, 1)] * (tile == 16)]:
-            config = {"TILE": tile, "CHUNK": chunk, "STAGES": stages} | warps_for(tile, dtype)
-            # Without tensor cores, more threads spill less.
-            yield tile, chunk, stages, config | ({"num_warps": 8} if precision == "ieee" else {})
-
-
-def _copies(c: int, dtype: torch.dtype, tile: int, chunk: int, operands: int) -> int:
-    """The bytes of dot operands that can be read neither from registers nor as they were loaded."""
-    elements = 0
-    if dtype.itemsize == 4 or tile < 64:
-        elements += operands * tile * padded_width(c) + 3 * tile * chunk
-    if dtype.itemsize == 4 or c % 16 or chunk % 16:
-        elements += 3 * chunk * padded_width(c)
-    return elements * dtype.itemsize
+class Tiling(NamedTuple):
+    tile: int
+    """The positions of a tile."""
+    chunk: int
+    """The hidden units of a chunk."""
+    stages: int
+    specialize: bool
+    parked: int = 0
+    """The channels of the normalised tile that wait in shared memory, in the forward."""
+    by_pointer: bool = False
+    """Whether `x` goes straight into registers, in the backward."""
 
 
-def _store_bytes(tile: int) -> int:
-    """Stores can do with one slot, of 128 bytes a position."""
-    return 128 * max(tile, 64)
+def _config(
+    dtype: torch.dtype, precision: str, tile: int, chunk: int, stages: int, **others: int
+) -> Config:
+    tiling = Tiling(tile, chunk, stages, tile == 128 and dtype.itemsize == 2)
+    # Without tensor cores, more threads spill less.
+    warps = 8 if tile == 128 or precision == "ieee" else 4
+    return {"TILING": tiling._replace(**others), "num_warps": warps}  # type: ignore[arg-type]
 
 
-@functools.cache
-def forward(card: Card, c: int, dtype: torch.dtype, x: torch.dtype, precision: str) -> Config:
-    width, is_narrow = padded_width(c), dtype.itemsize == 2
-    has_tall_tf32 = not is_narrow and precision == "tf32" and c <= 128 and c % 16 == 0
-    chunks = [(64, 3), (64, 2)] * (c <= 128 and is_narrow)
-    chunks += [(32, 3), (32, 2)] * (precision == "tf32")
-
-    def choices() -> Iterator[tuple[int, Config]]:
-        is_tall = is_narrow or has_tall_tf32
-        for tile, chunk, stages, config in _choices(c, dtype, precision, chunks, is_tall):
-            # ptxas has 212 registers for wgmma's operands, and serialises it if they need more.
-            parked = 64 if tile == 128 and c % 64 == 0 and 3 * c // 4 + chunk > 212 else 0
-            rings = (tile * x.itemsize + stages * 3 * chunk * dtype.itemsize) * width
-            copies = 4 * tile * chunk if has_tall_tf32 else _copies(c, dtype, tile, chunk, 1)
-            rest = copies + tile * parked * dtype.itemsize + _store_bytes(tile) + 4 * width
-            yield rings + rest, config | {"PARKED": parked}
-
-    return first_fit(card, choices())
+def _tiles(c: int, is_tall: bool) -> list[int]:
+    return [32, 16] if c > 256 else [128] * is_tall + [64, 32, 16]
 
 
-@functools.cache
-def backward(
-    card: Card, c: int, dtype: torch.dtype, x: torch.dtype, d_out: torch.dtype, precision: str
-) -> tuple[Config, Config | None]:
-    """The second config is that of the kernel for x's gradient, if that needs one of its own."""
-    width, is_narrow = padded_width(c), dtype.itemsize == 2
-    is_fused = c <= 128 and is_narrow
-
-    def choices() -> Iterator[tuple[int, Config]]:
-        chunks = [(32, 3), (32, 2)] * (precision == "tf32")
-        for tile, chunk, stages, config in _choices(c, dtype, precision, chunks, is_narrow):
-            for by_pointer in [False] + [True] * (tile == 128 and c % 16 == 0):
-                position = (0 if by_pointer else 1 + is_fused) * x.itemsize + d_out.itemsize
-                rings = (tile * position + stages * 3 * chunk * dtype.itemsize) * width
-                # The stores bound this kernel, and each would wait for the last with one slot.
-                rest = _copies(c, dtype, tile, chunk, 2) + 2 * _store_bytes(tile) + 8 * width
-                yield rings + rest, config | {"X_BY_POINTER": by_pointer}
-
-    config = first_fit(card, choices())
-    if is_fused:
-        return config, None
-    tile, chunk = config["TILE"], config["CHUNK"]
-    shape = {name: value for name, value in config.items() if name != "X_BY_POINTER"}
-
-    def input_choices() -> Iterator[tuple[int, Config]]:
-        for stages in (4, 3, 2, 1):
-            rings = stages * 2 * chunk * (width + tile) * dtype.itemsize + tile * width * x.itemsize
-            rest = _copies(c, dtype, tile, chunk, 0) + _store_bytes(tile) + 4 * width
-            yield rings + rest, shape | {"STAGES": stages}
-
-    return config, first_fit(card, input_choices())
+def _pipelines(precision: str) -> list[tuple[int, int]]:
+    """The hidden units of a chunk, and the stages."""
+    return [(32, 3), (32, 2)] * (precision != "ieee") + [(16, 3), (16, 2)]
 
 
-@functools.cache
-def products(card: Card, c: int, h: int, tile: int, dtype: torch.dtype) -> Config:
+@fitted
+def forward(c: int, dtype: torch.dtype, precision: str) -> Choices:
+    def config(tile: int, chunk: int, stages: int) -> Config:
+        # ptxas has 212 registers for wgmma's operands, and serialises it if they need more.
+        parked = 64 if tile == 128 and c % 64 == 0 and 3 * c // 4 + chunk > 212 else 0
+        return _config(dtype, precision, tile, chunk, stages, parked=parked)
+
+    is_narrow = dtype.itemsize == 2
+    pipelines = [(64, 3), (64, 2)] * (c <= 128 and is_narrow) + _pipelines(precision)
+    for tile in _tiles(c, is_narrow or (precision == "tf32" and c <= 128 and c % 16 == 0)):
+        yield [config(tile, *each) for each in pipelines]
+    yield [config(16, 16, 1), config(16, 8, 1)]
+
+
+@fitted
+def hidden_gradient(c: int, dtype: torch.dtype, precision: str) -> Choices:
+    for tile in _tiles(c, dtype.itemsize == 2):
+        ways = [False] + [True] * (tile == 128 and c % 16 == 0)
+        # The stores bound this kernel, and at larger widths a third stage would take their slots.
+        for chunk, stages in _pipelines(precision)[c > 128 and precision != "ieee" :]:
+            yield [_config(dtype, precision, tile, chunk, stages, by_pointer=way) for way in ways]
+    yield [_config(dtype, precision, 16, chunk, 1) for chunk in (16, 8)]
+
+
+@fitted
+def input_gradient(tiling: Tiling, warps: int) -> Choices:
+    """It reads the tiles and chunks that `hidden_gradient` has chosen."""
+    # Fusing the product with gamma into its uses would keep gamma in registers beside e.
+    options = {"num_warps": warps, "enable_fp_fusion": False}
+    for stages in (4, 3, 2, 1):
+        yield [{"TILING": tiling._replace(stages=stages)} | options]
+
+
+@fitted
+def products(c: int, h: int, tile: int, dtype: torch.dtype) -> Choices:
     widest = 256 if dtype.itemsize == 2 else 64
     m, n = 128 if h > 64 else 64, ceil_div(c, 8 * ceil_div(c, widest)) * 8
-
-    def choices() -> Iterator[tuple[int, Config]]:
-        for k, stages in [(64, 4), (64, 3), (32, 3), (16, 2)] if dtype.itemsize == 2 else [(16, 3)]:
-            config = {"M": m, "N": n, "K": min(k, tile), "STAGES": stages}
-            ring = stages * config["K"] * (m + padded_width(n)) * dtype.itemsize
-            yield ring + 32768, config | warps_for(m, dtype)
-
-    return first_fit(card, choices())
+    for k, stages in [(64, 4), (64, 3), (32, 3), (16, 2)] if dtype.itemsize == 2 else [(16, 3)]:
+        yield [{"M": m, "N": n, "K": min(k, tile), "STAGES": stages} | warps_for(m, dtype)]

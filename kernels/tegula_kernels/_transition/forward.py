@@ -7,6 +7,7 @@ import tegula.language as tl
 
 from .._common.derivatives import Tensors
 from .._common.device import card_of
+from .._common.fitting import kinds_of
 from .._common.linear import as_operand
 from .._common.norm import Norm, center, load_norm, normalize
 from .._common.positionwise import Settings, count_positions
@@ -20,7 +21,7 @@ from .._common.tiles import (
     tile_range,
 )
 from . import configs
-from .weights import down_descriptor, pack, up_descriptor
+from .weights import down_descriptor, new_packed, pack, up_descriptor
 
 
 @tegula.jit
@@ -69,11 +70,13 @@ def _hidden(gate, value, mask, DTYPE: tl.constexpr, PRECISION: tl.constexpr):
 def transition_kernel(
     x_ptr, mask_ptr, norm, packed, residual_ptr, out_ptr, extent, eps,
     C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, STARTS_FROM_X: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr,
-    PARKED: tl.constexpr,
+    TILING: tl.constexpr,
 ):  # fmt: skip
     """With PARKED, the first dot goes in slices of that many channels. The first slice of the
     normalised tile waits in shared memory, which leaves registers for the others."""
+    TILE: tl.constexpr = TILING.tile
+    CHUNK: tl.constexpr = TILING.chunk
+    PARKED: tl.constexpr = TILING.parked
     DEPTH: tl.constexpr = PARKED or C
     DTYPE: tl.constexpr = packed.up.dtype.element_ty
     xs = pair_descriptor(x_ptr, extent, C, TILE, C)
@@ -81,7 +84,7 @@ def transition_kernel(
     ups = up_descriptor(packed.up, C, H, CHUNK, (2 * CHUNK, DEPTH))
     norm, downs = load_norm(norm, C), down_descriptor(packed.down, C, H, CHUNK)
 
-    for tile in tile_range(extent, TILE, 1, SPECIALIZE):
+    for tile in tile_range(extent, TILE, 1, TILING.specialize):
         j = tile * TILE
         mask = load_column(mask_ptr, j, extent, TILE, 0)
         x = load_pair(xs, 0, j, 0)
@@ -93,7 +96,7 @@ def transition_kernel(
         # A tile that was rounded as its transpose goes to the dot through shared memory.
         head = normal[0].T.to(DTYPE).T if PARKED else as_operand(normal[0], DTYPE, PRECISION)
         normal = [head, *[part.to(DTYPE) for part in normal[1:]]]
-        for first in tl.range(0, H, CHUNK, num_stages=STAGES):
+        for first in tl.range(0, H, CHUNK, num_stages=TILING.stages):
             up = [ups.load([2 * first, k]) for k in range(0, C, DEPTH)]
             both = tl.zeros([TILE, 2 * CHUNK], tl.float32)
             for k in tl.static_range(len(up)):
@@ -110,11 +113,15 @@ def forward(tensors: Tensors, settings: Settings, out: Tensor) -> None:
     x, mask, residual, norm_weight, norm_bias, *weights = tensors
     h, c = weights[0].shape
     card, extent = card_of(x), Extent(1, count_positions("x", x))
-    config = configs.forward(card, c, settings.dtype, x.dtype, settings.precision)
     # Each step of a sum rounds at the size of the sum, which only a 16-bit result does not show.
     starts_from_x = settings.adds_input and out.dtype.itemsize == 2
     residual = x if settings.adds_input and not starts_from_x else residual
-    transition_kernel[persistent_grid(card, extent, config["TILE"])](
-        x, mask, Norm(norm_weight, norm_bias), pack(weights, settings, config["CHUNK"]),
-        residual, out, extent, settings.eps, c, h, settings.precision, starts_from_x, **config,
+    packed, (dtype, precision, eps, _) = new_packed(weights[0], settings.dtype), settings
+    arguments = (
+        x, mask, Norm(norm_weight, norm_bias), packed, residual, out, extent, eps,
+        c, h, precision, starts_from_x,
     )  # fmt: skip
+    kinds = kinds_of(arguments), h
+    config = configs.forward(transition_kernel, arguments, card, kinds, c, dtype, precision)
+    pack(weights, packed, config["TILING"].chunk, precision)
+    transition_kernel[persistent_grid(card, extent, config["TILING"].tile)](*arguments, **config)

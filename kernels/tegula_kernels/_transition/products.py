@@ -12,8 +12,10 @@ from torch import Tensor
 import tegula
 import tegula.language as tl
 
-from .._common.device import Card, Config, ceil_div
+from .._common.device import card_of, ceil_div
+from .._common.fitting import kinds_of
 from .._common.tiles import Extent, load_pair, load_planes, pair_descriptor
+from . import configs
 
 
 class Factors(NamedTuple):
@@ -53,14 +55,15 @@ def blocks_descriptor(
         return tl.make_tensor_descriptor(ptr, [tiles, H, TILE], strides, [1, UNITS, POSITIONS])
 
 
-@tegula.jit(do_not_specialize=["extent", "tiles", "first_share", "all_shares"])
+@tegula.jit(do_not_specialize=["extent", "tiles", "share_numbers"])
 def products_kernel(
-    factors, shares, extent, tiles, first_share, all_shares,
+    factors, shares, extent, tiles, share_numbers,
     C: tl.constexpr, H: tl.constexpr, TILE: tl.constexpr, PRECISION: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
     """The programs of one share run side by side, so that they find their right factor in L2."""
+    first_share, all_shares = share_numbers
     m, n = tl.program_id(0) // 3 * M, tl.program_id(1) * N
     units, channels = m + tl.arange(0, M), n + tl.arange(0, N)[None, :]
     inside, share = (units < H)[:, None] & (channels < C), first_share + tl.program_id(2)
@@ -90,25 +93,25 @@ def products_kernel(
                 tl.store(shares.sums + row, tl.sum(sums, 1) / 8, (units < H) & (n == 0))
 
 
-def products_grid(card: Card, c: int, h: int, rows: int, config: Config) -> tuple[int, int, int]:
-    """The last axis has as many shares as fill the card."""
-    down, across = 3 * ceil_div(h, config["M"]), ceil_div(c, config["N"])
-    shares = min(ceil_div(rows, config["K"]), max(1, card.multiprocessors // (down * across)))
-    return down, across, shares
+class Products:
+    """Gathers the shares of one slab after another."""
 
+    def __init__(self, factors: Factors, h: int, tile: int, slabs: int, precision: str) -> None:
+        (rows, c), card = factors.normal.shape, card_of(factors.normal)
+        self._tiles, self._constants = rows // tile, (c, h, tile, precision)
+        # The number of shares depends on the config, so the least stands for it.
+        least = Shares.allocate(factors.normal, c, h, 1)
+        asked = (factors, least, Extent(1, rows), self._tiles, (0, 1), *self._constants)
+        self._config = configs.products(
+            products_kernel, asked, card, kinds_of(asked), c, h, tile, factors.normal.dtype
+        )
+        down, across = 3 * ceil_div(h, self._config["M"]), ceil_div(c, self._config["N"])
+        filling = max(1, card.multiprocessors // (down * across))
+        self._grid = down, across, min(ceil_div(rows, self._config["K"]), filling)
+        self.shares = Shares.allocate(factors.normal, c, h, slabs * self._grid[2])
 
-def multiply(
-    factors: Factors,
-    shares: Shares,
-    extent: Extent,
-    slab: int,
-    grid: tuple[int, int, int],
-    precision: str,
-    config: Config,
-) -> None:
-    """Writes the shares that belong to this slab."""
-    tiles, h, tile = factors.hidden.shape
-    c, count, _ = shares.down.shape
-    products_kernel[grid](
-        factors, shares, extent, tiles, slab * grid[2], count, c, h, tile, precision, **config
-    )
+    def add(self, factors: Factors, extent: Extent, slab: int) -> None:
+        numbers = slab * self._grid[2], self.shares.down.shape[1]
+        products_kernel[self._grid](
+            factors, self.shares, extent, self._tiles, numbers, *self._constants, **self._config
+        )

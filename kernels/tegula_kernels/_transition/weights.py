@@ -7,6 +7,7 @@ dot gives both. `down` is the output's weight. Zeros fill the last chunk.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 import tegula
@@ -14,9 +15,9 @@ import tegula.language as tl
 
 from .._common.device import ceil_div
 from .._common.linear import as_operand
-from .._common.positionwise import Settings
+from .configs import LARGEST_CHUNK
 
-_COLUMNS = 32
+_COLUMNS = 16
 
 
 class Packed(NamedTuple):
@@ -24,24 +25,23 @@ class Packed(NamedTuple):
     down: Tensor
 
 
-@tegula.jit
+@tegula.jit(do_not_specialize=["c", "h"])
 def pack_kernel(
-    gate_ptr, value_ptr, out_ptr, packed,
-    C: tl.constexpr, H: tl.constexpr, CHUNK: tl.constexpr, PRECISION: tl.constexpr,
-):  # fmt: skip
+    gate_ptr, value_ptr, out_ptr, packed, c, h, CHUNK: tl.constexpr, PRECISION: tl.constexpr
+):
     DTYPE: tl.constexpr = packed.up.dtype.element_ty
     first = tl.program_id(0) * CHUNK
     units = first + tl.arange(0, CHUNK)[:, None]
     channels = tl.program_id(1) * _COLUMNS + tl.arange(0, _COLUMNS)[None, :]
-    inside = (units < H) & (channels < C)
-    gate = tl.load(gate_ptr + units * C + channels, inside, 0)
-    value = tl.load(value_ptr + units * C + channels, inside, 0)
-    out = tl.load(out_ptr + channels * H + units, inside, 0)
-    up_ptr = packed.up + (first + units) * C + channels
-    tl.store(up_ptr, as_operand(gate, DTYPE, PRECISION), channels < C)
-    tl.store(up_ptr + CHUNK * C, as_operand(value, DTYPE, PRECISION), channels < C)
-    down_ptr = packed.down + channels * (tl.cdiv(H, CHUNK) * CHUNK) + units
-    tl.store(down_ptr, as_operand(out, DTYPE, PRECISION), channels < C)
+    inside = (units < h) & (channels < c)
+    gate = tl.load(gate_ptr + units * c + channels, inside, 0)
+    value = tl.load(value_ptr + units * c + channels, inside, 0)
+    out = tl.load(out_ptr + channels * h + units, inside, 0)
+    up_ptr = packed.up + (first + units) * c + channels
+    tl.store(up_ptr, as_operand(gate, DTYPE, PRECISION), channels < c)
+    tl.store(up_ptr + CHUNK * c, as_operand(value, DTYPE, PRECISION), channels < c)
+    down_ptr = packed.down + channels * (tl.num_programs(0) * CHUNK) + units
+    tl.store(down_ptr, as_operand(out, DTYPE, PRECISION), channels < c)
 
 
 @tegula.jit
@@ -55,14 +55,15 @@ def down_descriptor(ptr, C: tl.constexpr, H: tl.constexpr, CHUNK: tl.constexpr):
     return tl.make_tensor_descriptor(ptr, [C, PADDED], [PADDED, 1], [C, CHUNK])
 
 
-def pack(weights: Sequence[Tensor], settings: Settings, chunk: int) -> Packed:
+def new_packed(gate: Tensor, dtype: torch.dtype) -> Packed:
+    """Allocates enough for any chunk."""
+    h, c = gate.shape
+    size = ceil_div(h, LARGEST_CHUNK) * LARGEST_CHUNK * c
+    return Packed(gate.new_empty(2 * size, dtype=dtype), gate.new_empty(size, dtype=dtype))
+
+
+def pack(weights: Sequence[Tensor], packed: Packed, chunk: int, precision: str) -> None:
     gate, value, out = weights
     h, c = gate.shape
-    chunks = ceil_div(h, chunk)
-    packed = Packed(
-        gate.new_empty((2 * chunks * chunk, c), dtype=settings.dtype),
-        gate.new_empty((c, chunks * chunk), dtype=settings.dtype),
-    )
-    grid = (chunks, ceil_div(c, _COLUMNS))
-    pack_kernel[grid](gate, value, out, packed, c, h, chunk, settings.precision)
-    return packed
+    grid = (ceil_div(h, chunk), ceil_div(c, _COLUMNS))
+    pack_kernel[grid](gate, value, out, packed, c, h, chunk, precision)

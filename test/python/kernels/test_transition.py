@@ -5,7 +5,7 @@ import torch
 
 from tegula_kernels import PairBias, Transition, pair_bias, transition
 from tegula_kernels._pair_bias.reference import reference_pair_bias
-from tegula_kernels._transition import backward
+from tegula_kernels._transition import api, backward
 from tegula_kernels._transition.reference import random_parameters, reference_transition
 
 BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
@@ -119,6 +119,7 @@ def test_slabs_change_only_the_order_of_the_sums(where, monkeypatch, dtype, c):
     whole = step(transition, inputs)
     torch.testing.assert_close(step(transition, inputs), whole, rtol=0, atol=0)
     monkeypatch.setattr(backward, "SLAB_BYTES", 2**15)
+    monkeypatch.setattr(api._OPERATION.backward, "programs", {})
     for name, ours in step(transition, inputs).items():
         bound = 0 if name in ("out", "x", "mask", "residual") else 8 * torch.finfo(dtype).eps
         assert (ours - whole[name]).float().norm() <= bound * whole[name].float().norm(), name
