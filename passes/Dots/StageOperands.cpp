@@ -115,6 +115,14 @@ static std::optional<unsigned> findLoadedDim(Value operand) {
   return dim;
 }
 
+/// Whether warpgroups divide the dot's columns among them, and so all need the
+/// same rows of its left operand.
+static bool sharesRows(tile::DotOp dot) {
+  return getEngine(dot) == DotEngine::Wgmma &&
+         dot.getType().getDimSize(0) / kWgmmaRows <
+             tile::getNumWarps(dot) / kWarpsPerGroup;
+}
+
 /// Whether the dot should take `operand` from the registers it was made in.
 static bool staysInRegisters(tile::DotOp dot, Value operand, bool isLhs) {
   DotEngine engine = getEngine(dot);
@@ -126,8 +134,9 @@ static bool staysInRegisters(tile::DotOp dot, Value operand, bool isLhs) {
       (!isLhs || (isTransposed && getElementBytes(operand.getType()) == 2)))
     return false;
   auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+  // Each warpgroup would compute all of it, or get it through shared memory.
   if (!loop || !loop.isDefinedOutsideOfLoop(operand))
-    return true;
+    return !sharesRows(dot);
   TileShape shape = getShape(operand);
   unsigned warps = std::min(tile::getNumWarps(dot),
                             shape.getExtent(shape.getRank() - 2) / kMmaRows);

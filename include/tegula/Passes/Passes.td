@@ -310,8 +310,9 @@ def StageOperands : Pass<"stage-operands", "::mlir::func::FuncOp"> {
   let description = [{
     An operand is staged where it is defined, so one that does not change in a
     loop stays resident, and a transposition becomes a `hw.view`. A left operand
-    that the kernel computes stays in registers. `wgmma` dots become
-    `hw.async_dot`; the others fetch their operands just before use.
+    that the kernel computes stays in registers, unless warpgroups share its
+    rows. `wgmma` dots become `hw.async_dot`; the others fetch their operands
+    just before use.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }

@@ -64,3 +64,11 @@ func.func @fma_fetches_both(%a: !acc, %b: !acc) -> !acc {
   %0 = tile.dot %a, %b, %a {engine = #tile<engine fma>} : !acc, !acc -> !acc
   return %0 : !acc
 }
+
+// Two warpgroups divide the columns of 64 rows, so each needs all of the left operand.
+// CHECK-LABEL: @computed_lhs_of_two_warpgroups
+// CHECK-COUNT-2: hw.stage
+func.func @computed_lhs_of_two_warpgroups(%a: !half, %b: !half, %c: !acc) -> !acc attributes {tile.num_warps = 8 : i32} {
+  %0 = tile.dot %a, %b, %c {engine = #tile<engine wgmma>} : !half, !half -> !acc
+  return %0 : !acc
+}
