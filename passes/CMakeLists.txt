@@ -32,6 +32,7 @@ tegula_add_library(TegulaPasses
     Schedule/BufferLoads.cpp
     Schedule/BufferStores.cpp
     Schedule/Expander.cpp
+    Schedule/FetchAgain.cpp
     Schedule/FitShared.cpp
     Schedule/LoopSchedule.cpp
     Schedule/MergeRings.cpp

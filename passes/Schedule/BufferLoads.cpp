@@ -241,7 +241,9 @@ struct BufferLoads : impl::BufferLoadsBase<BufferLoads> {
     if (runs.empty())
       return;
     // Whether a dot can stay in flight depends on all of its loop's rings.
-    for (hw::RingWaitOp wait : llvm::map_to_vector(runs, buffer)) {
+    auto waits = llvm::map_to_vector(runs, buffer);
+    fetchAgain(getOperation(), waits);
+    for (hw::RingWaitOp wait : waits) {
       sink(wait);
       release(wait);
     }

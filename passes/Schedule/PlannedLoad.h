@@ -42,6 +42,11 @@ struct PlannedLoad {
 /// Whether `op` loads a tile that a ring could hold.
 bool canBuffer(mlir::Operation *op);
 
+/// Fetches a tile from its slot once more after the dots, where that saves
+/// registers. It must run before the slots get their releases.
+void fetchAgain(mlir::func::FuncOp kernel,
+                llvm::ArrayRef<hw::RingWaitOp> waits);
+
 /// The buffers of `block` and of the heaviest block in it, and so on inwards.
 /// Their planned loads are appended to `heaviest`.
 int64_t

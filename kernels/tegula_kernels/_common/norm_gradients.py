@@ -33,7 +33,8 @@ def through_norm(e, x, mean, deviation):
     offset = row_mean(e)
     slope = row_mean(e * (x - rough_mean[:, None])) - offset * (mean - rough_mean)
     slope /= deviation * deviation
-    return e - offset[:, None] - (x - mean[:, None]) * slope[:, None]
+    # With this sign the difference is not the forward's, which would have to be kept.
+    return e - offset[:, None] + (mean[:, None] - x) * slope[:, None]
 
 
 @tegula.jit(do_not_specialize=["shares", "outputs", "eighths"])

@@ -79,6 +79,29 @@ module attributes {tile.target = "sm_90a"} {
     return %0 : !half
   }
 
+  // The dot holds the slot in any case, so the tile need not wait in registers.
+  // CHECK-LABEL: @fetched_again_after_a_dot
+  // CHECK: %[[SLOT:.*]] = hw.ring_wait
+  // CHECK: hw.fetch %[[SLOT]]
+  // CHECK: hw.async_dot
+  // CHECK-NEXT: %[[AGAIN:.*]] = hw.fetch %[[SLOT]]
+  // CHECK-NEXT: hw.ring_release
+  // CHECK-NEXT: tile.cast %[[AGAIN]]
+  func.func @fetched_again_after_a_dot(%p: !ptr, %n: i32, %s: i64, %c: !acc) {
+    %d = tile.make_descriptor %p shape [%n, %n] strides [%s, %s] {hw.tma_tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>} : !ptr -> !block
+    scf.for %i = %n to %n step %n : i32 {
+      // expected-remark @+2 {{waits in shared memory during the dots}}
+      // expected-remark @+1 {{load is pipelined through 3 buffers by producer warps}}
+      %x = tile.descriptor_load %d[%i, %n] : !block -> !half
+      %a = hw.stage %x : !half -> !buffer
+      %wide = tile.cast %x : !half -> !acc
+      %sum = hw.async_dot %a, %a, %wide : !buffer, !buffer -> !acc
+      %all = arith.addf %sum, %wide : !acc
+      tile.print ""(%all) {is_signed = array<i32: 0>} : !acc
+    } {tile.warp_specialize}
+    return
+  }
+
   // CHECK-LABEL: @declined
   // CHECK-NOT: hw.ring
   // CHECK: return
