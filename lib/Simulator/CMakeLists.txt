@@ -1,5 +1,3 @@
-find_library(TEGULA_BOOST_CONTEXT libboost_context.a REQUIRED)
-
 tegula_add_library(TegulaSimulatorRuntime NO_PCH
   SOURCES
     Runtime/Atomics.cpp
@@ -20,7 +18,6 @@ tegula_add_library(TegulaSimulatorRuntime NO_PCH
     Runtime/TensorCores.cpp
     Runtime/ThreadRaces.cpp
     Runtime/Warp.cpp
-  DEPENDS "${TEGULA_BOOST_CONTEXT}"
 )
 
 tegula_add_library(TegulaSimulatorAssembly NO_PCH
@@ -41,11 +38,13 @@ tegula_add_library(TegulaSimulatorAssembly NO_PCH
 tegula_add_library(TegulaSimulator
   SOURCES
     Executable.cpp
+    HostAggregates.cpp
     HostArithmetic.cpp
     HostAssembly.cpp
     HostClusters.cpp
     HostEmitter.cpp
     HostInstructions.cpp
+    HostNvvm.cpp
     HostProbes.cpp
     HostTma.cpp
     InFlight.cpp

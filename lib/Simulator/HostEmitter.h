@@ -46,15 +46,9 @@ private:
   using Scalar = llvm::Value *;
   using Scalars = llvm::SmallVector<Scalar, 2>;
 
-  // HostEmitter.cpp: values, control flow, aggregates and plain memory ops.
+  // HostEmitter.cpp: values and control flow.
   mlir::LogicalResult emitOp(mlir::Operation *op);
   bool emitTerminator(mlir::Operation *op);
-  bool emitStructuralOp(mlir::Operation *op);
-  bool emitConstant(mlir::LLVM::ConstantOp op);
-  bool emitAddress(mlir::LLVM::GEPOp op);
-  bool emitAccess(mlir::Operation *op, mlir::Value pointer, mlir::Value stored,
-                  std::optional<uint64_t> alignment);
-  void emitBitcast(mlir::LLVM::BitcastOp op);
   void declareBlock(mlir::Block &block);
   /// Makes an empty block right after the current one.
   llvm::BasicBlock *appendBlock();
@@ -62,6 +56,8 @@ private:
 
   llvm::Type *getHostType(mlir::Type scalarType);
   llvm::SmallVector<llvm::Type *, 2> getHostTypes(mlir::TypeRange types);
+  static size_t countScalars(mlir::Type type);
+  static unsigned getHostBytes(llvm::Type *type);
   /// The value's only scalar, or `absent` for a null value.
   Scalar get(mlir::Value value, Scalar absent = nullptr);
   Scalars getAll(mlir::ValueRange values);
@@ -88,6 +84,17 @@ private:
     return addSite(op, Site{nullptr, name});
   }
   const CallStack *getStack(mlir::Location location);
+
+  // HostAggregates.cpp: constants, aggregates and plain memory ops.
+  bool emitStructuralOp(mlir::Operation *op);
+  bool emitConstant(mlir::LLVM::ConstantOp op);
+  bool emitAddress(mlir::LLVM::GEPOp op);
+  bool emitAccess(mlir::Operation *op, mlir::Value pointer, mlir::Value stored,
+                  std::optional<uint64_t> alignment);
+  void emitBitcast(mlir::LLVM::BitcastOp op);
+  /// How many scalars of an aggregate precede the member at `position`.
+  static size_t countScalarsBefore(mlir::Type type,
+                                   llvm::ArrayRef<int64_t> position);
 
   // HostArithmetic.cpp: elementwise ops. These return null if they cannot.
   bool emitElementwise(mlir::Operation *op);
@@ -116,11 +123,8 @@ private:
   // HostClusters.cpp: what reaches other blocks, but for TMA.
   bool emitClusterOp(mlir::Operation *op);
 
-  // HostInstructions.cpp: thread and nvvm ops.
+  // HostInstructions.cpp: thread ops.
   bool emitThreadOp(mlir::Operation *op);
-  bool emitNvvmOp(mlir::Operation *op);
-  bool emitAsyncOp(mlir::Operation *op);
-  bool emitWarpOp(mlir::Operation *op);
   void emitLoad(thread::LoadOp op);
   void emitStore(thread::StoreOp op);
   template <typename OpT>
@@ -138,6 +142,11 @@ private:
   bool emitTmaOp(mlir::Operation *op);
   void emitTensorMap(thread::TensorMapOp op);
   std::optional<uint32_t> getMapNumber(mlir::Value map, size_t rank);
+
+  // HostNvvm.cpp: nvvm ops.
+  bool emitNvvmOp(mlir::Operation *op);
+  bool emitAsyncOp(mlir::Operation *op);
+  bool emitWarpOp(mlir::Operation *op);
 
   // HostProbes.cpp
   bool emitProbeOp(mlir::Operation *op);

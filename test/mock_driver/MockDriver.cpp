@@ -9,37 +9,21 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include <atomic>
+#include "MockState.h"
+
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <map>
-#include <mutex>
-#include <sstream>
-#include <string>
 #include <utility>
-#include <vector>
+
+using namespace mock;
 
 namespace {
-
-enum Result {
-  Success = 0,
-  InvalidValue = 1,
-  NoDevice = 100,
-  InvalidContext = 201,
-  InvalidHandle = 400,
-};
 
 enum FunctionAttribute {
   MaxThreads = 0,
   Registers = 4,
   MaxDynamicSharedBytes = 8
-};
-
-/// A device is also its own primary context, and a copy is another context.
-struct Device {
-  int ordinal, major, minor;
-  bool isPrimary = true;
 };
 
 /// A module or a library is also its only function.
@@ -48,16 +32,6 @@ struct Module {
   const Device *device;
   std::string name;
   unsigned maxSharedBytes = 48 * 1024;
-};
-
-struct Allocation {
-  size_t size;
-  int device;
-  bool isPinned = false;
-};
-
-struct Event {
-  void *stream = nullptr;
 };
 
 struct LaunchAttribute {
@@ -70,10 +44,6 @@ struct LaunchConfig {
   void *stream;
   const LaunchAttribute *attributes;
   unsigned numAttributes;
-};
-
-struct PlannedFailure {
-  int result, times;
 };
 
 std::vector<Device> readDevices() {
@@ -92,54 +62,15 @@ const std::vector<Device> &devices() {
   return list;
 }
 
-thread_local std::vector<const Device *> contextStack;
 thread_local int captureMode = 0;
 thread_local const Module *lastFunction = nullptr;
 /// That of the cuLaunchKernelEx which is under way.
 thread_local const LaunchConfig *currentConfig = nullptr;
 
-/// Until a test steers the mock, a launch takes no lock, and can be timed.
-std::atomic<bool> steered = false;
 std::atomic<bool> capturing = false;
 std::atomic<int64_t> numLaunches = 0, numModules = 0;
 
-std::mutex mutex;
-std::map<std::string, PlannedFailure> failures;
-std::map<uintptr_t, Allocation> allocations;
 std::vector<unsigned> argumentSizes;
-bool recording = false;
-std::string events;
-
-const Device *currentDevice() {
-  return contextStack.empty() ? nullptr : contextStack.back();
-}
-
-int takeFailure(const char *function) {
-  if (!steered)
-    return Success;
-  std::lock_guard lock(mutex);
-  auto planned = failures.find(function);
-  if (planned == failures.end() || planned->second.times == 0)
-    return Success;
-  --planned->second.times;
-  return planned->second.result;
-}
-
-/// Adds a line of JSON to the log. `writeFields` writes `, "key": value`s.
-template <typename Writer> void record(const char *call, Writer writeFields) {
-  if (!steered)
-    return;
-  std::lock_guard lock(mutex);
-  if (!recording)
-    return;
-  std::ostringstream line;
-  line << R"({"call": ")" << call << R"(", "device": )"
-       << currentDevice()->ordinal;
-  if (!currentDevice()->isPrimary)
-    line << R"(, "secondary_context": true)";
-  writeFields(line);
-  events += line.str() + "}\n";
-}
 
 template <typename T>
 void writeList(std::ostream &line, const char *key, const T *values, size_t n) {
@@ -169,14 +100,6 @@ void writeAttributes(std::ostream &line, const LaunchConfig &config) {
 }
 
 } // namespace
-
-#define FAIL_IF_PLANNED()                                                      \
-  if (int result = takeFailure(__func__))                                      \
-  return result
-#define REQUIRE_CONTEXT()                                                      \
-  FAIL_IF_PLANNED();                                                           \
-  if (!currentDevice())                                                        \
-  return InvalidContext
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -418,104 +341,6 @@ int cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, uint64_t address,
     writeList(line, "shape", shape, rank);
     writeList(line, "strides", strides, rank - 1);
     writeList(line, "box", box, rank);
-  });
-  return Success;
-}
-
-int cuPointerGetAttribute(void *value, int attribute, uintptr_t pointer) {
-  FAIL_IF_PLANNED();
-  std::lock_guard lock(mutex);
-  auto next = allocations.upper_bound(pointer);
-  if (next == allocations.begin())
-    return InvalidValue;
-  auto [begin, allocation] = *std::prev(next);
-  if (pointer - begin >= allocation.size)
-    return InvalidValue;
-  enum { MemoryType = 2, DeviceOrdinal = 9, RangeStart = 11, RangeSize = 12 };
-  enum { HostMemory = 1, DeviceMemory = 2 };
-  if (attribute == MemoryType)
-    *static_cast<int *>(value) =
-        allocation.isPinned ? HostMemory : DeviceMemory;
-  else if (attribute == DeviceOrdinal)
-    *static_cast<int *>(value) = allocation.device;
-  else if (attribute == RangeStart)
-    *static_cast<uintptr_t *>(value) = begin;
-  else if (attribute == RangeSize)
-    *static_cast<size_t *>(value) = allocation.size;
-  else
-    return InvalidValue;
-  return Success;
-}
-
-int cuMemHostRegister_v2(uintptr_t pointer, size_t size, unsigned) {
-  REQUIRE_CONTEXT();
-  std::lock_guard lock(mutex);
-  allocations[pointer] = {size, currentDevice()->ordinal, /*isPinned=*/true};
-  return Success;
-}
-
-int cuMemHostUnregister(uintptr_t pointer) {
-  std::lock_guard lock(mutex);
-  return allocations.erase(pointer) ? Success : InvalidValue;
-}
-
-int cuMemAlloc_v2(void **pointer, size_t size) {
-  REQUIRE_CONTEXT();
-  *pointer = std::aligned_alloc(256, (size + 255) / 256 * 256);
-  std::lock_guard lock(mutex);
-  allocations[reinterpret_cast<uintptr_t>(*pointer)] = {
-      size, currentDevice()->ordinal};
-  return Success;
-}
-
-int cuMemFree_v2(void *pointer) {
-  REQUIRE_CONTEXT();
-  std::lock_guard lock(mutex);
-  if (!allocations.erase(reinterpret_cast<uintptr_t>(pointer)))
-    return InvalidValue;
-  std::free(pointer);
-  return Success;
-}
-
-int cuMemcpyAsync(void *destination, const void *source, size_t size, void *) {
-  REQUIRE_CONTEXT();
-  std::memcpy(destination, source, size);
-  return Success;
-}
-
-int cuMemsetD8Async(void *destination, uint8_t value, size_t size, void *) {
-  REQUIRE_CONTEXT();
-  std::memset(destination, value, size);
-  return Success;
-}
-
-int cuStreamSynchronize(void *) {
-  REQUIRE_CONTEXT();
-  return Success;
-}
-
-int cuEventCreate(Event **event, unsigned) {
-  REQUIRE_CONTEXT();
-  *event = new Event;
-  return Success;
-}
-
-int cuEventDestroy_v2(Event *event) {
-  delete event;
-  return Success;
-}
-
-int cuEventRecord(Event *event, void *stream) {
-  REQUIRE_CONTEXT();
-  event->stream = stream;
-  return Success;
-}
-
-int cuStreamWaitEvent(void *stream, Event *event, unsigned) {
-  REQUIRE_CONTEXT();
-  record("wait", [&](std::ostream &line) {
-    line << R"(, "stream": )" << reinterpret_cast<uintptr_t>(stream)
-         << R"(, "other": )" << reinterpret_cast<uintptr_t>(event->stream);
   });
   return Success;
 }
