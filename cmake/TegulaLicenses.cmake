@@ -3,7 +3,7 @@
 # Installs the notices of the libraries that libtegula links statically, as the
 # packages that supplied them state them.
 function(tegula_install_licenses destination component)
-  foreach(library llvm-22-dev libboost*.*-dev libzstd-dev zlib1g-dev)
+  foreach(library llvm-22-dev libzstd-dev zlib1g-dev)
     file(GLOB notices "/usr/share/doc/${library}/copyright")
     string(REGEX REPLACE "^(lib)?([a-z]+).*" "\\2" name "${library}")
     if(notices)

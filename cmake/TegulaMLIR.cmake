@@ -5,7 +5,7 @@ if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR
     "tegula needs MLIR 22. On Debian or Ubuntu, run tools/install-packages.sh, or:\n"
     "  apt-get install libmlir-22-dev mlir-22-tools llvm-22-dev clang-22 lld-22 "
-    "libzstd-dev zlib1g-dev libboost-context-dev\n"
+    "libzstd-dev zlib1g-dev\n"
     "To use another installation, set MLIR_DIR to its lib/cmake/mlir folder.")
 endif()
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})

@@ -4,7 +4,7 @@
 set -eu
 
 if [ $# -eq 0 ]; then
-  set -- ccache clang-22 clang-format-22 clang-tidy-22 cmake g++ libboost-context-dev \
+  set -- ccache clang-22 clang-format-22 clang-tidy-22 cmake g++ \
     libclang-22-dev libgtest-dev libzstd-dev lld-22 ninja-build python3-dev python3-venv \
     zlib1g-dev
   [ -n "${MLIR_DIR:-}" ] || set -- "$@" libmlir-22-dev llvm-22-dev llvm-22-tools mlir-22-tools

@@ -56,7 +56,7 @@ static NamedBarrier &arriveAt(Thread &thread, const Site &site, uint32_t id,
 static void complete(Block &block, NamedBarrier &barrier) {
   if (block.tracksOrder)
     synchronize(barrier.warps, ~0u);
-  for (Thread *warp : barrier.warps)
+  for (Thread *warp : llvm::reverse(barrier.warps))
     block.releaseWarp(*warp);
   barrier = {};
 }

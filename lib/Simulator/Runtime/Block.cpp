@@ -27,16 +27,19 @@ bool Block::reset(Launch &launch, uint64_t number) {
   programId = launch.getProgramId(number);
   checksCompiler = launch.checksCompiler;
   tracksOrder = checksCompiler || launch.races;
-  wroteGlobal = yielded = abandoned = false;
-  exited = 0;
+  wroteGlobal = abandoned = false;
+  exited = turns = 0;
   barriers = {};
   mbarriers.clear();
   encodedMaps.clear();
   lessons = Lessons();
   races.clear();
   probes.clear();
-  if (std::exchange(launchId, launch.id) != launch.id)
+  if (std::exchange(launchId, launch.id) != launch.id) {
     mappings.clear();
+    // Lists that another kernel made long would stay scattered over the heap.
+    granules.clear();
+  }
   warpArrivals = {};
   warpgroupArrivals = {};
   ready.clear();
@@ -56,19 +59,21 @@ bool Block::reset(Launch &launch, uint64_t number) {
 
   // As any float this is NaN, so stale bytes spoil whatever they reach.
   shared.assign(info.sharedBytes, '\xff');
-  size_t used = checksCompiler ? (info.sharedBytes + 15) / 16 : 0;
-  granules.resize(std::max(granules.size(), used));
-  for (Granule &granule : llvm::MutableArrayRef(granules).take_front(used)) {
+  for (Granule &granule : granules) {
     granule.writes.clear();
     granule.reads.clear();
     granule.atomics.clear();
   }
+  granules.resize(checksCompiler ? (info.sharedBytes + 15) / 16 : 0);
   return stacks.reset(info.threads, launch.program.frameBytes);
 }
 
 //===----------------------------------------------------------------------===//
 // Scheduling
 //===----------------------------------------------------------------------===//
+
+/// How many threads run before the launch is asked whether to go on.
+constexpr unsigned turnsPerPoll = 256;
 
 // UBSan would look for a type tag before the JIT's code, in an unmapped page.
 LLVM_NO_SANITIZE("function")
@@ -77,35 +82,38 @@ void Block::start(void *argument) {
   const Launch &launch = *thread.block->launch;
   launch.program.entry(&thread, launch.arguments.data());
   thread.waiting = Waiting::Exited;
-  thread.fiber.suspend();
+  thread.fiber.switchTo(thread.block->scheduler);
 }
 
-void Block::resume(Thread &thread) {
-  if (!thread.fiber.isStarted())
-    thread.fiber.start(stacks, start, &thread);
-  running = &thread;
-  thread.fiber.resume();
-  running = nullptr;
-  if (thread.waiting == Waiting::Exited) {
-    thread.fiber.finish(stacks);
-    ++exited;
-    cluster->noteExit(thread);
-  }
+Fiber &Block::takeNext() {
+  running = ready.front();
+  ready.pop_front();
+  if (!ready.empty())
+    ready.front()->fiber.prefetch();
+  if (!running->fiber.isStarted())
+    running->fiber.start(stacks, start, running);
+  return running->fiber;
 }
 
 bool Block::run() {
   ready.insert(ready.end(), spinning.begin(), spinning.end());
   spinning.clear();
   Launch::Time start = Launch::Clock::now();
-  for (unsigned turns = 1; !ready.empty() || probes.deliver(*this); ++turns) {
-    Thread *thread = ready.front();
-    ready.pop_front();
-    resume(*thread);
+  while (!ready.empty() || probes.deliver(*this)) {
+    scheduler.switchTo(takeNext());
+    Thread &last = *std::exchange(running, nullptr);
     if (abandoned)
       return false;
-    if (std::exchange(yielded, false) || turns % 256 == 0)
+    if (last.waiting == Waiting::Exited) {
+      last.fiber.finish(stacks);
+      ++exited;
+      cluster->noteExit(last);
+    }
+    if (++turns >= turnsPerPoll) {
+      turns = 0;
       if (!launch->poll(start))
         return false;
+    }
   }
   return true;
 }
@@ -113,7 +121,10 @@ bool Block::run() {
 void Block::wait(Waiting reason, const Site &site) {
   running->waiting = reason;
   running->site = &site;
-  running->fiber.suspend();
+  // Going straight to the next thread halves the number of switches.
+  Fiber &own = running->fiber;
+  own.switchTo(ready.empty() || ++turns >= turnsPerPoll ? scheduler
+                                                        : takeNext());
 }
 
 void Block::wake(Thread &thread) {
@@ -123,12 +134,12 @@ void Block::wake(Thread &thread) {
 }
 
 void Block::yield() {
-  yielded = true;
+  turns = turnsPerPoll;
   // A thread that spins on this one's work must get a turn too.
   ready.insert(ready.end(), spinning.begin(), spinning.end());
   spinning.clear();
   ready.push_back(running);
-  running->fiber.suspend();
+  running->fiber.switchTo(scheduler);
 }
 
 void Block::spin(const Site &site) {
@@ -189,6 +200,17 @@ void Block::checkArrivals(const Thread &last, llvm::ArrayRef<Thread> group,
   }
 }
 
+void Block::release(llvm::MutableArrayRef<Thread> group, uint32_t mask) {
+  // The group goes on ahead of all others, while its stacks are in the cache.
+  for (Thread &thread : llvm::reverse(group)) {
+    if (!(mask >> thread.getLane() & 1))
+      continue;
+    thread.waiting = Waiting::No;
+    if (&thread != running)
+      ready.push_front(&thread);
+  }
+}
+
 bool Block::gatherWarp(Thread &thread, const Site &site, uint32_t mask) {
   uint32_t lane = 1u << thread.getLane();
   if (!(mask & lane))
@@ -208,10 +230,7 @@ bool Block::gatherWarp(Thread &thread, const Site &site, uint32_t mask) {
 }
 
 void Block::releaseWarp(Thread &thread, uint32_t mask) {
-  Thread *warp = thread.getWarp();
-  for (unsigned lane = 0; lane < warpSize; ++lane)
-    if (mask >> lane & 1)
-      wake(warp[lane]);
+  release({thread.getWarp(), warpSize}, mask);
 }
 
 bool Block::gatherWarpgroup(Thread &thread, const Site &site) {
@@ -228,9 +247,7 @@ bool Block::gatherWarpgroup(Thread &thread, const Site &site) {
 }
 
 void Block::releaseWarpgroup(Thread &thread) {
-  Thread *first = &thread - thread.id % warpgroupSize;
-  for (unsigned i = 0; i < warpgroupSize; ++i)
-    wake(first[i]);
+  release({&thread - thread.id % warpgroupSize, warpgroupSize}, ~0u);
 }
 
 //===----------------------------------------------------------------------===//
@@ -265,7 +282,7 @@ void Block::abandon() {
   // The fault may be that of a thread of another block.
   Block &culprit = *cluster->running;
   culprit.abandoned = true;
-  culprit.running->fiber.suspend();
+  culprit.running->fiber.switchTo(culprit.scheduler);
   __builtin_unreachable();
 }
 

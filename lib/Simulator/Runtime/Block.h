@@ -180,7 +180,19 @@ public:
   /// `epoch`. Only for when the compiler's checks are on.
   void trackShared(const Thread &thread, const Site &site, uint32_t address,
                    uint32_t bytes, AccessKind kind, Epoch epoch);
-  /// Both of the former, for an aligned access by the thread itself.
+  /// Hides the cache misses of a `trackShared` that comes soon.
+  void prefetchShared(uint32_t address) const {
+    if (size_t index = (address - sharedBase) / 16; index < granules.size()) {
+      __builtin_prefetch(&granules[index].writes);
+      __builtin_prefetch(&granules[index].atomics);
+    }
+  }
+  /// The second step of that, for a read that many others have made too.
+  void prefetchReads(uint32_t address) const {
+    if (size_t index = (address - sharedBase) / 16; index < granules.size())
+      __builtin_prefetch(granules[index].reads.end());
+  }
+  /// `getShared` and `trackShared`, for an aligned access by the thread itself.
   char *accessShared(const Thread &thread, const Site &site, uint32_t address,
                      uint32_t bytes, uint32_t alignment, AccessKind kind) {
     char *memory = getShared(thread, site, address, bytes, alignment);
@@ -243,7 +255,9 @@ public:
 
 private:
   static void start(void *thread);
-  void resume(Thread &thread);
+  /// Makes the first ready thread the running one, and returns its fiber.
+  Fiber &takeNext();
+  void release(llvm::MutableArrayRef<Thread> group, uint32_t mask);
   void checkArrivals(const Thread &last, llvm::ArrayRef<Thread> group,
                      uint32_t mask);
   void reportRace(const Thread &thread, const Site &site, uint32_t address,
@@ -256,11 +270,14 @@ private:
 
   uint64_t launchId = 0;
   StackPool stacks;
+  /// Where `run` waits while threads run.
+  Fiber scheduler;
   Thread *running = nullptr;
   std::deque<Thread *> ready;
   std::vector<Thread *> spinning;
   size_t exited = 0;
-  bool yielded = false, abandoned = false;
+  unsigned turns = 0;
+  bool abandoned = false;
 
   /// A bit for each lane that waits in a warp, and a count for each warpgroup.
   std::array<uint32_t, maxThreads / warpSize> warpArrivals = {};

@@ -178,8 +178,11 @@ char *Box::accessChunk(Block &block, uint32_t offset, AccessKind kind,
                        Epoch epoch) {
   uint32_t address = swizzle(sharedAddress + offset, info.swizzleBytes);
   char *memory = block.getShared(thread, site, address, 16, 16);
-  if (block.checksCompiler)
+  if (block.checksCompiler) {
+    // Rows lie back to back, so this is a chunk of a later one.
+    block.prefetchShared(address + 256);
     block.trackShared(thread, site, address, 16, kind, epoch);
+  }
   return memory;
 }
 

@@ -5,10 +5,6 @@
 
 #include "llvm/Support/Compiler.h"
 
-// boost::context::fiber unwinds an unfinished fiber when it is destroyed, which
-// a kernel's frames do not allow. The layer beneath it does not.
-#include <boost/context/detail/fcontext.hpp>
-
 #include <cstddef>
 #include <vector>
 
@@ -38,61 +34,54 @@ private:
   std::vector<char *> free;
 };
 
-/// Tells AddressSanitizer of each switch between two stacks.
-class StackSwitches {
-public:
-#if LLVM_ADDRESS_SANITIZER_BUILD
-  void setOther(const char *stack, size_t bytes) {
-    otherStack = stack;
-    otherBytes = bytes;
-  }
-  void leave() {
-    __sanitizer_start_switch_fiber(&fakeStack, otherStack, otherBytes);
-  }
-  void arrive() {
-    __sanitizer_finish_switch_fiber(fakeStack, &otherStack, &otherBytes);
-  }
-
-private:
-  /// Handed across, since one for each fiber would take megabytes.
-  void *fakeStack = nullptr;
-  const void *otherStack = nullptr;
-  size_t otherBytes = 0;
-#else
-  void setOther(const char *, size_t) {}
-  void leave() {}
-  void arrive() {}
-#endif
-};
-
+/// A place at which execution can go on. One that was never started stands for
+/// the host thread's own stack.
 class Fiber {
 public:
   bool isStarted() const { return stack != nullptr; }
-  /// Prepares to call `function`, which must end by suspending.
+  /// Prepares to call `function`, which must end by switching to another fiber.
   void start(StackPool &stacks, void (*function)(void *), void *argument);
   void finish(StackPool &stacks) { stacks.giveBack(stack); }
 
-  void resume();
-  void suspend();
+  /// Hides the cache misses of a switch to this fiber that comes soon.
+  void prefetch() const { __builtin_prefetch(stackPointer); }
+  /// Suspends this fiber, which must be the running one.
+  void switchTo(Fiber &next);
 
 private:
-  static void enter(boost::context::detail::transfer_t from);
+  /// Completes a switch on the stack that it leads to.
+  void arrive(Fiber &from);
+  [[noreturn]] static void enter(Fiber *from, Fiber *to);
+  /// Returns, on the stack of `to`, the fiber that was left.
+  static Fiber *exchangeStacks(Fiber *from, Fiber *to);
 
-  /// The side that is not running.
-  boost::context::detail::fcontext_t other = nullptr;
+  /// While the fiber is suspended. `exchangeStacks` needs it to come first.
+  void *stackPointer = nullptr;
   char *stack = nullptr;
   void (*function)(void *) = nullptr;
   void *argument = nullptr;
-  [[no_unique_address]] StackSwitches switches;
+#if LLVM_ADDRESS_SANITIZER_BUILD
+  const void *sanitizedStack = nullptr;
+  size_t sanitizedBytes = 0;
+  /// Handed on, since one for each fiber would take megabytes.
+  void *fakeStack = nullptr;
+#endif
 };
 
-inline void Fiber::resume() {
-  switches.leave();
-  other = boost::context::detail::jump_fcontext(other, this).fctx;
-  switches.arrive();
+inline void Fiber::arrive([[maybe_unused]] Fiber &from) {
+#if LLVM_ADDRESS_SANITIZER_BUILD
+  __sanitizer_finish_switch_fiber(fakeStack, &from.sanitizedStack,
+                                  &from.sanitizedBytes);
+#endif
 }
 
-inline void Fiber::suspend() { resume(); }
+inline void Fiber::switchTo(Fiber &next) {
+#if LLVM_ADDRESS_SANITIZER_BUILD
+  __sanitizer_start_switch_fiber(&next.fakeStack, next.sanitizedStack,
+                                 next.sanitizedBytes);
+#endif
+  arrive(*exchangeStacks(this, &next));
+}
 
 } // namespace tegula::sim
 

@@ -2,6 +2,8 @@
 
 #include "Ordering.h"
 
+#include "Vectorized.h"
+
 #include "llvm/ADT/ArrayRef.h"
 
 #include <algorithm>
@@ -10,17 +12,23 @@
 using namespace tegula::sim;
 
 void Clocks::add(Epoch epoch) {
+  if (epoch.clock == 0)
+    return;
   if (epoch.agent >= clocks.size())
     clocks.resize(epoch.agent + 1);
   clocks[epoch.agent] = std::max(clocks[epoch.agent], epoch.clock);
 }
 
+TEGULA_VECTORIZED static void raiseTo(uint32_t *clocks, const uint32_t *others,
+                                      size_t count) {
+  for (size_t i = 0; i < count; ++i)
+    clocks[i] = std::max(clocks[i], others[i]);
+}
+
 void Clocks::add(const Clocks &other) {
   if (other.clocks.size() > clocks.size())
     clocks.resize(other.clocks.size());
-  std::transform(other.clocks.begin(), other.clocks.end(), clocks.begin(),
-                 clocks.begin(),
-                 [](uint32_t a, uint32_t b) { return std::max(a, b); });
+  raiseTo(clocks.data(), other.clocks.data(), other.clocks.size());
 }
 
 void Release::add(Viewpoint &thread) {

@@ -123,9 +123,13 @@ struct Granule {
 
     Epoch getEpoch() const { return {agent, clock}; }
   };
-  using Accesses = llvm::SmallVector<Access, 1>;
+  using Accesses = llvm::SmallVectorImpl<Access>;
 
-  Accesses writes, reads, atomics;
+  // The sizes keep the usual case off the heap: one write, which two warps or
+  // warpgroups read.
+  llvm::SmallVector<Access, 1> writes;
+  llvm::SmallVector<Access, 2> reads;
+  llvm::SmallVector<Access, 0> atomics;
 
   /// Adds to `reads` or `atomics`, which only a write would otherwise shorten.
   static void append(Accesses &accesses, const Access &access);

@@ -115,6 +115,15 @@ void Block::reportUnfenced(const Thread &thread, const Site &site,
                                      describeLine(*write.site)});
 }
 
+/// Takes the bytes of `mask` out of `accesses`.
+static void forget(Granule::Accesses &accesses, uint16_t mask) {
+  if (mask == UINT16_MAX)
+    return accesses.clear();
+  llvm::erase_if(accesses, [&](Granule::Access &earlier) {
+    return (earlier.bytes &= ~mask) == 0;
+  });
+}
+
 void Block::trackShared(const Thread &thread, const Site &site,
                         uint32_t address, uint32_t bytes, AccessKind kind,
                         Epoch epoch) {
@@ -148,26 +157,26 @@ void Block::trackShared(const Thread &thread, const Site &site,
       return covered;
     };
     uint16_t unwritten = mask & ~checkAgainst(granule.writes);
-    if (kind != AccessKind::Read)
+    if (kind != AccessKind::Read && !granule.reads.empty())
       checkAgainst(granule.reads);
-    if (kind != AccessKind::Atomic)
+    if (kind != AccessKind::Atomic && !granule.atomics.empty())
       checkAgainst(granule.atomics);
 
     Granule::Access access{&site, epoch.clock, epoch.agent, mask};
     if (kind == AccessKind::Write) {
       // Whatever is ordered after this write is ordered after those too.
-      for (auto *accesses : {&granule.writes, &granule.reads, &granule.atomics})
-        llvm::erase_if(*accesses, [&](Granule::Access &earlier) {
-          return (earlier.bytes &= ~mask) == 0;
-        });
+      forget(granule.writes, mask);
+      forget(granule.reads, mask);
+      forget(granule.atomics, mask);
       granule.writes.push_back(access);
     } else if (unwritten) {
       fail(thread, site, "uninitialized",
            "this %s at offset %u of shared memory reads what was never written",
            site.name, base - sharedBase + llvm::countr_zero(unwritten));
+    } else if (kind == AccessKind::Read) {
+      Granule::append(granule.reads, access);
     } else {
-      Granule::append(
-          kind == AccessKind::Read ? granule.reads : granule.atomics, access);
+      Granule::append(granule.atomics, access);
     }
   }
 }

@@ -10,6 +10,7 @@
 #include "Instructions.h"
 #include "Numbers.h"
 #include "Swizzle.h"
+#include "Vectorized.h"
 
 #include <cstring>
 
@@ -65,46 +66,63 @@ static unsigned getDepth(const ProductSite &site) {
   return 32 / getBytes(site.a);
 }
 
-/// Decodes `Bytes` bytes of elements to `out[0]`, `out[stride]` and so on.
-template <unsigned Bytes>
-static void decode(Element element, const void *in, float *out, size_t stride) {
-  auto convert = [&](auto word, auto extend) {
-    decltype(word) words[Bytes / sizeof(word)];
-    memcpy(words, in, Bytes);
-    for (size_t i = 0; i < std::size(words); ++i)
-      out[i * stride] = extend(words[i]);
-  };
+namespace {
+
+/// Turns elements of one type into floats.
+template <typename Word, float (*Extend)(uint32_t)> struct Decoder {
+  static constexpr unsigned elementBytes = sizeof(Word);
+
+  /// Decodes `Bytes` bytes to `out[0]`, `out[stride]` and so on.
+  template <unsigned Bytes>
+  void decode(const void *in, float *out, size_t stride) const {
+    std::array<Word, Bytes / elementBytes> words;
+    memcpy(words.data(), in, Bytes);
+#pragma GCC unroll 16
+    for (size_t i = 0; i < words.size(); ++i)
+      out[i * stride] = Extend(words[i]);
+  }
+};
+
+} // namespace
+
+static float extendI8(uint32_t bits) { return static_cast<int8_t>(bits); }
+
+/// Calls `action` with a `Decoder`, so that its loops are compiled for each
+/// type of element.
+template <typename Action>
+static void withDecoder(Element element, Action action) {
   switch (element) {
   case Element::BF16:
-    return convert(uint16_t(), extendBF16);
+    return action(Decoder<uint16_t, extendBF16>());
   case Element::F16:
-    return convert(uint16_t(), extendF16);
+    return action(Decoder<uint16_t, extendF16>());
   case Element::E4M3:
-    return convert(uint8_t(), extendE4M3);
+    return action(Decoder<uint8_t, extendE4M3>());
   case Element::E5M2:
-    return convert(uint8_t(), extendE5M2);
+    return action(Decoder<uint8_t, extendE5M2>());
   case Element::I8:
-    return convert(int8_t(), [](int8_t value) { return float(value); });
+    return action(Decoder<uint8_t, extendI8>());
   default:
-    return convert(uint32_t(), truncateToTF32);
+    return action(Decoder<uint32_t, truncateToTF32>());
   }
 }
 
-/// Register i of lane l holds row l / 4 + 8 (i % 2), from byte
-/// 4 (l % 4) + 16 (i / 2) of K on.
-static void decodeFragmentA(Element element, const uint32_t *registers,
-                            unsigned lane, float (*rows)[maxK]) {
-  for (unsigned i = 0; i < 4; ++i) {
-    unsigned k = (4 * (lane % 4) + 16 * (i / 2)) / getBytes(element);
-    decode<4>(element, &registers[i], &rows[lane / 4 + 8 * (i % 2)][k], 1);
-  }
+/// Decodes a warp's 16 rows of a. Register i of lane l holds row
+/// l / 4 + 8 (i % 2), from byte 4 (l % 4) + 16 (i / 2) of K on.
+template <typename GetRegisters>
+static void decodeFragmentsA(Element element, GetRegisters getRegisters,
+                             float (*rows)[maxK]) {
+  withDecoder(element, [&](auto decoder) {
+    for (unsigned lane = 0; lane < warpSize; ++lane) {
+      const uint32_t *registers = getRegisters(lane);
+      for (unsigned i = 0; i < 4; ++i) {
+        unsigned k = (4 * (lane % 4) + 16 * (i / 2)) / decoder.elementBytes;
+        decoder.template decode<4>(&registers[i],
+                                   &rows[lane / 4 + 8 * (i % 2)][k], 1);
+      }
+    }
+  });
 }
-
-#if defined(__x86_64__)
-#define TEGULA_VECTORIZED __attribute__((target_clones("avx2", "default")))
-#else
-#define TEGULA_VECTORIZED
-#endif
 
 /// Multiplies 16 rows into a warp's accumulators. Those of lane l are, for each
 /// 8 columns, columns 2 (l % 4) and the next of row l / 4, then of the row 8
@@ -168,15 +186,19 @@ static void multiplyDoubles(Thread *warp) {
 
 static void multiplyFragments(const ProductSite &site, Thread *warp) {
   Operands &operands = getOperands();
-  for (unsigned lane = 0; lane < warpSize; ++lane) {
-    const uint32_t *a = warp[lane].registers + 4, *b = a + 4;
-    decodeFragmentA(site.a, a, lane, operands.a);
-    // Register i of b holds column l / 4, from byte 4 (l % 4) + 16 i of K on.
-    for (unsigned i = 0; i < 2; ++i) {
-      unsigned k = (4 * (lane % 4) + 16 * i) / getBytes(site.b);
-      decode<4>(site.b, &b[i], &operands.b[k][lane / 4], maxN);
+  decodeFragmentsA(
+      site.a, [&](unsigned lane) { return warp[lane].registers + 4; },
+      operands.a);
+  // Register i of b holds column l / 4, from byte 4 (l % 4) + 16 i of K on.
+  withDecoder(site.b, [&](auto decoder) {
+    for (unsigned lane = 0; lane < warpSize; ++lane) {
+      const uint32_t *b = warp[lane].registers + 8;
+      for (unsigned i = 0; i < 2; ++i) {
+        unsigned k = (4 * (lane % 4) + 16 * i) / decoder.elementBytes;
+        decoder.template decode<4>(&b[i], &operands.b[k][lane / 4], maxN);
+      }
     }
-  }
+  });
   multiply(site, operands.a, operands.b, warp);
 }
 
@@ -222,23 +244,33 @@ void OperandReader::read(unsigned firstRow, unsigned rows,
   if (descriptor.baseOffset != 0)
     block.fail(first, site, "illegal-instruction",
                "the base offset of a wgmma descriptor is not modelled");
-  auto readChunk = [&](uint32_t address, unsigned mn, unsigned k) {
-    const char *chunk = block.getShared(first, site, address, 16, 16);
-    if (block.checksCompiler)
-      for (const Thread *reader : readers)
-        block.trackShared(*reader, site, address, 16, AccessKind::Read, epoch);
-    decode<16>(element, chunk, out + mn * mnStride + k * kStride,
-               transposed ? mnStride : kStride);
-  };
   unsigned depth = getDepth(site);
-  for (unsigned mn = firstRow; mn < firstRow + rows; mn += transposed ? 8 : 1) {
-    if (transposed)
-      for (unsigned k = 0; k < depth; ++k)
-        readChunk(descriptor.getMNMajorChunk(mn / 8, k), mn, k);
-    else
-      for (unsigned half = 0; half < 2; ++half)
-        readChunk(descriptor.getKMajorChunk(mn, half), mn, half * depth / 2);
-  }
+  auto forEachChunk = [&](auto visit) {
+    for (unsigned mn = firstRow; mn < firstRow + rows;
+         mn += transposed ? 8 : 1) {
+      if (transposed)
+        for (unsigned k = 0; k < depth; ++k)
+          visit(descriptor.getMNMajorChunk(mn / 8, k), mn, k);
+      else
+        for (unsigned half = 0; half < 2; ++half)
+          visit(descriptor.getKMajorChunk(mn, half), mn, half * depth / 2);
+    }
+  };
+  if (block.checksCompiler)
+    forEachChunk([&](uint32_t address, unsigned, unsigned) {
+      block.prefetchShared(address);
+    });
+  withDecoder(element, [&](auto decoder) {
+    forEachChunk([&](uint32_t address, unsigned mn, unsigned k) {
+      const char *chunk = block.getShared(first, site, address, 16, 16);
+      if (block.checksCompiler)
+        for (const Thread *reader : readers)
+          block.trackShared(*reader, site, address, 16, AccessKind::Read,
+                            epoch);
+      decoder.template decode<16>(chunk, out + mn * mnStride + k * kStride,
+                                  transposed ? mnStride : kStride);
+    });
+  });
 }
 
 static Agent getWgmmaAgent(const Thread &thread) {
@@ -276,10 +308,12 @@ static void runWgmma(Thread *group, const ProductSite &site) {
     if (!site.registerA)
       readerA.read(row, 16, warp);
     else
-      for (unsigned lane = 0; lane < warpSize; ++lane)
-        decodeFragmentA(site.a,
-                        llvm::bit_cast<uint32_t *>(warp[lane].operands[0]),
-                        lane, &operands.a[row]);
+      decodeFragmentsA(
+          site.a,
+          [&](unsigned lane) {
+            return llvm::bit_cast<uint32_t *>(warp[lane].operands[0]);
+          },
+          &operands.a[row]);
     multiply(site, &operands.a[row], operands.b, warp);
   }
 }

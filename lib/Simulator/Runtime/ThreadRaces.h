@@ -35,7 +35,7 @@ private:
   /// The accesses to 16 aligned bytes that a later one could race with.
   struct History {
     llvm::SmallVector<Write, 1> writes;
-    Granule::Accesses reads, atomics;
+    llvm::SmallVector<Granule::Access, 1> reads, atomics;
   };
   History &getHistory(uint64_t granule);
 

@@ -103,20 +103,32 @@ static void moveMatrices(Thread &thread, const Site &site, uint32_t address,
   thread.operands[0] = address;
   thread.registers = registers;
   runCollective(thread, site, ~0u, [&](Thread *warp) {
+    llvm::ArrayRef owners(warp, 8 * size_t(count));
+    for (const Thread &owner : owners)
+      thread.block->prefetchShared(owner.operands[0]);
+    for (const Thread &owner : owners)
+      thread.block->prefetchReads(owner.operands[0]);
     for (unsigned matrix = 0; matrix < count; ++matrix) {
       for (unsigned row = 0; row < 8; ++row) {
         const Thread &owner = warp[8 * matrix + row];
         char *memory = thread.block->accessShared(
             owner, site, owner.operands[0], 16, 16, kind);
-        for (unsigned column = 0; column < 8; ++column, memory += 2) {
-          unsigned index = transpose ? 8 * column + row : 8 * row + column;
-          char *half =
-              reinterpret_cast<char *>(&warp[index / 2].registers[matrix]) +
-              size_t(index % 2) * 2;
+        auto move = [&](void *inRegister, char *inMemory, size_t bytes) {
           if (kind == AccessKind::Read)
-            memcpy(half, memory, 2);
+            memcpy(inRegister, inMemory, bytes);
           else
-            memcpy(memory, half, 2);
+            memcpy(inMemory, inRegister, bytes);
+        };
+        if (!transpose) {
+          for (size_t pair = 0; pair < 4; ++pair)
+            move(&warp[4 * size_t(row) + pair].registers[matrix],
+                 memory + 4 * pair, 4);
+          continue;
+        }
+        for (size_t column = 0; column < 8; ++column) {
+          uint32_t &word = warp[4 * column + row / 2].registers[matrix];
+          move(reinterpret_cast<char *>(&word) + size_t(row % 2) * 2,
+               memory + 2 * column, 2);
         }
       }
     }
