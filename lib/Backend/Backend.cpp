@@ -7,7 +7,7 @@
 #include "tegula/Support/FatalErrors.h"
 #include "tegula/Support/Interruption.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -65,6 +65,13 @@ createMachine(const Architecture &architecture, unsigned ptxVersion) {
 bool allowsFusion(ModuleOp module) {
   return llvm::none_of(module.getOps(), [](Operation &function) {
     return function.hasAttr("tile.no_fp_fusion");
+  });
+}
+
+bool hasRegisterBudget(ModuleOp module) {
+  return llvm::any_of(module.getOps(), [](Operation &function) {
+    return function.hasAttr(NVVM::NVVMDialect::getMaxnregAttrName()) ||
+           function.hasAttr(NVVM::NVVMDialect::getMinctasmAttrName());
   });
 }
 

@@ -88,7 +88,7 @@ private:
   LogicalResult readThreadCode();
   LogicalResult prepareSimulation();
   LogicalResult generatePtx();
-  LogicalResult assemble(const std::string &ptx, bool allowFusion);
+  LogicalResult assemble(const std::string &ptx, PtxasOptions options);
 
   LogicalResult check(Error error);
   bool keeps(tegula_stage stage) const;
@@ -128,6 +128,14 @@ llvm::Expected<Compilation> Compiler::compile() {
                                           std::move(result.messages));
 }
 
+/// Zero before the passes have placed the kernel's buffers.
+static int64_t getSharedBytes(ModuleOp module) {
+  for (Operation &kernel : module.getOps())
+    if (auto bytes = kernel.getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr))
+      return bytes.getInt();
+  return 0;
+}
+
 LogicalResult Compiler::runStages() {
   kernelLocation = UnknownLoc::get(&workspace.context);
   if (nestsTooDeeply(request.text))
@@ -142,8 +150,10 @@ LogicalResult Compiler::runStages() {
   if (failed(runPasses(workspace.tileToGpu, TEGULA_STAGE_GPU)) ||
       failed(runPasses(workspace.gpuToThread, TEGULA_STAGE_THREAD)))
     return failure();
-  if (request.lastStage < TEGULA_STAGE_THREAD)
+  if (request.lastStage < TEGULA_STAGE_THREAD) {
+    result.info.sharedBytes = getSharedBytes(*module);
     return success();
+  }
   if (failed(readThreadCode()) ||
       (request.simulate && failed(prepareSimulation())))
     return failure();
@@ -267,7 +277,7 @@ LogicalResult Compiler::generatePtx() {
       record(TEGULA_STAGE_LLVM, std::move(text));
     };
 
-  bool allowFusion = allowsFusion(*module);
+  PtxasOptions ptxas{allowsFusion(*module), hasRegisterBudget(*module)};
   FailureOr<Ptx> ptx = workspace.backend.compile(*module, result.info, backend);
   if (failed(ptx) || !backend.emitPtx)
     return success(succeeded(ptx));
@@ -275,10 +285,10 @@ LogicalResult Compiler::generatePtx() {
   record(TEGULA_STAGE_PTX, ptx->text);
   if (request.lastStage < TEGULA_STAGE_CUBIN || !ptx->complete)
     return success();
-  return assemble(ptx->text, allowFusion);
+  return assemble(ptx->text, ptxas);
 }
 
-LogicalResult Compiler::assemble(const std::string &ptx, bool allowFusion) {
+LogicalResult Compiler::assemble(const std::string &ptx, PtxasOptions options) {
   std::string ptxas =
       request.ptxas ? *request.ptxas : findTool(TEGULA_TOOL_PTXAS);
   if (ptxas.empty()) {
@@ -286,7 +296,7 @@ LogicalResult Compiler::assemble(const std::string &ptx, bool allowFusion) {
         << "there is no ptxas, so the driver compiles the PTX";
     return success();
   }
-  Assembly assembly = runPtxas(ptxas, ptx, *result.architecture, allowFusion);
+  Assembly assembly = runPtxas(ptxas, ptx, *result.architecture, options);
   dump(".ptxas.log", assembly.report.log);
   result.ptxas = std::move(assembly.report);
   std::string log = StringRef(result.ptxas.log).trim().str();

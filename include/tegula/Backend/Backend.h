@@ -23,6 +23,9 @@ void registerTranslations(mlir::DialectRegistry &registry);
 /// Whether the kernel lets a multiplication and an addition round once.
 bool allowsFusion(mlir::ModuleOp module);
 
+/// Whether the kernel's PTX will say how many registers a thread may have.
+bool hasRegisterBudget(mlir::ModuleOp module);
+
 struct BackendOptions {
   const Architecture *architecture = nullptr;
   /// Gives the path of libdevice, or "". Asked only if the kernel calls it.

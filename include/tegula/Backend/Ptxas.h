@@ -40,8 +40,15 @@ struct Assembly {
   std::optional<SourceLocation> culprit;
 };
 
+struct PtxasOptions {
+  /// Whether a multiplication and an addition may round once.
+  bool allowFusion = true;
+  /// Whether the PTX itself says how many registers a thread may have.
+  bool hasRegisterBudget = false;
+};
+
 Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
-                  const Architecture &architecture, bool allowFusion);
+                  const Architecture &architecture, PtxasOptions options);
 
 } // namespace tegula
 

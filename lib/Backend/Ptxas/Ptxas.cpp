@@ -110,8 +110,9 @@ static std::string withoutFolder(StringRef log, StringRef folder) {
   return result;
 }
 
-static Assembly assemble(const std::string &ptxas, std::string_view ptx,
-                         const Architecture &architecture, bool allowFusion) {
+/// `command` is ptxas and its options, without the files.
+static Assembly assemble(std::vector<std::string> command,
+                         std::string_view ptx) {
   Assembly assembly;
   std::string &log = assembly.report.log;
 
@@ -130,10 +131,8 @@ static Assembly assemble(const std::string &ptxas, std::string_view ptx,
     log = "cannot write a temporary file: " + error.message();
     return assembly;
   }
-  ErrorOr<ProcessResult> process = runProcess(
-      {ptxas, "--verbose", "--generate-line-info", "--gpu-name",
-       architecture.name, allowFusion ? "--fmad=true" : "--fmad=false", input,
-       "--output-file", output});
+  command.insert(command.end(), {input, "--output-file", output});
+  ErrorOr<ProcessResult> process = runProcess(command);
   if (!process) {
     log = process.getError().message();
     return assembly;
@@ -154,19 +153,23 @@ static Assembly assemble(const std::string &ptxas, std::string_view ptx,
 }
 
 Assembly runPtxas(const std::string &ptxas, std::string_view ptx,
-                  const Architecture &architecture, bool allowFusion) {
-  Assembly assembly = assemble(ptxas, ptx, architecture, allowFusion);
+                  const Architecture &architecture, PtxasOptions options) {
+  std::vector<std::string> command = {ptxas,
+                                      "--verbose",
+                                      "--generate-line-info",
+                                      "--gpu-name",
+                                      architecture.name,
+                                      options.allowFusion ? "--fmad=true"
+                                                          : "--fmad=false"};
+  Assembly assembly = assemble(command, ptx);
   // ptxas may spill registers just to fit one more program on a multiprocessor.
   // If it spilled while it had registers to spare, tell it that one is enough.
-  size_t at = ptx.find("\n.reqntid");
   constexpr int manyRegisters = 128;
-  if (assembly.report.spillStoreBytes <= 0 || at == std::string_view::npos ||
-      assembly.report.registers >= manyRegisters ||
-      StringRef(ptx).contains("\n.maxnreg") ||
-      StringRef(ptx).contains("\n.minnctapersm"))
+  if (options.hasRegisterBudget || assembly.report.spillStoreBytes <= 0 ||
+      assembly.report.registers >= manyRegisters)
     return assembly;
-  return assemble(ptxas, std::string(ptx).insert(at, " .minnctapersm 1"),
-                  architecture, allowFusion);
+  command.emplace_back("--minnctapersm=1");
+  return assemble(std::move(command), ptx);
 }
 
 } // namespace tegula

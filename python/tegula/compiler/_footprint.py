@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import struct
 from typing import NamedTuple
 
@@ -29,10 +28,9 @@ def measure(program: Program) -> Footprint:
         with contextlib.suppress(struct.error):  # A damaged entry is measured again.
             wanted, shared = _ENTRY.unpack(stored)
             return Footprint(wanted, shared, limit)
-    placed = program.compile(last_stage=_STAGES["gpu"])
-    text = placed.stage(_STAGES["gpu"]) or b""
-    shared = wanted = int(re.findall(rb"hw\.shared_bytes = (\d+)", text)[0])
-    for *_, id, fields in placed.info()["diagnostics"]:
+    placed = program.compile(last_stage=_STAGES["gpu"]).info()
+    shared = wanted = placed["shared_bytes"]
+    for *_, id, fields in placed["diagnostics"]:
         if id == "frugal":
             wanted = int(fields["bytes"])
     _disk_cache.write(program.hash, "footprint", _ENTRY.pack(wanted, shared))
