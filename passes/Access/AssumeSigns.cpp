@@ -1,5 +1,6 @@
 //===- AssumeSigns.cpp - Divide without signs where the launch allows -----===//
 
+#include "Divisions.h"
 #include "tegula/Analysis/Assumptions.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
@@ -66,14 +67,7 @@ struct AssumeSigns : impl::AssumeSignsBase<AssumeSigns> {
     }
     assumptions.save();
 
-    for (Operation *op : unsignedOnes) {
-      IRRewriter b(op);
-      Value lhs = op->getOperand(0), rhs = op->getOperand(1);
-      if (isa<arith::DivSIOp>(op))
-        b.replaceOpWithNewOp<arith::DivUIOp>(op, lhs, rhs);
-      else
-        b.replaceOpWithNewOp<arith::RemUIOp>(op, lhs, rhs);
-    }
+    llvm::for_each(unsignedOnes, makeUnsigned);
   }
 };
 } // namespace

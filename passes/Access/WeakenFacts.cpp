@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Divisions.h"
 #include "ShrinkLoads.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Loops.h"
@@ -70,14 +71,8 @@ Trials::Trials(func::FuncOp kernel, const Divisors &given)
     : copy(kernel.clone()) {
   copy->walk([&](Operation *op) {
     ++numOps;
-    if (!isa<arith::DivSIOp, arith::RemSIOp>(op) || !isTile(op->getResult(0)))
-      return;
-    IRRewriter b(op);
-    Value lhs = op->getOperand(0), rhs = op->getOperand(1);
-    if (isa<arith::DivSIOp>(op))
-      b.replaceOpWithNewOp<arith::DivUIOp>(op, lhs, rhs);
-    else
-      b.replaceOpWithNewOp<arith::RemUIOp>(op, lhs, rhs);
+    if (isa<arith::DivSIOp, arith::RemSIOp>(op) && isTile(op->getResult(0)))
+      makeUnsigned(op);
   });
   // One that is itself loaded could be replaced, and gains nothing anyway.
   copy->walk([&](tile::LoadOp load) {

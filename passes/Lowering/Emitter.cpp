@@ -2,6 +2,7 @@
 
 #include "Emitter.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace tegula::lowering {
@@ -237,29 +238,9 @@ Value Emitter::lshr(Value value, unsigned amount) {
 
 static bool holds(LLVM::ICmpPredicate predicate, const APInt &lhs,
                   const APInt &rhs) {
-  switch (predicate) {
-  case LLVM::ICmpPredicate::eq:
-    return lhs == rhs;
-  case LLVM::ICmpPredicate::ne:
-    return lhs != rhs;
-  case LLVM::ICmpPredicate::slt:
-    return lhs.slt(rhs);
-  case LLVM::ICmpPredicate::sle:
-    return lhs.sle(rhs);
-  case LLVM::ICmpPredicate::sgt:
-    return lhs.sgt(rhs);
-  case LLVM::ICmpPredicate::sge:
-    return lhs.sge(rhs);
-  case LLVM::ICmpPredicate::ult:
-    return lhs.ult(rhs);
-  case LLVM::ICmpPredicate::ule:
-    return lhs.ule(rhs);
-  case LLVM::ICmpPredicate::ugt:
-    return lhs.ugt(rhs);
-  case LLVM::ICmpPredicate::uge:
-    return lhs.uge(rhs);
-  }
-  llvm_unreachable("unknown predicate");
+  // The two dialects give their predicates the same names.
+  return arith::applyCmpPredicate(
+      *arith::symbolizeCmpIPredicate(stringifyEnum(predicate)), lhs, rhs);
 }
 
 Value Emitter::compare(LLVM::ICmpPredicate predicate, Value lhs, Value rhs) {

@@ -41,10 +41,7 @@ def test_the_budget_holds_and_the_result_is_the_same(where, peak_bytes, directio
     assert 0 < peak <= budget
 
 
-def test_fp16_with_a_drop_mask_of_rows_in_bands(where, peak_bytes):
-    inputs = {n: t.half() if t.is_floating_point() else t for n, t in draw(where).items()}
-    inputs["p_in_weight"] *= 300
-    inputs["drop_mask"] = torch.rand(2, 19, 1, 1, device=where)
+def assert_least_budget_holds(inputs, where, peak_bytes):
     want = triangle_multiplicative_update(**inputs)
     inputs["out"] = torch.empty_like(want)
     budget = least_budget(**inputs)
@@ -53,6 +50,13 @@ def test_fp16_with_a_drop_mask_of_rows_in_bands(where, peak_bytes):
     )
     assert torch.equal(inputs["out"], want)
     assert peak <= budget
+
+
+def test_fp16_with_a_drop_mask_of_rows_in_bands(where, peak_bytes):
+    inputs = {n: t.half() if t.is_floating_point() else t for n, t in draw(where).items()}
+    inputs["p_in_weight"] *= 300
+    inputs["drop_mask"] = torch.rand(2, 19, 1, 1, device=where)
+    assert_least_budget_holds(inputs, where, peak_bytes)
 
 
 def test_the_least_budget_is_the_least_and_is_lower_apart(where):
@@ -66,14 +70,7 @@ def test_the_least_budget_is_the_least_and_is_lower_apart(where):
 def test_copies_of_strided_arguments_count(where, peak_bytes):
     inputs = draw(where, batch=1)
     inputs["x"] = inputs["residual"] = inputs["x"].transpose(1, 2)
-    want = triangle_multiplicative_update(**inputs)
-    inputs["out"] = torch.empty_like(want)
-    budget = least_budget(**inputs)
-    peak = peak_bytes(
-        lambda: triangle_multiplicative_update(**inputs, workspace_bytes=budget), where
-    )
-    assert torch.equal(inputs["out"], want)
-    assert peak <= budget
+    assert_least_budget_holds(inputs, where, peak_bytes)
 
 
 def test_out_may_be_the_residual_and_is_returned(where):
