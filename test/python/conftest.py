@@ -56,6 +56,8 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        # Dynamo's graphs and tegula's IR live briefly, and would set off many full collections.
+        gc.set_threshold(50_000, 10, 10)
         gc.enable()
 
 

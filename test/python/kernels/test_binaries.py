@@ -2,9 +2,6 @@
 
 import functools
 import os
-import re
-import shutil
-import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -52,23 +49,16 @@ def assert_fits(binaries, target="sm_90a", count=15):
         assert all(each.id != "frugal" for each in binary.remarks), binary.name
 
 
-def ptxas_report(ptx, folder):
-    source = folder / "kernel.ptx"
-    source.write_text(ptx)
-    command = [shutil.which("ptxas"), "-v", "-arch=sm_90a", source, "-o", folder / "kernel.cubin"]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stderr
-
-
 @pytest.mark.parametrize(("c", "direction"), [(128, "outgoing"), (256, "incoming")])
-def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, tmp_path, c, direction):
+def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, c, direction):
     train_step(c, direction=direction)
     assert len(binaries) == 15
-    for ptx, name in {binary.asm["ptx"]: binary.name for binary in binaries}.items():
+    for binary in binaries:
+        ptx, name = binary.asm["ptx"], binary.name
         assert ("wgmma.mma_async" in ptx) == (name not in WITHOUT_DOTS), name
         assert "bar.arrive" in ptx or name != "project_kernel"
-        report = ptxas_report(ptx, tmp_path)
-        assert re.search(r"\b0 bytes spill stores, 0 bytes spill loads", report), (name, report)
-        assert "serialized" not in report, (name, report)
+        assert binary.n_spills == 0, name
+        assert not binary.wgmma_serialized, name
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,10 @@ def serve(rank, store, connection):
 @pytest.fixture(scope="module")
 def on_ranks(tmp_path_factory):
     """Calls `function(group, *arguments)` on all three ranks, or on a subgroup of the last two."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")  # So that the ranks share their imports.
+    context.set_forkserver_preload(
+        ["pytest", "tegula_kernels", "torch._dynamo", "torch.distributed.tensor"]
+    )
     store = (tmp_path_factory.mktemp("ranks") / "store").as_uri()
     connections, theirs = zip(*(context.Pipe() for _ in range(WORLD)), strict=True)
     processes = [
@@ -100,6 +103,20 @@ def step(inputs, d_out, **options):
     return {"out": out.detach(), **dict(zip(leaves, gradients, strict=True))}
 
 
+def alone(group, function, *arguments, **keywords):
+    """Returns what one process computes. Only the first rank runs it, and tells the others."""
+    outcome = [None]
+    if distributed.get_rank(group) == 0:
+        try:
+            outcome = [(function(*arguments, **keywords), None)]
+        except Exception:
+            outcome = [(None, traceback.format_exc())]
+    distributed.broadcast_object_list(outcome, group=group, group_src=0)
+    result, failure = outcome[0]
+    assert not failure, failure
+    return result
+
+
 def bands_of(tensors, rows, group):
     rank = distributed.get_rank(group)
     return {
@@ -120,7 +137,7 @@ def assert_matches(ours, want):
 def compare_with_one_process(group, rows, direction, sizes):
     inputs = draw(sum(rows), **sizes)
     d_out = torch.randn_like(inputs["x"])
-    want = bands_of(step(inputs, d_out, direction=direction), rows, group)
+    want = bands_of(alone(group, step, inputs, d_out, direction=direction), rows, group)
     inputs = bands_of(inputs | {"out": d_out}, rows, group)
     d_out = inputs.pop("out")
     assert_matches(step(inputs, d_out, direction=direction, group=group), want)
@@ -138,7 +155,7 @@ def compare_broadcast_masks(group, rows):
     inputs = draw(sum(rows))
     inputs["drop_mask"] = torch.rand(2, sum(rows), 1, 1)
     d_out = torch.randn_like(inputs["x"])
-    want = bands_of(step(inputs, d_out), rows, group)
+    want = bands_of(alone(group, step, inputs, d_out), rows, group)
     inputs = bands_of(inputs | {"out": d_out}, rows, group)
     d_out = inputs.pop("out")
     assert_matches(step(inputs, d_out, group=group), want)
@@ -159,7 +176,7 @@ def test_an_empty_batch(on_ranks):
 def compare_under_autocast_and_compile(group):
     inputs = draw(5)
     with torch.autocast("cpu", torch.bfloat16):
-        want = triangle_multiplicative_update(**inputs)
+        want = alone(group, triangle_multiplicative_update, **inputs)
         compiled = torch.compile(triangle_multiplicative_update, backend="eager")
         out = compiled(**bands_of(inputs, (2, 3), group), group=group)
     assert torch.equal(out, bands_of({"out": want}, (2, 3), group)["out"])
@@ -188,7 +205,7 @@ def compare_dtensors(group):
     ours = step(spread, distribute_tensor(d_out, mesh, [Shard(1)]), direction="incoming")
     assert ours["out"].placements == (Shard(1),)
     whole = {name: t.full_tensor() if hasattr(t, "placements") else t for name, t in ours.items()}
-    assert_matches(whole, step(inputs, d_out, direction="incoming"))
+    assert_matches(whole, alone(group, step, inputs, d_out, direction="incoming"))
     with pytest.raises(ValueError, match="x must be sharded on its rows"):
         triangle_multiplicative_update(**spread | {"x": spread["x"].redistribute(mesh, [Shard(2)])})
 
@@ -213,7 +230,7 @@ def compare_blocks(group, rows):
         out = bias(pair, **options)
         return out.detach(), *torch.autograd.grad(out, [z, *parameters], out.detach())
 
-    out, d_z, *d_parameters = results(z)
+    out, d_z, *d_parameters = alone(group, results, z)
     want = out.split(rows, 2)[rank], d_z.split(rows, 1)[rank], *d_parameters
     torch.testing.assert_close(results(z.split(rows, 1)[rank], group=group), want, **SUMS)
     spread, d_spread, *ours = results(distribute_tensor(z, mesh, [Shard(1)]))
@@ -248,7 +265,7 @@ def compare_attention_updates(group, rows):
         return tensor.split(rows, 1)[rank]
 
     for layer.node, layer.transpose_bias in ("starting", False), ("ending", True):
-        out, d_z, *sums = results(z, mask)
+        out, d_z, *sums = alone(group, results, z, mask)
         ours = results(band(z), band(mask), group=group)
         assert torch.equal(ours[0], band(out))
         torch.testing.assert_close(ours[1:], (band(d_z), *sums), **SUMS)
@@ -275,7 +292,7 @@ def compare_attention(group, rows):
         out = triangle_attention(heads, heads, heads, leaf, mask > 0.2, **options)
         return out.detach(), *torch.autograd.grad(out, [heads, leaf], out.detach())
 
-    *banded, d_bias = whole = results(heads, mask)
+    *banded, d_bias = whole = alone(group, results, heads, mask)
     ours = results(*(t.split(rows, 1)[rank] for t in (heads, mask)), group=group)
     torch.testing.assert_close(ours, (*(t.split(rows, 1)[rank] for t in banded), d_bias), **SUMS)
     *spread, ours = results(*(distribute_tensor(t, mesh, [Shard(1)]) for t in (heads, mask)))
@@ -346,7 +363,7 @@ def disagree_on_dtensors(group, mesh_shape):
         with pytest.raises(ValueError, match=message):
             triangle_multiplicative_update(**inputs | changes if mesh.get_rank() == 1 else inputs)
     out = triangle_multiplicative_update(**inputs)
-    assert torch.equal(out.full_tensor(), triangle_multiplicative_update(**whole))
+    assert torch.equal(out.full_tensor(), alone(group, triangle_multiplicative_update, **whole))
 
 
 @pytest.mark.parametrize("mesh_shape", [(3,), (1, 3), (3, 1)], ids=str)
