@@ -6,6 +6,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 #include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Analysis/Loops.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 
 namespace tegula {
@@ -26,7 +27,10 @@ public:
   BlockBuilder(Operation *access, tile::MakeDescriptorOp descriptor)
       : builder(access->getLoc(), access), descriptor(descriptor),
         block(descriptor.getType().getBlock()), shape(descriptor.getShape()),
-        vector(kAlignment * 8 / tile::getElementBitWidth(block)) {}
+        vector(kAlignment * 8 / tile::getElementBitWidth(block)) {
+    auto loop = access->getParentOfType<LoopLikeOpInterface>();
+    isInInnermostLoop = loop && !holdsLoop(loop);
+  }
 
   Value createLoad(ValueRange offsets);
   void createStore(ValueRange offsets, Value value);
@@ -50,6 +54,7 @@ private:
   SmallVector<Value> shape;
   /// The elements in kAlignment bytes.
   int64_t vector;
+  bool isInInnermostLoop;
 };
 } // namespace
 
@@ -85,17 +90,22 @@ Value BlockBuilder::promiseDivisible(Value scalar, int64_t divisibility) {
                               /*contiguity=*/nullptr, /*constancy=*/nullptr);
 }
 
-/// The block's corner plus a tile that does not depend on the offsets, so that
-/// a loop over blocks changes only a scalar.
+/// In an innermost loop, this is the block's corner plus a tile that does not
+/// depend on the offsets, so that only a scalar changes. Elsewhere that tile
+/// would be hoisted, and take registers throughout the loops nearby.
 Value BlockBuilder::createPointers(ValueRange offsets) {
   int64_t last = block.getRank() - 1;
   Value corner = widen(offsets[last]);
   Value within = spread(widen(createIndices(last)), last);
   for (int64_t dim : llvm::seq(last)) {
     Value stride = promiseDivisible(descriptor.getStrides()[dim], vector);
-    Value start = arith::MulIOp::create(builder, widen(offsets[dim]), stride);
-    corner = arith::AddIOp::create(builder, corner, start);
-    Value indices = widen(createIndices(dim));
+    Value start = widen(offsets[dim]), indices = widen(createIndices(dim));
+    if (isInInnermostLoop)
+      corner = arith::AddIOp::create(
+          builder, corner, arith::MulIOp::create(builder, start, stride));
+    else
+      indices =
+          arith::AddIOp::create(builder, splatLike(start, indices), indices);
     Value steps =
         arith::MulIOp::create(builder, indices, splatLike(stride, indices));
     within = arith::AddIOp::create(builder, within, spread(steps, dim));

@@ -3,6 +3,7 @@
 #include "LayoutRules.h"
 #include "LayoutSolver.h"
 #include "Remake.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Scratch.h"
@@ -99,6 +100,25 @@ void Rewriter::run() {
     op->erase();
 }
 
+/// Moves a conversion into the arm of a branch, if only that uses it.
+static void sinkIntoBranch(tile::ConvertLayoutOp convert) {
+  while (!convert->use_empty()) {
+    Operation *user = *convert->user_begin();
+    auto branch =
+        dyn_cast<scf::IfOp>(convert->getBlock()->findAncestorOpInBlock(*user));
+    if (!branch)
+      return;
+    Region &arm = branch.getThenRegion().findAncestorOpInRegion(*user)
+                      ? branch.getThenRegion()
+                      : branch.getElseRegion();
+    if (!llvm::all_of(convert->getUsers(), [&](Operation *other) {
+          return arm.findAncestorOpInRegion(*other);
+        }))
+      return;
+    convert->moveBefore(&arm.front().front());
+  }
+}
+
 namespace {
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
   void runOnOperation() override {
@@ -106,12 +126,16 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
       return signalPassFailure();
     Rewriter(getOperation()).run();
     remakeInsteadOfConverting(getOperation());
-    getOperation().walk([](tile::ConvertLayoutOp convert) {
+    SmallVector<tile::ConvertLayoutOp> converts;
+    getOperation().walk(
+        [&](tile::ConvertLayoutOp convert) { converts.push_back(convert); });
+    for (tile::ConvertLayoutOp convert : converts) {
+      sinkIntoBranch(convert);
       if (unsigned bytes = getScratch(convert).bytes)
         remark(convert, "layout-conversion")
             << "layout is converted through " << field("bytes", bytes)
             << " bytes of shared memory";
-    });
+    }
   }
 };
 } // namespace

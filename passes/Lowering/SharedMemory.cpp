@@ -88,7 +88,7 @@ void lower(Lowering &b, hw::BarrierOp op) {
 
 void lower(Lowering &b, hw::ProxyFenceOp op) {
   if (op.getGlobal())
-    NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async, nullptr);
+    NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_global, nullptr);
   else
     emitProxyFence(b);
 }

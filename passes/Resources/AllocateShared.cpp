@@ -107,11 +107,16 @@ void Allocator::guardReuse(const Request &ring) {
            other.offset < ring.offset + ring.bytes &&
            ring.offset < other.offset + other.bytes;
   });
-  if (!isReused || isa_and_present<hw::BarrierOp>(first->getPrevNode()))
+  if (!isReused)
     return;
+  auto barrier = dyn_cast_if_present<hw::BarrierOp>(first->getPrevNode());
   OpBuilder b(first);
-  hw::ProxyFenceOp::create(b, first->getLoc());
-  hw::BarrierOp::create(b, first->getLoc());
+  if (!barrier)
+    barrier = hw::BarrierOp::create(b, first->getLoc());
+  b.setInsertionPoint(barrier);
+  auto fence = dyn_cast_if_present<hw::ProxyFenceOp>(barrier->getPrevNode());
+  if (!fence || fence.getGlobal())
+    hw::ProxyFenceOp::create(b, first->getLoc());
 }
 
 void Allocator::collect(Operation *op) {

@@ -28,7 +28,8 @@ static void insertProxyFence(Operation *op) {
   while (isa<hw::RingWaitOp, hw::StageOp>(op->getNextNode()))
     op = op->getNextNode();
   OpBuilder b(op->getNextNode());
-  if (!isa<hw::ProxyFenceOp>(op->getNextNode()))
+  auto next = dyn_cast<hw::ProxyFenceOp>(op->getNextNode());
+  if (!next || next.getGlobal())
     hw::ProxyFenceOp::create(b, op->getLoc());
 }
 

@@ -86,22 +86,26 @@ Value PtxLowering::claimMap(Value wanted) {
   std::string isWanted = ptx.operand(wanted);
   std::string first = ptx.operand(LLVM::AddressOfOp::create(builder, pool));
   // The place where the warp runs is only a guess at a free entry, since the
-  // hardware may move a program.
+  // hardware may move a program. The whole warp goes round: after a loop that
+  // diverges, ptxas would use no uniform registers.
   std::string search =
       formatv("setp.eq.and.u64 lacks, $0, 0, {0};\n"
-              "@!lacks bra DONE;\n"
+              "vote.sync.any.pred searches, lacks, -1;\n"
+              "@!searches bra.uni DONE;\n"
               "mov.u32 word, %warpid;\ndiv.u32 word, word, {1};\n"
               "mov.u32 entry, %smid;\nmad.lo.u32 entry, entry, {2}, word;\n"
               "NEXT: rem.u32 entry, entry, {3};\n"
-              "mad.wide.u32 $0, entry, {4}, {5};\n"
+              "@lacks mad.wide.u32 $0, entry, {4}, {5};\n"
               "add.u32 entry, entry, 1;\n"
-              "atom.acquire.gpu.global.exch.b32 word, [$0+{6}], 1;\n"
-              "setp.ne.u32 lacks, word, 0;\n"
-              "@lacks bra NEXT;\n",
+              "@lacks atom.acquire.gpu.global.exch.b32 word, [$0+{6}], 1;\n"
+              "setp.ne.and.u32 lacks, word, 0, lacks;\n"
+              "vote.sync.any.pred searches, lacks, -1;\n"
+              "@searches bra.uni NEXT;\n",
               isWanted, getThreads(function) / 32, resident, entries,
               entryBytes, first, mapBytes);
-  Value entry = ptx.emit("{\n.reg .pred lacks;\n.reg .b32 entry, word;\n" +
-                         search + "DONE:\n}")[0];
+  Value entry =
+      ptx.emit("{\n.reg .pred lacks, searches;\n.reg .b32 entry, word;\n" +
+               search + "DONE:\n}")[0];
   LLVM::StoreOp::create(builder, entry, variable);
   return entry;
 }

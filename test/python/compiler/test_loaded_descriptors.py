@@ -105,7 +105,7 @@ def test_tma_sees_what_the_program_stored_before_the_loop(device, target):
         expected[:4] = expected.view(3, 4, 32).sum(0).flip(0)
     kernel = add_what_was_stored[(1,)](x, 12, 3)
     assert torch.equal(x, expected)
-    assert ("fence.proxy.async;" in kernel.asm["ptx"]) == (target == "sm_90a")
+    assert ("fence.proxy.async.global;" in kernel.asm["ptx"]) == (target == "sm_90a")
 
 
 @pytest.mark.parametrize("stride", [33, -32])
