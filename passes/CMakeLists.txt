@@ -28,20 +28,20 @@ tegula_add_library(TegulaPasses
     Dots/GuardPadding.cpp
     Dots/SelectMma.cpp
     Dots/StageOperands.cpp
-    Schedule/AlternateWarpgroups.cpp
     Schedule/BufferLoads.cpp
     Schedule/BufferStores.cpp
     Schedule/Expander.cpp
     Schedule/FetchAgain.cpp
     Schedule/FitShared.cpp
+    Schedule/Invariants.cpp
     Schedule/LoopSchedule.cpp
     Schedule/MergeRings.cpp
     Schedule/MulticastLoads.cpp
-    Schedule/ParkInvariants.cpp
     Schedule/PipelineLoops.cpp
     Schedule/PlanLoads.cpp
     Schedule/PlannedLoad.cpp
     Schedule/SpecializeWarps.cpp
+    Schedule/Turns.cpp
     Layouts/AssignLayouts.cpp
     Layouts/LayoutCosts.cpp
     Layouts/LayoutRules.cpp

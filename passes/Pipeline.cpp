@@ -49,7 +49,6 @@ static void addDataMovement(OpPassManager &pm) {
 void buildPlacementPipeline(OpPassManager &pm) {
   pm.addPass(createBufferLoads());
   pm.addPass(createSpecializeWarps());
-  pm.addPass(createParkInvariants());
   pm.addPass(createAssignLayouts());
   // With layouts, the scheduler knows what each tile costs in registers.
   pm.addPass(createPipelineLoops());
@@ -66,7 +65,6 @@ void buildTileToGpuPipeline(OpPassManager &module) {
   pm.addPass(createFitShared());
   // Offsets tell which accesses conflict.
   pm.addPass(createInsertBarriers());
-  pm.addPass(createAlternateWarpgroups());
   // Last, since it takes only shared memory that is left over.
   pm.addPass(createMulticastLoads());
 }

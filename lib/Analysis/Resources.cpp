@@ -181,7 +181,9 @@ unsigned getRegisterBudget(func::FuncOp kernel, unsigned programs,
 }
 
 unsigned getRegisterBudget(func::FuncOp kernel, Footprint footprint) {
-  bool hasProducer = !kernel.getOps<hw::ProducerOp>().empty();
+  bool hasProducer = llvm::any_of(kernel.front(), [](Operation &op) {
+    return isa<hw::ProducerOp>(op) || op.hasAttr(hw::kForProducerAttr);
+  });
   if (!hasProducer)
     return getRegisterBudget(kernel, footprint.countResident(kernel), false);
   // Only a lone consumer warpgroup shares its multiprocessor.

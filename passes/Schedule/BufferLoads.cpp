@@ -1,5 +1,6 @@
 //===- BufferLoads.cpp - Make loads into copies through rings -------------===//
 
+#include "Invariants.h"
 #include "PlannedLoad.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
@@ -238,8 +239,6 @@ struct BufferLoads : impl::BufferLoadsBase<BufferLoads> {
         runs.emplace_back();
       runs.back().push_back(load);
     }
-    if (runs.empty())
-      return;
     // Whether a dot can stay in flight depends on all of its loop's rings.
     auto waits = llvm::map_to_vector(runs, buffer);
     fetchAgain(getOperation(), waits);
@@ -247,7 +246,9 @@ struct BufferLoads : impl::BufferLoadsBase<BufferLoads> {
       sink(wait);
       release(wait);
     }
-    eraseDeadOps(getOperation());
+    if (!runs.empty())
+      eraseDeadOps(getOperation());
+    placeInvariants(getOperation());
   }
 };
 } // namespace

@@ -416,6 +416,8 @@ void expand(const LoopSchedule &schedule) {
     if (step.lead < 0)
       lagging.insert_range(step.ops);
   scf::ForOp loop = LeadExpander(schedule).run();
+  if (schedule.takesTurns)
+    insertTurn(loop);
   if (!lagging.empty())
     LagExpander(loop, std::move(lagging)).run();
 }

@@ -2,8 +2,8 @@
 //
 // A schedule moves some ops of a loop in time. pipeline-loops chooses it,
 // findViolation checks it against the dependences, and expand writes it out.
-// Software pipelining, prefetching into registers and delayed dots are all such
-// schedules. docs/internals/scheduling.md has examples.
+// Software pipelining, prefetching into registers, delayed dots and ping-pong
+// are all such schedules. docs/internals/scheduling.md has examples.
 //
 //===----------------------------------------------------------------------===//
 
@@ -37,6 +37,9 @@ struct LoopSchedule {
   mlir::scf::ForOp loop;
   /// Ops that are in no step keep their iteration and their order.
   llvm::SmallVector<Step> steps;
+  /// Whether two consumer warpgroups run half an iteration apart. Each then
+  /// starts its first dots only when the other has started its own.
+  bool takesTurns = false;
 
   int getLead(mlir::Operation *op) const;
 
@@ -51,6 +54,17 @@ struct LoopSchedule {
 /// fills in one step and waits for in another. Some differences prevent that.
 void mergeRings(LoopSchedule &schedule,
                 llvm::ArrayRef<mlir::Operation *> waits);
+
+/// Whether turns would keep the tensor cores busy, where they would idle while
+/// both warpgroups work on the results of the loop's first `numOpening` dots.
+bool gainsFromTurns(const LoopSchedule &schedule, size_t numOpening);
+
+/// Puts a turn around the first dots of a loop whose steps are in their places.
+void insertTurn(mlir::scf::ForOp loop);
+
+/// Gives the first warpgroup the kernel's first turn, and has it take up the
+/// end of the last.
+void insertOuterTurns(mlir::func::FuncOp kernel);
 
 /// Rewrites the loop to follow a schedule that has no violation. Any number of
 /// trips works, and no step runs for an iteration that the loop does not have.

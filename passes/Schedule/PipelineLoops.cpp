@@ -272,6 +272,9 @@ LoopSchedule Scheduler::run() {
   if (hasProducer || (tile::getNumStages(asking) > 1 && !holdsLoop(loop)))
     for (tile::LoadOp load : llvm::reverse(loads))
       prefetch(load);
+  schedule.takesTurns = gainsFromTurns(schedule, findOpeningDots(loop).size());
+  if (schedule.takesTurns)
+    remark(loop, "ping-pong") << "two warpgroups take turns at the dots";
   return schedule;
 }
 
@@ -307,8 +310,10 @@ struct PipelineLoops : impl::PipelineLoopsBase<PipelineLoops> {
     // Outer loops come first, since expanding replaces a loop, and that may be
     // a place in the schedule of the one around it.
     for (const LoopSchedule &schedule : llvm::reverse(schedules))
-      if (!schedule.steps.empty())
+      if (!schedule.steps.empty() || schedule.takesTurns)
         expand(schedule);
+    if (llvm::any_of(schedules, std::mem_fn(&LoopSchedule::takesTurns)))
+      insertOuterTurns(kernel);
     eraseDeadOps(kernel);
   }
 };

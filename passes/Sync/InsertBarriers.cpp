@@ -61,6 +61,19 @@ private:
 };
 } // namespace
 
+/// Whether the dots in the turn that `op` takes need a barrier. It must come
+/// first, since the other warpgroup cannot reach one within the turn.
+static bool turnConflicts(Operation *op, const PendingAccesses &pending) {
+  auto take = dyn_cast<hw::TakeTurnOp>(op);
+  if (!take || take.getOnly())
+    return false;
+  for (; op && !isa<hw::PassTurnOp>(op); op = op->getNextNode())
+    for (const SharedAccess &access : getSharedAccesses(op))
+      if (pending.conflictsWith(access))
+        return true;
+  return false;
+}
+
 void BarrierInserter::visitAccesses(Operation *op, PendingAccesses &pending) {
   SmallVector<SharedAccess, 2> shared = getSharedAccesses(op);
   std::optional<GlobalAccess> global = getGlobalAccess(op);
@@ -70,6 +83,7 @@ void BarrierInserter::visitAccesses(Operation *op, PendingAccesses &pending) {
       global ? pending.getNeeds(*global, hazards) : Synchronization::None;
   // One thread's release must cover the accesses of all.
   if ((tile::releases(ordering) && pending.hasGlobalAccesses()) ||
+      turnConflicts(op, pending) ||
       llvm::any_of(shared, [&](const SharedAccess &access) {
         return pending.conflictsWith(access);
       }))

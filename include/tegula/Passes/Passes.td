@@ -369,6 +369,9 @@ def BufferLoads : Pass<"buffer-loads", "::mlir::func::FuncOp"> {
 
     That is correct as it stands. specialize-warps or pipeline-loops moves the
     first three ops ahead of the others.
+
+    What a loop of dots only reads, such as a bias or a left operand, gets a
+    buffer too if the loop needs the registers.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }
@@ -390,27 +393,9 @@ def PipelineLoops : Pass<"pipeline-loops", "::mlir::func::FuncOp"> {
     mask or a load's indices, is read into registers an iteration before it is
     needed. The last dot of a chain, as in attention, starts an iteration late,
     together with the next first dot, if registers suffice.
-  }];
-}
 
-def ParkInvariants : Pass<"park-invariants", "::mlir::func::FuncOp"> {
-  let summary = "Keeps the vectors that a loop of dots broadcasts in shared memory";
-  let description = [{
-    In a tensor-core layout, each thread holds a quarter of any row vector. One
-    that does not change in a loop, such as a bias, is staged before it and
-    fetched at each use, which leaves the registers to the accumulators. So is a
-    left operand of `wgmma`, if the loop's tiles would not fit otherwise.
-  }];
-  let dependentDialects = ["::tegula::hw::HwDialect"];
-}
-
-def AlternateWarpgroups : Pass<"alternate-warpgroups", "::mlir::func::FuncOp"> {
-  let summary = "Makes two consumer warpgroups take turns at the dots";
-  let description = [{
-    In step, both would share the tensor cores and then both leave them idle.
-    With turns, one works on its results while the other's dots run. This
-    applies to loops that work on a dot's result, feed it to no other dot, and
-    hold no barrier.
+    Two consumer warpgroups take turns at the dots of a loop that works on their
+    results, so that one does that work while the other's dots run:
 
     ```mlir
     hw.take_turn

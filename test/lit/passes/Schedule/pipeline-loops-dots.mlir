@@ -7,13 +7,17 @@
 // CHECK-LABEL: @attention
 // CHECK-SAME: %[[Q:[^:]*]]: {{[^%]*}}%[[K:[^:]*]]: {{[^%]*}}%[[C:[^:]*]]:
 // CHECK: scf.if
+// CHECK-NEXT: hw.take_turn
 // CHECK-NEXT: hw.async_dot %[[Q]], %[[K]]
+// CHECK-NEXT: hw.pass_turn
 // CHECK-NEXT: %[[P0:.*]] = tile.cast
 // CHECK-NEXT: %[[ACC0:.*]] = arith.mulf %[[C]]
 // CHECK: %[[LAST:.*]]:2 = scf.for {{.*}} iter_args(%[[P:.*]] = %[[P0]], %[[ACC:.*]] = %[[ACC0]])
 // CHECK-NEXT: %[[V:.*]] = hw.ring_wait
+// CHECK-NEXT: hw.take_turn
 // CHECK-NEXT: hw.async_dot %[[Q]], %[[K]]
 // CHECK-NEXT: %[[SUM:.*]] = hw.async_dot %[[P]], %[[V]], %[[ACC]]
+// CHECK-NEXT: hw.pass_turn
 // CHECK-NEXT: hw.ring_release
 // CHECK-NEXT: %[[NEXT_P:.*]] = tile.cast
 // CHECK-NEXT: %[[NEXT_ACC:.*]] = arith.mulf %[[SUM]]

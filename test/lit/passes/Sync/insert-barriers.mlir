@@ -172,3 +172,20 @@ func.func @lock(%lock: !tile.ptr<i32>, %base: !ptr, %x: !half, %n: i32) {
   %1 = tile.atomic_rmw xchg release gpu %lock, %n : !tile.ptr<i32>
   return
 }
+
+// The other warpgroup could not reach a barrier within a turn.
+// CHECK-LABEL: @before_a_turn
+// CHECK: hw.proxy_fence
+// CHECK-NEXT: hw.barrier
+// CHECK-NEXT: hw.take_turn
+// CHECK-NEXT: hw.async_dot
+func.func @before_a_turn(%x: tensor<64x64xf16>, %a: tensor<128x64xf16>, %c: tensor<128x64xf32>)
+    attributes {tile.num_warps = 8 : i32} {
+  %b = hw.stage %x {hw.shared_offset = 0 : i32, hw.shared_bytes = 8192 : i32}
+    : tensor<64x64xf16> -> <tensor<64x64xf16>, order = [1, 0], swizzle = 128>
+  hw.take_turn
+  %0 = hw.async_dot %a, %b, %c : tensor<128x64xf16>,
+    <tensor<64x64xf16>, order = [1, 0], swizzle = 128> -> tensor<128x64xf32>
+  hw.pass_turn
+  return
+}

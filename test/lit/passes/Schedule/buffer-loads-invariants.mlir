@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s --park-invariants | FileCheck %s --implicit-check-not=hw.stage --implicit-check-not=hw.fetch
+// RUN: tegula-opt %s --buffer-loads 2>/dev/null | FileCheck %s --implicit-check-not=hw.stage --implicit-check-not=hw.fetch
 
 !bias = tensor<1x64xf32>
 !acc = tensor<64x64xf32>
@@ -13,6 +13,18 @@
 func.func @beside_a_dot(%bias: !bias, %b: !buffer, %n: i32) {
   %wide = tile.broadcast %bias : !bias -> !acc
   scf.for %i = %n to %n step %n : i32 {
+    %0 = hw.async_dot %b, %b, %wide : !buffer, !buffer -> !acc
+  }
+  return
+}
+
+// Shared memory leaves room for one program, which has registers to spare.
+// CHECK-LABEL: @spare_registers
+func.func @spare_registers(%bias: !bias, %n: i32) {
+  %ring = hw.ring 16 x [!buffer] {signalled}
+  %wide = tile.broadcast %bias : !bias -> !acc
+  scf.for %i = %n to %n step %n : i32 {
+    %b = hw.ring_wait %ring -> !buffer
     %0 = hw.async_dot %b, %b, %wide : !buffer, !buffer -> !acc
   }
   return

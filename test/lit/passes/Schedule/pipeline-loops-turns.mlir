@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s --alternate-warpgroups | FileCheck %s --implicit-check-not=_turn
+// RUN: tegula-opt %s --pipeline-loops 2>/dev/null | FileCheck %s --implicit-check-not=_turn
 
 !half = tensor<128x64xf16>
 !acc = tensor<128x64xf32>
@@ -13,7 +13,7 @@
 // CHECK-NEXT: hw.async_dot
 // CHECK-NEXT: hw.async_dot
 // CHECK-NEXT: hw.pass_turn
-// CHECK-NEXT: hw.dot_wait
+// CHECK-NEXT: math.exp
 // CHECK: hw.take_turn only 0
 // CHECK-NEXT: return
 func.func @epilogue_in_the_loop(%x: !half, %c: !acc, %n: i32) attributes {tile.num_warps = 8 : i32} {
@@ -25,8 +25,8 @@ func.func @epilogue_in_the_loop(%x: !half, %c: !acc, %n: i32) attributes {tile.n
     %b = hw.ring_wait %ring -> !buffer
     %0 = hw.async_dot %x, %b, %c : !half, !buffer -> !acc
     %1 = hw.async_dot %x, %b, %c : !half, !buffer -> !acc
-    %ready:2 = hw.dot_wait pending 0 (%0, %1 : !acc, !acc)
-    %2 = math.exp %ready#0 : !acc
+    %2 = math.exp %0 : !acc
+    tile.print ""(%2, %1) {is_signed = array<i32: 0, 0>} : !acc, !acc
   }
   return
 }
@@ -46,15 +46,13 @@ func.func @nothing_to_gain(%x: !half, %c: !acc, %n: i32) attributes {tile.num_wa
   scf.for %i = %n to %n step %n : i32 {
     %b = hw.ring_wait %ring -> !buffer
     %0 = hw.async_dot %x, %b, %c : !half, !buffer -> !acc
-    %ready = hw.dot_wait pending 0 (%0 : !acc)
-    %p = tile.cast %ready : !acc -> !half
+    %p = tile.cast %0 : !acc -> !half
     %1 = hw.async_dot %p, %b, %c : !half, !buffer -> !acc
   }
   scf.for %i = %n to %n step %n : i32 {
     %b = hw.ring_wait %ring -> !buffer
     %0 = hw.async_dot %x, %b, %c : !half, !buffer -> !acc
-    %ready = hw.dot_wait pending 0 (%0 : !acc)
-    hw.barrier
+    tile.barrier
   }
   return
 }
