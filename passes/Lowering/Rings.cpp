@@ -79,25 +79,37 @@ template <typename OpT> static unsigned getWarpsAt(hw::RingOp ring) {
   return tile::getNumWarps(user == users.end() ? ring.getOperation() : *user);
 }
 
+static void initializeSignals(Lowering &b, hw::RingOp ring) {
+  unsigned fillers =
+      ring.getBulk() ? 1 : getWarpsAt<hw::RingCommitOp>(ring) * kWarpSize;
+  for (unsigned slot = 0; slot < ring.getSlots(); ++slot) {
+    NVVM::MBarrierInitOp::create(b,
+                                 getSignal(b, ring, Signal::Full, b.i32(slot)),
+                                 b.i32(fillers), Value());
+    NVVM::MBarrierInitOp::create(
+        b, getSignal(b, ring, Signal::Empty, b.i32(slot)),
+        b.i32(getWarpsAt<hw::RingReleaseOp>(ring)), Value());
+  }
+}
+
+static bool isSignalledRing(Operation *op) {
+  auto ring = dyn_cast_if_present<hw::RingOp>(op);
+  return ring && ring.getSignalled();
+}
+
 void lower(Lowering &b, hw::RingOp op) {
   for (Cursor::Step step : {Cursor::Fill, Cursor::Wait, Cursor::Release})
     Cursor(b, op, step).reset();
-  if (!op.getSignalled())
+  if (!op.getSignalled() || isSignalledRing(op->getNextNode()))
     return;
 
-  unsigned fillers =
-      op.getBulk() ? 1 : getWarpsAt<hw::RingCommitOp>(op) * kWarpSize;
-  Value isFirst = b.compare(LLVM::ICmpPredicate::eq, b.getThreadId(), b.i32(0));
-  for (unsigned slot = 0; slot < op.getSlots(); ++slot) {
-    NVVM::MBarrierInitOp::create(b, getSignal(b, op, Signal::Full, b.i32(slot)),
-                                 b.i32(fillers), isFirst);
-    NVVM::MBarrierInitOp::create(
-        b, getSignal(b, op, Signal::Empty, b.i32(slot)),
-        b.i32(getWarpsAt<hw::RingReleaseOp>(op)), isFirst);
-  }
-  auto next = dyn_cast<hw::RingOp>(op->getNextNode());
-  if (next && next.getSignalled())
-    return;
+  // One branch serves all the rings. ptxas makes a branch and a fence of each
+  // predicate, which took 70 cycles for every mbarrier.
+  b.emitIf(b.compare(LLVM::ICmpPredicate::eq, b.getThreadId(), b.i32(0)), [&] {
+    for (Operation *ring = op; isSignalledRing(ring);
+         ring = ring->getPrevNode())
+      initializeSignals(b, cast<hw::RingOp>(ring));
+  });
   // The roles have not parted yet, so the whole block is here.
   NVVM::FenceMbarrierInitOp::create(b);
   emitProxyFence(b);
