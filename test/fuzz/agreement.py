@@ -40,6 +40,7 @@ _REMARKS = {
 # What the stage "gpu" looks like when it takes others.
 _PATHS = {
     "a batched dot": r"tile\.dot.*tensor<\d+x\d+x\d+x",
+    "a descriptor that the kernel encodes": r"hw\.encodes_map",
     "a counted while loop": r"scf\.while[\s\S]*scf\.for.*: i64",
     "wgmma from registers": r"hw\.async_dot[^:]*: tensor",
     "a dot in flight across iterations": r"hw\.ring_release.*lagging",

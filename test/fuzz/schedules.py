@@ -58,6 +58,14 @@ def _keys(d, key, block):
     return d.bind("r", f"{page} * {block} + tl.arange(0, {block})")
 
 
+def _describe(d, block, head):
+    """A descriptor whose shape the launch cannot know."""
+    rows, columns = d.pick(KEYS, 100, 0), d.pick(head, head - 3)
+    shape = [f"tl.load({d.array(I32, 1, extent, low=extent)})" for extent in (rows, columns)]
+    base = d.array(F16, KEYS * head, 2)
+    return f"tl.make_tensor_descriptor({base}, [{', '.join(shape)}], [{head}, 1], {[block, head]})"
+
+
 def _adjust(d, key, rows, end, block):
     """One thing that kernels do to their scores."""
     form = d.pick("mask", "causal", "bias", "scale", "scalar", "count")
@@ -86,6 +94,8 @@ def _trip(d, key, rows, block, head):
     keys = _keys(d, key, block)
 
     def load_rows():
+        if keys == "j" and d.chance(6):
+            return f"{_describe(d, block, head)}.load([{key}, 0])"
         stride = d.number(head)
         pointers = f"{d.array(F16, KEYS * head, 2)} + {keys}[:, None] * {stride} + c[None, :]"
         masks = [_mask(d, "j[:, None]", end)]

@@ -37,7 +37,7 @@ static TypeClass askPython(PyObject *value) {
   return {static_cast<Kind>(kind), reader.has_value()};
 }
 
-TypeClass tegula::python::classify(PyObject *value) {
+static TypeClass classifyType(PyObject *value) {
   // A process passes a handful of types. The table owns them, so that an
   // address cannot come to mean another type.
   struct Known {
@@ -57,6 +57,29 @@ TypeClass tegula::python::classify(PyObject *value) {
                                 Known{Py_NewRef(type), typeClass});
   Py_XDECREF(evicted.type);
   return typeClass;
+}
+
+/// Some arrays set their interface on each instance. The `__getattr__` of an
+/// unknown class is not asked.
+static bool hasOwnInterface(PyObject *value) {
+  static PyObject *const kNames[] = {intern("__cuda_array_interface__"),
+                                     intern("__array_interface__")};
+  if (!Py_TYPE(value)->tp_dictoffset || PyType_Check(value))
+    return false;
+  auto attributes = py::reinterpret_steal<py::object>(
+      PyObject_GenericGetDict(value, nullptr));
+  if (!attributes)
+    throw py::error_already_set();
+  return std::any_of(std::begin(kNames), std::end(kNames), [&](PyObject *name) {
+    return PyDict_Contains(attributes.ptr(), name) == 1;
+  });
+}
+
+TypeClass tegula::python::classify(PyObject *value) {
+  TypeClass type = classifyType(value);
+  if (type.kind == Kind::Other && hasOwnInterface(value))
+    type.kind = Kind::Tensor;
+  return type;
 }
 
 static TensorView readInPython(PyObject *value, PyObject *name) {

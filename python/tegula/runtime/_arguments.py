@@ -8,7 +8,6 @@ import numbers
 import struct
 import sys
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core
@@ -106,15 +105,11 @@ def kind_of(cls: type) -> Kind:
 
 
 def kind_of_value(value: Any) -> Kind:
-    """Also knows the arrays that set their interface on each instance.
-
-    The launcher asks once for each type, so types whose instances can be anything do not count.
-    """
+    """Also knows the arrays that set their interface on each instance, as the launcher does."""
     kind = kind_of(type(value))
-    if kind is not Kind.OTHER or isinstance(value, type | str | bytes | SimpleNamespace):
+    if kind is not Kind.OTHER or not type(value).__dictoffset__ or isinstance(value, type):
         return kind
-    attributes = vars(value) if type(value).__dictoffset__ else ()
-    return Kind.TENSOR if any(name in attributes for name in _INTERFACES) else kind
+    return Kind.TENSOR if any(name in vars(value) for name in _INTERFACES) else kind
 
 
 def classify(value: Any) -> tuple[int, object, int]:
@@ -127,7 +122,7 @@ def classify(value: Any) -> tuple[int, object, int]:
             exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
             with torch._C.DisableTorchFunction():
                 return Kind.TENSOR, exchange, value._cdata
-    return kind_of_value(value), None, 0
+    return kind_of(cls), None, 0
 
 
 def read_number(value: Any) -> int | float:

@@ -1,6 +1,7 @@
 """Tensors whose memory is not what it seems, and arrays of other libraries."""
 
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -58,6 +59,14 @@ def test_an_interface_may_be_an_attribute_of_the_instance():
         out = ones()
         kernel[(1,)](ones(), Wrapper(ones()), Wrapper(out))
         assert out.tolist() == [2] * 64
+
+
+def test_each_instance_of_a_class_is_judged_by_itself():
+    x, out = ones(), ones()
+    with pytest.raises(TypeError, match="'y' has the unsupported type"):
+        add[(1,)](x, SimpleNamespace(), out)
+    add[(1,)](x, SimpleNamespace(__array_interface__=x.__array_interface__), out)
+    assert out.tolist() == [2] * 64
 
 
 def test_an_export_lives_as_long_as_the_launch():
