@@ -40,6 +40,7 @@ tegula_add_library(TegulaPasses
     Schedule/PipelineLoops.cpp
     Schedule/PlanLoads.cpp
     Schedule/PlannedLoad.cpp
+    Schedule/ShareRings.cpp
     Schedule/SpecializeWarps.cpp
     Schedule/Turns.cpp
     Layouts/AssignLayouts.cpp

@@ -246,6 +246,7 @@ struct BufferLoads : impl::BufferLoadsBase<BufferLoads> {
       sink(wait);
       release(wait);
     }
+    shareRings(getOperation());
     if (!runs.empty())
       eraseDeadOps(getOperation());
     placeInvariants(getOperation());

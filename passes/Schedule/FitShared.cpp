@@ -1,6 +1,7 @@
 //===- FitShared.cpp - Give up buffers until the kernel fits --------------===//
 
 #include "PlannedLoad.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -26,11 +27,26 @@ enum class Loss : uint8_t {
 };
 } // namespace
 
+/// Whether TMA's copy overlaps some dots even without a second slot, since the
+/// tile's first use comes after them.
+static bool isAheadOfDots(const PlannedLoad &load) {
+  if (!load.isBulk() || load.isStaged())
+    return false;
+  for (Operation *op = load.op->getNextNode(); op; op = op->getNextNode()) {
+    if (llvm::any_of(load.op->getUsers(),
+                     [&](Operation *user) { return op->isAncestor(user); }))
+      return false;
+    if (hasDot(op))
+      return true;
+  }
+  return false;
+}
+
 static Loss getLoss(const PlannedLoad &load) {
   Operation *loop = load.op->getParentOfType<LoopLikeOpInterface>();
   if (holdsLoop(loop))
     return Loss::OuterPipeline;
-  if (load.getSlots() == 2)
+  if (load.getSlots() == 2 && !isAheadOfDots(load))
     return load.isStaged() ? Loss::OperandPipeline : Loss::Pipeline;
   if (load.isReadByWgmma())
     return Loss::WgmmaSlot;

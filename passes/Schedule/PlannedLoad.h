@@ -47,6 +47,10 @@ bool canBuffer(mlir::Operation *op);
 void fetchAgain(mlir::func::FuncOp kernel,
                 llvm::ArrayRef<hw::RingWaitOp> waits);
 
+/// Gives loads that follow each other in a block one ring, if the kernel's
+/// rings would not fit otherwise. They must have their releases.
+void shareRings(mlir::func::FuncOp kernel);
+
 /// The buffers of `block` and of the heaviest block in it, and so on inwards.
 /// Their planned loads are appended to `heaviest`.
 int64_t

@@ -102,6 +102,25 @@ module attributes {tile.target = "sm_90a"} {
     return
   }
 
+  // Two rings would not fit, and the first tile has been fetched when the second is asked for.
+  // CHECK-LABEL: @one_ring_for_two_loads
+  // CHECK: %[[RING:.*]] = hw.ring 3 x
+  // CHECK-NOT: = hw.ring 3 x
+  // CHECK-COUNT-2: hw.ring_release %[[RING]]
+  func.func @one_ring_for_two_loads(%p: !ptr, %n: i32, %s: i64) {
+    %d = tile.make_descriptor %p shape [%n, %n] strides [%s, %s] {hw.tma_tensor = #hw.tensor<address = 0, shape = [256, 256], strides = [512]>} : !ptr -> !tile.descriptor<tensor<128x256xf16>>
+    scf.for %i = %n to %n step %n : i32 {
+      // expected-remark @+1 {{load is pipelined through 3 buffers by producer warps}}
+      %x = tile.descriptor_load %d[%i, %n] : !tile.descriptor<tensor<128x256xf16>> -> tensor<128x256xf16>
+      %first = arith.negf %x : tensor<128x256xf16>
+      // expected-remark @+1 {{load is pipelined through 3 buffers by producer warps}}
+      %y = tile.descriptor_load %d[%n, %i] : !tile.descriptor<tensor<128x256xf16>> -> tensor<128x256xf16>
+      %both = arith.addf %first, %y : tensor<128x256xf16>
+      tile.print ""(%both) {is_signed = array<i32: 0>} : tensor<128x256xf16>
+    } {tile.warp_specialize}
+    return
+  }
+
   // CHECK-LABEL: @declined
   // CHECK-NOT: hw.ring
   // CHECK: return
