@@ -34,14 +34,17 @@ tegula_add_library(TegulaPasses
     Schedule/FetchAgain.cpp
     Schedule/FitShared.cpp
     Schedule/Invariants.cpp
+    Schedule/LoopOverPrograms.cpp
     Schedule/LoopSchedule.cpp
     Schedule/MergeRings.cpp
     Schedule/MulticastLoads.cpp
+    Schedule/OverlapEpilogues.cpp
     Schedule/PipelineLoops.cpp
     Schedule/PlanLoads.cpp
     Schedule/PlannedLoad.cpp
     Schedule/ShareRings.cpp
     Schedule/SpecializeWarps.cpp
+    Schedule/StorePieces.cpp
     Schedule/Turns.cpp
     Layouts/AssignLayouts.cpp
     Layouts/LayoutCosts.cpp

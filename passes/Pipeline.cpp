@@ -13,6 +13,8 @@ static void addSimplification(OpPassManager &pm) {
   pm.addPass(createUnrollLoops());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCountLoops());
+  // So that counters which start from equal values are seen to be equal.
+  pm.addPass(createCSEPass());
   pm.addPass(createCarryOffsets());
   pm.addPass(createHoistInvariants());
   // After hoisting, so that equal descriptors in different loops become one.

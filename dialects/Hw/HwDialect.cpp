@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -42,6 +43,17 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
   bool isFlag = isa<UnitAttr>(value);
   if (name == kSimulatedAttr)
     return require(isFlag && isa<ModuleOp>(op), "a flag on a module");
+  if (name == kTakesGridAttr) {
+    auto kernel = dyn_cast<FunctionOpInterface>(op);
+    return require(isFlag && kernel && kernel.getNumArguments() >= 3,
+                   "a flag on a kernel with the grid's extents as parameters");
+  }
+  if (name == kPieceOfAttr)
+    return require(isByteCount(value) && isa<tile::StoreOp, BulkStoreOp>(op),
+                   "a number on a store");
+  if (name == kHiddenAttr)
+    return require(isFlag && isa<RegionBranchOpInterface>(op),
+                   "a flag on a branch");
   if (name == kPromisedAttr)
     return require(isFlag && isa<tile::AccessOpInterface>(op),
                    "a flag on an access through pointers");

@@ -1,5 +1,6 @@
 //===- KernelAttributes.cpp - The tile.* attributes -----------------------===//
 
+#include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Dialect/Tile/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -137,10 +138,10 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return verifyInteger(op, attr, 1, 256);
   if (name == kSharedLimitAttr)
     return verifyInteger(op, attr, 1, INT32_MAX);
-  if (name == kMulticastAttr)
+  if (name == kMulticastAttr || name == kPersistentAttr)
     return isa<BoolAttr>(attr.getValue())
                ? success()
-               : op->emitError("multicast must be true or false");
+               : op->emitError() << name << " must be true or false";
   if (name == kDependentAttr || name == kCooperativeAttr)
     return verifyUnit(op, attr);
   if (llvm::is_contained({kNoFpFusionAttr, kCheckBoundsAttr,

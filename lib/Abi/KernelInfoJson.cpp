@@ -84,6 +84,7 @@ Value toJSON(const KernelInfo &info) {
                 {"cluster_size", info.clusterSize},
                 {"dependent", info.dependent},
                 {"cooperative", info.cooperative},
+                {"takes_grid", info.takesGrid},
                 {"writes_untraced", info.writesUntraced},
                 {"assumptions", encodeIntervals(info.assumptions)}};
 }
@@ -100,6 +101,7 @@ bool fromJSON(const Value &value, KernelInfo &info, Path path) {
          object.map("cluster_size", info.clusterSize) &&
          info.clusterSize != 0 && object.map("dependent", info.dependent) &&
          object.map("cooperative", info.cooperative) &&
+         object.map("takes_grid", info.takesGrid) &&
          object.map("writes_untraced", info.writesUntraced) &&
          object.map("assumptions", assumptions) &&
          info.setAssumptions(assumptions);

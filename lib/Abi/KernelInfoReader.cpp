@@ -6,6 +6,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 
 using namespace mlir;
 
@@ -102,6 +103,15 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
   for (unsigned index : llvm::seq(kernel.getNumArguments()))
     if (failed(readParameter(kernel, index, info)))
       return std::nullopt;
+  info.takesGrid = kernel->hasAttr(hw::kTakesGridAttr);
+  for (unsigned axis = 0; info.takesGrid && axis < 3; ++axis) {
+    if (info.parameters.empty() ||
+        info.parameters.back().type != ParameterType::I32) {
+      kernel.emitError("expected the grid's extents as the last parameters");
+      return std::nullopt;
+    }
+    info.parameters.pop_back();
+  }
   auto steps = kernel->getAttrOfType<DenseI64ArrayAttr>("tile.assumptions");
   if (steps && !info.setAssumptions(steps.asArrayRef().vec())) {
     kernel.emitError("the assumptions do not fit the parameters");

@@ -5,6 +5,7 @@
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 
 using namespace mlir;
 
@@ -123,6 +124,9 @@ Synchronization GlobalHazards::getNeeds(const GlobalAccess &earlier,
                                         Operation *loop) {
   if ((!earlier.writes && !later.writes) || commute(earlier.op, later.op) ||
       !provenance.mayAlias(earlier.address, later.address))
+    return Synchronization::None;
+  if (Attribute whole = earlier.op->getAttr(hw::kPieceOfAttr);
+      whole && whole == later.op->getAttr(hw::kPieceOfAttr))
     return Synchronization::None;
   if (loop && loop->hasAttr(tile::kIndependentAttr) &&
       loop->isAncestor(later.op))

@@ -8,6 +8,7 @@
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Registers.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Target/Architecture.h"
 
 using namespace mlir;
@@ -224,6 +225,8 @@ LoopTime::LoopTime(Operation *loop) {
       tensorCores += products * getElementBytes(lhs) / (2 * rate);
   };
   loop->walk([&](Operation *op) {
+    if (op->getParentOp()->hasAttr(hw::kHiddenAttr))
+      return;
     if (auto dot = dyn_cast<hw::AsyncDotOp>(op)) {
       addDot(op, dot.getLhsTile(), DotEngine::Wgmma);
     } else if (auto plain = dyn_cast<tile::DotOp>(op)) {

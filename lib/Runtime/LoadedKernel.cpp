@@ -193,7 +193,7 @@ Error LoadedKernel::launch(const uint32_t grid[3], void *stream,
                                         device.info.multiprocessors,
                                     device.info.name))
       return error;
-  return kernel.tensorMaps.empty()
+  return kernel.tensorMaps.empty() && !kernel.takesGrid
              ? enqueue(grid, stream, arguments)
              : enqueueWithTensorMaps(grid, stream, arguments);
 }
@@ -262,6 +262,15 @@ static uint64_t borrowAddress(const KernelInfo &kernel,
 Error LoadedKernel::enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
                                           void *const *arguments) const {
   SmallVector<void *, 128> all(arguments, arguments + kernel.parameters.size());
+  uint32_t extents[] = {grid[0], grid[1], grid[2]}, blocks[] = {1, 1, 1};
+  if (kernel.takesGrid) {
+    all.append({&extents[0], &extents[1], &extents[2]});
+    blocks[0] =
+        std::min<uint32_t>(grid[0] * grid[1] * grid[2],
+                           std::max(1, info.programs_per_multiprocessor) *
+                               device.info.multiprocessors);
+    grid = blocks;
+  }
   cuda::TensorMap encoded[maxTensorMaps];
   for (size_t index = 0; index < kernel.tensorMaps.size(); ++index) {
     const TensorMapInfo &map = kernel.tensorMaps[index];

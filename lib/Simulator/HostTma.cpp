@@ -43,9 +43,9 @@ std::optional<uint32_t> HostEmitter::getMapNumber(Value map, size_t rank) {
                                         : std::nullopt;
   auto parameter = dyn_cast<BlockArgument>(map);
   if (!parameter || !parameter.getOwner()->isEntryBlock() ||
-      parameter.getArgNumber() < info.parameters.size())
+      parameter.getArgNumber() < info.getFirstTensorMap())
     return std::nullopt;
-  size_t number = parameter.getArgNumber() - info.parameters.size();
+  size_t number = parameter.getArgNumber() - info.getFirstTensorMap();
   if (info.tensorMaps[number].box.size() != rank)
     return std::nullopt;
   return number;

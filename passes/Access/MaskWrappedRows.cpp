@@ -15,12 +15,22 @@ namespace tegula {
 #include "tegula/Passes/Passes.h.inc"
 
 namespace {
-/// Follows `index % bound` through a kernel. In each tile that depends on it,
+/// An op that gives `index` where that is from 0 to below `bound`, and some
+/// other row elsewhere: `index % bound`, or `where(index < bound, index, 0)`.
+struct Wrap {
+  static std::optional<Wrap> match(Operation *op);
+  Value getResult() const { return op->getResult(0); }
+
+  Operation *op;
+  Value index, bound;
+};
+
+/// Follows a wrapped index through a kernel. In each tile that depends on it,
 /// the elements of one dimension, its *rows*, depend on one index each.
 class WrappedRows {
 public:
-  WrappedRows(arith::RemSIOp remainder, Assumptions &assumptions)
-      : remainder(remainder), assumptions(assumptions) {}
+  WrappedRows(Wrap wrap, Assumptions &assumptions)
+      : wrap(wrap), assumptions(assumptions) {}
 
   /// Whether the rows that wrap go through a dot, and reach no memory.
   bool areDead();
@@ -33,7 +43,7 @@ private:
   bool keepsOnlyUnwrapped(Value mask, int32_t dim);
   bool canMask(tile::LoadOp load, int32_t dim) const;
 
-  arith::RemSIOp remainder;
+  Wrap wrap;
   Assumptions &assumptions;
   AffineForms forms;
   llvm::MapVector<Value, int32_t> reached;
@@ -43,6 +53,20 @@ private:
   bool reachesDot = false;
 };
 } // namespace
+
+std::optional<Wrap> Wrap::match(Operation *op) {
+  if (!isa<arith::RemSIOp, arith::SelectOp>(op) ||
+      !isa<RankedTensorType>(op->getResult(0).getType()))
+    return std::nullopt;
+  auto select = dyn_cast<arith::SelectOp>(op);
+  if (!select)
+    return Wrap{op, op->getOperand(0), op->getOperand(1)};
+  auto test = select.getCondition().getDefiningOp<arith::CmpIOp>();
+  if (!test || test.getPredicate() != arith::CmpIPredicate::slt ||
+      test.getLhs() != select.getTrueValue())
+    return std::nullopt;
+  return Wrap{op, test.getLhs(), test.getRhs()};
+}
 
 bool WrappedRows::reach(Value tile, int32_t dim) {
   return reached.try_emplace(tile, dim).first->second == dim;
@@ -72,14 +96,14 @@ bool WrappedRows::keepsOnlyUnwrapped(Value mask, int32_t dim) {
       !assumptions.canCheck(comparison.getLhs()))
     return false;
   Value bound = skipExtension(comparison.getRhs());
-  Value divisor = skipExtension(remainder.getRhs());
+  Value divisor = skipExtension(wrap.bound);
   APInt first, second;
   if (bound != divisor && !(matchPattern(bound, m_ConstantInt(&first)) &&
                             matchPattern(divisor, m_ConstantInt(&second)) &&
                             first.getSExtValue() == second.getSExtValue()))
     return false;
   std::optional<AffineForm> tested = forms.lookUp(comparison.getLhs());
-  std::optional<AffineForm> index = forms.lookUp(remainder.getLhs());
+  std::optional<AffineForm> index = forms.lookUp(wrap.index);
   if (!tested || !index || !(tested->origin - index->origin).isZero())
     return false;
   for (auto [at, step] : llvm::enumerate(tested->steps))
@@ -99,7 +123,7 @@ bool WrappedRows::canMask(tile::LoadOp load, int32_t dim) const {
       std::min<int64_t>(facts.lookUp(load.getPtr()).axes[dim].contiguity,
                         128 / tile::getElementBitWidth(load.getType()));
   return !load.getIsVolatile() &&
-         facts.lookUp(remainder->getOperand(1)).getDivisibility() >= run;
+         facts.lookUp(wrap.bound).getDivisibility() >= run;
 }
 
 bool WrappedRows::followControlFlow(OpOperand &use, int32_t dim) {
@@ -107,8 +131,8 @@ bool WrappedRows::followControlFlow(OpOperand &use, int32_t dim) {
   bool isYield = isa<scf::YieldOp>(user);
   Operation *op = isYield ? user->getParentOp() : user;
   // The index must be known before the loop or the branch.
-  Operation *around = remainder->getBlock()->findAncestorOpInBlock(*op);
-  if (!around || !remainder->isBeforeInBlock(around))
+  Operation *around = wrap.op->getBlock()->findAncestorOpInBlock(*op);
+  if (!around || !wrap.op->isBeforeInBlock(around))
     return false;
   unsigned position = use.getOperandNumber();
   if (isa<scf::IfOp>(op))
@@ -156,15 +180,14 @@ bool WrappedRows::follow(OpOperand &use, int32_t dim) {
 }
 
 bool WrappedRows::areDead() {
-  ArrayRef<int64_t> shape = tile::getShape(remainder.getType());
+  ArrayRef<int64_t> shape = tile::getShape(wrap.index.getType());
   auto isLong = [](int64_t extent) { return extent > 1; };
-  if (llvm::count_if(shape, isLong) != 1 ||
-      !tile::isSplat(remainder.getRhs()) ||
-      !assumptions.canCheck(remainder.getLhs()))
+  if (llvm::count_if(shape, isLong) != 1 || !tile::isSplat(wrap.bound) ||
+      !assumptions.canCheck(wrap.index))
     return false;
   ownDim = static_cast<int32_t>(llvm::find_if(shape, isLong) - shape.begin());
-  indices.insert(remainder.getLhs());
-  reach(remainder, ownDim);
+  indices.insert(wrap.index);
+  reach(wrap.getResult(), ownDim);
   for (size_t next = 0; next < reached.size(); ++next) {
     auto [tile, dim] = *(reached.begin() + static_cast<ptrdiff_t>(next));
     for (OpOperand &use : tile.getUses())
@@ -178,9 +201,9 @@ void WrappedRows::mask() {
   for (Value index : indices)
     assumptions.require(kFirstSignGroup, index, 0, INT32_MAX);
 
-  ImplicitLocOpBuilder b(remainder.getLoc(), remainder);
-  Value inside = arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
-                                       remainder.getLhs(), remainder.getRhs());
+  ImplicitLocOpBuilder b(wrap.op->getLoc(), wrap.op);
+  Value inside = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, wrap.index,
+                                       wrap.bound);
   for (auto [tile, dim] : reached) {
     auto load = tile.getDefiningOp<tile::LoadOp>();
     if (!load)
@@ -195,33 +218,32 @@ void WrappedRows::mask() {
       mask = arith::AndIOp::create(b, load.getMask(), mask);
     load.getMaskMutable().assign(mask);
   }
-  remainder.replaceAllUsesWith(remainder.getLhs());
+  wrap.getResult().replaceAllUsesWith(wrap.index);
 }
 
 namespace {
 struct MaskWrappedRows : impl::MaskWrappedRowsBase<MaskWrappedRows> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    SmallVector<arith::RemSIOp> remainders;
+    SmallVector<Operation *> wraps;
     bool hasDot = false;
     kernel.walk([&](Operation *op) {
       hasDot |= isa<tile::DotOp>(op);
-      if (isa<arith::RemSIOp>(op) &&
-          isa<RankedTensorType>(op->getResult(0).getType()))
-        remainders.push_back(cast<arith::RemSIOp>(op));
+      if (Wrap::match(op))
+        wraps.push_back(op);
     });
-    if (!hasDot || remainders.empty() || isRefuted(kernel, kFirstSignGroup))
+    if (!hasDot || wraps.empty() || isRefuted(kernel, kFirstSignGroup))
       return;
     std::optional<Assumptions> assumptions;
-    for (arith::RemSIOp remainder : remainders) {
+    for (Operation *op : wraps) {
       if (!assumptions)
         assumptions.emplace(kernel);
-      WrappedRows rows(remainder, *assumptions);
+      WrappedRows rows(*Wrap::match(op), *assumptions);
       if (!rows.areDead())
         continue;
       rows.mask();
       assumptions->save();
-      // Bounds that were found through the remainder no longer hold.
+      // Bounds that were found through the wrapped index no longer hold.
       assumptions.reset();
     }
     eraseDeadOps(kernel);

@@ -4,15 +4,20 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DotOperands.h"
 #include "TileOps.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 
 namespace tegula::lowering {
 
 /// How many elements of what `loop` carries at `position` share a word. A load
-/// gives narrow elements in words, and splitting one would wait for it.
+/// gives narrow elements in words, and splitting one would wait for it. A
+/// window is only held for later, and would take twice the registers.
 static unsigned getElementsPerWord(scf::ForOp loop, unsigned position) {
   Value value = loop ? loop.getYieldedValues()[position] : nullptr;
-  if (!value || !isTile(value) || !value.getDefiningOp<tile::LoadOp>())
+  if (!value || !isTile(value) ||
+      !isa_and_present<tile::LoadOp, tile::WindowOp>(value.getDefiningOp()))
     return 1;
   Layout layout = getLayout(value);
   unsigned bits = tile::getElementBitWidth(value.getType());
@@ -90,6 +95,50 @@ LogicalResult lower(Lowering &b, scf::ForOp op) {
   return success();
 }
 
+/// Makes `value` seem to be computed here, by an xor with `zero`.
+static void disguise(Lowering &b, Value value, Value zero) {
+  Type type = getElementTypeOrSelf(value);
+  if (!type.isIntOrFloat() || type.isInteger(1))
+    return;
+  SmallVector<Value> registers = b.read(value);
+  SmallVector<unsigned> live = getLive(registers);
+  unsigned perWord = std::max(1u, 4 / getElementBytes(type));
+  if (live.size() % perWord)
+    return;
+  SmallVector<Value> words = b.packWords(gather(registers, live));
+  for (Value &word : words) {
+    Type bits = b.getIntegerType(word.getType().getIntOrFloatBitWidth());
+    word = b.bitcast(b.bitXor(b.bitcast(word, bits),
+                              b.resize(zero, bits, /*isSigned=*/false)),
+                     word.getType());
+  }
+  scatter(b.unpackWords(words, type), live, registers);
+  b.bind(value, registers);
+}
+
+/// Lowers a block of a branch. What a hidden one takes from the tile before is
+/// disguised, or all its arithmetic would be hoisted out of the loop.
+static LogicalResult lowerArm(Lowering &b, scf::IfOp branch, Block &block) {
+  auto loop = branch->getParentOfType<scf::ForOp>();
+  if (!loop || !branch->hasAttr(hw::kHiddenAttr))
+    return b.lowerBlock(block);
+  SetVector<Value> held;
+  getUsedValuesDefinedAbove(*block.getParent(), held);
+  held.remove_if(
+      [&](Value value) { return value.getParentBlock() != loop->getBlock(); });
+  auto plain = llvm::map_to_vector(
+      held, [&](Value value) { return b.readElements(value); });
+  // Neither LLVM nor ptxas sees through a shuffle, or moves one.
+  Value lane = b.bitAnd(b.getThreadId(), b.i32(kWarpSize - 1));
+  Value zero = b.shuffle(NVVM::ShflKind::idx, lane, b.i32(0));
+  for (Value value : held)
+    disguise(b, value, zero);
+  LogicalResult result = b.lowerBlock(block);
+  for (auto [value, elements] : llvm::zip_equal(held, plain))
+    b.bindElements(value, elements);
+  return result;
+}
+
 LogicalResult lower(Lowering &b, scf::IfOp op) {
   Value condition = b.readScalar(op.getCondition());
   Block *exit = b.appendBlock();
@@ -102,7 +151,7 @@ LogicalResult lower(Lowering &b, scf::IfOp op) {
       continue;
     Lowering::Scope scope(b);
     b.setInsertionPointToEnd(block);
-    if (failed(b.lowerBlock(*source)))
+    if (failed(lowerArm(b, op, *source)))
       return failure();
     LLVM::BrOp::create(b, flatten(b, source->getTerminator()->getOperands()),
                        exit);

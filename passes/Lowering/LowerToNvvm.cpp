@@ -2,6 +2,7 @@
 
 #include "TileOps.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
@@ -65,9 +66,10 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
   if (kernel->hasAttr(tile::kDependentAttr) &&
       lowering::hasDependentLaunch(tile::getTarget(kernel)))
     function->setAttr(tile::kDependentAttr, b.getUnitAttr());
-  for (StringRef name : {hw::kSharedBytesAttr, hw::kClusterSizeAttr,
-                         tile::kCooperativeAttr, tile::kNoFpFusionAttr,
-                         tile::kAssumptionsAttr, tile::kWritesUntracedAttr})
+  for (StringRef name :
+       {hw::kSharedBytesAttr, hw::kClusterSizeAttr, hw::kTakesGridAttr,
+        tile::kCooperativeAttr, tile::kNoFpFusionAttr, tile::kAssumptionsAttr,
+        tile::kWritesUntracedAttr})
     if (Attribute attr = kernel->getAttr(name))
       function->setAttr(name, attr);
 }

@@ -143,9 +143,8 @@ static void release(hw::RingWaitOp wait) {
 /// Whether the ring's other loops all end before `load`'s begins, or begin
 /// after.
 static bool isIdleAt(hw::RingOp ring, Operation *load) {
-  return llvm::none_of(ring->getUsers(), [&](Operation *user) {
-    return user->getBlock()->findAncestorOpInBlock(*load) ||
-           load->getBlock()->findAncestorOpInBlock(*user);
+  return llvm::all_of(ring->getUsers(), [&](Operation *user) {
+    return followEachOther(user, load);
   });
 }
 

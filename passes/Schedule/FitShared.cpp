@@ -1,5 +1,6 @@
 //===- FitShared.cpp - Give up buffers until the kernel fits --------------===//
 
+#include "Persistence.h"
 #include "PlannedLoad.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Passes/DeadOps.h"
@@ -171,7 +172,14 @@ struct FitShared : impl::FitSharedBase<FitShared> {
     OwningOpRef<func::FuncOp> original;
     if (estimateSharedBytes(kernel.front()))
       original = kernel.clone();
+    bool isPersistent = original && loopOverPrograms(kernel);
     FailureOr<int64_t> lacking = place();
+    // In a loop over programs, no ring leaves its memory to an epilogue.
+    if (isPersistent && succeeded(lacking) && *lacking > 0)
+      lacking = placeAgain(*original);
+    else if (isPersistent)
+      remark(kernel.getLoc(), "persistent")
+          << "each block runs several programs, and loads ahead for the next";
 
     if (original && succeeded(lacking) && *lacking > 0) {
       remark(kernel, "frugal")

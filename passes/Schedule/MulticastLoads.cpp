@@ -5,8 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/Assumptions.h"
+#include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Resources.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
 #include "tegula/Target/Architecture.h"
@@ -19,6 +24,14 @@ namespace tegula {
 
 constexpr int32_t kClusterSize = 2;
 constexpr int64_t kBothMailboxesBytes = int64_t{2} * hw::kMailboxBytes;
+
+constexpr int64_t kSectorBytes = 32;
+/// TMA takes this many times as long over rows that straddle sectors, as
+/// measured on an H200. Aligned ones keep up with the dots, and gain nothing.
+constexpr double kUnalignedCost = 1.6;
+/// Producers exchange a message for each slot, which a shorter iteration does
+/// not hide.
+constexpr double kLeastCycles = 500;
 
 static hw::RingAcquireOp getAcquire(hw::BulkLoadOp load) {
   return load.getBuffer().getDefiningOp<hw::RingAcquireOp>();
@@ -52,6 +65,71 @@ static SmallVector<hw::BulkLoadOp> findCandidates(hw::ProducerOp producer) {
       loads.push_back(load);
   });
   return loads;
+}
+
+/// The terms of the strides of `load` that may make its rows straddle sectors.
+static SmallVector<hw::TermAttr> findOddTerms(hw::BulkLoadOp load) {
+  SmallVector<hw::TermAttr> terms;
+  ArrayRef<int64_t> box = load.getBuffer().getType().getTile().getShape();
+  for (auto [stride, extent] :
+       llvm::zip(load.getTensorAttr().getStrides(), box))
+    for (hw::TermAttr term : stride.getTerms())
+      if (extent > 1 && term.getCoefficient() % kSectorBytes)
+        terms.push_back(term);
+  return terms;
+}
+
+/// Has the launch check that the rows of `loads` start at sectors. One that
+/// finds otherwise gets the kernel again. Returns false if they never do.
+static bool assumeAlignedRows(func::FuncOp kernel,
+                              ArrayRef<hw::BulkLoadOp> loads) {
+  auto b =
+      ImplicitLocOpBuilder::atBlockTerminator(kernel.getLoc(), &kernel.front());
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(b, value, /*width=*/64);
+  };
+  SmallVector<hw::TermAttr> terms;
+  for (hw::BulkLoadOp load : loads)
+    terms.append(findOddTerms(load));
+  if (isRefuted(kernel, kSectorGroup) || llvm::any_of(terms, [](auto term) {
+        return term.getParameters().empty();
+      }))
+    return false;
+
+  SmallVector<Value> remainders;
+  for (hw::TermAttr term : terms) {
+    Value bytes = constant(llvm::mod(term.getCoefficient(), kSectorBytes));
+    for (unsigned index : term.getParameters()) {
+      Value factor = kernel.getArgument(index);
+      if (factor.getType().isInteger(32))
+        factor = arith::ExtSIOp::create(b, b.getI64Type(), factor);
+      if (factor.getType().isInteger(64))
+        bytes = arith::MulIOp::create(b, bytes, factor);
+    }
+    remainders.push_back(
+        arith::RemSIOp::create(b, bytes, constant(kSectorBytes)));
+  }
+  Assumptions assumptions(kernel);
+  for (Value remainder : remainders)
+    if (assumptions.canCheck(remainder))
+      assumptions.require(kSectorGroup, remainder, 0, 0);
+  assumptions.save();
+  eraseDeadOps(kernel);
+  return true;
+}
+
+/// Whether a loop that only accumulates would then wait for what `load` brings.
+static bool mayStarveDots(hw::BulkLoadOp load) {
+  return !findOddTerms(load).empty() &&
+         llvm::any_of(getAcquire(load).getRing().getUsers(), [](Operation *op) {
+           scf::ForOp loop = getHomeLoop(op);
+           if (!isa<hw::RingWaitOp>(op) || !loop || holdsLoop(loop) ||
+               !llvm::all_of(loop.getOps<hw::AsyncDotOp>(), canStayInFlight))
+             return false;
+           LoopTime time(loop);
+           return time.tensorCores >= kLeastCycles &&
+                  kUnalignedCost * time.memory > time.tensorCores;
+         });
 }
 
 /// Whether the consumers may wait for another program before they have freed
@@ -100,6 +178,15 @@ static StringRef findObstacle(func::FuncOp kernel, hw::ProducerOp producer) {
   return "";
 }
 
+/// Whether clusters would cost a resident program, or mix the prints of two.
+static bool hasDrawback(func::FuncOp kernel) {
+  int64_t bytes = getSharedBytes(kernel);
+  return countResident(kernel, bytes + kBothMailboxesBytes) <
+             countResident(kernel, bytes) ||
+         kernel.walk([](tile::ProbeOp) { return WalkResult::interrupt(); })
+             .wasInterrupted();
+}
+
 /// Moves an acquire and its loads together, since its message holds their
 /// coordinates.
 static void gatherLoads(hw::RingAcquireOp acquire) {
@@ -133,7 +220,7 @@ struct MulticastLoads : impl::MulticastLoadsBase<MulticastLoads> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     auto wish = kernel->getAttrOfType<BoolAttr>(tile::kMulticastAttr);
-    if (!wish || !wish.getValue())
+    if (wish && !wish.getValue())
       return;
     auto producers = kernel.getOps<hw::ProducerOp>();
     hw::ProducerOp producer = producers.empty() ? nullptr : *producers.begin();
@@ -141,6 +228,18 @@ struct MulticastLoads : impl::MulticastLoadsBase<MulticastLoads> {
     SmallVector<hw::BulkLoadOp> loads;
     if (obstacle.empty())
       loads = findCandidates(producer);
+    if (!wish) {
+      auto starving = llvm::filter_to_vector(loads, mayStarveDots);
+      if (starving.empty() || hasDrawback(kernel))
+        return;
+      if (!assumeAlignedRows(kernel, starving))
+        return share(kernel, producer, loads);
+      remark(starving.front(), "multicast-if-unaligned")
+          << "a launch whose rows are not aligned to 32 bytes compiles a "
+             "second "
+             "form, in which neighbouring programs share their loads";
+      return;
+    }
     if (!loads.empty())
       return share(kernel, producer, loads);
     if (obstacle.empty())

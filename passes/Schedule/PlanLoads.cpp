@@ -55,23 +55,15 @@ static bool isStream(tile::LoadOp load) {
          getShape(load).getNumElements() >= *load.getVectorWidth() * threads;
 }
 
-/// What producers add to the rings of the heaviest loop. They run on into the
-/// next loop, so only loops with equal buffers can use the same memory.
-static int64_t countUnsharedBytes(ArrayRef<PlannedLoad> loads) {
-  llvm::MapVector<Operation *, std::pair<SmallVector<Type>, int64_t>> loops;
-  for (const PlannedLoad &load : loads) {
-    auto &[buffers, bytes] = loops[load.op->getParentOfType<scf::ForOp>()];
-    buffers.push_back(load.buffer);
-    bytes += int64_t{load.getSlots()} * load.buffer.getStorage().getBytes();
-  }
-  DenseSet<ArrayRef<Type>> seen;
-  int64_t all = 0, most = 0;
-  for (auto &[buffers, bytes] : llvm::make_second_range(loops)) {
-    if (seen.insert(buffers).second)
-      all += bytes;
-    most = std::max(most, bytes);
-  }
-  return all - most;
+/// Whether `loop` has one dot, and mostly waits for memory. It then needs bytes
+/// in flight, which a slot gives it even if the grid is too small for more
+/// resident programs.
+static bool onlyStreams(Operation *loop) {
+  unsigned dots = 0;
+  loop->walk([&](tile::DotOp) { ++dots; });
+  LoopTime time(loop);
+  double memory = std::exchange(time.memory, 0);
+  return dots == 1 && memory > 2 * time.getBound().second;
 }
 
 static void reportNotPipelined(Operation *load, StringRef reason) {
@@ -87,10 +79,9 @@ public:
   void run();
 
 private:
-  unsigned countResident(int64_t moreBytes = 0) const {
+  unsigned countResident() const {
     return Footprint{tile::getNumWarps(kernel), pressure.getPeak(kernel),
-                     estimateSharedBytes(kernel->getRegion(0).front()) +
-                         moreBytes}
+                     estimateSharedBytes(kernel->getRegion(0).front())}
         .countResident(kernel);
   }
   bool isServedByL1(tile::LoadOp load) const;
@@ -157,7 +148,8 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
     feedsWgmma |= load.isReadByWgmma() && load.getSlots() > 1;
   }
   unsigned programs = countResident(), warps = tile::getNumWarps(kernel);
-  bool costsProgram = countResident(countUnsharedBytes(pipelined)) < programs;
+  llvm::for_each(pipelined, std::mem_fn(&PlannedLoad::giveToProducer));
+  bool costsProgram = countResident() < programs;
   llvm::for_each(pipelined, std::mem_fn(&PlannedLoad::erasePlan));
 
   unsigned allWarps = programs * (warps + kWarpsPerGroup);
@@ -179,7 +171,7 @@ void Planner::handOverPrologue(Operation *end) {
        llvm::make_range(kernel.front().begin(), end->getIterator()))
     if (canBuffer(&op) && PlannedLoad(&op).isBulk() && !claimed.contains(&op) &&
         claimSlice(&op, kernel).empty())
-      op.setAttr(hw::kForProducerAttr, UnitAttr::get(kernel.getContext()));
+      PlannedLoad(&op).giveToProducer();
 }
 
 /// One warpgroup has nothing to overlap with, and rarely the registers for 128
@@ -245,7 +237,7 @@ StringRef Planner::plan(const PlannedLoad &load) {
   unsigned slots = getStages(load.op);
   if ((isAsked || (hasProducerUnasked && load.isBulk())) &&
       claimSlice(load.op, kernel).empty()) {
-    load.op->setAttr(hw::kForProducerAttr, UnitAttr::get(kernel.getContext()));
+    load.giveToProducer();
   } else {
     scf::ForOp loop = getHomeLoop(load.op);
     if (!loop)
@@ -286,7 +278,7 @@ void Planner::keepOccupancy(ArrayRef<PlannedLoad> loads) {
     };
     // Threads are done with a slot as soon as they have read it.
     unsigned slots = wanted[loop];
-    if (slots > 2 &&
+    if (slots > 2 && !onlyStreams(loop) &&
         llvm::none_of(copies, std::mem_fn(&PlannedLoad::isReadByWgmma))) {
       unsigned fewer = tryPlan(slots - 1, false);
       slots -= tryPlan(slots, false) < kKeptOccupancy * fewer;

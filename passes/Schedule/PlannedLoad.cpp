@@ -67,6 +67,10 @@ void PlannedLoad::setSlots(unsigned slots) const {
       Builder(op->getContext()).getI32IntegerAttr(static_cast<int>(slots)));
 }
 
+void PlannedLoad::giveToProducer() const {
+  op->setAttr(hw::kForProducerAttr, UnitAttr::get(op->getContext()));
+}
+
 bool PlannedLoad::hasRing() const {
   return getSlots() > 1 || isBulk() || isForProducer();
 }
@@ -76,10 +80,27 @@ void PlannedLoad::erasePlan() const {
   op->removeAttr(hw::kForProducerAttr);
 }
 
+static int64_t countRingBytes(const PlannedLoad &load) {
+  return int64_t{std::max(1u, load.getSlots())} *
+         load.buffer.getStorage().getBytes();
+}
+
+static int64_t countRingBytes(hw::RingOp ring) {
+  return int64_t{ring.getSlots()} * ring.getSlotBytes();
+}
+
+static bool isFilledByProducer(hw::RingOp ring) {
+  return ring->hasAttr(hw::kForProducerAttr) ||
+         llvm::any_of(ring->getUsers(), [](Operation *user) {
+           return user->getParentOfType<hw::ProducerOp>();
+         });
+}
+
 static int64_t countOwnBytes(Operation *op) {
   if (auto wait = dyn_cast<hw::RingWaitOp>(op))
-    return int64_t{wait.getRingOp().getSlots()} *
-           wait.getRingOp().getSlotBytes();
+    return isFilledByProducer(wait.getRingOp())
+               ? 0
+               : countRingBytes(wait.getRingOp());
   if (auto stage = dyn_cast<hw::StageOp>(op)) {
     Operation *source = stage.getTile().getDefiningOp();
     if (source && canBuffer(source))
@@ -88,19 +109,55 @@ static int64_t countOwnBytes(Operation *op) {
     return stage.getType().getStorage().getBytes();
   }
   if (canBuffer(op))
-    if (PlannedLoad load(op); load.hasRing())
-      return int64_t{std::max(1u, load.getSlots())} *
-             load.buffer.getStorage().getBytes();
+    if (PlannedLoad load(op); load.hasRing() && !load.isForProducer())
+      return countRingBytes(load);
   return 0;
+}
+
+bool followEachOther(Operation *first, Operation *second) {
+  return !first->getBlock()->findAncestorOpInBlock(*second) &&
+         !second->getBlock()->findAncestorOpInBlock(*first);
+}
+
+/// Producers run on into the next loop, so their rings add up, except where
+/// loops that follow each other share one.
+static int64_t countProducersBytes(Block &kernel,
+                                   SmallVectorImpl<PlannedLoad> *heaviest) {
+  int64_t bytes = 0;
+  SmallVector<SmallVector<PlannedLoad, 2>> rings;
+  kernel.walk([&](Operation *op) {
+    if (auto ring = dyn_cast<hw::RingOp>(op); ring && isFilledByProducer(ring))
+      bytes += countRingBytes(ring);
+    if (!canBuffer(op) || !op->hasAttr(hw::kForProducerAttr))
+      return;
+    PlannedLoad load(op);
+    auto *shared = llvm::find_if(rings, [&](ArrayRef<PlannedLoad> others) {
+      return llvm::all_of(others, [&](const PlannedLoad &other) {
+        return other.buffer == load.buffer && followEachOther(other.op, op);
+      });
+    });
+    (shared == rings.end() ? rings.emplace_back() : *shared).push_back(load);
+  });
+  for (ArrayRef<PlannedLoad> loads : rings) {
+    const PlannedLoad &deepest = *llvm::max_element(
+        loads, [](auto &a, auto &b) { return a.getSlots() < b.getSlots(); });
+    bytes += countRingBytes(deepest);
+    if (heaviest && deepest.getSlots())
+      heaviest->push_back(deepest);
+  }
+  return bytes;
 }
 
 int64_t estimateSharedBytes(Block &block,
                             SmallVectorImpl<PlannedLoad> *heaviest) {
   int64_t own = 0, most = 0;
+  if (isa<func::FuncOp>(block.getParentOp()))
+    own = countProducersBytes(block, heaviest);
   Block *inner = nullptr;
   for (Operation &op : block) {
     own += countOwnBytes(&op);
-    if (heaviest && op.hasAttr(hw::kSlotsAttr))
+    if (heaviest && op.hasAttr(hw::kSlotsAttr) &&
+        !op.hasAttr(hw::kForProducerAttr))
       heaviest->emplace_back(&op);
     for (Region &region : op.getRegions())
       for (Block &nested : region)

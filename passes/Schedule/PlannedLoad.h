@@ -31,6 +31,7 @@ struct PlannedLoad {
   unsigned getSlots() const;
   void setSlots(unsigned slots) const;
   bool isForProducer() const { return op->hasAttr(hw::kForProducerAttr); }
+  void giveToProducer() const;
   /// TMA and producers need a ring even if it has only one slot.
   bool hasRing() const;
   void erasePlan() const;
@@ -51,8 +52,12 @@ void fetchAgain(mlir::func::FuncOp kernel,
 /// rings would not fit otherwise. They must have their releases.
 void shareRings(mlir::func::FuncOp kernel);
 
+/// Whether the block of one op ends before that of the other begins.
+bool followEachOther(mlir::Operation *first, mlir::Operation *second);
+
 /// The buffers of `block` and of the heaviest block in it, and so on inwards.
-/// Their planned loads are appended to `heaviest`.
+/// A kernel's body has all rings of its producers. Their planned loads are
+/// appended to `heaviest`.
 int64_t
 estimateSharedBytes(mlir::Block &block,
                     llvm::SmallVectorImpl<PlannedLoad> *heaviest = nullptr);

@@ -1,5 +1,6 @@
 //===- SpecializeWarps.cpp - Fill rings from warps of their own -----------===//
 
+#include "Persistence.h"
 #include "RingFilling.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Passes/DeadOps.h"
@@ -38,6 +39,7 @@ struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
     Slice(filling, kernel).clone(kernel.front(), b, mapping);
     eraseFillingOps(filling);
     eraseDeadOps(kernel);
+    overlapEpilogues(kernel);
   }
 };
 } // namespace

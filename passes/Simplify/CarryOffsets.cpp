@@ -1,5 +1,6 @@
 //===- CarryOffsets.cpp - Loops carry a scalar instead of a tile ----------===//
 
+#include "tegula/Analysis/AffineForm.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
 
@@ -119,11 +120,32 @@ static void carryOffset(scf::IfOp branch, OpResult result) {
   yieldOffset(builder, second, zero, other.steps);
 }
 
+/// A counter that keeps pace with the loop's index gives way to it, so that
+/// what is computed from each is seen to be the same.
+static void mergeCounters(scf::ForOp loop) {
+  Value index = loop.getInductionVar();
+  for (BlockArgument carried : loop.getRegionIterArgs()) {
+    // Forms are exact to 32 bits.
+    if (!carried.getType().isInteger(32) || !index.getType().isInteger(32))
+      continue;
+    for (Value counter :
+         {loop.getTiedLoopYieldedValue(carried)->get(), Value(carried)}) {
+      AffineForms forms;
+      if (variesIn(counter, loop) &&
+          (forms.lookUp(counter)->origin - forms.lookUp(index)->origin)
+              .isZero())
+        counter.replaceAllUsesWith(index);
+    }
+  }
+}
+
 namespace {
 struct CarryOffsets : tegula::impl::CarryOffsetsBase<CarryOffsets> {
   void runOnOperation() override {
     // Inner ops come first: each leaves a step that the outer one can follow.
     getOperation().walk([](Operation *op) {
+      if (auto loop = dyn_cast<scf::ForOp>(op))
+        mergeCounters(loop);
       for (OpResult result : op->getResults()) {
         if (!isa<RankedTensorType>(result.getType()))
           continue;

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Layout/Layout.h"
 #include "tegula/Passes/Passes.h"
@@ -107,10 +108,11 @@ static LogicalResult checkSignature(func::FuncOp kernel) {
   for (Type type : kernel.getArgumentTypes())
     if (!tile::isScalar(type) || tile::isFp8(type))
       return kernel.emitError("a parameter cannot have the type ") << type;
-  return checkAttributes(
-      kernel, {tile::kNumWarpsAttr, tile::kNumStagesAttr, tile::kDependentAttr,
-               tile::kCooperativeAttr, tile::kMulticastAttr, tile::kMaxNRegAttr,
-               tile::kNoFpFusionAttr, tile::kCheckBoundsAttr});
+  return checkAttributes(kernel, {tile::kNumWarpsAttr, tile::kNumStagesAttr,
+                                  tile::kDependentAttr, tile::kCooperativeAttr,
+                                  tile::kMulticastAttr, tile::kMaxNRegAttr,
+                                  tile::kNoFpFusionAttr, tile::kCheckBoundsAttr,
+                                  tile::kPersistentAttr});
 }
 
 //===----------------------------------------------------------------------===//

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import search
 from .agreement import FEATURES, agrees
+from .epilogues import epilogues
 from .hazards import hazards
 from .kernels import kernels
 from .mistakes import is_diagnosed, wrong_ir, wrong_kernels
@@ -22,6 +23,7 @@ from .worker import Outcome, Worker
 _GENERATORS = {
     "kernels": (kernels(), agrees),
     "hazards": (hazards(), agrees),
+    "epilogues": (epilogues(), agrees),
     "neighbours": (neighbours(), agrees),
     "schedules": (schedules(), agrees),
     "wrong-kernels": (wrong_kernels(), is_diagnosed),

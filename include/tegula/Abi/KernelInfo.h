@@ -96,7 +96,8 @@ struct KernelInfo {
   std::string name;
   /// The module's `tile.target`.
   std::string target;
-  /// Those that the caller passes. The tensor maps follow them.
+  /// Those that the caller passes. The grid's extents follow them if the kernel
+  /// takes those, and then the tensor maps.
   std::vector<Parameter> parameters;
   std::vector<TensorMapInfo> tensorMaps;
   unsigned threads = 0;
@@ -108,10 +109,18 @@ struct KernelInfo {
   bool dependent = false;
   /// Whether all of its programs must be resident at once.
   bool cooperative = false;
+  /// Whether any number of blocks along axis 0 share out the grid's programs,
+  /// of which there are fewer than 2^31.
+  bool takesGrid = false;
   /// Whether it may write through an address that no parameter gave.
   bool writesUntraced = false;
   /// Bounds on its integers that the code relies on.
   std::vector<IntervalStep> assumptions;
+
+  /// The place of the first tensor map among all that the code is passed.
+  size_t getFirstTensorMap() const {
+    return parameters.size() + (takesGrid ? 3 : 0);
+  }
 
   /// The blocks in each cluster of a launch.
   unsigned getClusterSize(const uint32_t grid[3]) const {

@@ -22,9 +22,11 @@
 
 namespace tegula {
 
-/// What TMA needs, and what keeps constants apart in addresses. The remaining
-/// groups are for signs, so that one negative dividend costs no other its runs.
-constexpr unsigned kTensorMapGroup = 0, kOffsetGroup = 1, kFirstSignGroup = 2;
+/// What TMA needs, what keeps constants apart in addresses, and what makes
+/// multicast needless. The remaining groups are for signs, so that one negative
+/// dividend costs no other its runs.
+constexpr unsigned kTensorMapGroup = 0, kOffsetGroup = 1, kSectorGroup = 2,
+                   kFirstSignGroup = 3;
 
 /// A 32-bit value that the launch finds to be at least this has not wrapped.
 constexpr int64_t kLeastOffset = -(int64_t{1} << 30);

@@ -91,6 +91,8 @@ static inline Interval divideIntervals(Interval x, Interval y, int64_t width) {
 }
 
 static inline Interval getRemainders(Interval x, Interval y, int64_t width) {
+  if (x.least == x.most && y.least == y.most && x.least >= 0 && y.least > 0)
+    return fitInterval(x.least % y.least, x.least % y.least, width);
   IntervalWide limit =
       getGreater(getGreater(-(IntervalWide)y.least, y.most) - 1, 0);
   return fitInterval(getGreater(getLesser(x.least, 0), -limit),

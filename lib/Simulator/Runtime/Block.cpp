@@ -160,6 +160,8 @@ uint64_t rt::readSpecial(Thread &thread, Special which) {
   case Special::ProgramX:
   case Special::ProgramY:
   case Special::ProgramZ:
+    if (block.launch->program.info.takesGrid)
+      return index == 0 ? block.number : 0;
     return block.programId[index];
   case Special::GridX:
   case Special::GridY:

@@ -32,17 +32,34 @@ static std::atomic<uint64_t> launchCount = 0;
 /// Keeps its stacks and buffers for this host thread's next cluster.
 static thread_local std::unique_ptr<Cluster> spareCluster;
 
-Launch::Launch(const Program &program, std::array<uint32_t, 3> grid,
+/// A kernel that takes its grid gets a block for each program, so that reports
+/// name the right one. The checks on the compiler must see a block run several.
+static std::array<uint32_t, 3> getBlocks(const KernelInfo &info,
+                                         std::array<uint32_t, 3> programs) {
+  constexpr uint32_t programsPerBlock = 3;
+  if (!info.takesGrid)
+    return programs;
+  uint32_t count = programs[0] * programs[1] * programs[2];
+  if (llvm::StringRef(getenv("TEGULA_CHECK")).contains("compiler"))
+    count = std::min<uint32_t>(
+        count, llvm::alignTo(llvm::divideCeil(count, programsPerBlock),
+                             info.clusterSize));
+  return {count, 1, 1};
+}
+
+Launch::Launch(const Program &program, std::array<uint32_t, 3> programs,
                const RunOptions &options)
-    : id(++launchCount), program(program), grid(grid),
+    : id(++launchCount), program(program), programs(programs),
+      grid(getBlocks(program.info, programs)),
       clusterSize(program.info.getClusterSize(grid.data())), options(options),
       clusterCount(uint64_t(grid[0]) * grid[1] * grid[2] / clusterSize) {}
 
 Launch::~Launch() = default;
 
 std::array<uint32_t, 3> Launch::getProgramId(uint64_t number) const {
-  return {uint32_t(number % grid[0]), uint32_t(number / grid[0] % grid[1]),
-          uint32_t(number / grid[0] / grid[1])};
+  return {uint32_t(number % programs[0]),
+          uint32_t(number / programs[0] % programs[1]),
+          uint32_t(number / programs[0] / programs[1])};
 }
 
 std::string Launch::describeProgram(uint64_t number) const {
@@ -104,7 +121,9 @@ void Launch::readEnvironment() {
 
 void Launch::bind(void *const *values) {
   const KernelInfo &info = program.info;
-  arguments.resize(info.parameters.size() + info.tensorMaps.size());
+  arguments.resize(info.getFirstTensorMap() + info.tensorMaps.size());
+  if (info.takesGrid)
+    llvm::copy(programs, &arguments[info.parameters.size()]);
   bounds.resize(info.parameters.size());
   llvm::SmallVector<void *, 32> marked;
   for (auto [index, parameter] : llvm::enumerate(info.parameters)) {

@@ -38,7 +38,7 @@ public:
   using Clock = std::chrono::steady_clock;
   using Time = Clock::time_point;
 
-  Launch(const Program &program, std::array<uint32_t, 3> grid,
+  Launch(const Program &program, std::array<uint32_t, 3> programs,
          const RunOptions &options);
   ~Launch();
 
@@ -63,13 +63,16 @@ public:
   }
   static constexpr bool compilerCheckCoversThreads = false;
 
+  /// Of the first program that a block runs.
   std::array<uint32_t, 3> getProgramId(uint64_t number) const;
   std::string describeProgram(uint64_t number) const;
 
   /// Differs for each launch of the process.
   const uint64_t id;
   const Program &program;
-  const std::array<uint32_t, 3> grid;
+  /// The extents of the programs and of the blocks, which differ if the kernel
+  /// takes its grid.
+  const std::array<uint32_t, 3> programs, grid;
   const unsigned clusterSize;
 
   std::vector<uint64_t> arguments;

@@ -124,7 +124,9 @@ def _run(options: argparse.Namespace) -> None:
         "check_bounds": options.check_bounds,
         "launch_pdl": options.launch_pdl,
         "launch_cooperative_grid": options.launch_cooperative_grid,
-        "multicast": options.multicast,
+        # Whoever launches the cubin gives each program a block, and cannot compile it again.
+        "multicast": bool(options.multicast),
+        "persistent": False,
     }
     try:
         entries = _entries.read(options.signature, {}, kernel.source)

@@ -58,3 +58,4 @@ class Options(NamedTuple):
     launch_pdl: bool = False
     launch_cooperative_grid: bool = False
     multicast: bool | None = None
+    persistent: bool | None = None

@@ -113,6 +113,9 @@ def _build(
         _finish_probes(body, builder.simulation)
     body.ops[:0] = builder.constants.values()
 
+    def wish(choice: bool | None) -> str | None:
+        return None if choice is None else str(choice).lower()
+
     name = source.name
     attributes: _ir.Attributes = {
         "sym_name": _ir.string(name),
@@ -123,7 +126,8 @@ def _build(
         "tile.maxnreg": _ir.i32(options.maxnreg) if options.maxnreg else None,
         "tile.dependent": options.launch_pdl,
         "tile.cooperative": options.launch_cooperative_grid,
-        "tile.multicast": None if options.multicast is None else str(options.multicast).lower(),
+        "tile.multicast": wish(options.multicast),
+        "tile.persistent": wish(options.persistent),
         "tile.no_fp_fusion": not options.enable_fp_fusion,
         "tile.check_bounds": bool(options.check_bounds),
     }

@@ -40,7 +40,7 @@ _UNSUPPORTED_OPTIONS = {
 }
 _OPTIONS = (
     *("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "check_bounds"),
-    *("launch_pdl", "launch_cooperative_grid", "multicast", "arch"),
+    *("launch_pdl", "launch_cooperative_grid", "multicast", "persistent", "arch"),
 )
 _ALL_OPTIONS = (*_OPTIONS, *_UNSUPPORTED_OPTIONS, *_IGNORED_OPTIONS)
 _IMMUTABLE = (
@@ -214,7 +214,10 @@ class Signature:
         checks_bounds = "check_bounds" not in own and bool(given.get("check_bounds"))
         if "num_ctas" not in own:
             integer("num_ctas", 1, (1, 2, 4, 8, 16), "a power of two up to 16")
-        multicast = None if "multicast" in own else given.get("multicast")
+
+        def wish(name: str) -> bool | None:
+            return None if name in own or given.get(name) is None else bool(given[name])
+
         return _frontend.Options(
             target=target,
             num_warps=integer("num_warps", 4, _WARP_COUNTS, "a power of two"),
@@ -223,7 +226,8 @@ class Signature:
             enable_fp_fusion=bool(given.get("enable_fp_fusion", _settings.fuses_by_default())),
             launch_pdl=bool(given.get("launch_pdl")),
             launch_cooperative_grid=bool(given.get("launch_cooperative_grid")),
-            multicast=None if multicast is None else bool(multicast),
+            multicast=wish("multicast"),
+            persistent=wish("persistent"),
             debug=bool(given.get("debug")) or _settings.debug(),
             check_bounds=checks_bounds or _settings.checks_bounds(),
         )

@@ -48,6 +48,13 @@ def test_neighbours_agree_with_their_twins(tmp_path):
 
 
 @pytest.mark.slow
+def test_epilogues_agree_with_their_twins(tmp_path):
+    reached = fuzz("epilogues", "--count", 10, "--assemble-every", 5, folder=tmp_path)
+    kinds = ["a loop over programs", "stores that overlap dots", "arithmetic that overlaps dots"]
+    assert not [kind for kind in kinds if not reached[kind]]
+
+
+@pytest.mark.slow
 def test_every_kind_of_schedule_agrees(tmp_path):
     reached = fuzz("schedules", "--count", 40, folder=tmp_path)
     kinds = ["a pipelined load", "a load by producers", "a load carried in registers"]

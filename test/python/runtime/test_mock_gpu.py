@@ -119,6 +119,28 @@ def test_a_launch_reaches_the_driver():
     assert [event["call"] for event in again] == ["launch"]
 
 
+@tegula.jit
+def product(a, b, out, pitch):
+    i, j = tl.program_id(0) * 128 + tl.arange(0, 128)[:, None], tl.arange(0, 256)[None, :]
+    total = tl.zeros((128, 256), tl.float32)
+    for first in range(0, pitch, 32):
+        k = first + tl.arange(0, 32)
+        left, right = tl.load(a + i * pitch + k[None, :]), tl.load(b + j * pitch + k[:, None])
+        total = tl.dot(left, right, total)
+    tl.store(out + i * 256 + j, total)
+
+
+@with_gpus("9.0")
+def test_persistent_blocks_get_the_grid_and_clusters_for_unaligned_rows():
+    a, out = DeviceArray(), DeviceArray()
+    for pitch, grid, blocks in [(64, (3, 2, 1), 6), (68, (301, 7, 3), 660), (64, (9, 99, 1), 660)]:
+        run = functools.partial(product[grid], a, a, out, pitch, num_warps=8)
+        *_, launch = record(run, [8, 8, 8, 4, 4, 4, 4])
+        assert launch["grid"] == [blocks, 1, 1]
+        assert struct.unpack("3I", bytes.fromhex("".join(launch["arguments"][4:]))) == grid
+        assert ("attributes" in launch) == (pitch == 68)
+
+
 @with_gpus("9.0,8.0,8.9,12.0")
 def test_each_device_gets_its_own_code():
     arrays = [DeviceArray(device) for device in range(4)]

@@ -86,6 +86,24 @@ func.func @conditional_step(%start: !pointers, %n: i32, %skip: i32) -> !pointers
   return %last : !pointers
 }
 
+// CHECK-LABEL: @counters
+// CHECK: scf.for %[[I:[^ ]*]] =
+// CHECK: %[[SLOW:.*]] = arith.addi %{{.*}}, %c1_i32
+// CHECK: arith.muli %[[I]], %[[SLOW]]
+func.func @counters(%first: i32, %n: i32) -> i32 {
+  %c1 = arith.constant 1 : i32
+  %c4 = arith.constant 4 : i32
+  %before = arith.subi %first, %c4 : i32
+  %r:3 = scf.for %i = %first to %n step %c4
+      iter_args(%a = %before, %b = %before, %c = %n) -> (i32, i32, i32) : i32 {
+    %same = arith.addi %a, %c4 : i32
+    %slow = arith.addi %b, %c1 : i32
+    %product = arith.muli %same, %slow : i32
+    scf.yield %same, %slow, %product : i32, i32, i32
+  }
+  return %r#2 : i32
+}
+
 // CHECK-LABEL: @branches_from_different_tiles
 // CHECK: scf.if {{.*}} -> (tensor<8xi32>)
 func.func @branches_from_different_tiles(%a: tensor<8xi32>, %b: tensor<8xi32>, %c: i1) -> tensor<8xi32> {

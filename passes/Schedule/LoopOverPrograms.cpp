@@ -1,0 +1,133 @@
+//===- LoopOverPrograms.cpp - One block runs many programs ----------------===//
+//
+// A program that has a multiprocessor to itself leaves the tensor cores idle
+// while it starts, waits for its first operands and stores its result. In a
+// loop over programs, the producers fetch the next one's operands meanwhile.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Persistence.h"
+#include "PlannedLoad.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+#include "tegula/Analysis/Assumptions.h"
+#include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Resources.h"
+#include "tegula/Analysis/Slice.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
+#include "tegula/Passes/DeadOps.h"
+
+using namespace mlir;
+
+namespace tegula {
+
+constexpr unsigned kGridAxes = 3;
+
+/// Whether TMA's producers serve the kernel, and its programs neither wait for
+/// each other nor tell which block they run in.
+static bool canLoop(func::FuncOp kernel) {
+  bool hasProducer = false, isBound = false;
+  kernel.walk([&](Operation *op) {
+    hasProducer |= op->hasAttr(hw::kForProducerAttr);
+    isBound |=
+        isFence(op) ||
+        (op->hasAttr(hw::kForProducerAttr) && !PlannedLoad(op).isBulk()) ||
+        isa<scf::WhileOp, tile::InlineAsmOp, tile::LaunchDependentsOp,
+            tile::PrintOp, tile::PrintfOp, tile::ProbeOp, tile::AssertOp>(op);
+  });
+  return hasProducer && !isBound && !kernel->hasAttr(tile::kCooperativeAttr) &&
+         !isRefuted(kernel, kTensorMapGroup);
+}
+
+/// Whether all programs start equally many dots. If not, the hardware shares
+/// them out better, since it gives each to the first block that ends.
+static bool hasEvenWork(func::FuncOp kernel) {
+  SmallVector<Value> controls;
+  kernel.walk([&](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op); loop && hasDot(loop))
+      controls.append(
+          {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
+    else if (auto branch = dyn_cast<scf::IfOp>(op); branch && hasDot(branch))
+      controls.push_back(branch.getCondition());
+  });
+  return !controls.empty() && llvm::none_of(controls, [&](Value control) {
+    return llvm::any_of(Slice(control, kernel).getDependencies(),
+                        llvm::IsaPred<tile::ProgramIdOp>);
+  });
+}
+
+/// Two resident programs fill each other's gaps.
+static bool isAlone(func::FuncOp kernel) {
+  unsigned warps = tile::getNumWarps(kernel);
+  Footprint footprint = {warps + kWarpsPerGroup, /*registers=*/1,
+                         estimateSharedBytes(kernel.front())};
+  return warps > kWarpsPerGroup || footprint.countResident(kernel) == 1;
+}
+
+/// Has the launch check that an i32 can count the programs.
+static void assumeCountFits(func::FuncOp kernel) {
+  auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
+  Value count = arith::ConstantIntOp::create(b, 1, /*width=*/64);
+  for (unsigned axis = 0; axis < kGridAxes; ++axis) {
+    Value extent = tile::NumProgramsOp::create(b, b.getI32Type(), axis);
+    count = arith::MulIOp::create(
+        b, count, arith::ExtSIOp::create(b, b.getI64Type(), extent));
+  }
+  Assumptions assumptions(kernel);
+  assumptions.require(kTensorMapGroup, count, 0, INT32_MAX);
+  assumptions.save();
+}
+
+static void wrapInLoop(func::FuncOp kernel) {
+  Block &body = kernel.front();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &body);
+  SmallVector<Value, kGridAxes> grid;
+  for (unsigned axis = 0; axis < kGridAxes; ++axis) {
+    (void)kernel.insertArgument(kernel.getNumArguments(), b.getI32Type(),
+                                DictionaryAttr(), kernel.getLoc());
+    grid.push_back(kernel.getArguments().back());
+  }
+  kernel->setAttr(hw::kTakesGridAttr, b.getUnitAttr());
+
+  // Programs share the store buffer, whose chunks may still be on their way.
+  auto work = llvm::filter_to_vector(
+      llvm::make_pointer_range(body.without_terminator()), [](Operation *op) {
+        return !isa<hw::StoreBufferOp, hw::StoreBufferFlushOp>(op);
+      });
+  b.setInsertionPointAfter(work.back());
+  Value block = tile::ProgramIdOp::create(b, b.getI32Type(), 0);
+  Value blocks = tile::NumProgramsOp::create(b, b.getI32Type(), 0);
+  Value plane = arith::MulIOp::create(b, grid[0], grid[1]);
+  Value count = arith::MulIOp::create(b, plane, grid[2]);
+  auto loop = scf::ForOp::create(b, block, count, blocks);
+  loop->setAttr(tile::kIndependentAttr, b.getUnitAttr());
+
+  b.setInsertionPointToStart(loop.getBody());
+  Value number = loop.getInductionVar();
+  Value row = arith::DivUIOp::create(b, number, grid[0]);
+  Value ids[] = {arith::RemUIOp::create(b, number, grid[0]),
+                 arith::RemUIOp::create(b, row, grid[1]),
+                 arith::DivUIOp::create(b, number, plane)};
+  for (Operation *op : work)
+    op->moveBefore(loop.getBody()->getTerminator());
+  loop.walk([&](Operation *op) {
+    if (auto id = dyn_cast<tile::ProgramIdOp>(op))
+      id.replaceAllUsesWith(ids[id.getAxis()]);
+    else if (auto extent = dyn_cast<tile::NumProgramsOp>(op))
+      extent.replaceAllUsesWith(grid[extent.getAxis()]);
+  });
+  eraseDeadOps(kernel);
+  moveLoopInvariantCode(loop);
+}
+
+bool loopOverPrograms(func::FuncOp kernel) {
+  auto wish = kernel->getAttrOfType<BoolAttr>(tile::kPersistentAttr);
+  if (!canLoop(kernel) ||
+      !(wish ? wish.getValue() : isAlone(kernel) && hasEvenWork(kernel)))
+    return false;
+  assumeCountFits(kernel);
+  wrapInLoop(kernel);
+  return true;
+}
+
+} // namespace tegula
