@@ -137,7 +137,7 @@ def test_transpose_moves_sixteen_bytes_at_a_time_throughout(architecture):
 
 @pytest.mark.parametrize("stages", [2, 3, 4])
 def test_hopper_matmul_through_pointers_uses_tma(stages):
-    code = matmul(num_stages=stages)
+    code = matmul(num_stages=stages, persistent=False)
     loop = code.loop("wgmma.mma_async")
     assert code.compiled.metadata.shared == stages * ((128 + 256) * 64 * 2 + 16)
     assert forms(loop, "wgmma.mma_async") == {"sync.aligned.m64n256k16.f32.bf16.bf16"}
@@ -147,6 +147,13 @@ def test_hopper_matmul_through_pointers_uses_tma(stages):
     # The accumulators leave no room for a second block, so producer warps cost nothing.
     assert count(code.ptx, "setmaxnreg.inc")
     assert code.global_accesses == {".v4.b32"}
+
+
+def test_hopper_matmul_stores_a_tile_between_the_dots_of_the_next():
+    loop = matmul(num_stages=4).loop("wgmma.mma_async")
+    assert count(loop, "st.global.v4") * 16 * 256 == 128 * 256 * 2
+    assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
+    assert count(loop, "bar.sync") == 0
 
 
 @tegula.jit
@@ -196,7 +203,8 @@ def test_ampere_matmul():
     [(tl.float8e4nv, 128, "k32.f32.e4m3.e4m3"), (tl.float32, 32, "k8.f32.tf32.tf32")],
 )
 def test_other_types_go_straight_to_the_tensor_cores(dtype, depth, instruction):
-    loop = matmul(dtype, (128, 256, depth), B_TRANSPOSED=True).loop("wgmma.mma_async")
+    code = matmul(dtype, (128, 256, depth), B_TRANSPOSED=True, persistent=False)
+    loop = code.loop("wgmma.mma_async")
     assert forms(loop, "wgmma.mma_async") == {f"sync.aligned.m64n256{instruction}"}
     assert count(loop, "ld") == count(loop, "st") == 0
 
@@ -205,7 +213,7 @@ def check_tma_matmul(code):
     loop = code.loop("wgmma.mma_async")
     assert count(loop, "bar.sync") == count(loop, "ld") == count(loop, "st") == 0
     assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
-    assert forms(code.ptx, "stmatrix") == {"sync.aligned.m8n8.x4.shared.b16"}
+    assert forms(loop, "stmatrix") == {"sync.aligned.m8n8.x4.shared.b16"}
     assert count(code.ptx, "cp.async.bulk.tensor.2d.global")
     assert not code.global_accesses
 
@@ -223,7 +231,7 @@ def test_specialized_matmul_leaves_loading_to_the_producer():
     code = build("persistent_matmul", *arguments, SPECIALIZE=True, num_warps=8, num_stages=4)
     check_tma_matmul(code)
     assert count(code.ptx, "setmaxnreg.inc") and count(code.ptx, "setmaxnreg.dec")
-    assert count(code.loop("wgmma.mma_async"), "cp.async") == 0
+    assert count(code.loop("wgmma.mma_async"), "cp.async.bulk.tensor.2d.shared") == 0
     assert count(code.loop("cp.async.bulk.tensor.2d.shared"), "wgmma") == 0
 
 
