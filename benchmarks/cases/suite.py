@@ -176,7 +176,7 @@ def cases() -> list[Case]:
         Case(
             "matmul-skinny",
             bind(matmul, 8192, 128),
-            configs(tiles, (128, 128, 64, 4, 2), (128, 128, 32, 8, 3), (64, 128, 64, 4, 2)),
+            configs(tiles, (128, 128, 64, 4, 2), (128, 256, 64, 8, 4), (64, 128, 64, 4, 2)),
         ),
         Case(
             "matmul-persistent",
