@@ -149,12 +149,17 @@ def loaded_descriptors(a, b, sizes, out):
 
 
 @pytest.mark.parametrize("depth", [1, 75, 96])
-def test_a_ragged_row_is_copied_in_whole_vectors(device, decided, depth):
+def test_a_ragged_row_is_copied_in_whole_vectors(device, target, decided, depth):
     a, b = whole_numbers(2, 64, 96, device=device)
     sizes, out = torch.tensor([depth, 96], device=device).int(), a.new_empty(64, 64).float()
     compiled = loaded_descriptors[(1,)](a, b, sizes, out)
     assert torch.equal(out, a[:, :depth].float() @ b[:, :depth].float().T)
-    assert decided(compiled, "ragged-copy", bytes=16) and decided(compiled, "pipelined")
+    assert decided(compiled, "pipelined")
+    assert (
+        decided(compiled, "tma")
+        if target == "sm_90a"
+        else decided(compiled, "ragged-copy", bytes=16)
+    )
 
 
 @tegula.jit
