@@ -57,6 +57,9 @@ bool Block::reset(Launch &launch, uint64_t number) {
     ready.push_back(&thread);
   }
 
+  // The least agent of a kind is that of the block of rank 0.
+  firstAsyncAgent = static_cast<Agent>(getAgent(AgentKind::TmaStore, 0) - rank);
+
   // As any float this is NaN, so stale bytes spoil whatever they reach.
   shared.assign(info.sharedBytes, '\xff');
   for (Granule &granule : granules) {

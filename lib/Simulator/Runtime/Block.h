@@ -180,6 +180,10 @@ public:
   /// `epoch`. Only for when the compiler's checks are on.
   void trackShared(const Thread &thread, const Site &site, uint32_t address,
                    uint32_t bytes, AccessKind kind, Epoch epoch);
+  /// The same for the chunks of 16 bytes that a wgmma reads. `readers` are one
+  /// lane of each warp that must be able to see them.
+  void trackOperand(llvm::ArrayRef<const Thread *> readers, const Site &site,
+                    llvm::ArrayRef<uint32_t> chunks, Epoch epoch);
   /// Hides the cache misses of a `trackShared` that comes soon.
   void prefetchShared(uint32_t address) const {
     if (size_t index = (address - sharedBase) / 16; index < granules.size()) {
@@ -260,6 +264,12 @@ private:
   void release(llvm::MutableArrayRef<Thread> group, uint32_t mask);
   void checkArrivals(const Thread &last, llvm::ArrayRef<Thread> group,
                      uint32_t mask);
+  /// `base` is the address of the granule in which `access` lies.
+  void trackGranule(const Thread &thread, uint32_t base, AccessKind kind,
+                    Granule::Access access);
+  [[noreturn, gnu::cold]] void failConflict(const Thread &thread,
+                                            const Site &site, uint32_t address,
+                                            const Granule::Access &earlier);
   void reportRace(const Thread &thread, const Site &site, uint32_t address,
                   const Granule::Access &earlier) const;
   void reportUnfenced(const Thread &thread, const Site &site, uint32_t address,
@@ -285,6 +295,8 @@ private:
 
   std::vector<char> shared;
   std::vector<Granule> granules;
+  /// This agent and all later ones reach memory through the async proxy.
+  Agent firstAsyncAgent = 0;
 };
 
 /// "file:line" of the innermost call.

@@ -4,8 +4,6 @@
 
 #include "Vectorized.h"
 
-#include "llvm/ADT/ArrayRef.h"
-
 #include <algorithm>
 #include <tuple>
 
@@ -71,27 +69,14 @@ void Lessons::teach(Viewpoint &thread, Epoch epoch, const Knowledge *implied) {
   shared = lesson.after;
 }
 
-void Granule::append(Accesses &accesses, const Access &access) {
-  auto isRepeat = [](const Access &a, const Access &b) {
-    return a.agent == b.agent && a.bytes == b.bytes;
-  };
-  // Mostly one thread repeats itself, or a few warpgroups take turns.
-  for (Access &recent : llvm::MutableArrayRef(accesses).take_back(4)) {
-    if (isRepeat(recent, access)) {
-      recent = access;
-      return;
-    }
-  }
-  if (accesses.size() >= 32 && accesses.size() == accesses.capacity()) {
-    // Of an agent's accesses to the same bytes, only the latest matters.
-    std::sort(accesses.begin(), accesses.end(),
-              [](const Access &a, const Access &b) {
-                return std::tie(a.agent, a.bytes, b.clock) <
-                       std::tie(b.agent, b.bytes, a.clock);
-              });
-    accesses.erase(std::unique(accesses.begin(), accesses.end(), isRepeat),
-                   accesses.end());
-    accesses.reserve(2 * accesses.size());
-  }
-  accesses.push_back(access);
+void Granule::dropRepeats(Accesses &accesses) {
+  // Of an agent's accesses to the same bytes, only the latest matters.
+  std::sort(accesses.begin(), accesses.end(),
+            [](const Access &a, const Access &b) {
+              return std::tie(a.agent, a.bytes, b.clock) <
+                     std::tie(b.agent, b.bytes, a.clock);
+            });
+  accesses.erase(std::unique(accesses.begin(), accesses.end(), isRepeat),
+                 accesses.end());
+  accesses.reserve(2 * accesses.size());
 }

@@ -16,6 +16,7 @@
 
 #include "Program.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/IntrusiveRefCntPtr.h"
 #include "llvm/ADT/SmallVector.h"
 
@@ -124,6 +125,7 @@ struct Granule {
     Epoch getEpoch() const { return {agent, clock}; }
   };
   using Accesses = llvm::SmallVectorImpl<Access>;
+  static constexpr uint16_t allBytes = 0xffff;
 
   // The sizes keep the usual case off the heap: one write, which two warps or
   // warpgroups read.
@@ -132,8 +134,28 @@ struct Granule {
   llvm::SmallVector<Access, 0> atomics;
 
   /// Adds to `reads` or `atomics`, which only a write would otherwise shorten.
-  static void append(Accesses &accesses, const Access &access);
+  static void append(Accesses &accesses, Access access);
+
+private:
+  static bool isRepeat(const Access &a, const Access &b) {
+    return a.agent == b.agent && a.bytes == b.bytes;
+  }
+  static void dropRepeats(Accesses &accesses);
 };
+
+[[gnu::always_inline]] inline void Granule::append(Accesses &accesses,
+                                                   Access access) {
+  // Mostly one thread repeats itself, or a few warpgroups take turns.
+  for (Access &recent : llvm::MutableArrayRef(accesses).take_back(4)) {
+    if (isRepeat(recent, access)) {
+      recent = access;
+      return;
+    }
+  }
+  if (accesses.size() == accesses.capacity() && accesses.size() >= 32)
+    dropRepeats(accesses);
+  accesses.push_back(access);
+}
 
 } // namespace tegula::sim
 

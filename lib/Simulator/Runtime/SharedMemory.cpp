@@ -116,68 +116,107 @@ void Block::reportUnfenced(const Thread &thread, const Site &site,
 }
 
 /// Takes the bytes of `mask` out of `accesses`.
-static void forget(Granule::Accesses &accesses, uint16_t mask) {
-  if (mask == UINT16_MAX)
+[[gnu::always_inline]] static inline void forget(Granule::Accesses &accesses,
+                                                 uint16_t mask) {
+  if (mask == Granule::allBytes)
     return accesses.clear();
   llvm::erase_if(accesses, [&](Granule::Access &earlier) {
     return (earlier.bytes &= ~mask) == 0;
   });
 }
 
+void Block::failConflict(const Thread &thread, const Site &site,
+                         uint32_t address, const Granule::Access &earlier) {
+  if (thread.view.now.covers(earlier.getEpoch()))
+    reportUnfenced(thread, site, address, earlier);
+  else
+    reportRace(thread, site, address, earlier);
+  abandon();
+}
+
+[[gnu::always_inline]] inline void Block::trackGranule(const Thread &thread,
+                                                       uint32_t base,
+                                                       AccessKind kind,
+                                                       Granule::Access access) {
+  const Viewpoint &view = thread.view;
+  Granule &granule = granules[(base - sharedBase) / 16];
+  bool needsFence = kind == AccessKind::Read && access.agent >= firstAsyncAgent;
+
+  // Returns which bytes the earlier accesses cover.
+  auto checkAgainst =
+      [&](const Granule::Accesses &accesses) __attribute__((always_inline)) {
+        uint16_t covered = 0;
+        for (const Granule::Access &earlier : accesses) {
+          uint16_t both = earlier.bytes & access.bytes;
+          covered |= both;
+          if (both && (!view.now.covers(earlier.getEpoch()) ||
+                       (needsFence && earlier.agent < firstAsyncAgent &&
+                        !view.isFenced(earlier.getEpoch()))))
+            failConflict(thread, *access.site, base + llvm::countr_zero(both),
+                         earlier);
+        }
+        return covered;
+      };
+  uint16_t unwritten = access.bytes & ~checkAgainst(granule.writes);
+  if (kind != AccessKind::Read)
+    checkAgainst(granule.reads);
+  if (kind != AccessKind::Atomic)
+    checkAgainst(granule.atomics);
+
+  if (kind == AccessKind::Write) {
+    // Whatever is ordered after this write is ordered after those too.
+    forget(granule.writes, access.bytes);
+    forget(granule.reads, access.bytes);
+    forget(granule.atomics, access.bytes);
+    granule.writes.push_back(access);
+  } else if (unwritten) {
+    fail(thread, *access.site, "uninitialized",
+         "this %s at offset %u of shared memory reads what was never written",
+         access.site->name, base - sharedBase + llvm::countr_zero(unwritten));
+  } else if (kind == AccessKind::Read) {
+    Granule::append(granule.reads, access);
+  } else {
+    Granule::append(granule.atomics, access);
+  }
+}
+
 void Block::trackShared(const Thread &thread, const Site &site,
                         uint32_t address, uint32_t bytes, AccessKind kind,
                         Epoch epoch) {
-  const Viewpoint &view = thread.view;
-  Agent firstAsyncAgent = getFirstAgent(*this, AgentKind::TmaStore);
-  bool needsFence = kind == AccessKind::Read && epoch.agent >= firstAsyncAgent;
-
+  // The usual access has a copy of the code to itself, without any masks.
+  if (bytes == 16 && address % 16 == 0)
+    return trackGranule(thread, address, kind,
+                        {&site, epoch.clock, epoch.agent, Granule::allBytes});
   for (uint32_t at = address, end = address + bytes; at < end;) {
     uint32_t base = at / 16 * 16, next = std::min(end, base + 16);
     auto mask = static_cast<uint16_t>(((1u << (next - at)) - 1) << at % 16);
-    Granule &granule = granules[(at - sharedBase) / 16];
+    trackGranule(thread, base, kind, {&site, epoch.clock, epoch.agent, mask});
     at = next;
+  }
+}
 
-    // Returns which bytes the earlier accesses cover.
-    auto checkAgainst = [&](const Granule::Accesses &accesses) {
-      uint16_t covered = 0;
-      for (const Granule::Access &earlier : accesses) {
-        uint16_t both = earlier.bytes & mask;
-        covered |= both;
-        if (!both)
-          continue;
-        if (!view.now.covers(earlier.getEpoch()))
-          reportRace(thread, site, base + llvm::countr_zero(both), earlier);
-        else if (needsFence && earlier.agent < firstAsyncAgent &&
-                 !view.isFenced(earlier.getEpoch()))
-          reportUnfenced(thread, site, base + llvm::countr_zero(both), earlier);
-        else
-          continue;
-        abandon();
-      }
-      return covered;
-    };
-    uint16_t unwritten = mask & ~checkAgainst(granule.writes);
-    if (kind != AccessKind::Read && !granule.reads.empty())
-      checkAgainst(granule.reads);
-    if (kind != AccessKind::Atomic && !granule.atomics.empty())
-      checkAgainst(granule.atomics);
-
-    Granule::Access access{&site, epoch.clock, epoch.agent, mask};
-    if (kind == AccessKind::Write) {
-      // Whatever is ordered after this write is ordered after those too.
-      forget(granule.writes, mask);
-      forget(granule.reads, mask);
-      forget(granule.atomics, mask);
-      granule.writes.push_back(access);
-    } else if (unwritten) {
-      fail(thread, site, "uninitialized",
-           "this %s at offset %u of shared memory reads what was never written",
-           site.name, base - sharedBase + llvm::countr_zero(unwritten));
-    } else if (kind == AccessKind::Read) {
-      Granule::append(granule.reads, access);
-    } else {
-      Granule::append(granule.atomics, access);
+void Block::trackOperand(llvm::ArrayRef<const Thread *> readers,
+                         const Site &site, llvm::ArrayRef<uint32_t> chunks,
+                         Epoch epoch) {
+  for (uint32_t address : chunks)
+    prefetchShared(address);
+  // One copy has mostly written many chunks, and one check then serves for all.
+  Epoch checked = {};
+  for (uint32_t address : chunks) {
+    getShared(*readers.front(), site, address, 16, 16);
+    Granule &granule = granules[(address - sharedBase) / 16];
+    bool isWhole = granule.writes.size() == 1 && granule.atomics.empty() &&
+                   granule.writes.front().bytes == Granule::allBytes;
+    Epoch written = isWhole ? granule.writes.front().getEpoch() : Epoch();
+    if (isWhole && written.agent == checked.agent &&
+        written.clock == checked.clock) {
+      Granule::append(granule.reads,
+                      {&site, epoch.clock, epoch.agent, Granule::allBytes});
+      continue;
     }
+    for (const Thread *reader : readers)
+      trackShared(*reader, site, address, 16, AccessKind::Read, epoch);
+    checked = written;
   }
 }
 

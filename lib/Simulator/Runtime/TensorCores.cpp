@@ -256,17 +256,16 @@ void OperandReader::read(unsigned firstRow, unsigned rows,
           visit(descriptor.getKMajorChunk(mn, half), mn, half * depth / 2);
     }
   };
-  if (block.checksCompiler)
+  if (block.checksCompiler) {
+    llvm::SmallVector<uint32_t, size_t(2) * maxN> chunks;
     forEachChunk([&](uint32_t address, unsigned, unsigned) {
-      block.prefetchShared(address);
+      chunks.push_back(address);
     });
+    block.trackOperand(readers, site, chunks, epoch);
+  }
   withDecoder(element, [&](auto decoder) {
     forEachChunk([&](uint32_t address, unsigned mn, unsigned k) {
       const char *chunk = block.getShared(first, site, address, 16, 16);
-      if (block.checksCompiler)
-        for (const Thread *reader : readers)
-          block.trackShared(*reader, site, address, 16, AccessKind::Read,
-                            epoch);
       decoder.template decode<16>(chunk, out + mn * mnStride + k * kStride,
                                   transposed ? mnStride : kStride);
     });
