@@ -7,6 +7,7 @@ Tests run in parallel and in any order. `make test-quick` leaves out those marke
 
 import functools
 import gc
+import logging
 import os
 
 import pytest
@@ -97,6 +98,16 @@ def _isolated_environment(request, tmp_path_factory):
             "TEGULA_PROGRAM",
         ):
             patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_torch_trace():
+    """Pytest listens to every logger, and torch would then print each graph for this one."""
+    trace = logging.getLogger("torch.__trace")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trace, "handlers", [])
+        patch.setattr(trace, "addHandler", lambda handler: None)
         yield
 
 

@@ -17,6 +17,8 @@ _KIND = "whether x is a DTensor"
 
 
 def is_dtensor(x: object) -> bool:
+    if type(x) is Tensor:  # This spares Dynamo a walk through all of `sys.modules`.
+        return False
     module = sys.modules.get("torch.distributed.tensor")  # Importing it takes a second.
     return module is not None and isinstance(x, module.DTensor)
 

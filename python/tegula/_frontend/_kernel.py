@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -33,6 +34,11 @@ class Translation(NamedTuple):
     probes: tuple[Probe, ...]
 
 
+@functools.lru_cache(maxsize=256)
+def _tuple_class(fields: tuple[str, ...]) -> Any:
+    return collections.namedtuple("arguments", fields, rename=True)
+
+
 class _Parameters:
     """Flattens a kernel's arguments into the parameters of its function."""
 
@@ -49,7 +55,7 @@ class _Parameters:
             items = [self.add(f"{name}[{i}]", item) for i, item in enumerate(argument.items)]
             if argument.fields is None:
                 return tuple(items)
-            return collections.namedtuple("arguments", argument.fields, rename=True)(*items)
+            return _tuple_class(argument.fields)(*items)
         if isinstance(argument, Descriptor):
             return self._descriptor(name, argument)
         return self._scalar(name, argument)

@@ -19,6 +19,7 @@ Importing this package does not import torch.
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from .._imports import when_imported
@@ -38,8 +39,16 @@ def _is_tracing() -> bool:
     return _tracing.is_tracing()
 
 
+def _watch_dynamo(module: ModuleType) -> None:
+    from torch import _C, compiler
+
+    _interface.count_dispatch_modes = _C._len_torch_dispatch_stack
+    _interface.is_dynamo_compiling = compiler.is_dynamo_compiling
+
+
 def install() -> None:
     """Sends here the launches that are made while torch traces."""
     _interface.bind_traced = _bind
     _interface.torch_records_launches = _is_tracing
+    when_imported("torch._dynamo", _watch_dynamo)
     when_imported("torch.library", _triton_ops.install)

@@ -43,6 +43,9 @@ _CONSTANTS = (
     torch.device,
 )
 
+# torch has imported NumPy, if that is installed.
+_NUMPY_TYPES = (np.ndarray, np.generic) if (np := sys.modules.get("numpy")) else ()
+
 
 class Operands(NamedTuple):
     """The values that a layout refers to. The integers are without `BIAS`."""
@@ -95,8 +98,7 @@ class Splitter:
         if isinstance(value, torch.Tensor):
             self.tensors.append(value)
             return "tensor", len(self.tensors) - 1
-        numpy = sys.modules.get("numpy")
-        if numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic)):
+        if isinstance(value, _NUMPY_TYPES):
             return self._add_numpy(value, name, constant)
         if isinstance(value, (int, float, torch.SymBool, torch.SymInt, torch.SymFloat)):
             return self._add_number(value, constant)

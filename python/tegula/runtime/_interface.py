@@ -8,7 +8,6 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from sys import modules
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from .. import _core
@@ -34,6 +33,12 @@ kernels: weakref.WeakValueDictionary[str, KernelInterface[Any]] = weakref.WeakVa
 _tokens = itertools.count()
 
 
+# Two functions of torch, which `tegula._torch` fills in once Dynamo is imported. Asking
+# `sys.modules` instead would make Dynamo read all of that for each graph.
+is_dynamo_compiling: Callable[[], bool] | None = None
+count_dispatch_modes: Callable[[], int] = int
+
+
 def bind_traced(kernel: KernelInterface[Any], grid: Any) -> Callable[..., Any]:
     """Returns `kernel[grid]` while torch traces. `tegula._torch` installs its own version."""
     return kernel._bind(grid)
@@ -46,12 +51,9 @@ def torch_records_launches() -> bool:
 
 def must_record(kernel: Any, cls: Any) -> bool:
     """Whether torch traces a call of `cls.run`, which is then the same as `kernel[grid]`."""
-    if "torch._dynamo" not in modules or type(kernel).run is not cls.run:
+    if is_dynamo_compiling is None or type(kernel).run is not cls.run:
         return False
-    is_compiling = modules["torch.compiler"].is_dynamo_compiling()
-    return (
-        is_compiling or modules["torch._C"]._len_torch_dispatch_stack()
-    ) and torch_records_launches()
+    return bool(is_dynamo_compiling() or count_dispatch_modes()) and torch_records_launches()
 
 
 class _ThreadState(threading.local):
@@ -122,11 +124,7 @@ class KernelInterface(Generic[_T]):
 
     def __getitem__(self: KernelInterface[Callable[_P, Any]], grid: Any) -> Launch[_P]:
         """Returns a function that launches the kernel on `grid`."""
-        # Going by way of the module `torch` would take twice as long.
-        if "torch._dynamo" in modules and (
-            modules["torch.compiler"].is_dynamo_compiling()
-            or modules["torch._C"]._len_torch_dispatch_stack()
-        ):
+        if is_dynamo_compiling is not None and (is_dynamo_compiling() or count_dispatch_modes()):
             return bind_traced(self, grid)
         launcher = self._launcher
         return self._bind(grid) if launcher is None else launcher[grid]

@@ -1,4 +1,3 @@
-import logging
 import os
 
 import pytest
@@ -18,13 +17,9 @@ def _inductor_settings(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _quick_compiling(monkeypatch):
+def _quick_compiling():
     from torch._inductor import config
 
-    # Pytest listens to every logger, and torch then prints each graph for this one.
-    trace = logging.getLogger("torch.__trace")
-    monkeypatch.setattr(trace, "handlers", [])
-    monkeypatch.setattr(trace, "addHandler", lambda handler: None)
     quick = {"inductor_default_autotune_warmup": 0, "inductor_default_autotune_rep": 0}
     with config.patch(quick | {"compile_threads": 1}):
         yield
