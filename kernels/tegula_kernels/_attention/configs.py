@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import torch
 
-from .._common.device import Card, Config, ceil_div, warps_for
-from .._common.fitting import Choices, fitted
+from .._common.device import Card, Config
+from .._common.fitting import Choices, fitted, product_choices
 
 
 class HeadTiling(NamedTuple):
@@ -84,7 +84,7 @@ def quick(card: Card, d: int, bias: torch.dtype, is_recorded: bool) -> Config:
 
 @functools.cache
 def careful(card: Card, d: int, dtype: torch.dtype, bias: torch.dtype) -> Config:
-    keys = 64 if dtype.itemsize == 2 else 32
+    keys = 64 if dtype.itemsize == 2 or d <= 32 else 32
     stages = 3 if d * dtype.itemsize <= 64 and bias.itemsize == 2 else 2
     return {"KEYS": keys, "num_warps": 4, "num_stages": stages}
 
@@ -112,11 +112,11 @@ def bias_gradient(card: Card, d: int, dtype: torch.dtype) -> Config:
     return _specialized(4, 128, 32, ahead=1, stages=4)
 
 
-def _tiles(c: int, dtype: torch.dtype) -> tuple[int, ...]:
+def _tiles(c: int, dtype: torch.dtype, is_tall: bool) -> tuple[int, ...]:
     """The numbers of positions that fit in registers, as fp32 rows of `c` channels."""
     if c > 256:
         return (32, 16)
-    return (128, 64, 32, 16) if dtype.itemsize == 2 else (64, 32, 16)
+    return (128, 64, 32, 16) if dtype.itemsize == 2 or (is_tall and c <= 128) else (64, 32, 16)
 
 
 def _pair_config(
@@ -127,45 +127,55 @@ def _pair_config(
     return {"TILING": tiling, "num_warps": 8 if tile == 128 else 4}
 
 
-def _projection(c: int, width: int, dtype: torch.dtype, tile_stages: tuple[int, ...]) -> Choices:
-    """The choices of a kernel that multiplies each tile by matrices of `width` x `c`."""
+def _projection(
+    c: int,
+    width: int,
+    dtype: torch.dtype,
+    precision: str,
+    *,
+    tile_stages: tuple[int, ...] = (1,),
+    split_shape: tuple[int, int],
+) -> Choices:
+    """The choices of a kernel that multiplies each tile by matrices of `width` x `c`.
+
+    Full fp32 splits each operand into three. `split_shape` has the largest tile and chunk that the
+    registers then hold.
+    """
     # A dot's depth is padded to a multiple of 16, and tf32 needs it contiguous. Both take copies.
     can_stay = dtype.itemsize == 2 and c % 16 == 0 and width % 16 == 0 and c * width <= 128 * 256
     streamed = [(64, 3), (64, 2), (32, 3), (32, 2), (16, 2)]
-    for tile in _tiles(c, dtype):
+    if precision != "tf32":
+        streamed = [(chunk, 2) for chunk in (32, 16) if chunk <= split_shape[1]]
+    for tile in _tiles(c, dtype, precision != "tf32" and split_shape[0] == 128):
         for stages in tile_stages if can_stay else ():
             yield [_pair_config(dtype, tile, min(64, width), None, stages)]
         yield [_pair_config(dtype, tile, min(chunk, width), stages) for chunk, stages in streamed]
-    yield [_pair_config(dtype, 16, min(16, width), 1)]
+    yield [_pair_config(dtype, 16, min(chunk, width), 1) for chunk in (16, 8)]
 
 
 @fitted
-def project(c: int, width: int, dtype: torch.dtype) -> Choices:
-    return _projection(c, width, dtype, (2, 1))
+def project(c: int, width: int, dtype: torch.dtype, precision: str) -> Choices:
+    return _projection(c, width, dtype, precision, tile_stages=(2, 1), split_shape=(128, 32))
 
 
 @fitted
-def emit(c: int, width: int, dtype: torch.dtype) -> Choices:
-    # A tile moves to registers at once, so even one stage of it is a prefetch.
-    return _projection(c, width, dtype, (1,))
+def emit(c: int, width: int, dtype: torch.dtype, precision: str) -> Choices:
+    return _projection(c, width, dtype, precision, split_shape=(128, 16))
 
 
 @fitted
-def emit_backward(c: int, width: int, dtype: torch.dtype) -> Choices:
-    return _projection(c, width, dtype, (1,))
+def emit_backward(c: int, width: int, dtype: torch.dtype, precision: str) -> Choices:
+    return _projection(c, width, dtype, precision, split_shape=(64, 16))
 
 
 @fitted
 def input_gradient(c: int, width: int, dtype: torch.dtype) -> Choices:
-    pipelines = [(64, 4), (64, 3), (32, 4), (32, 3), (16, 2)]
-    for tile in _tiles(c, dtype)[128 < c <= 256 and dtype.itemsize == 2 :]:
+    pipelines = [(64, 4), (64, 3), (32, 4), (32, 3)] * (dtype.itemsize == 2) + [(32, 2), (16, 2)]
+    for tile in _tiles(c, dtype, is_tall=True)[128 < c <= 256 and dtype.itemsize == 2 :]:
         yield [_pair_config(dtype, tile, min(chunk, width), stages) for chunk, stages in pipelines]
     yield [_pair_config(dtype, 16, min(16, width), 1)]
 
 
 @fitted
-def products(width: int, outputs: tuple[int, ...], dtype: torch.dtype) -> Choices:
-    widest = 256 if dtype.itemsize == 2 else 64
-    m, n = 128 if max(outputs) > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
-    for k, stages in [(64, 4), (64, 3), (32, 3), (16, 2)] if dtype.itemsize == 2 else [(16, 3)]:
-        yield [{"M": m, "N": n, "K": k, "STAGES": stages} | warps_for(m, dtype)]
+def products(width: int, outputs: tuple[int, ...], dtype: torch.dtype, precision: str) -> Choices:
+    return product_choices(max(outputs), width, dtype, precision)

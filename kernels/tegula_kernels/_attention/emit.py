@@ -196,7 +196,7 @@ def emit(
         pairs, _strides(pairs), strided(mask), attended, layers, positions_of(z),
         c, width, precision, _varies(drop_mask), _way_of_residual(z, residual),
     )  # fmt: skip
-    kinds, sizes = kinds_of(arguments), (c, width, attended.dtype)
+    kinds, sizes = kinds_of(arguments), (c, width, attended.dtype, precision)
     config = configs.emit(emit_kernel, arguments, card_of(z), kinds, *sizes)
     emit_kernel[grid_for(z, config)](*arguments, **config)
 
@@ -224,7 +224,7 @@ def emit_backward(
         pairs, _strides(pairs), strided(mask), attended, layers, gradients, positions_of(z),
         c, width, precision, _varies(drop_mask),
     )  # fmt: skip
-    kinds, sizes = kinds_of(arguments), (c, width, attended.dtype)
+    kinds, sizes = kinds_of(arguments), (c, width, attended.dtype, precision)
     config = configs.emit_backward(emit_backward_kernel, arguments, card_of(z), kinds, *sizes)
     emit_backward_kernel[grid_for(z, config)](*arguments, **config)
     return gradients

@@ -104,7 +104,7 @@ def project(
             z, *strides_of(z), strided(mask), layers, outs, strided(bias), positions_of(z),
             c, width, heads, precision,
         )  # fmt: skip
-        kinds = kinds_of(arguments), heads
-        config = configs.project(project_kernel, arguments, card_of(z), kinds, c, width, dtype)
+        kinds, sizes = (kinds_of(arguments), heads), (c, width, dtype, precision)
+        config = configs.project(project_kernel, arguments, card_of(z), kinds, *sizes)
         project_kernel[grid_for(z, config)](*arguments, **config)
     return outs

@@ -98,7 +98,7 @@ def weight_products(
     # The results' shapes depend on the config, so their dtype stands for them.
     asked = arguments(torch.float32, torch.float32 if with_sums else None)
     config = configs.products(
-        products_kernel, asked, card, kinds_of(asked), width, outputs, x.dtype
+        products_kernel, asked, card, kinds_of(asked), width, outputs, x.dtype, precision
     )
     down = sum(ceil_div(count, config["M"]) for count in outputs)
     across = ceil_div(width, config["N"])

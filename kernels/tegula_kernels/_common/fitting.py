@@ -5,9 +5,10 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from .device import Card, Config
+from .device import Card, Config, ceil_div
 
 Choices = Iterable[Sequence[Config]]
 """Groups of configs, best first. Within a group, each needs less memory than the one before.
@@ -65,6 +66,17 @@ def fitted(choices: Callable[..., Choices]) -> Callable[..., Config]:
         return config
 
     return choose
+
+
+def product_choices(
+    outputs: int, inputs: int, dtype: torch.dtype, precision: str, deepest: int = 64
+) -> Choices:
+    """For a kernel that sums a block, M x N, of a weight's gradient over K positions at a time."""
+    widest = 512 // dtype.itemsize
+    m, n = 128 if outputs > 64 else 64, ceil_div(inputs, 8 * ceil_div(inputs, widest)) * 8
+    warps = {"num_warps": m // 16, "SPECIALIZE": m == 128 and precision == "tf32"}
+    for k, stages in [(64, 4), (64, 3)] * (dtype.itemsize == 2) + [(32, 3), (16, 2)]:
+        yield [{"M": m, "N": n, "K": min(k, deepest), "STAGES": stages} | warps]
 
 
 def _first_to_fit(ask: Callable[..., Any], choices: Choices) -> Config:

@@ -38,4 +38,5 @@ def dot_precision(name: str | None, dtype: torch.dtype) -> str:
 
 
 def torch_precision() -> str:
-    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
+    """For full fp32, six bf16 products are as accurate as fp32's own, and several times faster."""
+    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "bf16x6"

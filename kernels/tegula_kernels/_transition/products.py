@@ -98,12 +98,13 @@ class Products:
 
     def __init__(self, factors: Factors, h: int, tile: int, slabs: int, precision: str) -> None:
         (rows, c), card = factors.normal.shape, card_of(factors.normal)
+        dtype = factors.normal.dtype
         self._tiles, self._constants = rows // tile, (c, h, tile, precision)
         # The number of shares depends on the config, so the least stands for it.
         least = Shares.allocate(factors.normal, c, h, 1)
         asked = (factors, least, Extent(1, rows), self._tiles, (0, 1), *self._constants)
         self._config = configs.products(
-            products_kernel, asked, card, kinds_of(asked), c, h, tile, factors.normal.dtype
+            products_kernel, asked, card, kinds_of(asked), c, h, tile, dtype, precision
         )
         down, across = 3 * ceil_div(h, self._config["M"]), ceil_div(c, self._config["N"])
         filling = max(1, card.multiprocessors // (down * across))
