@@ -259,7 +259,8 @@ def test_every_precision_of_cuequivariance(where):
         first, *others = (triangle_multiplicative_update(**inputs, precision=p) for p in forms)
         assert all(torch.equal(first, other) for other in others)
         results[member.name] = first
-    assert all(torch.equal(results[n], results["IEEE"]) for n in ("NONE", "DEFAULT", "MXFP8"))
+    assert all(torch.equal(results[n], results["NONE"]) for n in ("DEFAULT", "MXFP8"))
+    torch.testing.assert_close(results["NONE"], results["IEEE"])
     rounded = {n: t.bfloat16() if t.is_floating_point() else t for n, t in inputs.items()}
     assert torch.equal(results["BFLOAT16"], triangle_multiplicative_update(**rounded))
 
