@@ -18,7 +18,7 @@ OVERLAP = $(MAKE) --no-print-directory --jobs 2
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo test test-quick test-newest test-newest-torch test-models test-native
-.PHONY: test-python bench ptx fuzz
+.PHONY: test-python test-python-quick bench ptx fuzz
 .PHONY: lint lint-quick lint-types lint-tidy format reference sanitize wheel clean packages
 
 # Only OVERLAP may run jobs at once: two installs into .venv would collide.
@@ -39,8 +39,12 @@ test: lint-quick build/build.ninja
 
 # The compiler's own tests, on one simulated card. It leaves out torch's compiler and the kernels.
 QUICK := $(addprefix test/python/,frontend language compiler simulator runtime)
-test-quick: lint-quick test-native
-	$(PYTEST) $(QUICK) -m 'not slow' -k 'not sm80 and not sm_8'
+test-quick: lint-quick build/build.ninja
+	$(OVERLAP) .venv/has-test build
+	$(OVERLAP) test-python-quick test-native
+
+test-python-quick: build .venv/has-test
+	$(PYTEST) $(QUICK) -m 'not slow' -k 'not (sm80 or sm_8 or sm_100 or sm_120)'
 
 test-native: build .venv/has-test
 	build/bin/tegula-unit-tests --gtest_brief=1

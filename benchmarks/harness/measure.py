@@ -92,8 +92,8 @@ def compile_all(results: Sequence[Result], machine: Machine, at_once: int) -> No
 
 
 def _free_memory() -> None:
-    gc.collect()
     if timing.on_gpu():
+        gc.collect()
         torch.cuda.empty_cache()
 
 

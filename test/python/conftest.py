@@ -32,7 +32,7 @@ def _gpu_capability():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
-    config.addinivalue_line("markers", "slow: takes half a second or more")
+    config.addinivalue_line("markers", "slow: takes about a second or more, with all its cases")
     config.addinivalue_line("filterwarnings", "ignore:.*runs in the simulator:RuntimeWarning")
     # Inductor's C++ compiles twice as fast without vector types, and the tests' tensors are tiny.
     os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "0")

@@ -239,6 +239,7 @@ def test_specialized_matmul_leaves_loading_to_the_producer():
     ("kernel", "sizes"),
     [("attend", [N]), ("attend_causally", [N]), ("attend_specialized", [N, 64 * N])],
 )
+@pytest.mark.slow
 def test_attention_keeps_its_probabilities_in_registers(kernel, sizes):
     code = build(kernel, BF16, BF16, BF16, BF16, *sizes, 128, 128, 128, num_warps=8, num_stages=2)
     loop = code.loop("wgmma.mma_async")

@@ -73,6 +73,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("body", "message"), CASES.values(), ids=CASES)
+@pytest.mark.slow
 def test_a_kernel_beyond_a_limit_is_refused(body, message, tmp_path):
     script = tmp_path / "kernel.py"
     script.write_text(CHILD.format(body="\n".join(f"    {line}" for line in body.splitlines())))

@@ -52,6 +52,7 @@ def test_a_block_runs_several_programs(device, target, decided, n, biased, work)
     assert decided(compiled, "overlap", work=work, pieces=4) == (target == "sm_90a")
 
 
+@pytest.mark.slow
 def test_when_a_block_runs_several_programs(decided):
     def compile(causal=False, out=tl.float16, **options):
         types = (tl.float16, tl.float16, None, out)

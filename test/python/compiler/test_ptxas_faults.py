@@ -14,6 +14,8 @@ import tegula
 import tegula.language as tl
 from tegula.compiler import _toolchain
 
+pytestmark = pytest.mark.slow  # The disassembler takes half a second to start.
+
 OPERAND = Array("float16", 4 * 64 * 64, -3, 3)
 
 

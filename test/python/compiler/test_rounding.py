@@ -159,6 +159,7 @@ def check(device, source, targets, rounding, block):
 # A block of 32 gives each thread one element, and a block of 128 gives it pairs.
 @pytest.mark.parametrize("block", [32, 128])
 @pytest.mark.parametrize("source", FLOATS + INTEGERS, ids=lambda source: str(source.dtype))
+@pytest.mark.slow
 def test_casts_round_once_and_saturate(device, source, block):
     targets = [target for target in FLOATS if target != source]
     check(device, source, targets + (INTEGERS if source in FLOATS else []), None, block)

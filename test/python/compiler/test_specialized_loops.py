@@ -119,6 +119,7 @@ def attend(
     ("rows", "head", "seed", "is_delayed"),
     [(128, 256, None, True), (128, 128, 7, False), (192, 128, None, False)],
 )
+@pytest.mark.slow
 def test_a_dot_is_not_delayed_at_the_price_of_spills(decided, rows, head, seed, is_delayed):
     options = {"grid": (1,), "target": "sm_90a", "num_warps": 8, "num_stages": 2}
     compiled = attend.warmup(*[tl.float16] * 4, 4096, rows, head, seed, **options)

@@ -132,6 +132,7 @@ def test_tensor_cores_are_used(dtype, operands):
     assert any(operands.replace("e4m3", "f16") in line for line in products("sm_80"))
 
 
+@pytest.mark.slow
 def test_ieee_uses_no_tensor_core():
     ptx = square.warmup(tl.float32, tl.float32, "ieee", grid=(1,), target="sm_90a").asm["ptx"]
     assert "mma" not in ptx

@@ -193,6 +193,7 @@ def test_timing_on_a_gpu_runs_the_kernel(bench):
     assert out.all()
 
 
+@pytest.mark.slow
 def test_perf_report_makes_a_table(tmp_path):
     table = testing.Benchmark(["n"], [1, 2], "power", [2, 3], ["square", "cube"], "powers", {})
     testing.perf_report(table)(lambda n, power: n**power).run(save_path=str(tmp_path))

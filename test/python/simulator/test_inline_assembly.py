@@ -47,6 +47,7 @@ def run(text, constraints, *inputs, dtype=torch.int32, device="cpu", pack=1):
 
 @sm90
 @pytest.mark.parametrize("family", ptx_forms.FAMILIES)
+@pytest.mark.slow
 def test_exact_forms_give_the_bits_that_the_isa_specifies(device, family):
     names, roles, count = ptx_forms.expand(family), ptx_forms.FAMILIES[family], 128
     for name, results in zip(names, ptx_forms.run(names, roles, device, count), strict=True):
