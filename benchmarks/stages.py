@@ -19,6 +19,7 @@ from tegula_kernels._common.linear import Linear
 from tegula_kernels._common.norm import Norm
 from tegula_kernels._trimul import configs
 from tegula_kernels._trimul.backward import configs as backward_configs
+from tegula_kernels._trimul.backward import resident, streamed
 from tegula_kernels._trimul.backward.emit import emit_backward
 from tegula_kernels._trimul.backward.norm_linear import (
     NormInput,
@@ -74,38 +75,59 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
     if not backward:
         return
 
-    last = (d_out, pair, t, weights, None, numerics, False)
-    emitted = emit_backward(*last)
-    d_value = torch.empty_like(planes)
-    d_gate = project_backward(planes, *first, d_value, None)
-    yield Stage("emit backward", "emit_backward", 5, 2 * square, lambda: emit_backward(*last)[0])
     yield Stage(
         "contract backward", "contract", 6, 4 * length * c,
         lambda: contract_backward(t, planes, outgoing, "ieee"),
     )  # fmt: skip
+    if resident.can_stay(pair, t, d_out):
+        last = (d_out, pair, t, weights, None, numerics)
+        half = (t, pair, mask, (norm_in, p_in.rows(slice(c)), g_in.rows(slice(c))), 1e-5, out)
+        backward_of = resident.project_backward
+        yield Stage("emit backward", "", 5, 6 * square, lambda: resident.emit_backward(*last)[0])
+        yield Stage("backward of a", "", 4, 6 * square, lambda: backward_of(*half, False, None)[0])
+        yield Stage("backward of b", "", 5, 6 * square, lambda: backward_of(*half, True, d_out)[0])
+    else:
+        yield from backward_by_parts(d_out, pair, mask, planes, t, weights, numerics)
 
-    yield Stage(
-        "project backward", "project_backward", 7, 4 * square,
-        lambda: project_backward(planes, *first, d_value, None),
-    )  # fmt: skip
 
-    of_t = (NormInput(t, emitted.planes_statistics, True), norm_out, [(p_out, emitted.d_value)])
-    layers = [(g_out, emitted.d_logit), (p_in, d_value), (g_in, d_gate)]
-    of_pair = (NormInput(pair, emitted.pair_statistics, False), norm_in, layers)
+def backward_by_parts(
+    d_out: Tensor, pair: Tensor, mask: Tensor, planes: Tensor, t: Tensor,
+    weights: Weights, numerics: Numerics,
+) -> Iterator[Stage]:  # fmt: skip
+    square, last = 2 * pair.shape[3] ** 2, (d_out, pair, t, weights, None, numerics, False)
+    d_value, d_last, statistics, t_statistics, _ = emit_backward(*last)
+    yield Stage("emit backward", "emit_backward", 5, 2 * square, lambda: emit_backward(*last)[0])
+    of_t = (NormInput(t, t_statistics, True), weights.norm_out, [(weights.value_out, d_value)])
     yield Stage(
         "d_product", "input_gradient", 3, square, lambda: input_gradient(*of_t, None, "ieee")
-    )
-    yield Stage(
-        "d_pair", "input_gradient", 8, 5 * square, lambda: input_gradient(*of_pair, d_out, "ieee")
     )
     yield Stage(
         "d_weights of product", "weight_products", 2, square,
         lambda: parameter_gradients(*of_t, "ieee")[1][0].weight,
     )  # fmt: skip
+
+    layers = [(weights.gate_out, d_last), (weights.value_in, planes), (weights.gate_in, -planes)]
+    of_pair = (NormInput(pair, statistics, False), weights.norm_in, layers)
     yield Stage(
         "d_weights of pair", "weight_products", 6, 5 * square,
         lambda: parameter_gradients(*of_pair, "ieee")[1][1].weight,
     )  # fmt: skip
+
+    # These overwrite the planes at each call, so variants cannot be compared.
+    def fused() -> Any:
+        first = (planes, d_last, pair, statistics, mask, weights)
+        return streamed.project_backward(*first, d_out, for_weights=True)
+
+    if fused():
+        yield Stage("project backward", "", 10, 9 * square, fused)
+        return
+    yield Stage(
+        "project backward", "", 7, 4 * square,
+        lambda: project_backward(planes, pair, mask, weights, numerics, None),
+    )  # fmt: skip
+    yield Stage(
+        "d_pair", "input_gradient", 8, 5 * square, lambda: input_gradient(*of_pair, d_out, "ieee")
+    )
 
 
 def device_ms(function: Callable[[], object]) -> float:

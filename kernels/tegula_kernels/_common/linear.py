@@ -18,6 +18,10 @@ class Linear(NamedTuple):
     weight: Tensor
     bias: Tensor | None
 
+    def rows(self, at: slice) -> "Linear":
+        """The layer that has only these outputs."""
+        return Linear(self.weight[at], None if self.bias is None else self.bias[at])
+
 
 @tegula.jit
 def as_operand(x, DTYPE: tl.constexpr, PRECISION: tl.constexpr):

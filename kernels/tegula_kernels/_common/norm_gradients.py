@@ -12,7 +12,8 @@ gradient of that, G = d.T @ n, and s the column sums of d. Then
 So the norm's parameters need no pass of their own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -33,6 +34,8 @@ def through_norm(e, x, mean, deviation):
     offset = row_mean(e)
     slope = row_mean(e * (x - rough_mean[:, None])) - offset * (mean - rough_mean)
     slope /= deviation * deviation
+    if x.dtype == tl.bfloat16:  # Its result has too few digits to show what cancels here.
+        return tl.fma(x.to(tl.float32), -slope[:, None], e + (mean * slope - offset)[:, None])
     # With this sign the difference is not the forward's, which would have to be kept.
     return e - offset[:, None] + (mean[:, None] - x) * slope[:, None]
 
@@ -72,26 +75,58 @@ def weight_gradient_kernel(
         output -= outputs[layer]
 
 
+class Shares(NamedTuple):
+    """G and s as [outputs, shares, ...], where each share covers some of the positions.
+
+    A constant may be added to each row of G. The width is a multiple of 8.
+    """
+
+    products: Tensor
+    sums: Tensor
+
+    @staticmethod
+    def allocate(like: Tensor, outputs: int, count: int, width: int) -> "Shares":
+        products = like.new_empty((outputs, count, width), dtype=torch.float32)
+        return Shares(products, products.new_empty((outputs, count)))
+
+
+class NormGradients:
+    """The gradients of a norm's parameters and of its layers', from shares that come in parts."""
+
+    def __init__(self, norm: Norm, layers: Sequence[Linear]) -> None:
+        self._norm, self._layers, self._done = norm, layers, 0
+        self._d_layers = [
+            Linear(torch.empty_like(weight), None if bias is None else torch.empty_like(bias))
+            for weight, bias in layers
+        ]
+        like = layers[0].weight
+        shape = sum(layer.weight.shape[0] for layer in layers), like.shape[1]
+        self._terms = Norm(*[like.new_empty(shape, dtype=torch.float32) for _ in range(2)])
+
+    def add(self, shares: Shares, which: Iterable[int], rows: slice | None = None) -> None:
+        """Takes the shares of some layers, one after another, or of these rows of each."""
+        pairs = [(self._layers[index], self._d_layers[index]) for index in which]
+        if rows is not None:
+            pairs = [(layer.rows(rows), d_layer.rows(rows)) for layer, d_layer in pairs]
+        weights = tuple([layer.weight for layer, _ in pairs])
+        terms = Norm(*[t[self._done :] for t in self._terms]) if self._done else self._terms
+        outputs, count, width = shares.products.shape
+        weight_gradient_kernel[(outputs,)](
+            *shares, weights, tuple([d_layer for _, d_layer in pairs]), self._norm, terms, count,
+            tuple([weight.shape[0] for weight in weights]), width // 8,
+            COLUMNS=max(128, tegula.next_power_of_2(width)), SHARES=32 if width <= 256 else 8,
+            num_warps=8,
+        )  # fmt: skip
+        self._done += outputs
+
+    def finish(self) -> tuple[Norm, Sequence[Linear]]:
+        return Norm(*sum_rows(self._terms, self._norm)), self._d_layers
+
+
 def gradients_from_products(
     products: Tensor, sums: Tensor, norm: Norm, layers: Sequence[Linear]
 ) -> tuple[Norm, Sequence[Linear]]:
-    """Returns the gradients of the norm's parameters and of each layer's.
-
-    `products` and `sums` are G and s as [outputs of all layers, shares, ...], where each share
-    covers some of the positions. A constant may be added to each row of G. The width is a
-    multiple of 8.
-    """
-    all_outputs, shares, width = products.shape
-    terms = Norm(products.new_empty(all_outputs, width), products.new_empty(all_outputs, width))
-    weights = tuple([weight for weight, _ in layers])
-    d_layers = tuple(
-        Linear(torch.empty_like(weight), None if bias is None else torch.empty_like(bias))
-        for weight, bias in layers
-    )
-    weight_gradient_kernel[(all_outputs,)](
-        products, sums, weights, d_layers, norm, terms, shares,
-        tuple([weight.shape[0] for weight in weights]), width // 8,
-        COLUMNS=max(128, tegula.next_power_of_2(width)), SHARES=32 if width <= 256 else 8,
-        num_warps=8,
-    )  # fmt: skip
-    return Norm(*sum_rows(terms, norm)), d_layers
+    """Returns the gradients of the norm's parameters and of each layer's, from all `Shares`."""
+    gradients = NormGradients(norm, layers)
+    gradients.add(Shares(products, sums), range(len(layers)))
+    return gradients.finish()

@@ -6,7 +6,7 @@ next round's operands and the last round's results travel while this round is mu
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -57,6 +57,11 @@ class Bands(Mixer):
 
         self._exchange((d_product,), multiply, d_planes.chunk(2), None)
         return d_planes
+
+    def contract_backward_by_halves(
+        self, d_product: Tensor, kept: Tensor, plan: Plan
+    ) -> Iterator[Tensor]:
+        return iter(self.contract_backward(d_product, kept, plan).chunk(2))
 
     def own_rows(self, drop_mask: Tensor | None, pair: Tensor) -> Tensor | None:
         return rows_of_drop_mask(drop_mask, pair, self.band)

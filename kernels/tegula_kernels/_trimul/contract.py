@@ -90,14 +90,29 @@ def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None 
     return out
 
 
+def half_gradient(
+    d_out: Tensor,
+    planes: Tensor,
+    half: int,
+    outgoing: bool,
+    precision: str,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Returns the gradient of the first half of `planes` (0), or of the second (1)."""
+    channels = d_out.shape[0]
+    other = planes[:channels] if half else planes[channels:]
+    if out is None:
+        out = torch.empty_like(d_out)
+    if outgoing:
+        multiply(d_out, half == 1, other, False, out, precision)
+    else:
+        multiply(other, False, d_out, half == 0, out, precision)
+    return out
+
+
 def contract_backward(d_out: Tensor, planes: Tensor, outgoing: bool, precision: str) -> Tensor:
     """Returns the gradient of `planes`."""
-    d_planes = torch.empty_like(planes, dtype=d_out.dtype)
-    (a, b), (d_a, d_b) = planes.chunk(2), d_planes.chunk(2)
-    if outgoing:
-        multiply(d_out, False, b, False, d_a, precision)
-        multiply(d_out, True, a, False, d_b, precision)
-    else:
-        multiply(b, False, d_out, True, d_a, precision)
-        multiply(a, False, d_out, False, d_b, precision)
+    d_planes, channels = torch.empty_like(planes, dtype=d_out.dtype), d_out.shape[0]
+    for half, out in enumerate((d_planes[:channels], d_planes[channels:])):
+        half_gradient(d_out, planes, half, outgoing, precision, out)
     return d_planes

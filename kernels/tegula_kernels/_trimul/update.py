@@ -1,6 +1,6 @@
 """The whole update, forward and backward, on checked and dense tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,11 +8,10 @@ from torch import Tensor
 
 from .._common.checks import dense
 from .._common.derivatives import first_derivative, needs_backward
+from .._common.replay import Replayed
 from .._common.tiles import new_planes
-from .backward.emit import emit_backward
-from .backward.norm_linear import NormInput, input_gradient, parameter_gradients
-from .backward.project import project_backward
-from .contract import contract, contract_backward
+from .backward import steps
+from .contract import contract, contract_backward, half_gradient
 from .emit import emit
 from .operands import Plan, Tensors, output_dtype, unpack
 from .project import project
@@ -35,6 +34,13 @@ class Mixer:
         if kept.numel() == 0:
             return torch.empty_like(kept, dtype=d_product.dtype)
         return contract_backward(d_product, kept, plan.outgoing, plan.numerics.precision)
+
+    def contract_backward_by_halves(
+        self, d_product: Tensor, kept: Tensor, plan: Plan
+    ) -> Iterator[Tensor]:
+        """Yields the gradient of `a`, and then that of `b`, which may take the first's memory."""
+        for half in range(2):
+            yield half_gradient(d_product, kept, half, plan.outgoing, plan.numerics.precision)
 
     def own_rows(self, drop_mask: Tensor | None, pair: Tensor) -> Tensor | None:
         """Returns the part of the drop mask that applies to the rows of `pair`."""
@@ -86,63 +92,15 @@ def backward(
 ) -> Tensors:
     """Returns the gradients that `needs` asks for, and None for the others.
 
-    `saved` has the planes, the product and then the call's tensors. It is emptied, so that each
-    `del` below frees pair-sized tensors if nothing else holds them.
+    `saved` has the planes, the product and then the call's tensors. It is emptied, so that each is
+    freed after its last use if nothing else holds it.
     """
-    planes, product, *tensors = saved
-    saved.clear()
-    needs_pair, needs_mask, needs_drop, _, *needs_weight = needs
-    pair, mask, drop_mask, _, weights = unpack(tensors, plan)
-    numerics, precision = plan.numerics, plan.numerics.precision
-    if pair.numel() == 0:
-        # Other ranks may depend on this one.
-        mixer.contract_backward(product.to(numerics.gradient_dtype), planes, plan)
-        tensors[3] = d_out
-        zeros = [torch.zeros_like(t) if n else None for t, n in zip(tensors, needs, strict=True)]
-        mixer.complete(zeros)
-        return zeros
+    saved.insert(0, d_out)
+    run = _replayed_backward if mixer is _LOCAL else steps.backward
+    return run(saved, plan, tuple(needs), mixer)
 
-    numerics = with_scale(numerics, weights, pair)
-    d_value, d_gate_out, pair_statistics, product_statistics, d_drop_mask = emit_backward(
-        d_out, pair, product, weights, mixer.own_rows(drop_mask, pair), numerics, needs_drop
-    )
-    if drop_mask is not None and d_drop_mask is not None:
-        d_drop_mask = mixer.all_rows(d_drop_mask, drop_mask)
-    source = NormInput(product, product_statistics, is_planes=True)
-    layers = [(weights.value_out, d_value)]
-    if any(needs_weight):
-        d_norm_out, (d_value_out,) = parameter_gradients(
-            source, weights.norm_out, layers, precision
-        )
-    d_product = input_gradient(source, weights.norm_out, layers, None, precision)
-    del source, layers, product, d_value
 
-    d_planes = mixer.contract_backward(d_product, planes, plan)
-    del d_product, planes
-
-    d_mask = torch.empty_like(mask) if mask is not None and needs_mask else None
-    d_value = d_planes  # Each tile is overwritten once it has been read.
-    d_gate = project_backward(d_planes, pair, mask, *weights[:3], numerics, d_value, d_mask)
-    source = NormInput(pair, pair_statistics, is_planes=False)
-    layers = [
-        (weights.gate_out, d_gate_out),
-        (weights.value_in, d_value),
-        (weights.gate_in, d_gate),
-    ]
-    d_parameters: Tensors = [None] * len(needs_weight)
-    if any(needs_weight):
-        d_norm_in, (d_last, *d_first) = parameter_gradients(
-            source, weights.norm_in, layers, precision
-        )
-        d_parameters = (*d_norm_in, *d_first[0], *d_first[1], *d_norm_out, *d_value_out, *d_last)
-    d_pair = None
-    if needs_pair:
-        addend = d_out if plan.residual_is_pair else None
-        d_pair = input_gradient(source, weights.norm_in, layers, addend, precision)
-    every = (d_pair, d_mask, d_drop_mask, d_out, *d_parameters)
-    gradients = [d if need else None for d, need in zip(every, needs, strict=True)]
-    mixer.complete(gradients)
-    return gradients
+_replayed_backward = Replayed(steps.backward)
 
 
 def save(ctx: Any, planes: Tensor | None, product: Tensor, tensors: Tensors) -> None:

@@ -393,8 +393,8 @@ def test_a_ranks_memory_and_traffic_are_as_documented(monkeypatch, peak_bytes, r
         assert sum(sent) == 3 * x.nbytes * (ranks - 1) / ranks
         x.requires_grad_()
         peak = peak_bytes(lambda: torch.autograd.grad(update(*call, bands), x, x), "cpu")
-    statistics = 4 * 4 * x.numel() // c
-    assert peak == 7.75 * x.nbytes + statistics
+    # The weights' gradients are there already, and so are two fp32 terms for each weight.
+    assert peak == 7.75 * x.nbytes + 6 * c * c * (2 + 2 * 4)
     assert sum(sent) == 9 * x.nbytes * (ranks - 1) / ranks
 
 

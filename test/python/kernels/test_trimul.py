@@ -39,13 +39,18 @@ def drop_mask_for(x):
     return (torch.rand_like(x[..., :1, :, :]) > 0.25).to(x.dtype) * 1.25
 
 
-def run(function, inputs, direction, d_out=None, dtype=None, add_input=False, **options):
-    """Returns the output and, given `d_out`, all gradients. `dtype` converts the inputs."""
+def run(function, inputs, direction, d_out=None, dtype=None, add_input=False, fixed=(), **options):
+    """Returns the output and, given `d_out`, the gradients of all inputs that are not `fixed`.
+
+    `dtype` converts the inputs.
+    """
     leaves = {
         name: tensor.detach().to(dtype or tensor.dtype).requires_grad_(d_out is not None)
         for name, tensor in inputs.items()
-        if tensor.is_floating_point()
+        if tensor.is_floating_point() and name not in fixed
     }
+    if dtype is not None:
+        inputs = inputs | {name: inputs[name].to(dtype) for name in fixed}
     residual = {"residual": leaves["x"]} if add_input else {}
     out = function(direction=direction, **inputs | leaves | residual, **options)
     if d_out is None:
@@ -56,13 +61,15 @@ def run(function, inputs, direction, d_out=None, dtype=None, add_input=False, **
 
 @pytest.fixture
 def check(assert_as_accurate):
-    def compare(inputs, direction="outgoing", *, backward=False, add_input=False, wrap=None):
+    def compare(
+        inputs, direction="outgoing", *, backward=False, add_input=False, wrap=None, fixed=()
+    ):
         d_out = torch.randn_like(inputs["x"]) if backward else None
         ours, eager = (
-            run(wrap(f) if wrap else f, inputs, direction, d_out, None, add_input)
+            run(wrap(f) if wrap else f, inputs, direction, d_out, None, add_input, fixed)
             for f in (triangle_multiplicative_update, reference_update)
         )
-        exact = run(reference_update, inputs, direction, d_out, torch.float64, add_input)
+        exact = run(reference_update, inputs, direction, d_out, torch.float64, add_input, fixed)
         assert_as_accurate(ours, eager, exact)
 
     return compare
@@ -138,6 +145,24 @@ def test_backward_with_every_option(device, check, dtype):
     inputs["residual"] = torch.randn_like(inputs["x"])
     inputs["drop_mask"] = drop_mask_for(inputs["x"]).view(14, 24)
     check(inputs, "incoming", backward=True)
+
+
+@pytest.mark.parametrize("device", ["sim_sm90"], indirect=True)
+def test_fused_backward_with_every_option(device, check):
+    """Masks that need no gradient leave each projection to one kernel."""
+    inputs = draw(device, (2,), 2, c=64, h=128, biases=True)
+    inputs["mask"] = torch.rand(2, 2, 2).bfloat16()
+    inputs["residual"] = torch.randn_like(inputs["x"])
+    inputs["drop_mask"] = drop_mask_for(inputs["x"])
+    check(inputs, "incoming", backward=True, fixed=("mask", "drop_mask"))
+
+
+@pytest.mark.parametrize("device", ["sim_sm90"], indirect=True)
+def test_fused_backward_with_frozen_weights(device, check):
+    """The hidden channels do not fill the last chunk."""
+    inputs = draw(device, length=3, c=32, h=24, biases=True)
+    del inputs["norm_in_weight"], inputs["norm_in_bias"]
+    check(inputs, backward=True, fixed=inputs.keys() - {"x"})
 
 
 def test_backward_with_no_option(device, check):
@@ -476,11 +501,13 @@ def test_errors_name_the_argument(name, value, error):
 def test_real_sizes(check, length, c, direction):
     inputs = draw("cuda", length=length, c=c)
     inputs["drop_mask"] = drop_mask_for(inputs["x"])
-    check(inputs, direction, backward=True, add_input=True)
+    # At 128 channels, a gradient for the drop mask selects other kernels.
+    for fixed in [(), ("drop_mask",)][: 1 + (c == 128)]:
+        check(inputs, direction, backward=True, add_input=True, fixed=fixed)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("train", "limit"), [(False, 3.2), (True, 8)])
+@pytest.mark.parametrize(("train", "limit"), [(False, 3.2), (True, 6.3)])
 def test_peak_memory_in_pair_sized_tensors(train, limit):
     inputs = draw("cuda", length=768, c=128)
     d_out = torch.randn_like(inputs["x"]) if train else None

@@ -9,6 +9,7 @@ import tegula
 import tegula.language as tl
 
 from ..._common.device import card_of
+from ..._common.fitting import kinds_of
 from ..._common.linear import as_operand, chunk_range, open_linear, value_and_gate
 from ..._common.norm import load_norm, normalize
 from ..._common.sums import sum_to_shape
@@ -25,7 +26,7 @@ from ..._common.tiles import (
     store_planes,
     tile_range,
 )
-from ..emit import apply_drop, drop_layout, emit_parameters, parameter_dtypes
+from ..emit import apply_drop, drop_layout, emit_parameters
 from ..operands import Numerics, Weights, drop_mask_axes
 from ..scaling import scaled_eps
 from . import configs
@@ -49,15 +50,29 @@ def _store_statistics(statistics, line, j, pitch, mean, rstd):
     tl.store(statistics.deviation + start + within, 1.0 / rstd, within < pitch - j)
 
 
+class _Tensors(NamedTuple):
+    pair: Tensor
+    planes: Tensor
+    drop_mask: Tensor | None
+    d_out: Tensor
+
+
+class _Form(NamedTuple):
+    c: int
+    h: int
+    precision: str
+    drop_varies: tuple[bool, bool] | None
+
+
 @tegula.jit(do_not_specialize=["extent", "lines_per_drop"])
 def emit_backward_kernel(
-    pair_ptr, planes_ptr, parameters, drop_ptr, d_out_ptr, gradients, extent, pitch,
-    lines_per_drop, DROP_VARIES: tl.constexpr,
-    C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
+    tensors, parameters, gradients, extent, pitch, lines_per_drop,
+    FORM: tl.constexpr, CHUNKS: tl.constexpr,
 ):  # fmt: skip
     """`gradients.d_drop_mask` gets a term for each element of the pair tensor."""
+    pair_ptr, planes_ptr, drop_ptr, d_out_ptr = tensors
+    C, H, PRECISION, DROP_VARIES = FORM
+    TILE, TILE_STAGES, CHUNK, CHUNK_STAGES, SPECIALIZE = CHUNKS
     pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
     planes = planes_descriptor(planes_ptr, extent, pitch, H, TILE, H)
     d_out = pair_descriptor(d_out_ptr, extent, C, TILE, CHUNK)
@@ -111,22 +126,16 @@ def emit_backward(
         torch.empty_like(d_out, dtype=d_drop_dtype) if drop_mask_needs_grad else None,
     )
     card, extent = card_of(pair), Extent(batch * rows, length)
-    parameters, precision = emit_parameters(weights, numerics), numerics.precision
     lines_per_drop, drop_varies = drop_layout(drop_mask, pair)
     arguments = (
-        pair, planes, parameters, drop_mask, d_out, gradients, extent, pitch,
-        lines_per_drop, drop_varies, c, h, precision,
+        _Tensors(pair, planes, drop_mask, d_out), emit_parameters(weights, numerics), gradients,
+        extent, pitch, lines_per_drop, _Form(c, h, numerics.precision, drop_varies),
     )  # fmt: skip
-    kinds = (
-        precision,
-        drop_varies,
-        d_drop_dtype,
-        parameter_dtypes(parameters, pair, drop_mask, d_out),
-    )
+    sizes = c, h, numerics.dtype, card.has_wgmma
     config = configs.emit_backward(
-        emit_backward_kernel, arguments, card, kinds, c, h, numerics.dtype, card.has_wgmma
+        emit_backward_kernel, arguments, card, kinds_of(arguments), *sizes
     )
-    emit_backward_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
+    emit_backward_kernel[persistent_grid(card, extent, config["CHUNKS"].tile)](*arguments, **config)
     if drop_mask is None or gradients.d_drop_mask is None:
         return gradients
     d_drop_mask = sum_to_shape(gradients.d_drop_mask, drop_mask_axes(drop_mask, pair))

@@ -19,10 +19,10 @@ import tegula
 import tegula.language as tl
 
 from ..._common.device import card_of, ceil_div
-from ..._common.fitting import dtypes_of
+from ..._common.fitting import kinds_of
 from ..._common.linear import Linear, as_operand, weight_descriptor
 from ..._common.norm import Norm, load_vector
-from ..._common.norm_gradients import gradients_from_products, through_norm
+from ..._common.norm_gradients import Shares, gradients_from_products, through_norm
 from ..._common.tiles import (
     Extent,
     combine_with_pair,
@@ -53,6 +53,27 @@ class Statistics(NamedTuple):
 
 
 @tegula.jit
+def load_statistics(statistics, line, j, pitch, TILE: tl.constexpr):
+    start, columns = line.to(tl.int64) * pitch, j + tl.arange(0, TILE)
+    mean = tl.load(statistics.mean + start + columns, columns < pitch, 0.0)
+    return mean, tl.load(statistics.deviation + start + columns, columns < pitch, 1.0)
+
+
+class _Source(NamedTuple):
+    x: Tensor
+    statistics: Statistics
+    gradients: tuple[Tensor, ...]
+    """The scaled gradient of each layer that the norm feeds."""
+
+
+class _Form(NamedTuple):
+    width: int
+    outputs: tuple[int, ...]
+    is_planes: bool
+    precision: str
+
+
+@tegula.jit
 def _descriptor(
     ptr, extent, pitch, WIDTH: tl.constexpr, TILE: tl.constexpr, CHUNK: tl.constexpr,
     IS_PLANES: tl.constexpr,
@@ -68,46 +89,31 @@ def _load(x, line, j, channel, IS_PLANES: tl.constexpr):
     return load_planes(x, line, j, channel) if IS_PLANES else load_pair(x, line, j, channel)
 
 
-@tegula.jit
-def _add_layer(
-    total, d_ptr, weight_ptr, line, j, step, extent, pitch,
-    OUTPUTS: tl.constexpr, CHUNK: tl.constexpr, PRECISION: tl.constexpr,
-):  # fmt: skip
-    """Adds one chunk of a layer's D @ W."""
-    d = planes_descriptor(d_ptr, extent, pitch, OUTPUTS, total.shape[0], CHUNK)
-    weight = weight_descriptor(weight_ptr, OUTPUTS, total.shape[1], CHUNK)
-    left = load_planes(d, line, j, step * CHUNK)
-    right = as_operand(weight.load([step * CHUNK, 0]), left.dtype, PRECISION)
-    return tl.dot(left, right, total, input_precision=PRECISION)
-
-
 @tegula.jit(do_not_specialize=["extent"])
 def input_gradient_kernel(
-    x_ptr, statistics, gamma_ptr, d_ptrs, weight_ptrs, addend_ptr, d_x_ptr, extent, pitch,
-    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, IS_PLANES: tl.constexpr, PRECISION: tl.constexpr,
-    TILE: tl.constexpr, OUT_CHUNK: tl.constexpr, IN_CHUNK: tl.constexpr,
-    STEPS: tl.constexpr, STAGES: tl.constexpr, SPECIALIZE: tl.constexpr, BY_POINTER: tl.constexpr,
+    source, gamma_ptr, weight_ptrs, addend_ptr, d_x_ptr, extent, pitch,
+    FORM: tl.constexpr, STEPS: tl.constexpr,
 ):  # fmt: skip
-    """x feeds one layer of the last stage, and perhaps then both of the first."""
-    x = _descriptor(x_ptr, extent, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
+    WIDTH, OUTPUTS, IS_PLANES, PRECISION = FORM
+    TILE: tl.constexpr = STEPS.tile
+    x = _descriptor(source.x, extent, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
     d_x = _descriptor(d_x_ptr, extent, pitch, WIDTH, TILE, WIDTH, IS_PLANES)
     gamma = load_vector(gamma_ptr, WIDTH)
 
-    for tile in tile_range(extent, TILE, 1, SPECIALIZE):
+    for tile in tile_range(extent, TILE, 1, STEPS.specialize):
         line, j = locate(tile, extent, TILE)
-        columns = j + tl.arange(0, TILE)
-        start = line.to(tl.int64) * pitch
-        mean = tl.load(statistics.mean + start + columns, columns < pitch, 0.0)
-        deviation = tl.load(statistics.deviation + start + columns, columns < pitch, 1.0)
+        mean, deviation = load_statistics(source.statistics, line, j, pitch, TILE)
 
         # The layers advance together, so that one loop keeps all their loads in flight.
         e = tl.zeros([TILE, WIDTH], tl.float32)
-        for step in tl.range(STEPS, num_stages=STAGES):
+        for step in tl.range(STEPS.count, num_stages=STEPS.stages):
             for n in tl.static_range(len(OUTPUTS)):
-                e = _add_layer(
-                    e, d_ptrs[n], weight_ptrs[n], line, j, step, extent, pitch,
-                    OUTPUTS[n], OUT_CHUNK if n == 0 else IN_CHUNK, PRECISION,
-                )  # fmt: skip
+                chunk = STEPS.chunks[n]
+                d = planes_descriptor(source.gradients[n], extent, pitch, OUTPUTS[n], TILE, chunk)
+                weight = weight_descriptor(weight_ptrs[n], OUTPUTS[n], WIDTH, chunk)
+                left = load_planes(d, line, j, step * chunk)
+                right = as_operand(weight.load([step * chunk, 0]), left.dtype, PRECISION)
+                e = tl.dot(left, right, e, input_precision=PRECISION)
         if gamma is not None:
             e *= gamma
         gradient = through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
@@ -117,7 +123,8 @@ def input_gradient_kernel(
             )
         if IS_PLANES:
             store_planes(d_x, line, j, 0, as_operand(gradient, d_x.dtype, PRECISION))
-        elif BY_POINTER:
+        elif STEPS.stores_by_pointer:
+            columns = j + tl.arange(0, TILE)
             positions = line.to(tl.int64) * extent.length + columns[:, None]
             inside = (columns < extent.length)[:, None]
             tl.store(d_x_ptr + positions * WIDTH + tl.arange(0, WIDTH)[None, :], gradient, inside)
@@ -126,12 +133,10 @@ def input_gradient_kernel(
 
 
 @tegula.jit
-def _multiply_share(
-    x, statistics, d, m, n, extent, IS_PLANES: tl.constexpr, PRECISION: tl.constexpr,
-    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
-):  # fmt: skip
+def _multiply_share(x, statistics, d, m, n, extent, FORM: tl.constexpr, BLOCK: tl.constexpr):
     """Returns an M x N block of D.T @ x, and of s, for this program's share of the positions."""
+    _, _, IS_PLANES, PRECISION = FORM
+    M, N, K, STAGES, SPECIALIZE = BLOCK
     products = tl.zeros([M, N], tl.float32)
     sums = tl.zeros([M, K], tl.float32)
     for tile in tl.range(
@@ -152,12 +157,13 @@ def _multiply_share(
 
 @tegula.jit(do_not_specialize=["extent"])
 def weight_products_kernel(
-    x_ptr, statistics, d_ptrs, products_ptr, sums_ptr, extent, pitch,
-    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, IS_PLANES: tl.constexpr, PRECISION: tl.constexpr,
+    source, products_ptr, sums_ptr, extent, pitch, FORM: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
     """The blocks of all layers run side by side, so that they find x in L2."""
+    x_ptr, statistics, d_ptrs = source
+    WIDTH, OUTPUTS, IS_PLANES, _ = FORM
     x = _descriptor(x_ptr, extent, pitch, WIDTH, K, N, IS_PLANES)
     statistics = Statistics(*[planes_descriptor(p, extent, pitch, 1, K, 1) for p in statistics])
     m, n = tl.program_id(0) * M, tl.program_id(1) * N
@@ -165,9 +171,8 @@ def weight_products_kernel(
         d = planes_descriptor(d_ptrs[layer], extent, pitch, OUTPUTS[layer], K, M)
         if 0 <= m < OUTPUTS[layer]:
             products, sums = _multiply_share(
-                x, statistics, d, m, n, extent, IS_PLANES, PRECISION,
-                M, N, K, STAGES, SPECIALIZE,
-            )  # fmt: skip
+                x, statistics, d, m, n, extent, FORM, (M, N, K, STAGES, SPECIALIZE)
+            )
             outputs, columns = m + tl.arange(0, M), n + tl.arange(0, N)
             row = (sum(OUTPUTS[:layer]) + outputs) * tl.num_programs(2) + tl.program_id(2)
             inside = (outputs < OUTPUTS[layer])[:, None] & (columns < WIDTH)[None, :]
@@ -183,73 +188,56 @@ class NormInput(NamedTuple):
     statistics: Statistics
     is_planes: bool
 
-    def sizes(self) -> tuple[Extent, int, int]:
-        """Returns the extent, pitch and width. The padding of planes counts as positions."""
-        _, batch, rows, pitch = self.statistics.mean.shape
-        if self.is_planes:
-            return Extent(batch * rows, pitch), pitch, self.x.shape[0]
-        return Extent(batch * rows, self.x.shape[2]), pitch, self.x.shape[3]
-
 
 Layers = Sequence[tuple[Linear, Tensor]]
 """Each layer that the norm feeds, with its scaled gradient."""
 
 
-def _split(layers: Layers) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...], tuple[int, ...]]:
-    """Returns the layers' gradients, their weights and their numbers of outputs."""
-    linears, gradients = zip(*layers, strict=True)
-    weights = tuple([linear.weight for linear in linears])
-    return gradients, weights, tuple([weight.shape[0] for weight in weights])
+def _describe(
+    read: NormInput, layers: Layers, precision: str
+) -> tuple[_Source, Extent, int, _Form]:
+    """The third result is the pitch. The padding of planes counts as positions."""
+    x, statistics, is_planes = read
+    _, batch, rows, pitch = statistics.mean.shape
+    length, width = (pitch, x.shape[0]) if is_planes else x.shape[2:]
+    gradients = tuple([d for _, d in layers])
+    form = _Form(width, tuple([d.shape[0] for d in gradients]), is_planes, precision)
+    return _Source(x, statistics, gradients), Extent(batch * rows, length), pitch, form
 
 
 def input_gradient(
-    source: NormInput, norm: Norm, layers: Layers, addend: Tensor | None, precision: str
+    read: NormInput, norm: Norm, layers: Layers, addend: Tensor | None, precision: str
 ) -> Tensor:
-    """Returns d_x + addend. `layers` has the last stage's layer, then none or two of the first."""
-    extent, pitch, width = source.sizes()
-    gradients, weights, outputs = _split(layers)
-    dtype = gradients[0].dtype
-    d_x = torch.empty_like(source.x, dtype=dtype if source.is_planes else None)
-    card = card_of(d_x)
-    arguments = (
-        source.x, source.statistics, norm.weight, gradients, weights, addend, d_x, extent, pitch,
-        width, outputs, source.is_planes, precision,
-    )  # fmt: skip
-    kinds = source.is_planes, precision, dtypes_of(source.x, norm.weight, weights[0], addend)
+    """Returns d_x + addend."""
+    source, extent, pitch, form = _describe(read, layers, precision)
+    card, dtype = card_of(read.x), source.gradients[0].dtype
+    d_x = torch.empty_like(read.x, dtype=dtype if read.is_planes else None)
+    weights = tuple([layer.weight for layer, _ in layers])
+    arguments = source, norm.weight, weights, addend, d_x, extent, pitch, form
     config = configs.input_gradient(
-        input_gradient_kernel, arguments, card, kinds, width, outputs, dtype
+        input_gradient_kernel, arguments, card, kinds_of(arguments), form.width, form.outputs, dtype
     )
-    input_gradient_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
+    input_gradient_kernel[persistent_grid(card, extent, config["STEPS"].tile)](*arguments, **config)
     return d_x
 
 
 def parameter_gradients(
-    source: NormInput, norm: Norm, layers: Layers, precision: str
+    read: NormInput, norm: Norm, layers: Layers, precision: str
 ) -> tuple[Norm, Sequence[Linear]]:
     """Returns the gradients of the norm's parameters and of each layer's."""
-    gradients, _, outputs = _split(layers)
-    products, sums = _weight_products(source, gradients, outputs, precision)
-    return gradients_from_products(products, sums, norm, [layer for layer, _ in layers])
-
-
-def _weight_products(
-    source: NormInput, gradients: tuple[Tensor, ...], outputs: tuple[int, ...], precision: str
-) -> tuple[Tensor, Tensor]:
-    """Splits the positions into as many shares as fill the card."""
-    extent, pitch, width = source.sizes()
-    card = card_of(source.x)
-    inputs = source.x, source.statistics, gradients
-    sizes = extent, pitch, width, outputs, source.is_planes, precision
+    source, extent, pitch, form = _describe(read, layers, precision)
+    card, (width, outputs, _, _) = card_of(read.x), form
     # The results' shapes follow from the config, so their dtype stands in for them.
+    arguments = source, torch.float32, torch.float32, extent, pitch, form
+    sizes = width, outputs, source.gradients[0].dtype
     config = configs.weight_products(
-        weight_products_kernel, (*inputs, torch.float32, torch.float32, *sizes), card,
-        (source.x.dtype, source.is_planes, precision), width, outputs, gradients[0].dtype,
-    )  # fmt: skip
+        weight_products_kernel, arguments, card, kinds_of(arguments), *sizes
+    )
     down = sum(ceil_div(count, config["M"]) for count in outputs)
     across = ceil_div(width, config["N"])
     tiles = extent.lines * ceil_div(extent.length, config["K"])
-    shares = min(tiles, max(1, card.multiprocessors // (down * across)))
-    products = source.statistics.mean.new_empty((sum(outputs), shares, width))
-    sums = source.statistics.mean.new_empty((sum(outputs), shares))
-    weight_products_kernel[(down, across, shares)](*inputs, products, sums, *sizes, **config)
-    return products, sums
+    # The positions are split into as many shares as fill the card.
+    count = min(tiles, max(1, card.multiprocessors // (down * across)))
+    shares = Shares.allocate(read.x, sum(outputs), count, width)
+    weight_products_kernel[(down, across, count)](source, *shares, extent, pitch, form, **config)
+    return gradients_from_products(*shares, norm, [layer for layer, _ in layers])

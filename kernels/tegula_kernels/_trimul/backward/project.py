@@ -9,9 +9,9 @@ import tegula
 import tegula.language as tl
 
 from ..._common.device import card_of
-from ..._common.fitting import dtypes_of
-from ..._common.linear import Linear, as_operand, chunk_range, open_linear, value_and_gate
-from ..._common.norm import Norm, load_norm, normalize
+from ..._common.fitting import kinds_of
+from ..._common.linear import as_operand, chunk_range, open_linear, value_and_gate
+from ..._common.norm import load_norm, normalize
 from ..._common.tiles import (
     Extent,
     load_pair,
@@ -23,10 +23,17 @@ from ..._common.tiles import (
     store_planes,
     tile_range,
 )
-from ..operands import Numerics
+from ..operands import Numerics, Weights
 from ..project import load_mask
 from ..scaling import scaled
 from . import configs
+
+
+class _Tensors(NamedTuple):
+    pair: Tensor
+    mask: Tensor | None
+    scale: Tensor | None
+    d_planes: Tensor
 
 
 class _Gradients(NamedTuple):
@@ -35,14 +42,21 @@ class _Gradients(NamedTuple):
     mask: Tensor | None
 
 
+class _Form(NamedTuple):
+    c: int
+    outputs: int
+    is_fp16: bool
+    precision: str
+
+
 @tegula.jit(do_not_specialize=["extent"])
 def project_backward_kernel(
-    pair_ptr, mask_ptr, norm, value_layer, gate_layer, scale_ptr, d_planes_ptr, gradients,
-    extent, pitch, eps,
-    C: tl.constexpr, OUTPUTS: tl.constexpr, IS_FP16: tl.constexpr, PRECISION: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
-):  # fmt: skip
+    tensors, parameters, gradients, extent, pitch, eps, FORM: tl.constexpr, CHUNKS: tl.constexpr
+):
+    pair_ptr, mask_ptr, scale_ptr, d_planes_ptr = tensors
+    norm, value_layer, gate_layer = parameters
+    C, OUTPUTS, IS_FP16, PRECISION = FORM
+    TILE, TILE_STAGES, CHUNK, CHUNK_STAGES, SPECIALIZE = CHUNKS
     pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
     d_planes = planes_descriptor(d_planes_ptr, extent, pitch, OUTPUTS, TILE, CHUNK)
     d_value = planes_descriptor(gradients.value, extent, pitch, OUTPUTS, TILE, CHUNK)
@@ -77,29 +91,24 @@ def project_backward(
     d_planes: Tensor,
     pair: Tensor,
     mask: Tensor | None,
-    norm: Norm,
-    value: Linear,
-    gate: Linear,
+    weights: Weights,
     numerics: Numerics,
-    d_value: Tensor,
     d_mask: Tensor | None,
 ) -> Tensor:
     """Returns the scaled gradient (see `norm_linear`) of the gates' logits.
 
-    That of the values goes to `d_value`, which may be `d_planes`, and the mask's to `d_mask`.
+    That of the values replaces `d_planes`, and the mask's goes to `d_mask`.
     """
     batch, rows, length, c = pair.shape
-    outputs = value.weight.shape[0]
-    d_logit = torch.empty_like(d_planes)
+    outputs, _, _, pitch = d_planes.shape
+    gradients = _Gradients(d_planes, torch.empty_like(d_planes), d_mask)
     card, extent = card_of(pair), Extent(batch * rows, length)
-    arguments = (
-        pair, mask, norm, value, gate, numerics.scale, d_planes,
-        _Gradients(d_value, d_logit, d_mask), extent, d_planes.shape[3], numerics.norm_in_eps,
-        c, outputs, numerics.dtype == torch.float16, numerics.precision,
-    )  # fmt: skip
-    kinds = numerics.precision, dtypes_of(pair, mask, *norm, *value, *gate, d_mask)
+    form = _Form(c, outputs, numerics.dtype == torch.float16, numerics.precision)
+    tensors = _Tensors(pair, mask, numerics.scale, d_planes)
+    arguments = tensors, weights[:3], gradients, extent, pitch, numerics.norm_in_eps, form
     config = configs.project_backward(
-        project_backward_kernel, arguments, card, kinds, c, outputs, numerics.dtype
+        project_backward_kernel, arguments, card, kinds_of(arguments), c, outputs, numerics.dtype
     )
-    project_backward_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
-    return d_logit
+    grid = persistent_grid(card, extent, config["CHUNKS"].tile)
+    project_backward_kernel[grid](*arguments, **config)
+    return gradients.logit
