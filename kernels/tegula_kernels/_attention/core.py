@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from .._common.derivatives import Tensors
+from .._common.operation import Operation
 from .attend import Statistics, attend
 from .attend_backward import Operands, Softmax, key_gradients, query_gradient
 from .bias_gradient import bias_gradient_shares, sum_shares
 from .heads import Mask, addressable, new_statistic, sizes_of
-from .operation import Operation
 from .prepare import new_bias, new_mask, prepare
 
 TENSOR_NAMES = ("q", "k", "v", "bias", "mask")

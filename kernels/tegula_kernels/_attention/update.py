@@ -12,6 +12,7 @@ from .._common.device import ceil_div
 from .._common.linear import Linear
 from .._common.norm import Norm
 from .._common.norm_gradients import gradients_from_products
+from .._common.operation import Operation, new_gradients
 from .._common.sums import sum_rows, sum_to_shape
 from .attend import Statistics, attend
 from .attend_backward import Operands, Softmax, key_gradients, query_gradient
@@ -19,7 +20,6 @@ from .bias_gradient import bias_gradient_shares, sum_shares
 from .emit import Output, emit, emit_backward
 from .heads import Mask, Sizes, in_memory, new_statistic, sizes_of
 from .input_gradient import input_gradient
-from .operation import Operation
 from .pairs import as_pair
 from .prepare import new_bias, new_mask, prepare
 from .project import Input, project
@@ -172,10 +172,6 @@ def _fake_forward(tensors: Tensors, plan: Plan, keep: bool) -> list[Tensor]:
     ]
 
 
-def _fake_backward(tensors: Tensors, plan: Plan) -> Tensors:
-    return [None if t is None else t.new_empty(t.shape) for t in tensors]
-
-
 def _backward(
     d_out: Tensor,
     kept: list[Tensor],
@@ -254,5 +250,5 @@ def _drop_mask_gradient(call: Call, attended: Tensor, d_out: Tensor, drop_mask: 
 
 operation = Operation(
     "triangle_attention_update", TENSOR_NAMES, Plan,
-    (_forward, _fake_forward), (_backward, _fake_backward), keeps_result=False,
+    (_forward, _fake_forward), (_backward, new_gradients), keeps_result=False,
 )  # fmt: skip

@@ -12,7 +12,8 @@ On the host:
     modules      reading the parameters of a module whose `forward` a kernel stands in for
     agreement    comparing the arguments of several ranks
     ranks        calls on bands of rows, with a group or as DTensors
-    positionwise autograd, operators and ranks for an operation that treats each position alone
+    operation    the autograd functions and private operators of an operation
+    positionwise the same, and calls on several ranks, for one that treats each position alone
 
 In kernels:
 

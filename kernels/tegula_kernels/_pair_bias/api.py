@@ -10,7 +10,7 @@ from .._common.checks import FLOATS, autocast_dtype, check, checked_eps
 from .._common.derivatives import Tensors, is_transformed, refuse_transforms
 from .._common.library import define, is_traced, untraced
 from .._common.modules import own_parameters
-from .._common.positionwise import Operation, Settings, check_rows
+from .._common.positionwise import Positionwise, Settings, check_rows
 from .._common.precision import dot_precision
 from .._common.ranks import is_dtensor
 from .kernels import backward, forward
@@ -46,7 +46,7 @@ def pair_bias(
         return band
     if is_transformed():
         untraced(refuse_transforms)("pair_bias", given)
-    result: Tensor = _operator(*given, eps) if traced else _OPERATION.run(*_checked(given, eps))
+    result: Tensor = _operator(*given, eps) if traced else _OPERATION.run(*_checked(given, eps))[0]
     return result
 
 
@@ -97,10 +97,10 @@ def _new_result(tensors: Tensors, settings: Settings) -> Tensor:
 def _composite(*arguments: Any) -> Any:
     # The dispatcher leaves out a trailing argument that has its default.
     tensors, settings = _checked(arguments[:4], (*arguments, 1e-5)[4])
-    return _OPERATION.operator(*tensors, *settings)
+    return _OPERATION.trace(tensors, settings)[0]
 
 
-_OPERATION = Operation(
+_OPERATION = Positionwise(
     "pair_bias", ("z",), ("norm_weight", "norm_bias", "weight"), _new_result, forward, backward
 )
 _operator = define(

@@ -18,7 +18,7 @@ from .._common.checks import (
 from .._common.derivatives import Tensors, is_transformed, needs_backward, refuse_transforms
 from .._common.library import define, is_traced, untraced
 from .._common.modules import own_parameters
-from .._common.positionwise import Operation, Settings, check_rows
+from .._common.positionwise import Positionwise, Settings, check_rows
 from .._common.precision import dot_precision
 from .._common.ranks import is_dtensor
 from .._common.replay import Replayed
@@ -83,7 +83,7 @@ def transition(
     elif traced:
         result = _operator(x, *given[3:], eps, mask=mask, residual=residual)
     else:
-        result = _OPERATION.run(*_checked(given, eps))
+        result = _OPERATION.run(*_checked(given, eps))[0]
     return result
 
 
@@ -184,10 +184,10 @@ def _composite(
 ) -> Any:
     # The dispatcher leaves out a trailing argument that has its default.
     tensors, settings = _checked((x, mask, residual, *rest[:5]), (*rest, 1e-5)[5])
-    return _OPERATION.operator(*tensors, *settings)
+    return _OPERATION.trace(tensors, settings)[0]
 
 
-_OPERATION = Operation(
+_OPERATION = Positionwise(
     "transition",
     ("x", "mask", "residual"),
     ("norm_weight", "norm_bias", "gate_weight", "value_weight", "out_weight"),

@@ -119,7 +119,7 @@ def test_slabs_change_only_the_order_of_the_sums(where, monkeypatch, dtype, c):
     whole = step(transition, inputs)
     torch.testing.assert_close(step(transition, inputs), whole, rtol=0, atol=0)
     monkeypatch.setattr(backward, "SLAB_BYTES", 2**15)
-    monkeypatch.setattr(api._OPERATION.backward, "programs", {})
+    monkeypatch.setattr(api._OPERATION.replays[1], "programs", {})
     for name, ours in step(transition, inputs).items():
         bound = 0 if name in ("out", "x", "mask", "residual") else 8 * torch.finfo(dtype).eps
         assert (ours - whole[name]).float().norm() <= bound * whole[name].float().norm(), name

@@ -1,4 +1,4 @@
-"""The autograd functions and private operators of an operation whose backward needs its forward.
+"""The autograd functions and private operators of an operation, from its forward and backward.
 
 To a tracer each direction is one opaque call, so no length reaches a guard.
 """
@@ -10,12 +10,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._common.derivatives import Tensors, first_derivative, needs_backward
-from .._common.library import define, differentiate
-from .._common.precision import torch_precision
-from .._common.replay import Replayed
+from .derivatives import Tensors, first_derivative, needs_backward
+from .library import define, differentiate
+from .precision import torch_precision
+from .replay import Replayed
 
 _SCHEMA_TYPES = {bool: "bool", float: "float", str: "str", torch.dtype: "ScalarType"}
+
+
+def new_gradients(tensors: Tensors, plan: Any) -> Tensors:
+    """The fake of a backward whose gradients are all contiguous."""
+    return [None if t is None else t.new_empty(t.shape) for t in tensors]
 
 
 class Operation:
@@ -34,6 +39,7 @@ class Operation:
         among them what the backward needs if `keep`. `backward(d_out, kept, tensors, plan, needs,
         *context)` gets those in a list that it may empty, and never sees the tensor "residual".
         Each comes with a fake that only allocates, of which the backward's takes `tensors, plan`.
+        A call without a context is replayed.
         """
         self.name, self.names, self._plan_type = name, names, plan_type
         (self._forward, fake_forward), (self._backward, fake_backward) = forwards, backwards
