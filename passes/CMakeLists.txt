@@ -42,6 +42,7 @@ tegula_add_library(TegulaPasses
     Schedule/PipelineLoops.cpp
     Schedule/PlanLoads.cpp
     Schedule/PlannedLoad.cpp
+    Schedule/ScheduleDots.cpp
     Schedule/ShareRings.cpp
     Schedule/SpecializeWarps.cpp
     Schedule/StorePieces.cpp

@@ -123,14 +123,17 @@ def persistent_matmul(specialize: bool, machine: Machine) -> Problem:
 def attention(kernel: str, machine: Machine) -> Problem:
     batch, heads, n, d = machine.size(4, 1), machine.size(16, 2), machine.size(4096, 256), 128
     q, k, v = (machine.draw(batch, heads, n, d) for _ in range(3))
+    causal = kernel == "attend_causally"
 
-    def run(kernels: Any, **config: int) -> list[Tensor]:
-        out, launch = empty(q), getattr(kernels, kernel)[n // config["BM"], batch * heads]
-        sizes = (n, batch * heads * n) if kernel == "attend_specialized" else (n,)
-        launch(q, k, v, out, *sizes, d, **config)
+    def run(kernels: Any, persists: bool = False, **config: int) -> list[Tensor]:
+        out, grid = empty(q), [n // config["BM"], batch * heads]
+        sizes = [n, batch * heads * n] if kernel == "attend_specialized" else [n]
+        if causal:
+            sizes.append(math.prod(grid) // 2)
+            grid = [machine.multiprocessors if persists else sizes[1]]
+        getattr(kernels, kernel)[tuple(grid)](q, k, v, out, *sizes, d, **config)
         return [out]
 
-    causal = kernel == "attend_causally"
     return Problem(
         run, lambda: [functional.scaled_dot_product_attention(q, k, v, is_causal=causal)]
     )
@@ -190,7 +193,11 @@ def cases() -> list[Case]:
             [*dense, {**dense[0], "num_warps": 4}],
         ),
         Case("attention", bind(attention, "attend"), attending),
-        Case("attention-causal", bind(attention, "attend_causally"), attending),
+        Case(
+            "attention-causal",
+            bind(attention, "attend_causally"),
+            [*attending, {**attending[1], "persists": True}],
+        ),
         Case(
             "attention-specialized",
             bind(attention, "attend_specialized"),

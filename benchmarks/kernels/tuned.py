@@ -152,9 +152,8 @@ def attend(q, k, v, out, n, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr)
 
 
 @triton.jit
-def attend_causally(q, k, v, out, n, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
-    d = tl.program_id(1) * n * D + tl.arange(0, D)[None, :]
-    diagonal = tl.program_id(0) * BM
+def attend_up_to(q, k, v, out, head, diagonal, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    d = head * D + tl.arange(0, D)[None, :]
     i = diagonal + tl.arange(0, BM)[:, None]
     query = tl.load(q + i * D + d)
     top, total = tl.full((BM,), float("-inf"), tl.float32), tl.zeros((BM,), tl.float32)
@@ -168,6 +167,17 @@ def attend_causally(q, k, v, out, n, D: tl.constexpr, BM: tl.constexpr, BN: tl.c
                 s = tl.where(j[None, :] <= i, s, float("-inf"))
             acc, top, total = absorb(s, tl.load(v + at), acc, top, total)
     tl.store(out + i * D + d, acc / total[:, None])
+
+
+@triton.jit
+def attend_causally(q, k, v, out, n, pairs, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """A long tile and a short one make a pair, so that all pairs take equally long."""
+    first, step, half = tl.program_id(0), tl.num_programs(0), n // BM // 2
+    for done in range(2 * tl.cdiv(pairs - first, step)):
+        pair = first + done // 2 * step
+        short = pair % half * BM
+        diagonal = tl.where(done % 2 == 0, n - BM - short, short)
+        attend_up_to(q, k, v, out, pair // half * n, diagonal, D, BM, BN)
 
 
 @triton.jit

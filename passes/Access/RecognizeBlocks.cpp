@@ -71,6 +71,27 @@ static bool isCandidate(tile::LoadOp load, const MemoryOrder &order) {
          order.canCopyAhead(load, load->getParentOfType<func::FuncOp>());
 }
 
+/// Whether `load` is an operand, like attention's queries, that precedes the
+/// kernel's only loop of TMA's loads. With several warpgroups that loop gets
+/// producers, which can fetch the next program's operand during this one's
+/// dots.
+static bool opensLoop(tile::LoadOp load, ArrayRef<Operation *> loops,
+                      const MemoryOrder &order) {
+  auto type = dyn_cast<RankedTensorType>(load.getType());
+  Operation *kernel = load->getParentOp();
+  return type && type.getRank() == 2 && loops.size() == 1 &&
+         loops.front()->getParentOp() == kernel &&
+         tile::getNumWarps(kernel) > kWarpsPerGroup &&
+         load.getVectorWidth().value_or(1) * getElementBytes(type) ==
+             kMaxVectorBytes &&
+         onlyFeedsWgmma(load) && hasZeroFill(load) &&
+         llvm::all_of(load->getUsers(),
+                      [&](Operation *user) {
+                        return loops.front()->isAncestor(user);
+                      }) &&
+         order.canCopyAhead(load, kernel);
+}
+
 /// The map has the extents of the block. A mask that keeps the first n rows
 /// moves the block down until the others fall off the map's edge, and the base
 /// up by as much. One that keeps the last rows does the opposite. So the launch
@@ -148,8 +169,17 @@ struct RecognizeBlocks : impl::RecognizeBlocksBase<RecognizeBlocks> {
       return;
     Assumptions assumptions(kernel);
     unsigned blocks = 0;
-    for (tile::LoadOp load : loads)
-      blocks += blocks < kMaxBlocks && recognize(load, assumptions);
+    SetVector<Operation *> loops;
+    for (tile::LoadOp load : loads) {
+      if (blocks < kMaxBlocks && recognize(load, assumptions)) {
+        ++blocks;
+        loops.insert(getHomeLoop(load));
+      }
+    }
+    for (auto load : kernel.getOps<tile::LoadOp>())
+      blocks += blocks < kMaxBlocks &&
+                opensLoop(load, loops.getArrayRef(), order) &&
+                recognize(load, assumptions);
     assumptions.save();
     eraseDeadOps(kernel);
   }

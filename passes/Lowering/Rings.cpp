@@ -43,6 +43,8 @@ public:
         b.select(b.both(predicate, wraps), b.bitXor(lap, b.i32(1)), lap));
   }
 
+  void moveTo(Value slot) { b.storeVariable(ring, slotId, slot); }
+
   void bindBuffers(ValueRange buffers) {
     Value slot = b.offsetPointer(b.getSharedMemory(ring),
                                  b.mul(getSlot(), b.i32(ring.getSlotBytes())));
@@ -167,6 +169,28 @@ void lower(Lowering &b, hw::RingCommitOp op) {
   Cursor(b, ring, Cursor::Fill).advance();
 }
 
+/// Whether the consumers release each slot before they wait for the next. The
+/// releases then need no count of their own.
+static bool holdsOneSlot(hw::RingOp ring) {
+  DenseMap<Block *, SmallVector<Operation *, 2>> blocks;
+  for (Operation *user : ring->getUsers())
+    if (isa<hw::RingWaitOp, hw::RingReleaseOp>(user))
+      blocks[user->getBlock()].push_back(user);
+  return llvm::all_of(llvm::make_second_range(blocks), [&](auto &steps) {
+    if (steps.size() != 2)
+      return false;
+    bool isOrdered = steps[0]->isBeforeInBlock(steps[1]);
+    Operation *wait = steps[!isOrdered];
+    auto release = dyn_cast<hw::RingReleaseOp>(steps[isOrdered]);
+    return isa<hw::RingWaitOp>(wait) && release && !release.getPred() &&
+           llvm::none_of(ring->getUsers(), [&](Operation *user) {
+             Operation *around = wait->getBlock()->findAncestorOpInBlock(*user);
+             return around && around != user && wait->isBeforeInBlock(around) &&
+                    around->isBeforeInBlock(release);
+           });
+  });
+}
+
 void lower(Lowering &b, hw::RingWaitOp op) {
   hw::RingOp ring = op.getRingOp();
   Cursor cursor(b, ring, Cursor::Wait);
@@ -176,6 +200,8 @@ void lower(Lowering &b, hw::RingWaitOp op) {
   else
     NVVM::CpAsyncWaitGroupOp::create(b, op.getPending());
   cursor.bindBuffers(op.getBuffers());
+  if (holdsOneSlot(ring))
+    Cursor(b, ring, Cursor::Release).moveTo(cursor.getSlot());
   cursor.advance();
 }
 
@@ -198,7 +224,8 @@ void lower(Lowering &b, hw::RingReleaseOp op) {
   thread::MBarrierArriveOp::create(
       b, getSignal(b, ring, Signal::Empty, cursor.getSlot()),
       b.both(predicate, b.isFirstOf(kWarpSize - 1)));
-  cursor.advance(predicate);
+  if (!holdsOneSlot(ring))
+    cursor.advance(predicate);
 }
 
 } // namespace tegula::lowering

@@ -65,7 +65,7 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
                     b.getI32IntegerAttr(static_cast<int32_t>(budget->initial)));
     if (op->getParentOp()->hasAttr(tile::kMaxNRegAttr))
       remark(op, "register-budget")
-          << "under maxnreg, each thread starts with "
+          << "to stay within a limit, each thread starts with "
           << field("initial", budget->initial) << " registers; producers keep "
           << field("producer", budget->producer) << ", and consumers get "
           << field("consumer", budget->consumer);

@@ -54,16 +54,17 @@ static Loss getLoss(const PlannedLoad &load) {
   return load.isStaged() ? Loss::OperandSlot : Loss::SpareSlot;
 }
 
-/// Takes the slot that is missed least, unless even that loses more than
+/// Takes the slot that is missed least, of those whose loss is from `least` to
 /// `worst`. Returns whether it took one.
-static bool giveUpSlot(func::FuncOp kernel, Loss worst) {
+static bool giveUpSlot(func::FuncOp kernel, Loss least, Loss worst) {
   SmallVector<PlannedLoad> all, loads;
   kernel.walk([&](Operation *op) {
     if (canBuffer(op))
       all.emplace_back(op);
   });
   auto cannotGive = [&](const PlannedLoad &load) {
-    return load.getSlots() < 2 || getLoss(load) > worst;
+    return load.getSlots() < 2 || getLoss(load) < least ||
+           getLoss(load) > worst;
   };
   llvm::erase_if(all, cannotGive);
   estimateSharedBytes(kernel.front(), &loads);
@@ -88,6 +89,23 @@ static bool giveUpSlot(func::FuncOp kernel, Loss worst) {
     if (slots > 2 && isCounted(victim) && isCounted(load) &&
         getHomeLoop(load.op) == getHomeLoop(victim.op))
       load.setSlots(slots - 1);
+  return true;
+}
+
+/// In a loop over programs, gives a second slot to what producers load before
+/// a program's own loops, so that it arrives during the previous program. That
+/// is worth more than a third slot within them. Returns whether there was any.
+static bool loadPrologueAhead(func::FuncOp kernel) {
+  SmallVector<PlannedLoad> loads;
+  kernel.walk([&](Operation *op) {
+    if (canBuffer(op) && PlannedLoad(op).isForProducer())
+      loads.emplace_back(op);
+  });
+  if (llvm::all_of(loads, std::mem_fn(&PlannedLoad::getSlots)))
+    return false;
+  for (const PlannedLoad &load : loads)
+    if (!load.getSlots())
+      load.setSlots(2);
   return true;
 }
 
@@ -154,13 +172,13 @@ struct FitShared : impl::FitSharedBase<FitShared> {
 
   /// Returns what the kernel still lacks when it fits, or can give up no more.
   FailureOr<int64_t> shrink(func::FuncOp plan, FailureOr<int64_t> lacking,
-                            Loss worst) {
+                            Loss worst, Loss least = Loss::OuterPipeline) {
     while (succeeded(lacking) && *lacking > 0) {
       int64_t goal = estimateSharedBytes(plan.front()) - *lacking;
-      if (!giveUpSlot(plan, worst))
+      if (!giveUpSlot(plan, least, worst))
         break;
       while (estimateSharedBytes(plan.front()) > goal &&
-             giveUpSlot(plan, worst))
+             giveUpSlot(plan, least, worst))
         ;
       lacking = placeAgain(plan);
     }
@@ -173,7 +191,12 @@ struct FitShared : impl::FitSharedBase<FitShared> {
     if (estimateSharedBytes(kernel.front()))
       original = kernel.clone();
     bool isPersistent = original && loopOverPrograms(kernel);
+    OwningOpRef<func::FuncOp> looping;
+    if (isPersistent && loadPrologueAhead(kernel))
+      looping = kernel.clone();
     FailureOr<int64_t> lacking = place();
+    if (looping)
+      lacking = shrink(*looping, lacking, Loss::WgmmaSlot, Loss::SpareSlot);
     // In a loop over programs, no ring leaves its memory to an epilogue.
     if (isPersistent && succeeded(lacking) && *lacking > 0)
       lacking = placeAgain(*original);

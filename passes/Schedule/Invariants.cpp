@@ -160,9 +160,52 @@ static void placeOperands(func::FuncOp kernel) {
   });
 }
 
+/// With fewer columns, `wgmma` takes longer to read two operands from shared
+/// memory than to multiply them.
+constexpr int64_t kMinColumnsForSharedOperands = 64;
+
+/// Whether no two warpgroups need the same rows of the left operand.
+static bool hasOwnRows(hw::AsyncDotOp dot) {
+  return dot.getType().getDimSize(0) / kWgmmaRows >=
+         tile::getNumWarps(dot) / kWarpsPerGroup;
+}
+
+/// The opposite of parking, for the loaded left operands of narrow dots.
+static void fetchOperands(func::FuncOp kernel) {
+  std::optional<RegisterPressure> pressure;
+  kernel.walk([&](scf::ForOp loop) {
+    llvm::MapVector<Value, SmallVector<hw::AsyncDotOp>> readers;
+    for (auto dot : loop.getOps<hw::AsyncDotOp>())
+      if (auto stage = dot.getA().getDefiningOp<hw::StageOp>();
+          stage && stage->getBlock() == loop->getBlock() &&
+          isa_and_present<tile::LoadOp>(stage.getTile().getDefiningOp()) &&
+          dot.getType().getDimSize(1) < kMinColumnsForSharedOperands &&
+          hasOwnRows(dot))
+        readers[stage].push_back(dot);
+    if (readers.empty() || holdsLoop(loop))
+      return;
+    if (!pressure)
+      pressure.emplace(kernel);
+    int spare = countSpareRegisters(loop, *pressure) - kRegisterTolerance / 2;
+    for (auto &[buffer, dots] : readers) {
+      spare -= static_cast<int>(
+          countRegisters(buffer.getDefiningOp<hw::StageOp>().getTile()));
+      if (spare < 0)
+        return;
+      OpBuilder b(loop);
+      Value tile = hw::FetchOp::create(b, buffer.getLoc(), buffer);
+      remark(dots.front(), "operand-held")
+          << "the left operand stays in registers throughout the loop";
+      for (hw::AsyncDotOp dot : dots)
+        dot.getAMutable().assign(tile);
+    }
+  });
+}
+
 void placeInvariants(func::FuncOp kernel) {
   placeRows(kernel);
   placeOperands(kernel);
+  fetchOperands(kernel);
 }
 
 } // namespace tegula

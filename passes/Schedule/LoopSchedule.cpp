@@ -13,11 +13,16 @@ Value Step::getLoaded() const {
                                              : Value();
 }
 
-int LoopSchedule::getLead(Operation *op) const {
+const Step *LoopSchedule::findStep(Operation *op) const {
   for (const Step &step : steps)
     if (llvm::is_contained(step.ops, op))
-      return step.lead;
-  return 0;
+      return &step;
+  return nullptr;
+}
+
+int LoopSchedule::getLead(Operation *op) const {
+  const Step *step = findStep(op);
+  return step ? step->lead : 0;
 }
 
 Slice LoopSchedule::getSlice(const Step &step) const {
@@ -89,11 +94,27 @@ static StringRef checkLagging(const LoopSchedule &schedule, const Step &step) {
   return "";
 }
 
+static StringRef checkMoved(const LoopSchedule &schedule, const Step &step) {
+  for (Operation *op : step.ops) {
+    for (Value operand : op->getOperands()) {
+      Operation *source = operand.getDefiningOp();
+      if (!source || source->getBlock() != step.place->getBlock() ||
+          source->isBeforeInBlock(step.place))
+        continue;
+      const Step *other = schedule.findStep(source);
+      if (!other || other->lead != 0 || other > &step ||
+          step.place->isBeforeInBlock(other->place))
+        return "its operand does not exist yet";
+    }
+  }
+  return "";
+}
+
 StringRef LoopSchedule::findViolation(const MemoryOrder &order) const {
   for (const Step &step : steps) {
     StringRef reason = step.lead > 0   ? checkLeading(*this, step, order)
                        : step.lead < 0 ? checkLagging(*this, step)
-                                       : "";
+                                       : checkMoved(*this, step);
     if (!reason.empty())
       return reason;
   }

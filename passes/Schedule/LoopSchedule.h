@@ -41,6 +41,8 @@ struct LoopSchedule {
   /// starts its first dots only when the other has started its own.
   bool takesTurns = false;
 
+  /// The first step that holds `op`, or null.
+  const Step *findStep(mlir::Operation *op) const;
   int getLead(mlir::Operation *op) const;
 
   /// What a step that leads must compute.
@@ -50,8 +52,9 @@ struct LoopSchedule {
   llvm::StringRef findViolation(const MemoryOrder &order) const;
 };
 
-/// Makes one ring, with one set of counters, of counted rings that the schedule
-/// fills in one step and waits for in another. Some differences prevent that.
+/// Makes one ring, with one set of counters, of rings of one kind that the
+/// schedule fills in one step, or a producer fills together. Some differences
+/// prevent that.
 void mergeRings(LoopSchedule &schedule,
                 llvm::ArrayRef<mlir::Operation *> waits);
 

@@ -1,8 +1,8 @@
 //===- PipelineLoops.cpp - Choose each loop's schedule --------------------===//
 
-#include "LoopSchedule.h"
 #include "PlannedLoad.h"
 #include "RingFilling.h"
+#include "Scheduler.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Resources.h"
 #include "tegula/Analysis/Scratch.h"
@@ -19,37 +19,10 @@ namespace tegula {
 #define GEN_PASS_DEF_PIPELINELOOPS
 #include "tegula/Passes/Passes.h.inc"
 
-/// Beyond this many instructions for each element of the first dot's result, as
-/// with dropout, overlap gains little, and temporaries need the registers.
-constexpr double kMaxInstructionsPerScore = 32;
-
 /// The registers that a loop may spend on prefetching. The first are cheaper
 /// than a load's latency whatever the model says, and beyond the last, rings
 /// are.
 constexpr unsigned kFreePrefetchRegisters = 4, kMaxPrefetchRegisters = 16;
-
-namespace {
-class Scheduler {
-public:
-  Scheduler(scf::ForOp loop, const MemoryOrder &order, unsigned spareRegisters)
-      : loop(loop), schedule{loop}, order(order),
-        spareRegisters(spareRegisters) {}
-  LoopSchedule run();
-
-private:
-  /// Adds the steps if the schedule then breaks no dependence.
-  bool adopt(ArrayRef<Step> steps);
-  void delayLastDot();
-  Operation *findPlaceForFilling();
-  void fillRingsAhead();
-  void prefetch(tile::LoadOp load);
-
-  scf::ForOp loop;
-  LoopSchedule schedule;
-  const MemoryOrder &order;
-  unsigned spareRegisters, prefetchRegisters = 0;
-};
-} // namespace
 
 bool Scheduler::adopt(ArrayRef<Step> steps) {
   llvm::append_range(schedule.steps, steps);
@@ -59,107 +32,17 @@ bool Scheduler::adopt(ArrayRef<Step> steps) {
   return false;
 }
 
-//===----------------------------------------------------------------------===//
-// Dots
-//===----------------------------------------------------------------------===//
-
-/// The dots that start before anything else uses the result of one.
-static SmallVector<hw::AsyncDotOp> findOpeningDots(scf::ForOp loop) {
-  SmallVector<hw::AsyncDotOp> dots;
-  DenseSet<Operation *> waiting;
-  for (Operation &op : *loop.getBody()) {
-    auto dot = dyn_cast<hw::AsyncDotOp>(op);
-    if (waiting.contains(&op))
-      break;
-    if (!dot)
-      continue;
-    dots.push_back(dot);
-    for (OpOperand &use : dot->getUses())
-      if (!isa<hw::AsyncDotOp>(use.getOwner()) || use.getOperandNumber() != 2)
-        waiting.insert(loop.getBody()->findAncestorOpInBlock(*use.getOwner()));
-  }
-  return dots;
+bool isFilledIn(hw::RingOp ring, scf::ForOp loop) {
+  return llvm::any_of(ring->getUsers(), [&](Operation *user) {
+    return isa<hw::RingCommitOp>(user) && getHomeLoop(user) == loop;
+  });
 }
-
-/// The wait for the signalled slot that `buffer` is in, and the views of it.
-static SmallVector<Operation *> findOpening(Value buffer, scf::ForOp loop) {
-  SmallVector<Operation *> ops;
-  while (auto view = buffer.getDefiningOp<hw::ViewOp>()) {
-    ops.insert(ops.begin(), view);
-    buffer = view.getSource();
-  }
-  auto wait = buffer.getDefiningOp<hw::RingWaitOp>();
-  if (!wait || wait->getParentOp() != loop || !wait.getRingOp().getSignalled())
-    return {};
-  ops.insert(ops.begin(), wait);
-  return ops;
-}
-
-/// The one release that follows `wait` in its loop, if it is unconditional.
-static hw::RingReleaseOp findRelease(hw::RingWaitOp wait) {
-  auto others =
-      llvm::filter_to_vector(wait.getRing().getUsers(), [&](Operation *user) {
-        return user != wait && wait->getParentOp()->isAncestor(user) &&
-               isa<hw::RingWaitOp, hw::RingReleaseOp>(user);
-      });
-  auto release =
-      others.size() == 1 ? dyn_cast<hw::RingReleaseOp>(others[0]) : nullptr;
-  return release && !release.getPred() ? release : nullptr;
-}
-
-/// Work on the first dots' results, such as a softmax, parts them from the last
-/// dot. Delayed by an iteration, that one starts with them, and runs during the
-/// work.
-void Scheduler::delayLastDot() {
-  SmallVector<hw::AsyncDotOp> first = findOpeningDots(loop);
-  if (first.empty() || holdsLoop(loop))
-    return;
-  hw::AsyncDotOp last = llvm::to_vector(loop.getOps<hw::AsyncDotOp>()).back();
-  SmallVector<Operation *> opening = findOpening(last.getB(), loop);
-  if (last == first.back() || !isTile(last.getA()) || opening.empty())
-    return;
-  auto wait = cast<hw::RingWaitOp>(opening.front());
-  hw::RingReleaseOp release = findRelease(wait);
-  LoopTime time(loop);
-  auto scores = static_cast<double>(first.front().getType().getNumElements());
-  // The next operand is begun before this one is done with.
-  unsigned registers = countRegisters(last.getA()) * 5 / 4;
-  // A second slot is filled before the first is released.
-  if (!release || wait.getRingOp().getSlots() < 2 ||
-      registers > spareRegisters ||
-      time.instructions > kMaxInstructionsPerScore * scores)
-    return;
-
-  SmallVector<Step> steps = {
-      {-1, opening, first.front()},
-      {-1, {last, release}, first.back()->getNextNode()}};
-  // With nothing to wait for between them, the dots can share a turn. Only a
-  // producer is sure to have begun the copies by then.
-  for (hw::AsyncDotOp dot : llvm::drop_begin(first)) {
-    SmallVector<Operation *> own = findOpening(dot.getB(), loop);
-    auto isFilledHere = [&](Operation *user) {
-      return isa<hw::RingCommitOp>(user) && loop->isAncestor(user);
-    };
-    if (!own.empty() && first.front()->isBeforeInBlock(own.front()) &&
-        llvm::none_of(own.front()->getOperand(0).getUsers(), isFilledHere))
-      steps.push_back({0, own, first.front()});
-  }
-  if (!adopt(steps))
-    return;
-  spareRegisters -= registers;
-  remark(last, "dot-delayed")
-      << "dot starts one iteration late, together with the next first dot";
-}
-
-//===----------------------------------------------------------------------===//
-// Loads
-//===----------------------------------------------------------------------===//
 
 /// The slot that is filled must have been released, and the filling had best
 /// run while the tensor cores are busy.
 Operation *Scheduler::findPlaceForFilling() {
   if (!schedule.steps.empty())
-    return schedule.steps[1].place;
+    return opening.back()->getNextNode();
   Operation *place = &loop.getBody()->front();
   bool isBehindDot = false;
   for (Operation &op : *loop.getBody()) {
@@ -174,15 +57,14 @@ Operation *Scheduler::findPlaceForFilling() {
 void Scheduler::fillRingsAhead() {
   SmallVector<std::pair<hw::RingOp, int>> rings;
   SmallVector<Operation *> countedWaits;
+  /// By their lead.
+  std::map<int, SmallVector<Operation *>> bulkWaits;
   int countedLead = INT_MAX;
   Operation *place = findPlaceForFilling();
   loop.walk([&](hw::RingWaitOp wait) {
     hw::RingOp ring = wait.getRingOp();
     int lead = static_cast<int>(ring.getSlots()) - 1 + schedule.getLead(wait);
-    bool isFilledHere = llvm::any_of(ring->getUsers(), [&](Operation *user) {
-      return isa<hw::RingCommitOp>(user) && getHomeLoop(user) == loop;
-    });
-    if (!isFilledHere || lead < 1)
+    if (!isFilledIn(ring, loop) || lead < 1)
       return;
     rings.emplace_back(ring, lead);
     for (Operation *user : ring->getUsers())
@@ -190,7 +72,7 @@ void Scheduler::fillRingsAhead() {
         if (release.getLagging() && !release->isBeforeInBlock(place))
           place = release->getNextNode();
     if (ring.getSignalled())
-      return;
+      return bulkWaits[lead].push_back(wait);
     countedLead = std::min(countedLead, lead);
     countedWaits.push_back(wait);
   });
@@ -204,8 +86,30 @@ void Scheduler::fillRingsAhead() {
     appendFillingOps(ring, fillings[ring.getSignalled() ? lead : countedLead]);
   for (auto &[lead, ops] : fillings)
     steps.push_back({lead, ops, place});
-  if (adopt(steps) && countedWaits.size() > 1)
-    mergeRings(schedule, countedWaits);
+  if (!adopt(steps))
+    return;
+  mergeRings(schedule, countedWaits);
+  // A ring of TMA's costs each warp some 50 instructions an iteration. A merged
+  // one is waited for as early as its first part, so it needs a spare slot.
+  for (auto &[lead, waits] : bulkWaits)
+    if (lead > 1)
+      mergeRings(schedule, waits);
+}
+
+/// Each ring costs every warp some 15 instructions an iteration, and the
+/// latency of a wait. Merged ones hold their slots longer, which matters less
+/// where threads bound the loop.
+void Scheduler::mergeProducersRings() {
+  LoopTime time(loop);
+  if (holdsLoop(loop) ||
+      time.getBound().second <= std::max(time.tensorCores, time.memory))
+    return;
+  SmallVector<Operation *> waits;
+  for (auto wait : loop.getOps<hw::RingWaitOp>())
+    if (!isFilledIn(wait.getRingOp(), loop) && !schedule.findStep(wait) &&
+        wait.getRingOp().getSlots() > 2)
+      waits.push_back(wait);
+  mergeRings(schedule, waits);
 }
 
 /// Whether a dot runs between `load` and its users, which hides its latency.
@@ -261,9 +165,9 @@ void Scheduler::prefetch(tile::LoadOp load) {
 LoopSchedule Scheduler::run() {
   bool hasProducer =
       !loop->getParentOfType<func::FuncOp>().getOps<hw::ProducerOp>().empty();
-  if (hasProducer)
-    delayLastDot();
+  scheduleDots();
   fillRingsAhead();
+  mergeProducersRings();
   Operation *asking = loop->hasAttr(tile::kNumStagesAttr)
                           ? loop
                           : loop->getParentOfType<func::FuncOp>();
@@ -272,7 +176,7 @@ LoopSchedule Scheduler::run() {
   if (hasProducer || (tile::getNumStages(asking) > 1 && !holdsLoop(loop)))
     for (tile::LoadOp load : llvm::reverse(loads))
       prefetch(load);
-  schedule.takesTurns = gainsFromTurns(schedule, findOpeningDots(loop).size());
+  schedule.takesTurns = gainsFromTurns(schedule, opening.size());
   if (schedule.takesTurns)
     remark(loop, "ping-pong") << "two warpgroups take turns at the dots";
   return schedule;

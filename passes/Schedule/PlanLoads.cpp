@@ -66,6 +66,14 @@ static bool onlyStreams(Operation *loop) {
   return dots == 1 && memory > 2 * time.getBound().second;
 }
 
+/// Two consumer warpgroups would otherwise take all of a multiprocessor's.
+static void limitRegisters(func::FuncOp kernel, unsigned count) {
+  auto own = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr);
+  if (!own || own.getInt() > count)
+    kernel->setAttr(tile::kMaxNRegAttr,
+                    Builder(kernel).getI32IntegerAttr(static_cast<int>(count)));
+}
+
 static void reportNotPipelined(Operation *load, StringRef reason) {
   remark(load, "not-pipelined")
       << "load is not pipelined: " << field("reason", reason);
@@ -152,15 +160,23 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
   bool costsProgram = countResident() < programs;
   llvm::for_each(pipelined, std::mem_fn(&PlannedLoad::erasePlan));
 
+  // A kernel that asks for producers expects its consumers to get the
+  // registers.
+  bool isAsked = llvm::any_of(
+      loads, [](const PlannedLoad &load) { return asksForProducer(load.op); });
+  bool mayShare = warps <= (isAsked ? 1 : 2) * kWarpsPerGroup;
   unsigned allWarps = programs * (warps + kWarpsPerGroup);
   if (stagesInLoop || !feedsWgmma || (programs > 1 && costsProgram) ||
-      programs > (warps == kWarpsPerGroup ? 2 : 1) ||
-      !fitsLaunchRegisters(kernel, allWarps))
+      programs > (mayShare ? 2 : 1) || !fitsLaunchRegisters(kernel, allWarps))
     return false;
   // A few registers fewer matter only where there are not many.
   unsigned with = getRegisterBudget(kernel, programs, /*hasProducer=*/true);
   unsigned without = getRegisterBudget(kernel, programs, /*hasProducer=*/false);
-  return pressure.getPeak(kernel) <= with || with * 8 > without * 7;
+  if (pressure.getPeak(kernel) > with && with * 8 <= without * 7)
+    return false;
+  if (programs > 1 && warps > kWarpsPerGroup)
+    limitRegisters(kernel, getLaunchRegisters(allWarps));
+  return true;
 }
 
 /// Gives the producers TMA's loads before `end` too. After a branch in which

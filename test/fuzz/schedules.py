@@ -17,7 +17,7 @@ def _mask(d, index, end):
     upper = d.pick(f"({index} < {end})", f"({end} > {index})", f"({index} <= {end} - 1)")
     start = d.number(d.pick(0, 16, 48, 80))
     lower = d.pick(f"({index} >= {start})", f"({index} > {start} - 1)")
-    return d.pick(upper, None, upper, lower, f"{upper} & {lower}")
+    return d.pick(upper, None, upper, lower, None if d.is_tuned else f"{upper} & {lower}")
 
 
 def _load(pointers, mask, other=0):
@@ -29,7 +29,7 @@ def _loop(d, block):
     """Yields the first key of each trip."""
     trips, start = d.pick(3, 0, 1, 2, 5), d.pick(0, 0, block)
     first, end = d.number(start), d.parameter(start + min(trips, KEYS // block - 2) * block)
-    key, form = d.name("k"), d.pick("for", "for", "for", "while", "break")
+    key, form = d.name("k"), d.pick("for", "for", "for", "while", "for" if d.is_tuned else "break")
     if form == "while":
         d.emit(f"{key} = {d.parameter(start)}")
         with d.block(f"while {key} < {end}:"):
@@ -48,7 +48,7 @@ def _loop(d, block):
 def _keys(d, key, block):
     """The rows to load: in order, by pages, or gathered, through up to two tables."""
     form = d.pick("dense", "dense", "dense", "paged", "gathered", "twice")
-    if form == "dense":
+    if form == "dense" or (d.is_tuned and form == "gathered"):
         return "j"
     if form == "gathered":
         return d.bind("r", f"tl.load({d.array(I32, KEYS, KEYS - 1, low=0)} + j)")
@@ -66,9 +66,9 @@ def _describe(d, block, head):
     return f"tl.make_tensor_descriptor({base}, [{', '.join(shape)}], [{head}, 1], {[block, head]})"
 
 
-def _adjust(d, key, rows, end, block):
+def _adjust(d, key, rows, end, block, load_rows):
     """One thing that kernels do to their scores."""
-    form = d.pick("mask", "causal", "bias", "scale", "scalar", "count")
+    form = d.pick("mask", "causal", "bias", "scale", "scalar", "count", "row", "dot")
     if form == "mask":
         d.emit(f"s = tl.where({_mask(d, 'j[None, :]', end) or 'j[None, :] != 7'}, s, -3.0)")
     elif form == "causal":
@@ -82,6 +82,10 @@ def _adjust(d, key, rows, end, block):
         d.emit(f"s += {_load(bias, mask, d.pick(0, 0, 1))}.to(tl.float32)")
     elif form == "scale":
         d.emit(f"s *= tl.load({d.array(F32, KEYS, 2)} + j)[None, :]")
+    elif form == "row":
+        d.emit("s += row[None, :]")
+    elif form == "dot":
+        d.emit(f"s = s * 2 - tl.dot(q, tl.permute({load_rows()}, (1, 0)))")
     elif form == "scalar":
         d.emit(f"s += tl.load({d.array(F32, KEYS, 2)} + {key} // {block})")
     else:
@@ -99,22 +103,28 @@ def _trip(d, key, rows, block, head):
         stride = d.number(head)
         pointers = f"{d.array(F16, KEYS * head, 2)} + {keys}[:, None] * {stride} + c[None, :]"
         masks = [_mask(d, "j[:, None]", end)]
-        if d.chance(4):
+        if not d.is_tuned and d.chance(4):
             masks.append(f"(c[None, :] < {d.parameter(d.pick(head - 3, 9, head, 0))})")
         return _load(pointers, " & ".join(filter(None, masks)))
 
     with contextlib.ExitStack() as around:
-        if d.chance(5):
+        if not d.is_tuned and d.chance(5):
             around.enter_context(d.block(f"if {key} != {d.parameter(block)}:"))
         d.emit(f"s = tl.dot(q, tl.permute({load_rows()}, (1, 0)))")
         if d.chance(4):
             other = f"tl.permute({load_rows()}, (1, 0))"
             d.emit(d.pick(f"s += tl.dot(q, {other})", f"s = tl.dot(q, {other}, s)"))
         for _ in range(d.pick(0, 1, 1, 2, 3)):
-            _adjust(d, key, rows, end, block)
-        if d.chance(3):
-            d.emit("total = tl.where(tl.max(s, 1)[:, None] > 12, -total, total)")
-        d.emit(f"total = tl.dot((s.to(tl.int32) % 5).to(tl.float16), {load_rows()}, total)")
+            _adjust(d, key, rows, end, block, load_rows)
+        rescale = d.pick(
+            "pass",
+            "total *= tl.where(tl.max(s, 1) > 12, -1.0, 1.0)[:, None]",
+            "total = tl.where(tl.max(s, 1)[:, None] > 12, -total, total)",
+            "total *= tl.where(tl.max(s, 1) > 12, -1.0, 1.0)[:, None]",
+        )
+        d.emit("p = (s.to(tl.int32) % 5).to(tl.float16)")
+        d.emit(rescale)
+        d.emit(f"total = tl.dot(p, {load_rows()}, total)")
 
 
 @st.composite
@@ -122,11 +132,18 @@ def _drafts(draw):
     d = Draft(draw)
     d.num_warps, height = d.pick((8, 128), (4, 64), (4, 128), (4, 32), (8, 128), (2, 16))
     block, head = d.pick(64, 32, 64, 128, 16), d.pick(32, 64, 16)
+    # Half keep to what TMA and producers take, since few would by chance.
+    d.is_tuned = d.chance(2)
+    if d.is_tuned:
+        d.target, d.num_stages = "sm_90a", d.pick(3, 2, 4)
+        d.num_warps, height = d.pick((8, 128), (4, 64), (8, 128), (4, 128))
+        block, head = d.pick(64, 32, 64), d.pick(64, 128, 32)
     live = d.parameter(d.pick(ROWS, height - 9, height + 16))
     d.emit(f"i = tl.program_id(0) * {height} + tl.arange(0, {height})")
     d.emit(f"c = tl.arange(0, {head})")
     rows = d.bind("r", d.pick("i", f"i % {live}"))
     d.emit(f"q = tl.load({d.array(F16, ROWS * head, 2)} + {rows}[:, None] * {head} + c[None, :])")
+    d.emit(f"row = tl.load({d.array(F32, block, 3)} + tl.arange(0, {block}))")
     d.emit(f"total = tl.zeros(({height}, {head}), tl.float32)")
     with contextlib.ExitStack() as around:
         if d.chance(5):

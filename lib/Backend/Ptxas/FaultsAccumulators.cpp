@@ -144,11 +144,10 @@ static void endBlockBefore(Instruction &instruction, unsigned ordinal) {
 
 /// The blocks of `kernel` do not count as ends: ptxas merges those whose
 /// branches it can decide. Only a loop that runs again must keep its back edge.
-static void separateReads(Function &kernel) {
+static void separateReads(Function &kernel, unsigned &traps) {
   Accumulators accumulators(kernel);
   const History blank(accumulators.size());
   DenseMap<BasicBlock *, History> atExit;
-  unsigned traps = 0;
   for (BasicBlock *block : ReversePostOrderTraversal<Function *>(&kernel)) {
     History history = blank;
     for (BasicBlock *predecessor : predecessors(block))
@@ -177,6 +176,34 @@ static void separateReads(Function &kernel) {
   }
 }
 
+static bool isIntrinsic(Instruction &instruction, StringRef prefix) {
+  auto *call = dyn_cast<CallInst>(&instruction);
+  Function *callee = call ? call->getCalledFunction() : nullptr;
+  return callee && callee->getName().starts_with(prefix);
+}
+
+/// This one costs only time. ptxas takes a wait for free, and moves it to the
+/// top of its block. One that stands between a softmax's maxima and its
+/// exponentials then keeps the dot from overlapping the maxima.
+static void keepWaitsBehindReductions(Function &kernel, unsigned &traps) {
+  for (BasicBlock &block : kernel) {
+    bool hasShuffled = false;
+    Instruction *wait = nullptr;
+    for (Instruction &instruction : block) {
+      if (isWgmma(instruction) || alwaysEndsBlock(instruction)) {
+        hasShuffled = false;
+        wait = nullptr;
+      } else if (isIntrinsic(instruction, "llvm.nvvm.shfl.sync.bfly")) {
+        hasShuffled = true;
+      } else if (matchMarker(&instruction, marker::kWgmmaWait)) {
+        wait = std::exchange(hasShuffled, false) ? &instruction : nullptr;
+      } else if (wait && isIntrinsic(instruction, "llvm.nvvm.ex2")) {
+        endBlockBefore(*std::exchange(wait, nullptr), traps++);
+      }
+    }
+  }
+}
+
 /// Unrolling would put the reads of several iterations into one block. The
 /// pragma is for the whole module, because code generation can drop one that is
 /// on a loop.
@@ -187,7 +214,9 @@ static void forbidUnrolling(Module &module) {
 void avoidAccumulatorFaults(Function &kernel) {
   if (none_of(instructions(kernel), isWgmma))
     return;
-  separateReads(kernel);
+  unsigned traps = 0;
+  separateReads(kernel, traps);
+  keepWaitsBehindReductions(kernel, traps);
   forbidUnrolling(*kernel.getParent());
 }
 

@@ -237,7 +237,7 @@ def test_specialized_matmul_leaves_loading_to_the_producer():
 
 @pytest.mark.parametrize(
     ("kernel", "sizes"),
-    [("attend", [N]), ("attend_causally", [N]), ("attend_specialized", [N, 64 * N])],
+    [("attend", [N]), ("attend_causally", [N, 1024]), ("attend_specialized", [N, 64 * N])],
 )
 @pytest.mark.slow
 def test_attention_keeps_its_probabilities_in_registers(kernel, sizes):

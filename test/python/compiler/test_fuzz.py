@@ -60,6 +60,8 @@ def test_every_kind_of_schedule_agrees(tmp_path):
     kinds = ["a pipelined load", "a load by producers", "a load carried in registers"]
     kinds += ["indices that lead a pipelined load", "a delayed dot", "warpgroups that take turns"]
     kinds += ["a skipped mask", "a ragged copy", "a counted while loop"]
+    kinds += ["sums rescaled early", "merged rings", "a parked tile"]
+    kinds += ["an operand held in registers", "producers beside two resident programs"]
     assert not [kind for kind in kinds if not reached[kind]]
 
 
