@@ -40,6 +40,7 @@ def pretend(triton: Any, machine: Machine) -> None:
     properties = types.SimpleNamespace(
         name="NVIDIA H100", major=major, minor=minor, total_memory=80 << 30, warp_size=32,
         multi_processor_count=machine.multiprocessors, shared_memory_per_block_optin=SHARED_BYTES,
+        max_threads_per_multi_processor=2048, max_threads_per_block=1024,
     )  # fmt: skip
     answers = {
         "is_available": True,

@@ -5,6 +5,7 @@ import contextlib
 import enum
 import importlib.abc
 import importlib.machinery
+import math
 import sys
 import tempfile
 import types
@@ -18,6 +19,7 @@ from .inputs import place
 STUBBED = {
     "vllm",
     "sglang",
+    "torchao",
     "unsloth",
     "unsloth_zoo",
     "transformers",
@@ -96,12 +98,16 @@ def known_names(triton):
         "async_tensor_h2d": lambda data, dtype, device: torch.tensor(
             data, dtype=dtype, device=device
         ),
+        "get_max_shared_memory_bytes": lambda: 227 << 10,
+        "num_compute_units": lambda _: 132,
+        "RCP_LN2": 1 / math.log(2),
         # SGLang
         "current_arch": lambda: arch,
         "is_cuda": lambda: True,
         "is_hip": lambda: False,
         "get_device_core_count": lambda _: 132,
-        # Unsloth and trifast
+        # torchao, Unsloth and trifast
+        "e4m3_dtype": torch.float8_e4m3fn,
         "calculate_settings": warps,
         "MAX_FUSED_SIZE": 65536,
         "long_indexing": lambda *a, **k: False,
