@@ -33,7 +33,7 @@ class Nothing:
     """False, as are its attributes and results, so every option is off and no vendor matches."""
 
     def __getattr__(self, name):
-        if name.startswith("__"):
+        if name.startswith("__") or name == "cache_key":  # Triton asks its constants for that.
             raise AttributeError(name)
         return self
 
@@ -64,6 +64,7 @@ def known_names(triton):
     tl = triton.language
     platform = Partly(
         is_cuda=lambda: True,
+        is_arch_support_pdl=lambda: False,
         fp8_dtype=lambda: torch.float8_e4m3fn,
         get_device_capability=lambda: (9, 0),
         has_device_capability=lambda c: c <= 90,
@@ -105,6 +106,7 @@ def known_names(triton):
         "current_arch": lambda: arch,
         "is_cuda": lambda: True,
         "is_hip": lambda: False,
+        "is_arch_support_pdl": lambda: False,
         "get_device_core_count": lambda _: 132,
         # torchao, Unsloth and trifast
         "e4m3_dtype": torch.float8_e4m3fn,

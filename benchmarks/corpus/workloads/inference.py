@@ -194,7 +194,7 @@ def vllm_short_conv(batch=256):
 
 @workload
 def vllm_lightning(batch=64):
-    module, slopes = layers("lightning_attn"), rand(16) / 8
+    module, slopes = layers("lightning_attn"), rand(16, dtype=BF16) / 8
     (q, k, v), state = randn(3, 1, 16, 4096, D, scale=0.1), randn(batch, 16, D, D, dtype=FP32)
     step, slots = randn(3, batch, 16, 1, D), ints(range(batch))
     return lambda: (

@@ -15,10 +15,13 @@ def delta_inputs(b=B, t=T, h=H, d=D):
     return unit(q), unit(k), v
 
 
+@workload
+def fla_retention():
+    return train(fla("ops.retention", "chunk_retention"), *qkv())
+
+
 @workload(
-    chunk={"name": "chunk_simple_gla"},
-    fused={"name": "fused_chunk_simple_gla"},
-    parallel={"name": "parallel_simple_gla", "t": 2048},
+    fused={"name": "fused_chunk_simple_gla"}, parallel={"name": "parallel_simple_gla", "t": 2048}
 )
 def fla_simple_gla(name, t=T):
     return train(fla("ops.simple_gla", name), *qkv(t=t), log_gate(B, t, H))
