@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
-#include "tegula/Analysis/AffineForm.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "llvm/ADT/TypeSwitch.h"
 

@@ -1,16 +1,19 @@
 tegula_add_library(TegulaAnalysis
   SOURCES
-    AffineForm.cpp
-    AffineTiles.cpp
+    Addresses/AffineTiles.cpp
+    Addresses/AxisFacts.cpp
+    Addresses/AxisFactsAnalysis.cpp
+    Addresses/AxisFactsElementwise.cpp
+    Addresses/AxisFactsShapes.cpp
+    Addresses/Edges.cpp
+    Addresses/Forms.cpp
+    Addresses/Overlap.cpp
+    Addresses/Steps.cpp
+    Addresses/Structure.cpp
     Assumptions.cpp
-    AxisFacts.cpp
-    AxisFactsAnalysis.cpp
-    AxisFactsElementwise.cpp
-    AxisFactsShapes.cpp
     CollectivePlan.cpp
     CollectiveScratch.cpp
     Dots.cpp
-    Edges.cpp
     Hazards.cpp
     MemoryOrder.cpp
     Provenance.cpp
@@ -18,7 +21,6 @@ tegula_add_library(TegulaAnalysis
     Resources.cpp
     Scratch.cpp
     Slice.cpp
-    StepGuesses.cpp
     TileLayout.cpp
   DEPENDS TegulaHw TegulaTile
 )

@@ -140,7 +140,7 @@ Synchronization GlobalHazards::getNeeds(const GlobalAccess &earlier,
   if (isa<hw::BulkStoreOp>(later.op) || isa<hw::CopyOp>(earlier.op))
     return Synchronization::Block;
 
-  Overlap overlap = forms.getOverlap(earlier.address, later.address, loop);
+  Overlap overlap = addresses.getOverlap(earlier.address, later.address, loop);
   if (overlap == Overlap::Nowhere)
     return Synchronization::None;
   bool areSingle = getShape(earlier.address).getNumElements() == 1 &&

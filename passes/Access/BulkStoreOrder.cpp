@@ -3,7 +3,7 @@
 #include "BulkStoreOrder.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "tegula/Analysis/AffineForm.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 
 using namespace mlir;
@@ -18,7 +18,7 @@ enum class Wait : uint8_t { None, OwnWarps, AllWarps };
 /// Compares coordinates, which tell about memory only if no rows overlap.
 static Wait compare(tile::DescriptorStoreOp earlier,
                     tile::DescriptorStoreOp later, Operation *loop,
-                    AffineForms &forms) {
+                    AddressAnalysis &addresses) {
   if (earlier.getDescriptor() != later.getDescriptor() ||
       variesIn(later.getDescriptor(), loop))
     return Wait::AllWarps;
@@ -27,7 +27,7 @@ static Wait compare(tile::DescriptorStoreOp earlier,
   for (auto [from, to, extent] :
        llvm::zip_equal(earlier.getOffsets(), later.getOffsets(),
                        later.getValue().getType().getShape())) {
-    Distance distance = forms.getDistance(from, to, loop);
+    Distance distance = addresses.getDistance(from, to, loop);
     if (!distance.mayVanish(1 - extent, extent - 1))
       return Wait::None;
     isOnGrid &= distance.period >= extent;
@@ -46,8 +46,9 @@ static Operation *findCarryingLoop(Operation *earlier, Operation *later) {
 }
 
 /// Whether each stride is the size of the dimensions inside it, in some order.
-static bool isDense(tile::MakeDescriptorOp descriptor, AffineForms &forms) {
-  auto sum = [&](Value value) { return forms.lookUp(value)->origin; };
+static bool isDense(tile::MakeDescriptorOp descriptor,
+                    AddressAnalysis &addresses) {
+  auto sum = [&](Value value) { return addresses.getForm(value)->origin; };
   SmallVector<Value> strides(descriptor.getStrides().drop_back());
   SmallVector<Value> extents(descriptor.getShape().drop_back());
   SymbolicSum size = sum(descriptor.getShape().back());
@@ -102,7 +103,7 @@ static void emitWait(OpBuilder &b, Location loc, Wait wait) {
 
 void orderBulkStores(ArrayRef<tile::DescriptorStoreOp> stores,
                      const MemoryOrder &order) {
-  AffineForms forms;
+  AddressAnalysis addresses;
   // A wait earlier in a block has covered the loops' earlier iterations.
   DenseMap<Block *, Wait> waited;
   for (auto [position, entry] : llvm::enumerate(stores)) {
@@ -116,9 +117,9 @@ void orderBulkStores(ArrayRef<tile::DescriptorStoreOp> stores,
         continue;
       followsAny = true;
       if (otherPosition < position)
-        needed = std::max(needed, compare(other, store, nullptr, forms));
+        needed = std::max(needed, compare(other, store, nullptr, addresses));
       if (Operation *loop = findCarryingLoop(other, store))
-        if (Wait wait = compare(other, store, loop, forms); wait > covered)
+        if (Wait wait = compare(other, store, loop, addresses); wait > covered)
           needed = std::max(needed, wait);
     }
 
@@ -127,7 +128,8 @@ void orderBulkStores(ArrayRef<tile::DescriptorStoreOp> stores,
     covered = std::max(covered, needed);
     auto descriptor =
         store.getDescriptor().getDefiningOp<tile::MakeDescriptorOp>();
-    if (!followsAny || needed == Wait::AllWarps || isDense(descriptor, forms))
+    if (!followsAny || needed == Wait::AllWarps ||
+        isDense(descriptor, addresses))
       continue;
     OpBuilder nested = scf::IfOp::create(b, mayRowsOverlap(b, descriptor),
                                          /*withElseRegion=*/false)

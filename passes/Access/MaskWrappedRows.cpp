@@ -2,8 +2,8 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
-#include "tegula/Analysis/AffineForm.h"
-#include "tegula/Analysis/AffineTiles.h"
+#include "tegula/Analysis/Addresses.h"
+#include "tegula/Analysis/Assumptions.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
@@ -41,11 +41,12 @@ private:
   bool follow(OpOperand &use, int32_t dim);
   bool followControlFlow(OpOperand &use, int32_t dim);
   bool keepsOnlyUnwrapped(Value mask, int32_t dim);
+  bool testsIndex(const MaskPart::Bound &test, int32_t dim);
   bool canMask(tile::LoadOp load, int32_t dim) const;
 
   Wrap wrap;
   Assumptions &assumptions;
-  AffineForms forms;
+  AddressAnalysis addresses;
   llvm::MapVector<Value, int32_t> reached;
   /// The indices that are equal only if none is negative or has wrapped.
   SetVector<Value> indices;
@@ -81,38 +82,33 @@ static Value skipExtension(Value value) {
 
 /// Whether `mask` implies `index < bound` in the rows of `dim`.
 bool WrappedRows::keepsOnlyUnwrapped(Value mask, int32_t dim) {
-  Operation *op = mask ? mask.getDefiningOp() : nullptr;
-  if (!op)
-    return false;
-  if (isa<arith::AndIOp>(op))
-    return keepsOnlyUnwrapped(op->getOperand(0), dim) ||
-           keepsOnlyUnwrapped(op->getOperand(1), dim);
-  if (std::optional<SmallVector<int32_t>> dims = getSourceDims(op))
-    return (*dims)[dim] >= 0 &&
-           keepsOnlyUnwrapped(op->getOperand(0), (*dims)[dim]);
+  return llvm::any_of(splitMask(mask), [&](const MaskPart &part) {
+    std::optional<MaskPart::Bound> test = part.getBound();
+    return test && part.dims[dim] >= 0 && testsIndex(*test, part.dims[dim]);
+  });
+}
 
-  auto comparison = dyn_cast<arith::CmpIOp>(op);
-  if (!comparison || comparison.getPredicate() != arith::CmpIPredicate::slt ||
-      !assumptions.canCheck(comparison.getLhs()))
+bool WrappedRows::testsIndex(const MaskPart::Bound &test, int32_t dim) {
+  if (test.orEqual || !test.isSigned || !assumptions.canCheck(test.low))
     return false;
-  Value bound = skipExtension(comparison.getRhs());
+  Value bound = skipExtension(test.high);
   Value divisor = skipExtension(wrap.bound);
   APInt first, second;
   if (bound != divisor && !(matchPattern(bound, m_ConstantInt(&first)) &&
                             matchPattern(divisor, m_ConstantInt(&second)) &&
                             first.getSExtValue() == second.getSExtValue()))
     return false;
-  std::optional<AffineForm> tested = forms.lookUp(comparison.getLhs());
-  std::optional<AffineForm> index = forms.lookUp(wrap.index);
+  std::optional<AffineForm> tested = addresses.getForm(test.low);
+  std::optional<AffineForm> index = addresses.getForm(wrap.index);
   if (!tested || !index || !(tested->origin - index->origin).isZero())
     return false;
   for (auto [at, step] : llvm::enumerate(tested->steps))
     if (!(step - (static_cast<int32_t>(at) == dim ? index->steps[ownDim]
                                                   : SymbolicSum()))
              .isZero() &&
-        tile::getShape(mask.getType())[at] > 1)
+        tile::getShape(test.low.getType())[at] > 1)
       return false;
-  indices.insert(comparison.getLhs());
+  indices.insert(test.low);
   return true;
 }
 

@@ -1,10 +1,9 @@
 //===- PlanAccesses.cpp - Choose each access's axis and vector width ------===//
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
-#include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Edges.h"
 #include "tegula/Analysis/Provenance.h"
-#include "tegula/Analysis/StepGuesses.h"
 #include "tegula/Dialect/Hw/HwDialect.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
@@ -47,18 +46,17 @@ static Plan planAlong(unsigned axis, const AxisFacts &ptr,
   return plan;
 }
 
-static Plan plan(tile::AccessOpInterface access, const AxisAnalysis &analysis,
-                 StepGuesses &steps) {
-  AxisFacts ptr = analysis.lookUp(access.getPtr());
+static Plan plan(tile::AccessOpInterface access, AddressAnalysis &addresses) {
+  AxisFacts ptr = addresses.getRuns(access.getPtr());
   std::optional<AxisFacts> mask;
   if (access.getMask())
-    mask = analysis.lookUp(access.getMask());
+    mask = addresses.getRuns(access.getMask());
 
   // Where no vector is possible, neighbouring lanes should still share sectors.
   auto rank = [&](const Plan &plan) {
     const AxisFacts::Axis &facts = ptr.axes[plan.axis];
     return std::tuple(plan.width, facts.contiguity,
-                      -steps.getLeast(access.getPtr(), plan.axis));
+                      -addresses.getLeastStep(access.getPtr(), plan.axis));
   };
   Plan best = planAlong(0, ptr, mask);
   for (unsigned axis = 1; axis < ptr.axes.size(); ++axis) {
@@ -71,21 +69,22 @@ static Plan plan(tile::AccessOpInterface access, const AxisAnalysis &analysis,
 
 /// Notes if `cp.async` could copy wider vectors than the mask allows a load.
 static void markCopyWidth(tile::LoadOp load, const Plan &plan,
-                          const AxisAnalysis &analysis) {
+                          AddressAnalysis &addresses) {
   if (!load.getMask() || !load->getParentOfType<LoopLikeOpInterface>() ||
       tile::checksBounds(load))
     return;
   int64_t width =
-      planAlong(plan.axis, analysis.lookUp(load.getPtr()), std::nullopt).width;
+      planAlong(plan.axis, addresses.getRuns(load.getPtr()), std::nullopt)
+          .width;
   if (width > plan.width &&
-      changesOnlyAtEdges(load.getMask(), plan.axis, width, analysis))
+      changesOnlyAtEdges(load.getMask(), plan.axis, width, addresses))
     load->setAttr(hw::kCopyWidthAttr,
                   Builder(load).getI32IntegerAttr(static_cast<int32_t>(width)));
 }
 
 /// Whether `ptr` depends on a remainder that lost its runs only because nothing
 /// proves the dividend's sign. Users can fix that, but would not guess it.
-static bool hingesOnSign(Value ptr, const AxisAnalysis &analysis) {
+static bool hingesOnSign(Value ptr, AddressAnalysis &addresses) {
   llvm::SetVector<Value> inputs;
   inputs.insert(ptr);
   for (size_t next = 0; next < inputs.size(); ++next) {
@@ -95,10 +94,10 @@ static bool hingesOnSign(Value ptr, const AxisAnalysis &analysis) {
     inputs.insert_range(op->getOperands());
     if (!isa<arith::RemSIOp>(op))
       continue;
-    AxisFacts dividend = analysis.lookUp(op->getOperand(0));
+    AxisFacts dividend = addresses.getRuns(op->getOperand(0));
     auto hasRuns = [&](unsigned d) { return dividend.getAlignedRun(d) > 1; };
     if (!dividend.isNonNegative() &&
-        analysis.lookUp(op->getOperand(1)).getDivisibility() > 1 &&
+        addresses.getRuns(op->getOperand(1)).getDivisibility() > 1 &&
         llvm::any_of(llvm::seq(dividend.axes.size()), hasRuns))
       return true;
   }
@@ -106,7 +105,7 @@ static bool hingesOnSign(Value ptr, const AxisAnalysis &analysis) {
 }
 
 static void report(tile::AccessOpInterface access, const Plan &plan,
-                   const AxisAnalysis &analysis) {
+                   AddressAnalysis &addresses) {
   Type pointee = tile::getPointeeType(access.getPtr().getType());
   if (!isa<RankedTensorType>(pointee))
     return;
@@ -117,7 +116,7 @@ static void report(tile::AccessOpInterface access, const Plan &plan,
        << field("axis", plan.axis);
   if (!plan.limit.empty())
     note << ", limited by " << field("limit", plan.limit);
-  if (plan.limit == kContiguity && hingesOnSign(access.getPtr(), analysis))
+  if (plan.limit == kContiguity && hingesOnSign(access.getPtr(), addresses))
     note.with("cause", "sign")
         << " (the left side of a % may be negative; tl.assume can rule that "
            "out)";
@@ -159,11 +158,11 @@ static bool erasePromises(func::FuncOp kernel) {
 /// follow without the hints. A false alignment needs no mark: it shows as a
 /// misaligned access.
 static void markPromisedAccesses(func::FuncOp kernel) {
-  AxisAnalysis proven(kernel);
+  AddressAnalysis proven;
   kernel.walk([&](tile::AccessOpInterface access) {
     int64_t width = *access.getVectorWidth();
     auto along = [&](Value tile) {
-      return proven.lookUp(tile).axes[*access.getVectorAxis()];
+      return proven.getRuns(tile).axes[*access.getVectorAxis()];
     };
     if (width > 1 &&
         (along(access.getPtr()).contiguity < width ||
@@ -187,15 +186,14 @@ namespace {
 struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    AxisAnalysis analysis(kernel);
-    StepGuesses steps;
+    AddressAnalysis addresses;
     kernel.walk([&](tile::AccessOpInterface access) {
-      Plan chosen = plan(access, analysis, steps);
+      Plan chosen = plan(access, addresses);
       access.setVectorAxis(chosen.axis);
       access.setVectorWidth(chosen.width);
-      report(access, chosen, analysis);
+      report(access, chosen, addresses);
       if (auto load = dyn_cast<tile::LoadOp>(*access))
-        markCopyWidth(load, chosen, analysis);
+        markCopyWidth(load, chosen, addresses);
     });
     if (erasePromises(kernel) &&
         kernel->getParentOp()->hasAttr(hw::kSimulatedAttr))

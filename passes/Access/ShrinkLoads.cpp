@@ -3,7 +3,7 @@
 #include "ShrinkLoads.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "tegula/Analysis/AffineTiles.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/DeadOps.h"

@@ -2,9 +2,8 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
-#include "tegula/Analysis/AffineTiles.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Dots.h"
-#include "tegula/Analysis/StepGuesses.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"

@@ -159,12 +159,14 @@ double getWeight(Operation *op) {
   return weight;
 }
 
-std::optional<AccessShape> getAccessShape(Operation *op, StepGuesses &steps) {
+std::optional<AccessShape> getAccessShape(Operation *op,
+                                          AddressAnalysis &addresses) {
   if (!isa<tile::AccessOpInterface, tile::AtomicCASOp>(op))
     return std::nullopt;
   mlir::Type data = tile::getPointeeType(op->getOperand(0).getType());
   AccessShape shape{static_cast<unsigned>(tile::getShape(data).size() - 1), 1,
-                    getElementBytes(data), steps.get(op->getOperand(0)),
+                    getElementBytes(data),
+                    addresses.getSteps(op->getOperand(0)),
                     isa<tile::LoadOp>(op)};
   if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
     shape.axis = access.getVectorAxis().value_or(shape.axis);

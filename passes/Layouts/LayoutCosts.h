@@ -7,7 +7,7 @@
 #ifndef TEGULA_PASSES_LAYOUTS_LAYOUTCOSTS_H
 #define TEGULA_PASSES_LAYOUTS_LAYOUTCOSTS_H
 
-#include "tegula/Analysis/StepGuesses.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/AddressMap.h"
 
@@ -58,7 +58,7 @@ double getWeight(mlir::Operation *op);
 
 /// None unless `op` accesses global memory through a tile of pointers.
 std::optional<AccessShape> getAccessShape(mlir::Operation *op,
-                                          StepGuesses &steps);
+                                          AddressAnalysis &addresses);
 
 /// The buffer that `op` writes from registers or reads into them, or null.
 hw::BufferType getBufferType(mlir::Operation *op);

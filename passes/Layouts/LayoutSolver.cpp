@@ -86,7 +86,7 @@ private:
   void enqueue(unsigned group);
 
   LayoutSolution solution;
-  StepGuesses steps;
+  AddressAnalysis addresses;
   bool hasProducer = false;
   SmallVector<Bundle> bundles;
   SmallVector<Operation *> dots;
@@ -170,7 +170,8 @@ void Solver::collect(Operation *op) {
   } else if (isa<tile::DotOp, hw::AsyncDotOp>(op)) {
     dots.push_back(op);
     bundles.push_back({results});
-  } else if (std::optional<AccessShape> access = getAccessShape(op, steps)) {
+  } else if (std::optional<AccessShape> access =
+                 getAccessShape(op, addresses)) {
     // The data is what may be worth converting. Addresses follow the access,
     // unless they were computed element by element, which gives it nothing to
     // gain from another layout.
@@ -338,7 +339,7 @@ double Solver::getCost(const Group &group, const Layout &layout) {
       cost += wish.weight * kLockstepCost;
   }
   for (Operation *op : group.ops) {
-    if (std::optional<AccessShape> access = getAccessShape(op, steps))
+    if (std::optional<AccessShape> access = getAccessShape(op, addresses))
       cost += getWeight(op) * access->choose(layout).second;
     else if (auto reduce = dyn_cast<tile::ReduceOp>(op))
       cost += getWeight(op) * getReductionCost(layout, reduce.getAxis());
@@ -374,7 +375,7 @@ Layout Solver::improve(const Group &group, Layout layout) {
 
 /// Follows the consequences of its group's layout for one of `Group::ops`.
 void Solver::settle(Operation *op, const Layout &layout) {
-  if (std::optional<AccessShape> access = getAccessShape(op, steps)) {
+  if (std::optional<AccessShape> access = getAccessShape(op, addresses)) {
     // A copy has no data in registers, and must be made in whole vectors.
     Layout chosen =
         isa<hw::CopyOp>(op)
@@ -403,7 +404,7 @@ void Solver::decide(Group &group) {
   for (const Wish &wish : group.wishes)
     consider(wish.layout);
   for (Operation *op : group.ops)
-    if (std::optional<AccessShape> access = getAccessShape(op, steps))
+    if (std::optional<AccessShape> access = getAccessShape(op, addresses))
       consider(access->getCoalesced(group.shape, group.numWarps));
   // Leaving a dot's layout is worth weighing only for an operand that several
   // warps would each compute.

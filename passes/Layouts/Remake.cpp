@@ -36,7 +36,7 @@ private:
   double getCost(Value tile, const Layout &layout, Operation *user);
   Value make(Value tile, const Layout &layout);
 
-  StepGuesses steps;
+  AddressAnalysis addresses;
   DenseMap<Version, Value> made;
   /// What the cost of the current conversion includes so far.
   DenseSet<Version> counted;
@@ -60,7 +60,7 @@ Value Remaker::find(Value tile, const Layout &layout) const {
 
 double Remaker::getOwnCost(Operation *op, const Layout &layout) {
   if (auto load = dyn_cast<tile::LoadOp>(op))
-    if (std::optional<AccessShape> access = getAccessShape(op, steps))
+    if (std::optional<AccessShape> access = getAccessShape(op, addresses))
       return load.getIsVolatile() ? kImpossible : access->getCost(layout);
   if (std::optional<BufferAccess> buffer = getBufferAccess(op))
     return buffer->getCost(layout);

@@ -20,7 +20,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
-#include "tegula/Analysis/AffineForm.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Resources.h"
 #include "tegula/Dialect/SchedulingAttrs.h"

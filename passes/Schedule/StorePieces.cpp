@@ -3,7 +3,7 @@
 #include "StorePieces.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "tegula/Analysis/AffineForm.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/AffineTiles.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Resources.h"

@@ -1,6 +1,6 @@
 //===- CarryOffsets.cpp - Loops carry a scalar instead of a tile ----------===//
 
-#include "tegula/Analysis/AffineForm.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
 
@@ -14,31 +14,6 @@ namespace tegula {
 
 using namespace mlir;
 using namespace tegula;
-
-namespace {
-/// A tile as an earlier one, plus or minus some splats.
-struct Advance {
-  Value start;
-  SmallVector<OpOperand *> steps; ///< Last first.
-};
-} // namespace
-
-/// Follows `yielded` back through the steps that are taken inside `scope`.
-static Advance findAdvance(Value yielded, Operation *scope) {
-  Advance advance{yielded, {}};
-  while (Operation *op = advance.start.getDefiningOp()) {
-    if (!scope->isAncestor(op) ||
-        !isa<tile::AddPtrOp, arith::AddIOp, arith::SubIOp>(op))
-      break;
-    bool isOnLeft = isa<arith::AddIOp>(op) && tile::isSplat(op->getOperand(0));
-    OpOperand &step = op->getOpOperand(isOnLeft ? 0 : 1);
-    if (!tile::isSplat(step.get()))
-      break;
-    advance.steps.push_back(&step);
-    advance.start = op->getOperand(isOnLeft ? 1 : 0);
-  }
-  return advance;
-}
 
 static bool holdsPointers(Value tile) {
   return isa<tile::PointerType>(getElementTypeOrSelf(tile));
@@ -130,10 +105,10 @@ static void mergeCounters(scf::ForOp loop) {
       continue;
     for (Value counter :
          {loop.getTiedLoopYieldedValue(carried)->get(), Value(carried)}) {
-      AffineForms forms;
-      if (variesIn(counter, loop) &&
-          (forms.lookUp(counter)->origin - forms.lookUp(index)->origin)
-              .isZero())
+      AddressAnalysis addresses;
+      if (variesIn(counter, loop) && (addresses.getForm(counter)->origin -
+                                      addresses.getForm(index)->origin)
+                                         .isZero())
         counter.replaceAllUsesWith(index);
     }
   }

@@ -10,13 +10,13 @@
 #define TEGULA_ANALYSIS_EDGES_H
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
-#include "tegula/Analysis/AxisFacts.h"
+#include "tegula/Analysis/Addresses.h"
 
 namespace tegula {
 
 /// Whether only edges change `mask` within the runs of `width` along `axis`.
 bool changesOnlyAtEdges(mlir::Value mask, unsigned axis, int64_t width,
-                        const AxisAnalysis &analysis);
+                        AddressAnalysis &addresses);
 
 /// An i32 tile that says, for each element that `mask` keeps, how many its
 /// edges keep from there on, up to `width`. Null if it has no edge.

@@ -3,7 +3,7 @@
 #ifndef TEGULA_ANALYSIS_HAZARDS_H
 #define TEGULA_ANALYSIS_HAZARDS_H
 
-#include "tegula/Analysis/AffineForm.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/MemoryOrder.h"
 
 namespace tegula {
@@ -56,7 +56,7 @@ public:
 
 private:
   Provenance provenance;
-  AffineForms forms;
+  AddressAnalysis addresses;
 };
 
 /// The accesses that some thread may have made since the last barrier.

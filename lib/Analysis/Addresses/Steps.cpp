@@ -1,9 +1,8 @@
-//===- StepGuesses.cpp - How far apart a tile's values lie ----------------===//
-
-#include "tegula/Analysis/StepGuesses.h"
+//===- Steps.cpp - How far apart a tile's values lie ----------------------===//
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -21,21 +20,6 @@ constexpr int64_t kLargest = int64_t{1} << 30;
 /// Bounds the recursion on generated code.
 constexpr unsigned kMaxDepth = 128;
 
-std::optional<uint32_t> getSourceIndex(Operation *op, uint32_t index) {
-  if (!isa<tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp, tile::WindowOp>(
-          op))
-    return std::nullopt;
-  TileShape from = getShape(op->getOperand(0)), to = getShape(op->getResult(0));
-  if (isa<tile::ReshapeOp>(op))
-    return from.hasSameIndices(to) ? std::optional(index) : std::nullopt;
-  auto permute = dyn_cast<tile::PermuteOp>(op);
-  uint32_t source = 0;
-  for (unsigned dim = 0; dim < to.getRank(); ++dim)
-    source |= from.getIndex(permute ? permute.getOrder()[dim] : dim,
-                            to.getCoordinate(index, dim));
-  return source;
-}
-
 /// What is taken of values that nothing is known of, such as loaded indices:
 /// that they count up along each dimension.
 static Steps getCounting(Value tile) {
@@ -46,8 +30,25 @@ static Steps getCounting(Value tile) {
   return steps;
 }
 
-Steps StepGuesses::guessRearranged(Operation *op, unsigned depth) {
-  Steps source = get(op->getOperand(0), depth), steps;
+static Steps readForm(Value tile, const AffineForm &form) {
+  auto getSize = [](const SymbolicSum &sum) {
+    int64_t size = 0;
+    for (const SymbolicSum::Term &term : sum.getTerms()) {
+      int64_t part = std::abs(int64_t{static_cast<int32_t>(term.coefficient)});
+      size = std::max(size, term.factors.empty() ? part : part * kUnknownSize);
+    }
+    return std::min(size, kLargest);
+  };
+  TileShape shape = getShape(tile);
+  Steps steps = getCounting(tile);
+  for (auto [bit, step] : llvm::enumerate(steps))
+    step =
+        std::min(step * getSize(form.steps[shape.getDim(1u << bit)]), kLargest);
+  return steps;
+}
+
+static Steps rearrange(Operation *op, const Steps &source) {
+  Steps steps;
   for (uint32_t bit :
        splitBits(getShape(op->getResult(0)).getNumIndices() - 1)) {
     uint32_t from = getSourceIndex(op, bit).value_or(0);
@@ -80,62 +81,64 @@ static int64_t passStep(Operation *op, size_t index, int64_t given) {
       .Default(given);
 }
 
-Steps StepGuesses::guessElementwise(Operation *op, unsigned depth) {
+static Steps guessElementwise(Operation *op, function_ref<Steps(Value)> get) {
   Steps steps(llvm::Log2_32(getShape(op->getResult(0)).getNumIndices()));
   for (auto [index, operand] : llvm::enumerate(op->getOperands()))
     if (isTile(operand))
-      for (auto [step, given] : llvm::zip_equal(steps, get(operand, depth)))
+      for (auto [step, given] : llvm::zip_equal(steps, get(operand)))
         if (given)
           step = std::max(step, std::min(passStep(op, index, given), kLargest));
   return steps;
 }
 
-Steps StepGuesses::guess(Value tile, unsigned depth) {
+Steps AddressAnalysis::guessSteps(Value tile, unsigned depth) {
+  auto get = [&](Value operand) { return getSteps(operand, depth); };
   Steps counting = getCounting(tile);
   if (depth > kMaxDepth)
     return counting;
   if (tile::isSplat(tile))
     return Steps(counting.size());
+  if (std::optional<AffineForm> form = getForm(tile))
+    return readForm(tile, *form);
 
   Operation *op = tile.getDefiningOp();
   if (!op) {
     auto loop = dyn_cast<scf::ForOp>(tile.getParentBlock()->getParentOp());
-    return loop ? get(loop.getTiedLoopInit(cast<BlockArgument>(tile))->get(),
-                      depth)
+    return loop ? get(loop.getTiedLoopInit(cast<BlockArgument>(tile))->get())
                 : counting;
   }
   unsigned number = cast<OpResult>(tile).getResultNumber();
   if (auto loop = dyn_cast<scf::ForOp>(op))
-    return get(loop.getInitArgs()[number], depth);
+    return get(loop.getInitArgs()[number]);
   if (auto branch = dyn_cast<scf::IfOp>(op))
-    return get(branch.thenYield().getOperand(number), depth);
+    return get(branch.thenYield().getOperand(number));
   if (isa<tile::ConvertLayoutOp>(op))
-    return get(op->getOperand(0), depth);
+    return get(op->getOperand(0));
   if (getSourceIndex(op, 0))
-    return guessRearranged(op, depth);
+    return rearrange(op, get(op->getOperand(0)));
   if (op->hasTrait<OpTrait::Elementwise>())
-    return guessElementwise(op, depth);
+    return guessElementwise(op, get);
   if (auto load = dyn_cast<tile::LoadOp>(op))
-    for (auto [step, address] : llvm::zip(counting, get(load.getPtr(), depth)))
+    for (auto [step, address] : llvm::zip(counting, get(load.getPtr())))
       step = address ? step : 0;
   return counting;
 }
 
-Steps StepGuesses::get(Value tile, unsigned depth) {
-  if (auto found = known.find(tile); found != known.end())
+Steps AddressAnalysis::getSteps(Value tile, unsigned depth) {
+  if (auto found = steps.find(tile); found != steps.end())
     return found->second;
-  Steps steps = guess(tile, depth + 1);
-  known.try_emplace(tile, steps);
-  return steps;
+  Steps guessed = guessSteps(tile, depth + 1);
+  steps.try_emplace(tile, guessed);
+  return guessed;
 }
 
-int64_t StepGuesses::getLeast(Value tile, unsigned dim) {
+int64_t AddressAnalysis::getLeastStep(Value tile, unsigned dim) {
   int64_t least = INT64_MAX;
   if (!isTile(tile))
     return least;
-  Steps steps = get(tile);
+  Steps all = getSteps(tile);
   for (uint32_t bit : splitBits(getShape(tile).getMask(dim)))
-    if (int64_t step = steps[llvm::Log2_32(bit)])
+    if (int64_t step = all[llvm::Log2_32(bit)])
       least = std::min(least, step);
   return least;
 }
