@@ -19,6 +19,7 @@ tegula_add_library(TegulaPasses
     Access/MaskWrappedRows.cpp
     Access/PlanAccesses.cpp
     Access/RecognizeBlocks.cpp
+    Access/RelaxAtomics.cpp
     Access/SelectTma.cpp
     Access/ShrinkLoads.cpp
     Access/SkipMasks.cpp
@@ -63,6 +64,7 @@ tegula_add_library(TegulaPasses
     Lowering/ControlFlow.cpp
     Lowering/Debug.cpp
     Lowering/Dependents.cpp
+    Lowering/Division.cpp
     Lowering/Dots.cpp
     Lowering/Elementwise.cpp
     Lowering/Emitter.cpp

@@ -29,6 +29,7 @@ from .workloads import inductor
 TOLERANCE, TURNS = 2e-2, 3
 ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
+    "UNSLOTH_TRITON_FAST_LAUNCH": "0",  # Or its launches would not be seen.
     "FLA_DISABLE_BACKEND_DISPATCH": "1",  # Or it may call other libraries instead.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
@@ -180,7 +181,9 @@ def main(parser: argparse.ArgumentParser) -> int:
     option("sources", type=Path, metavar="SOURCES", help="the folder of other projects' files")
     option("workloads", nargs="*", default=["*"], help="such as 'fla_*' or vllm_lora")
     options.add_contenders(parser)
-    option("--more", type=Path, action="append", default=[], help="a file of more workloads")
+    option(
+        "--more", type=Path, action="append", default=[], help="more workloads: a file or a folder"
+    )
     option("--configs", type=int, default=4, help="how many of each autotuner's configs to run")
     option(
         "--code", type=Path, help="a folder for each binary's PTX, cubin and explain(), and logs"

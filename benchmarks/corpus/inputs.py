@@ -42,7 +42,7 @@ def workload(fn: Any = None, *, split: bool = False, **variants: dict[str, Any])
 def load_workloads(more: list[Path]) -> None:
     for path in sorted(Path(__file__).with_name("workloads").glob("[a-z]*.py")):
         importlib.import_module(f"{__package__}.workloads.{path.stem}")
-    for path in more:
+    for path in (file for each in more for file in sorted(each.glob("*.py")) or [each]):
         spec = importlib.util.spec_from_file_location(path.stem, path)
         assert spec and spec.loader
         spec.loader.exec_module(importlib.util.module_from_spec(spec))

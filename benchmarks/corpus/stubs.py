@@ -101,11 +101,15 @@ def known_names(triton):
         ),
         "get_max_shared_memory_bytes": lambda: 227 << 10,
         "num_compute_units": lambda _: 132,
+        "PAD_SLOT_ID": -1,
+        "NULL_BLOCK_ID": 0,
         "RCP_LN2": 1 / math.log(2),
         # SGLang
         "current_arch": lambda: arch,
         "is_cuda": lambda: True,
         "is_hip": lambda: False,
+        "is_xpu": lambda: False,
+        "is_dp_attention_enabled": lambda: False,
         "is_arch_support_pdl": lambda: False,
         "get_device_core_count": lambda _: 132,
         # torchao, Unsloth and trifast

@@ -1,6 +1,7 @@
 //===- HwDialect.cpp - The hw dialect, and where its attributes stand -----===//
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tegula/Dialect/Hw/Eviction.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Dialect/SchedulingAttrs.h"
 
@@ -73,6 +74,8 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
   if (name == kSignalOffsetAttr)
     return require(isByteCount(value) && isa<RingOp>(op),
                    "a number of bytes on a ring");
+  if (name == kEvictAttr)
+    return require(isa<tile::EvictionAttr>(value), "an eviction policy");
   if (name == kMulticastAttr)
     return require(isFlag && isa<BulkLoadOp>(op) &&
                        cast<BulkLoadOp>(op).getTensor() &&

@@ -62,6 +62,19 @@ static Attribute castConstant(CastOp op, Attribute constant) {
 OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
   if (getSrc().getType() == getType())
     return getSrc();
+  // These floats hold every byte exactly, so a weight needs no stop at one.
+  auto isWideFloat = [](Value value) {
+    return isa<FloatType>(getElementTypeOrSelf(value)) &&
+           getElementBitWidth(value.getType()) >= 16;
+  };
+  if (auto first = getSrc().getDefiningOp<CastOp>();
+      first && getElementTypeOrSelf(first.getSrc()).isInteger(8) &&
+      isWideFloat(getSrc()) && isWideFloat(getResult())) {
+    getSrcMutable().assign(first.getSrc());
+    setIsUnsigned(first.getIsUnsigned());
+    setTowardZero(false);
+    return getResult();
+  }
   if (isa_and_nonnull<IntegerAttr, FloatAttr>(adaptor.getSrc()))
     return castConstant(*this, adaptor.getSrc());
   auto splat = dyn_cast_or_null<SplatElementsAttr>(adaptor.getSrc());

@@ -25,9 +25,19 @@ Layout getAccumulatorLayout(DotEngine engine, const TileShape &shape,
   if (engine == DotEngine::Fma) {
     unsigned share =
         std::max(1u, shape.getNumIndices() / (numWarps * kWarpSize));
-    return Layout::getBlocked(
-        shape, numWarps, n,
-        std::min({4u, share, lowestBit(shape.getExtent(n))}));
+    unsigned run = std::min({4u, share, lowestBit(shape.getExtent(n))});
+    Layout rows = Layout::getBlocked(shape, numWarps, n, run);
+    // With neighbouring rows too, a thread reads either operand in vectors,
+    // whichever way that lies in shared memory.
+    uint32_t held = shape.getCoordinate(rows.getRegisterMask(), m);
+    unsigned height = llvm::has_single_bit(shape.getExtent(m))
+                          ? std::min(4u, 1u << popcount(held))
+                          : 1;
+    auto columns = to_vector(rows.getColumns());
+    for (uint32_t &column : columns)
+      if (column & shape.getMask(m))
+        column *= height;
+    return {shape, columns};
   }
 
   SmallVector<uint32_t> columns = getFragmentLanes(shape, n, 2, m);

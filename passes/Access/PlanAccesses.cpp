@@ -1,5 +1,6 @@
 //===- PlanAccesses.cpp - Choose each access's axis and vector width ------===//
 
+#include "RelaxAtomics.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Edges.h"
@@ -199,6 +200,7 @@ struct PlanAccesses : tegula::impl::PlanAccessesBase<PlanAccesses> {
         kernel->getParentOp()->hasAttr(hw::kSimulatedAttr))
       markPromisedAccesses(kernel);
     markWrittenParameters(kernel);
+    dropBlindAcquires(kernel);
   }
 };
 } // namespace

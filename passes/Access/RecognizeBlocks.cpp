@@ -8,6 +8,7 @@
 #include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Dialect/Hw/Eviction.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -59,6 +60,22 @@ static bool streamsBesideWgmma(tile::LoadOp load, scf::ForOp loop) {
          bytes >= kMinStreamBytes && bytes <= kMaxStreamBytes;
 }
 
+/// Whether `load` is small, and threads must copy another operand of its loop
+/// anyway. They then pay for the barrier and the fence already, and a few more
+/// vectors cost them less than working out a block's coordinates.
+static bool joinsCopies(tile::LoadOp load, scf::ForOp loop) {
+  constexpr int64_t kMaxVectors = 4;
+  int64_t bytes =
+      getShape(load).getNumElements() * getElementBytes(load.getType());
+  AddressAnalysis addresses;
+  return bytes <= kMaxVectors * kMaxVectorBytes * kWarpSize *
+                      tile::getNumWarps(load) &&
+         llvm::any_of(loop.getOps<tile::LoadOp>(), [&](tile::LoadOp other) {
+           return !other->use_empty() && onlyFeedsWgmma(other) &&
+                  !addresses.getForm(other.getPtr());
+         });
+}
+
 /// A tensor map costs the launch something, which only a loop of dots repays.
 static bool isCandidate(tile::LoadOp load, const MemoryOrder &order) {
   auto type = dyn_cast<RankedTensorType>(load.getType());
@@ -68,6 +85,7 @@ static bool isCandidate(tile::LoadOp load, const MemoryOrder &order) {
              kMaxVectorBytes &&
          (onlyFeedsWgmma(load) ? hasZeroFill(load)
                                : streamsBesideWgmma(load, loop)) &&
+         !joinsCopies(load, loop) &&
          order.canCopyAhead(load, load->getParentOfType<func::FuncOp>());
 }
 
@@ -140,6 +158,8 @@ static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
                           b.getI32Type(), affine.guardAgainstWrapping(*kept)));
 
   auto copy = tile::DescriptorLoadOp::create(b, block, descriptor, offsets);
+  if (Attribute policy = load.getEvictAttr())
+    copy->setAttr(hw::kEvictAttr, policy);
   Value result = copy;
   if (inner == 0)
     result = tile::PermuteOp::create(b, result, ArrayRef<int32_t>{1, 0});

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Dialect/Hw/Eviction.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/BulkStore.h"
 
@@ -264,6 +265,7 @@ static Operation *rebase(Operation *access) {
     rebased = tile::DescriptorStoreOp::create(b, map, value, offsets);
   } else {
     rebased = tile::DescriptorLoadOp::create(b, wider, map, offsets);
+    hw::passOnEviction(access, rebased);
     access->replaceAllUsesWith(
         tile::ReshapeOp::create(b, block, rebased->getResult(0)));
   }

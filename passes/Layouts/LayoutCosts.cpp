@@ -25,7 +25,15 @@ double getConversionCost(const Layout &from, const Layout &to,
   if (from == to)
     return 0;
   std::optional<Shuffles> shuffles = Shuffles::plan(from, to, elementBytes);
-  return shuffles ? shuffles->cost : getExchangeCost(from, to, elementBytes);
+  if (shuffles)
+    return shuffles->cost;
+  // Matrix instructions do not transpose bytes, which then move one by one
+  // unless both sides hold the same four.
+  double cost = getExchangeCost(from, to, elementBytes);
+  if (elementBytes == 1 &&
+      popcount(from.getRegisterMask() & to.getRegisterMask()) < 2)
+    cost += from.getNumLiveRegisters() + to.getNumLiveRegisters();
+  return cost;
 }
 
 double getReductionCost(const Layout &layout, unsigned axis) {
@@ -173,6 +181,35 @@ std::optional<AccessShape> getAccessShape(Operation *op,
     shape.width = access.getVectorWidth().value_or(1);
   }
   return shape;
+}
+
+/// Gives each thread runs of four along `axis` too, if it has the registers.
+static Layout holdFourAlong(const Layout &layout, unsigned axis) {
+  const TileShape &shape = layout.getShape();
+  uint32_t run = shape.getIndex(axis, 3);
+  auto spare = splitBits(layout.getRegisterMask() & shape.getMask(axis) & ~run);
+  auto columns = to_vector(layout.getColumns());
+  for (uint32_t &column : columns)
+    if ((column & run) && !spare.empty() && shape.isWhole(spare.back()))
+      column = spare.pop_back_val();
+  return {shape, columns};
+}
+
+SmallVector<Layout> proposeLayouts(ArrayRef<Operation *> ops,
+                                   const TileShape &shape, unsigned numWarps,
+                                   AddressAnalysis &addresses) {
+  SmallVector<AccessShape, 4> accesses;
+  SmallVector<Layout> layouts;
+  for (Operation *op : ops) {
+    if (std::optional<AccessShape> access = getAccessShape(op, addresses)) {
+      accesses.push_back(*access);
+      layouts.push_back(access->getCoalesced(shape, numWarps));
+    }
+  }
+  for (const AccessShape &access : accesses)
+    if (access.elementBytes == 1 && access.axis != accesses[0].axis)
+      layouts.push_back(holdFourAlong(layouts.front(), access.axis));
+  return layouts;
 }
 
 hw::BufferType getBufferType(Operation *op) {

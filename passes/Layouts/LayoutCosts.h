@@ -60,6 +60,13 @@ double getWeight(mlir::Operation *op);
 std::optional<AccessShape> getAccessShape(mlir::Operation *op,
                                           AddressAnalysis &addresses);
 
+/// The layouts that suit the accesses among `ops`, which share tiles of
+/// `shape`: each one's own, and then those in which bytes transpose by words.
+llvm::SmallVector<Layout> proposeLayouts(llvm::ArrayRef<mlir::Operation *> ops,
+                                         const TileShape &shape,
+                                         unsigned numWarps,
+                                         AddressAnalysis &addresses);
+
 /// The buffer that `op` writes from registers or reads into them, or null.
 hw::BufferType getBufferType(mlir::Operation *op);
 std::optional<BufferAccess> getBufferAccess(mlir::Operation *op);

@@ -403,9 +403,9 @@ void Solver::decide(Group &group) {
   };
   for (const Wish &wish : group.wishes)
     consider(wish.layout);
-  for (Operation *op : group.ops)
-    if (std::optional<AccessShape> access = getAccessShape(op, addresses))
-      consider(access->getCoalesced(group.shape, group.numWarps));
+  for (const Layout &layout :
+       proposeLayouts(group.ops, group.shape, group.numWarps, addresses))
+    consider(layout);
   // Leaving a dot's layout is worth weighing only for an operand that several
   // warps would each compute.
   auto isRepeated = [](const Layout &layout) {

@@ -49,10 +49,9 @@ Value isInside(Lowering &b, const Layout &layout, unsigned axis,
   return b.compare(LLVM::ICmpPredicate::slt, own, b.i32(room));
 }
 
-SmallVector<SmallVector<Item>> exchangeItems(Lowering &b,
-                                             const GroupExchange &plan,
-                                             Value scratch,
-                                             ArrayRef<Item> items) {
+SmallVector<SmallVector<Item>>
+exchangeItems(Lowering &b, const GroupExchange &plan, Value scratch,
+              ArrayRef<Item> items, ArrayRef<uint32_t> sharingBits) {
   // Each value of the items has an array [item][run][group][member in run],
   // where a run is as many members as one access loads.
   struct Array {
@@ -62,6 +61,7 @@ SmallVector<SmallVector<Item>> exchangeItems(Lowering &b,
     Value start;
   };
   unsigned numMembers = plan.getNumMembers();
+  unsigned share = numMembers >> sharingBits.size();
   Value group = gatherThreadBits(b, splitBits(plan.groupBits));
   Value member = gatherThreadBits(b, plan.memberBits);
   Value writes = b.isFirstOf(plan.copyBits);
@@ -72,7 +72,7 @@ SmallVector<SmallVector<Item>> exchangeItems(Lowering &b,
     Type type = first.getType();
     unsigned bytes =
         isa<LLVM::LLVMPointerType>(type) ? 8 : getElementBytes(type);
-    unsigned runLength = std::min(numMembers, kMaxVectorBytes / bytes);
+    unsigned runLength = std::min(share, kMaxVectorBytes / bytes);
     unsigned runBytes = plan.getNumGroups() * runLength * bytes;
     unsigned itemBytes = numMembers / runLength * runBytes;
     Value start = b.offsetPointer(
@@ -91,15 +91,21 @@ SmallVector<SmallVector<Item>> exchangeItems(Lowering &b,
   b.barrier();
 
   SmallVector<SmallVector<Item>> results(items.size(),
-                                         SmallVector<Item>(numMembers));
+                                         SmallVector<Item>(share));
+  Value sharer = gatherThreadBits(b, sharingBits);
   for (const Array &array : arrays) {
-    int64_t run = 0;
-    for (SmallVector<Item> &members : results)
-      for (Item *next = members.begin(); next != members.end(); ++run)
-        for (Value value :
-             b.loadShared(b.offsetPointer(array.start, run * array.runBytes),
-                          array.type, array.runLength))
+    int64_t shareBytes = int64_t{share / array.runLength} * array.runBytes;
+    Value start =
+        b.offsetPointer(array.start, b.mul(sharer, b.i32(shareBytes)));
+    for (auto [number, members] : llvm::enumerate(results)) {
+      int64_t at =
+          static_cast<int64_t>(number << sharingBits.size()) * shareBytes;
+      for (Item *next = members.begin(); next != members.end();
+           at += array.runBytes)
+        for (Value value : b.loadShared(b.offsetPointer(start, at), array.type,
+                                        array.runLength))
           next++->push_back(value);
+    }
   }
   return results;
 }

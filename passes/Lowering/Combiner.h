@@ -28,11 +28,11 @@ Value isInside(Lowering &b, const Layout &layout, unsigned axis,
                uint32_t threadBits, uint32_t index);
 
 /// Carries out `plan`, barrier included. For each of `items`, returns that of
-/// every member of the thread's group.
-SmallVector<SmallVector<Item>> exchangeItems(Lowering &b,
-                                             const GroupExchange &plan,
-                                             Value scratch,
-                                             ArrayRef<Item> items);
+/// every member of the thread's group. Threads that differ in `sharingBits` get
+/// equal shares of the members instead, in the order of those bits.
+SmallVector<SmallVector<Item>>
+exchangeItems(Lowering &b, const GroupExchange &plan, Value scratch,
+              ArrayRef<Item> items, ArrayRef<uint32_t> sharingBits = {});
 
 /// The region of a reduction or a scan.
 class Combiner {

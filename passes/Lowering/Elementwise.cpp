@@ -1,6 +1,7 @@
 //===- Elementwise.cpp - One op for each register -------------------------===//
 
 #include "Comparison.h"
+#include "Division.h"
 #include "ScalarOps.h"
 #include "TileOps.h"
 #include "tegula/Analysis/Assumptions.h"
@@ -149,6 +150,8 @@ LogicalResult lowerElementwise(Lowering &b, Operation *op) {
   unsigned idleBits = count > 1 ? getIdleBits(b, op, layout) : 0;
   if (auto compare = dyn_cast<arith::CmpIOp>(op);
       compare && compareWithConstants(b, compare, idleBits))
+    return success();
+  if (divideByReciprocal(b, op, idleBits))
     return success();
 
   SmallVector<SmallVector<Value>, 3> operands;

@@ -3,6 +3,7 @@
 #include "Collectives.h"
 #include "SharedTransfer.h"
 #include "TileOps.h"
+#include "tegula/Analysis/Addresses.h"
 
 namespace tegula::lowering {
 
@@ -76,19 +77,74 @@ void lower(Lowering &b, tile::LoadOp op) {
   b.bind(op, result);
 }
 
+/// The launch's number for the memory that `store` writes, or null.
+static Attribute findStorage(tile::StoreOp store) {
+  std::optional<AffineForm> form = AddressAnalysis().getForm(store.getPtr());
+  auto parameter = form ? dyn_cast<BlockArgument>(form->pointer) : nullptr;
+  auto kernel = store->getParentOfType<func::FuncOp>();
+  return parameter && parameter.getOwner() == &kernel.front()
+             ? kernel.getArgAttr(parameter.getArgNumber(), tile::kStorageAttr)
+             : nullptr;
+}
+
+/// How many stores like `store`, each to other memory, come just before it.
+static unsigned countTwins(tile::StoreOp store) {
+  constexpr unsigned kMaxTwins = 3;
+  SmallVector<Attribute> storages;
+  for (Operation *op = store->getPrevNode(); op; op = op->getPrevNode()) {
+    if (op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op))
+      continue;
+    if (isa<arith::ConstantOp, tile::SplatOp, tile::BroadcastOp,
+            tile::ReshapeOp, tile::RangeOp>(op))
+      continue;
+    auto twin = dyn_cast<tile::StoreOp>(op);
+    if (!twin || twin.getPtr().getType() != store.getPtr().getType() ||
+        twin.getVectorWidth() != store.getVectorWidth() ||
+        twin.getVectorAxis() != store.getVectorAxis())
+      break;
+    if (storages.empty())
+      storages.push_back(findStorage(store));
+    Attribute storage = findStorage(twin);
+    if (!storage || !storages.front() || storages.size() > kMaxTwins ||
+        llvm::is_contained(storages, storage))
+      return 0;
+    storages.push_back(storage);
+  }
+  return storages.empty() ? 0 : storages.size() - 1;
+}
+
+/// Has the last tiles' stores take turns with `vectors`. ptxas keeps stores in
+/// order, so results that share their inputs would else wait in registers.
+static void interleave(ArrayRef<thread::StoreOp> vectors, unsigned twins) {
+  SmallVector<thread::StoreOp> earlier;
+  thread::StoreOp first = vectors.front();
+  for (Operation *op = first->getPrevNode();
+       op && earlier.size() < twins * vectors.size(); op = op->getPrevNode())
+    if (auto store = dyn_cast<thread::StoreOp>(op))
+      earlier.push_back(store);
+  if (earlier.size() < twins * vectors.size())
+    return;
+  for (thread::StoreOp vector : vectors)
+    for (unsigned twin = 0; twin < twins; ++twin)
+      earlier.pop_back_val()->moveBefore(vector);
+  first.setContinues(true);
+}
+
 void lower(Lowering &b, tile::StoreOp op) {
   SmallVector<Value> values = b.read(op.getValue());
   Value isOwner = b.isFirstOf(getLayout(op.getPtr()).getCopyBits());
-  bool continues = false;
+  SmallVector<thread::StoreOp> vectors;
   forEachVector(b, op, [&](const Vector &vector) {
     Value predicate = b.both(b.both(isOwner, vector.isValid), vector.isWanted);
     auto store = thread::StoreOp::create(b, vector.address,
                                          vector.pack(b, values), predicate);
     store.setCacheAttr(op.getCacheAttr());
     store.setEvictAttr(op.getEvictAttr());
-    if (std::exchange(continues, true))
-      store.setContinues(true);
+    store.setContinues(!vectors.empty());
+    vectors.push_back(store);
   });
+  if (unsigned twins = vectors.size() > 1 ? countTwins(op) : 0)
+    interleave(vectors, twins);
 }
 
 void lower(Lowering &b, hw::CopyOp op) {

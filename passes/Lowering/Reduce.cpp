@@ -35,6 +35,7 @@ private:
   Item reduceWarpAtOnce(const Item &row);
   Item combineLanes(const Item &low, const Item &high, uint32_t laneBit);
   void reduceLanes(SmallVector<Item> &rows);
+  SmallVector<uint32_t> chooseSharingBits();
   void reduceWarps(SmallVector<Item> &rows);
   Item fetchRow(ArrayRef<Item> rows, unsigned row);
 
@@ -138,9 +139,24 @@ void Reduction::reduceLanes(SmallVector<Item> &rows) {
   }
 }
 
+/// The lane bits over which the warps' items are shared out. With many warps, a
+/// shuffle is cheaper than each thread reading and combining them all.
+SmallVector<uint32_t> Reduction::chooseSharingBits() {
+  constexpr size_t kShareBits = 2;
+  size_t warpBits = plan.exchange->memberBits.size();
+  if (warpBits <= kShareBits + 1 ||
+      !llvm::has_single_bit(layout.getShape().getExtent(op.getAxis())))
+    return {};
+  SmallVector<uint32_t> bits = splitBits(plan.exchange->copyBits & kLaneMask);
+  bits.truncate(std::min(bits.size(), warpBits - kShareBits));
+  return bits;
+}
+
 void Reduction::reduceWarps(SmallVector<Item> &rows) {
   const GroupExchange &exchange = *plan.exchange;
-  auto gathered = exchangeItems(b, exchange, b.getSharedMemory(op), rows);
+  SmallVector<uint32_t> sharingBits = chooseSharingBits();
+  auto gathered =
+      exchangeItems(b, exchange, b.getSharedMemory(op), rows, sharingBits);
   uint32_t warpBits = 0;
   for (uint32_t bit : exchange.memberBits)
     warpBits |= layout.getThreadIndex(bit);
@@ -150,6 +166,8 @@ void Reduction::reduceWarps(SmallVector<Item> &rows) {
       if (!layout.getShape().isPadding(depositBits(member, warpBits)))
         terms.push_back({item, {}});
     row = fold(terms);
+    for (uint32_t laneBit : sharingBits)
+      row = combineLanes(row, row, laneBit);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "Multicast.h"
 #include "SharedTransfer.h"
 #include "TileOps.h"
+#include "tegula/Dialect/Hw/Eviction.h"
 #include "tegula/Layout/BulkStore.h"
 
 namespace tegula::lowering {
@@ -81,15 +82,17 @@ void lower(Lowering &b, hw::BulkLoadOp op) {
       getFillingSignal(b, cast<hw::RingOp>(hw::getOwner(op.getBuffer())));
   SmallVector<Value> origin = readScalars(b, op.getOffsets());
   auto copy = [&](Value multicastMask) {
-    forEachBox(b, block, b.readScalar(op.getBuffer()), origin,
-               [&](Value address, ArrayRef<Value> coordinates) {
-                 NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-                     b, toClusterPointer(b, address), map, coordinates, signal,
-                     /*im2colOffsets=*/ValueRange(), multicastMask,
-                     /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE,
-                     /*isCTAOnly=*/false, /*group=*/nullptr,
-                     /*predicate=*/Value());
-               });
+    forEachBox(
+        b, block, b.readScalar(op.getBuffer()), origin,
+        [&](Value address, ArrayRef<Value> coordinates) {
+          auto box = NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+              b, toClusterPointer(b, address), map, coordinates, signal,
+              /*im2colOffsets=*/ValueRange(), multicastMask,
+              /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE,
+              /*isCTAOnly=*/false, /*group=*/nullptr,
+              /*predicate=*/Value());
+          hw::passOnEviction(op, box);
+        });
   };
   Value isLeader = b.isLeader(b.getRole().numWarps);
   if (!op->hasAttr(hw::kMulticastAttr))

@@ -1,5 +1,6 @@
 //===- AllocateShared.cpp - Place buffers and scratch in shared memory ----===//
 
+#include "../Schedule/PlannedLoad.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/TileLayout.h"
@@ -126,7 +127,7 @@ void Allocator::collect(Operation *op) {
         {op, storage.getBytes(), storage.getAlignment(), getLife(stage, op)});
   } else if (auto ring = dyn_cast<hw::RingOp>(op)) {
     // A signalled ring stands at the top of the kernel for its mbarriers' sake.
-    requests.push_back({op, int64_t{ring.getSlots()} * ring.getSlotBytes(),
+    requests.push_back({op, int64_t{countUsedSlots(ring)} * ring.getSlotBytes(),
                         ring.getAlignment(),
                         getLife(ring, ring.getSignalled() ? nullptr : op)});
     if (ring.getSignalled())

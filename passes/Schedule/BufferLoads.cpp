@@ -7,6 +7,7 @@
 #include "tegula/Analysis/Edges.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/TileLayout.h"
+#include "tegula/Dialect/Hw/Eviction.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -62,8 +63,10 @@ static void startCopy(OpBuilder &b, const PlannedLoad &planned, Value buffer) {
   Location loc = planned.op->getLoc();
   if (auto load = dyn_cast<tile::DescriptorLoadOp>(planned.op)) {
     hw::GlobalTensorAttr tensor = hw::getTmaTensor(load.getDescriptor());
-    hw::BulkLoadOp::create(b, loc, buffer, load.getOffsets(),
-                           tensor ? Value() : load.getDescriptor(), tensor);
+    auto copy =
+        hw::BulkLoadOp::create(b, loc, buffer, load.getOffsets(),
+                               tensor ? Value() : load.getDescriptor(), tensor);
+    hw::passOnEviction(load, copy);
     return;
   }
   auto load = cast<tile::LoadOp>(planned.op);

@@ -1,6 +1,7 @@
 //===- PlanLoads.cpp - Choose the rings, their slots and who fills them ---===//
 
 #include "PlannedLoad.h"
+#include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Registers.h"
@@ -21,6 +22,10 @@ constexpr unsigned kMaxConsumerWarps = 16;
 
 /// A ring that nobody asked for must leave this share of the resident programs.
 constexpr double kKeptOccupancy = 0.75;
+
+/// About this many bytes must be on their way to a multiprocessor to keep
+/// memory busy: its share of the bandwidth, times the latency under load.
+constexpr int64_t kBytesInFlight = 64 << 10;
 
 /// Whether a loop around `load` asks for producer warps.
 static bool asksForProducer(Operation *load) {
@@ -53,6 +58,27 @@ static bool isStream(tile::LoadOp load) {
   return loop && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
          getVectorBytes(load) == kMaxVectorBytes && !holdsLoop(loop) &&
          getShape(load).getNumElements() >= *load.getVectorWidth() * threads;
+}
+
+/// The bytes that one trip of `loop` loads as streams.
+static int64_t countStreamedBytes(scf::ForOp loop) {
+  int64_t bytes = 0;
+  loop.walk([&](tile::LoadOp load) {
+    if (isStream(load))
+      bytes +=
+          getShape(load).getNumElements() * getElementBytes(load.getType());
+  });
+  return bytes;
+}
+
+/// The number of trips, if the bounds lie a constant apart.
+static std::optional<int64_t> countTrips(scf::ForOp loop) {
+  Distance length = AddressAnalysis().getDistance(
+      loop.getLowerBound(), loop.getUpperBound(), /*loop=*/nullptr);
+  std::optional<APInt> step = loop.getConstantStep();
+  if (length.period <= UINT32_MAX || !step || !step->isStrictlyPositive())
+    return std::nullopt;
+  return llvm::divideCeilSigned(length.offset, step->getSExtValue());
 }
 
 /// Whether `loop` has one dot, and mostly waits for memory. It then needs bytes
@@ -113,14 +139,20 @@ private:
 } // namespace
 
 /// Whether all programs make the same load, or another loop reads its tensor
-/// too. `cp.async` would then fetch from L2 what a plain load finds in L1.
+/// too, and that is not known to outgrow L1. `cp.async` would then fetch from
+/// L2 what a plain load finds in L1.
 bool Planner::isServedByL1(tile::LoadOp load) const {
   bool hasPrograms =
       kernel->walk([](tile::ProgramIdOp) { return WalkResult::interrupt(); })
           .wasInterrupted();
   Slice address(load.getPtr(), kernel);
-  return (hasPrograms && llvm::none_of(address.getDependencies(),
-                                       llvm::IsaPred<tile::ProgramIdOp>)) ||
+  if (hasPrograms && llvm::none_of(address.getDependencies(),
+                                   llvm::IsaPred<tile::ProgramIdOp>))
+    return true;
+  scf::ForOp loop = getHomeLoop(load);
+  int64_t bytes = countTrips(loop).value_or(1) * countStreamedBytes(loop);
+  return bytes * countResident() <=
+             2 * tile::getTarget(kernel).sharedBytesPerBlock &&
          llvm::any_of(order.getAliases(*getGlobalAccess(load)),
                       [&](const GlobalAccess &other) {
                         return !other.writes && getHomeLoop(other.op) &&
@@ -240,6 +272,9 @@ StringRef Planner::plan(const PlannedLoad &load) {
     bool isWanted = loop->hasAttr(tile::kNumStagesAttr) || feedsDot(plain);
     if (!isWanted && !isStream(plain))
       return "it feeds no dot, and tl.range gives no num_stages";
+    // The register model would see no cost here, but ptxas splits such tiles.
+    if (!isWanted && countStreamedBytes(getHomeLoop(plain)) >= kBytesInFlight)
+      return "one iteration loads enough to keep memory busy";
     if (!isWanted && isServedByL1(plain))
       return "it is read more than once, and its copies would bypass L1";
     if (load.getCopyWidth() * getElementBytes(plain.getType()) < 4)

@@ -3,6 +3,7 @@
 #include "PlannedLoad.h"
 
 #include "mlir/IR/Matchers.h"
+#include "tegula/Analysis/Loops.h"
 
 using namespace mlir;
 
@@ -80,13 +81,33 @@ void PlannedLoad::erasePlan() const {
   op->removeAttr(hw::kForProducerAttr);
 }
 
+/// A ring that `startsAnew` does so with each run of the reader's loop.
+static unsigned countUsedSlots(unsigned slots, Operation *reader,
+                               bool startsAnew) {
+  scf::ForOp loop = getHomeLoop(reader);
+  if (!loop || (!startsAnew && loop->getParentOfType<LoopLikeOpInterface>()))
+    return slots;
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  return trips && !trips->isZero() ? trips->getLimitedValue(slots) : slots;
+}
+
+unsigned countUsedSlots(hw::RingOp ring) {
+  auto waits =
+      llvm::filter_to_vector(ring->getUsers(), llvm::IsaPred<hw::RingWaitOp>);
+  scf::ForOp loop = waits.size() == 1 ? getHomeLoop(waits[0]) : nullptr;
+  return loop ? countUsedSlots(ring.getSlots(), waits[0],
+                               loop->getBlock() == ring->getBlock())
+              : ring.getSlots();
+}
+
 static int64_t countRingBytes(const PlannedLoad &load) {
-  return int64_t{std::max(1u, load.getSlots())} *
+  return int64_t{countUsedSlots(std::max(1u, load.getSlots()), load.op,
+                                !load.isBulk() && !load.isForProducer())} *
          load.buffer.getStorage().getBytes();
 }
 
 static int64_t countRingBytes(hw::RingOp ring) {
-  return int64_t{ring.getSlots()} * ring.getSlotBytes();
+  return int64_t{countUsedSlots(ring)} * ring.getSlotBytes();
 }
 
 static bool isFilledByProducer(hw::RingOp ring) {

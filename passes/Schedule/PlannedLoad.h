@@ -55,6 +55,9 @@ void shareRings(mlir::func::FuncOp kernel);
 /// Whether the block of one op ends before that of the other begins.
 bool followEachOther(mlir::Operation *first, mlir::Operation *second);
 
+/// How many slots of `ring` need memory. A short loop never reaches the others.
+unsigned countUsedSlots(hw::RingOp ring);
+
 /// The buffers of `block` and of the heaviest block in it, and so on inwards.
 /// A kernel's body has all rings of its producers. Their planned loads are
 /// appended to `heaviest`.

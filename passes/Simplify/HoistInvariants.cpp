@@ -5,6 +5,7 @@
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 #include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Layout/Layout.h"
 #include "tegula/Passes/Passes.h"
 
 using namespace mlir;
@@ -71,6 +72,40 @@ static bool hoistLoads(scf::ForOp loop) {
   return true;
 }
 
+/// Moves the reductions just before `store` behind it, unless it needs them.
+/// A large tile would else wait in registers for their barriers.
+static void storeBeforeReducing(tile::StoreOp store) {
+  constexpr int64_t kMinElements = 16;
+  auto type = dyn_cast<RankedTensorType>(store.getValue().getType());
+  if (!type || type.getNumElements() <
+                   kMinElements * kWarpSize * tile::getNumWarps(store))
+    return;
+  DenseSet<Operation *> needed;
+  auto need = [&](Operation *op) {
+    op->walk([&](Operation *nested) {
+      for (Value operand : nested->getOperands())
+        needed.insert(operand.getDefiningOp());
+    });
+  };
+  need(store);
+  SmallVector<Operation *> others;
+  size_t count = 0;
+  for (Operation *op = store->getPrevNode();
+       op && isMemoryEffectFree(op) &&
+       !isa<scf::SCFDialect>(op->getDialect()) && !isa<tile::DotOp>(op);
+       op = op->getPrevNode()) {
+    if (needed.contains(op)) {
+      need(op);
+      continue;
+    }
+    others.push_back(op);
+    if (isa<tile::ReduceOp>(op))
+      count = others.size();
+  }
+  for (Operation *op : ArrayRef(others).take_front(count))
+    op->moveAfter(store);
+}
+
 namespace {
 struct HoistInvariants : impl::HoistInvariantsBase<HoistInvariants> {
   void runOnOperation() override {
@@ -83,6 +118,9 @@ struct HoistInvariants : impl::HoistInvariantsBase<HoistInvariants> {
         moveLoopInvariantCode(loop);
       while (counted && hoistLoads(counted));
     });
+    SmallVector<tile::StoreOp> stores;
+    getOperation().walk([&](tile::StoreOp store) { stores.push_back(store); });
+    llvm::for_each(stores, storeBeforeReducing);
   }
 };
 } // namespace

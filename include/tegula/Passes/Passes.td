@@ -84,7 +84,8 @@ def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
     Upstream's loop-invariant code motion, for every loop without `tile.no_licm`.
     Loads too leave a `for` loop that only reads, masked in case it never runs.
     A `tile.grid_wait` leaves every loop, so that it keeps no load from being
-    pipelined.
+    pipelined. And a large store moves ahead of the reductions that it does not
+    need, so that its tile does not wait in registers for their barriers.
   }];
 }
 

@@ -46,11 +46,7 @@ template <typename OpT> std::string PtxLowering::getCacheHints(OpT op) {
   return op.getEvict() ? hints + ".L2::cache_hint" : hints;
 }
 
-/// The trailing operand that goes with `.L2::cache_hint`.
-std::string PtxLowering::addEvictionPolicy(InlinePtx &ptx,
-                                           tile::EvictionAttr evict) {
-  if (!evict)
-    return "";
+Value PtxLowering::getEvictionPolicy(tile::EvictionAttr evict) {
   Value &policy = policies[evict];
   if (!policy) {
     OpBuilder::InsertionGuard guard(builder);
@@ -60,7 +56,13 @@ std::string PtxLowering::addEvictionPolicy(InlinePtx &ptx,
                                  spell(evict.getValue()) + ".b64 $0, 1.0;",
                              "=l", /*hasSideEffects=*/false)[0];
   }
-  return ", " + ptx.operand(policy);
+  return policy;
+}
+
+/// The trailing operand that goes with `.L2::cache_hint`.
+std::string PtxLowering::addEvictionPolicy(InlinePtx &ptx,
+                                           tile::EvictionAttr evict) {
+  return evict ? ", " + ptx.operand(getEvictionPolicy(evict)) : "";
 }
 
 Values PtxLowering::lower(thread::LoadOp op) {

@@ -3,7 +3,9 @@
 #include "PtxLowering.h"
 
 #include "tegula/Backend/Instructions.h"
+#include "tegula/Dialect/Hw/Eviction.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Pass/Pass.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -21,6 +23,12 @@ std::string tegula::getElementSuffix(Type type) {
 }
 
 LogicalResult PtxLowering::run() {
+  for (auto box :
+       function.getOps<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>())
+    if (Attribute evict = box->removeAttr(hw::kEvictAttr))
+      box.getL2CacheHintMutable().assign(
+          getEvictionPolicy(cast<tile::EvictionAttr>(evict)));
+
   SmallVector<Operation *> instructions;
   for (Operation &op : function.getOps())
     if (isa_and_present<thread::ThreadDialect>(op.getDialect()))

@@ -43,6 +43,7 @@ private:
   Values lower(thread::RemoteArriveOp op);
   Values lower(thread::RemoteStoreOp op);
   template <typename OpT> std::string getCacheHints(OpT op);
+  mlir::Value getEvictionPolicy(tile::EvictionAttr evict);
   std::string addEvictionPolicy(InlinePtx &ptx, tile::EvictionAttr evict);
 
   // TensorMaps.cpp

@@ -80,9 +80,10 @@ def load(
     Where `mask` is false nothing is read, and the result is `other`, converted to the element
     type; without `other` it is unspecified. A block pointer takes `boundary_check`, the axes to
     check, and `padding_option` ("zero" or "nan") instead. `cache_modifier` is ".ca", ".cg" or
-    ".cv", and `eviction_policy` is "evict_first" or "evict_last". A load that is pipelined or goes
-    by TMA ignores both. A `volatile` load is never removed, merged or moved, and it acquires: the
-    loads after it see what was released before the value that it read.
+    ".cv", and `eviction_policy` is "evict_first" or "evict_last". A load that goes by TMA keeps
+    only the policy, and one that `cp.async` pipelines keeps neither. A `volatile` load is never
+    removed, merged or moved, and it acquires: the loads after it see what was released before the
+    value that it read.
     """
     if isinstance(pointer, block_pointer):
         if mask is not None or other is not None:

@@ -146,9 +146,9 @@ def accumulate(x_ptr, out):
 
 
 @pytest.mark.parametrize(("target", "times"), [("sm_90a", 2), ("sm_80", 8)])
-def test_an_unused_atomic_is_a_reduction_between_two_fences(target, times):
+def test_an_unused_atomic_is_a_reduction_behind_one_fence(target, times):
     ptx = compile_ptx(accumulate, tl.float32, tl.float32, target=target)
-    assert (count(ptx, "red"), count(ptx, "atom"), count(ptx, "fence")) == (times, 0, 2)
+    assert (count(ptx, "red"), count(ptx, "atom"), count(ptx, "fence")) == (times, 0, 1)
 
 
 @tegula.jit

@@ -36,7 +36,7 @@ def test_a_remainder_becomes_a_mask_if_its_rows_are_dead(device, target, stores_
     out = torch.zeros(100 if stores_wrapped_rows else 70, 80, device=device)
     compiled = wrapping_matmul[(2, 2)](a, b, out, 70, 80, 96, 100, stores_wrapped_rows)
     assert torch.equal(out, (a.float() @ b.float()).repeat(2, 1)[: len(out)])
-    assert count(compiled, "tma") == (2 - stores_wrapped_rows) * (target == "sm_90a")
+    assert count(compiled, "tma") == 2 * (target == "sm_90a" and not stores_wrapped_rows)
     assert not count(compiled, "versioned")
 
 

@@ -98,7 +98,7 @@ def test_dots_and_pipelines(target, rows, remark):
 
 
 def test_remarks_are_data_and_a_load_by_tma_has_no_width():
-    compiled = compile_matmul(target="sm_90a")
+    compiled = compile_matmul(rows=256, target="sm_90a")
     left = [each for each in compiled.remarks if "left =" in getline(*each.locations[0][:2])]
     assert [(each.id, each.fields) for each in left] == [
         ("tma", {"access": "load"}),

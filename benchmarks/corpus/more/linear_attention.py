@@ -2,8 +2,8 @@
 
 from torch.nn import functional
 
-from ..inputs import BF16, FP32, offsets, rand, randint, randn, train, workload
-from .training import B, D, H, T, fla, log_gate, qkv
+from benchmarks.corpus.inputs import BF16, FP32, offsets, rand, randint, randn, train, workload
+from benchmarks.corpus.workloads.training import B, D, H, T, fla, log_gate, qkv
 
 
 def unit(x):
@@ -127,7 +127,10 @@ def fla_activations():
 
 @workload
 def fla_cross_entropy():
-    op, words = fla("modules.fused_cross_entropy.ops", "cross_entropy_loss"), randint(0, 50257, 2048)
+    op, words = (
+        fla("modules.fused_cross_entropy.ops", "cross_entropy_loss"),
+        randint(0, 50257, 2048),
+    )
     return train(lambda x: op(x, words), randn(2048, 50257))
 
 

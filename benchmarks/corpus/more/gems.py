@@ -7,7 +7,7 @@ from importlib import import_module
 
 import torch
 
-from ..inputs import BF16, FP32, place, rand, randint, randn, workload
+from benchmarks.corpus.inputs import BF16, FP32, place, rand, randint, randn, workload
 
 
 def gems(module, name=None):

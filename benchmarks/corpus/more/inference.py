@@ -5,8 +5,21 @@ from types import SimpleNamespace
 
 import torch
 
-from ..inputs import BF16, FP8, FP16, FP32, I32, ints, offsets, rand, randint, randn, workload, zeros
-from .serving import HEADS, KV_HEADS, PREFILL, D
+from benchmarks.corpus.inputs import (
+    BF16,
+    FP8,
+    FP16,
+    FP32,
+    I32,
+    ints,
+    offsets,
+    rand,
+    randint,
+    randn,
+    workload,
+    zeros,
+)
+from benchmarks.corpus.workloads.serving import HEADS, KV_HEADS, PREFILL, D
 
 WIDTH, WORDS = 4096, 128256
 
@@ -199,7 +212,7 @@ def vllm_lightning(batch=64):
     step, slots = randn(3, batch, 16, 1, D), ints(range(batch))
     return lambda: (
         module.lightning_attention_(q, k, v, slopes.view(1, 16, 1, 1), state[:1].clone()),
-        module.linear_decode_forward_triton(*step, state.clone(), slopes, slots),
+        module.linear_decode_forward_triton(*step, state.clone(), slopes.float(), slots),
     )
 
 
@@ -233,5 +246,6 @@ def torchao_blockwise():
 def torchao_int4(m, kind):
     op, x = import_module("torchao.prototype.hqq.mixed_mm").triton_mixed_mm, randn(m, WIDTH)
     w = randint(0, 256, WIDTH // 2, WIDTH, dtype=torch.uint8)
-    scales, points = rand(2, WIDTH // 128, WIDTH, dtype=BF16)
-    return lambda: op(x, w, scales, points, 128, kernel_type=kind)
+    # With groups that are longer than its blocks, the kernel reads past the scales.
+    scales, points = rand(2, WIDTH // 32, WIDTH, dtype=BF16)
+    return lambda: op(x, w, scales, points, 32, kernel_type=kind)

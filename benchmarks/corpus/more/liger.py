@@ -4,8 +4,8 @@ from importlib import import_module
 
 import torch
 
-from ..inputs import FP8, FP32, rand, randint, randn, train, workload
-from .training import MLP, TOKENS, WIDTH, liger
+from benchmarks.corpus.inputs import FP8, FP32, rand, randint, randn, train, workload
+from benchmarks.corpus.workloads.training import MLP, TOKENS, WIDTH, liger
 
 ROWS, WORDS = 1024, 32000
 

@@ -1,0 +1,1 @@
+"""Workloads beside the corpus, from more projects. `--more` takes this folder."""

@@ -1,0 +1,218 @@
+"""Small forms of other projects' kernels that were slow, each with what made it so."""
+
+import re
+
+import pytest
+import torch
+from ptx_loops import find_loops
+
+import tegula
+import tegula.language as tl
+
+
+@tegula.jit(do_not_specialize=["divisor"])
+def divide_by_one_number(x, out, divisor, N: tl.constexpr, TYPE: tl.constexpr):
+    i = tl.arange(0, N)
+    dividends, divisor = tl.load(x + i).to(TYPE), divisor.to(TYPE)
+    tl.store(out + i, dividends // divisor)
+    tl.store(out + N + i, dividends % divisor)
+
+
+@pytest.mark.parametrize("signed", [True, False])
+def test_a_shared_divisor_is_inverted_once_and_exactly(device, signed):
+    ends = [0, 1, 2, 3, 7, 65535, 65536, 2**30, 2**31 - 1, -(2**31), -(2**31) + 1, -7, -2, -1]
+    x = torch.randint(-(2**31), 2**31, (256,), generator=torch.Generator().manual_seed(0))
+    x[: len(ends)] = torch.tensor(ends)
+    given, out = x.to(device, torch.int32), torch.empty(2, 256, dtype=torch.int32, device=device)
+    for divisor in ends[1:]:
+        type = tl.int32 if signed else tl.uint32
+        compiled = divide_by_one_number[(1,)](given, out, divisor, 256, type, num_warps=1)
+        n, d = (x, divisor) if signed else (x % 2**32, divisor % 2**32)
+        quotient = n.div(d, rounding_mode="trunc")
+        assert torch.equal(out.cpu(), torch.stack([quotient, n - quotient * d]).int())
+    assert len(re.findall(r"\b(?:div|rem)\.[su]32", compiled.asm["ptx"])) == 1
+
+
+@tegula.jit
+def grouped_sum(x, scales, out, n, group):
+    i, total = tl.arange(0, 128), tl.zeros((128,), tl.float32)
+    for k in range(n):
+        total += tl.load(x + k * 128 + i) * tl.load(scales + k // group)
+    tl.store(out + i, total)
+
+
+def test_no_division_stays_in_a_loop_that_keeps_its_divisor(device):
+    x, out = torch.ones(7, 128, device=device), torch.empty(128, device=device)
+    compiled = grouped_sum[(1,)](x, torch.tensor([1.0, 10, 100], device=device), out, 7, 3)
+    assert (out == 133).all()
+    assert not any("div." in loop for loop in find_loops(compiled.asm["ptx"]))
+
+
+@tegula.jit
+def sum_and_difference(x, y, sums, differences):
+    i = tl.arange(0, 1536)
+    a, b = tl.load(x + i), tl.load(y + i)
+    tl.store(sums + i, a + b)
+    tl.store(differences + i, a - b)
+
+
+@pytest.mark.parametrize("overlaps", [False, True])
+def test_stores_to_separate_tensors_take_turns(device, overlaps):
+    x, y = torch.arange(3072.0, device=device).view(2, -1)
+    sums = torch.empty_like(x)
+    differences = sums if overlaps else torch.empty_like(x)
+    compiled = sum_and_difference[(1,)](x, y, sums, differences)
+    assert torch.equal(differences, x - y) and (overlaps or torch.equal(sums, x + y))
+    bases = re.findall(r"st\.global\S*\s+\[(%\w+)", compiled.asm["ptx"])
+    assert len(bases) == 6 and (bases[0] != bases[1]) != overlaps
+
+
+@tegula.jit
+def sum_and_place(x, out, N: tl.constexpr):
+    row = tl.load(x + tl.arange(0, N))
+    tl.store(out, tl.sum(row))
+    tl.store(out + 1, tl.argmax(row, 0))
+
+
+@pytest.mark.parametrize("warps", [16, 32])
+def test_the_lanes_share_out_the_sums_of_many_warps(device, warps):
+    x = torch.randint(100, (4096,), generator=torch.Generator().manual_seed(0)).to(device).float()
+    out = torch.empty(2, device=device)
+    compiled = sum_and_place[(1,)](x, out, 4096, num_warps=warps)
+    assert out.tolist() == [x.sum(), (x == 99).nonzero()[0, 0]]
+    assert compiled.asm["ptx"].count("ld.shared") == 3
+
+
+@tegula.jit
+def scale_and_sum(x, out, sums, N: tl.constexpr):
+    i = tl.arange(0, N)
+    row = tl.load(x + i)
+    total = tl.sum(row * row)
+    tl.store(out + i, 2 * row)
+    tl.store(sums, total)
+
+
+def test_a_large_tile_is_stored_before_a_sum_that_it_does_not_need(device):
+    x = torch.ones(4096, device=device)
+    out, sums = torch.empty_like(x), x.new_empty(1)
+    ptx = scale_and_sum[(1,)](x, out, sums, 4096).asm["ptx"]
+    assert (out == 2).all() and sums == 4096
+    assert ptx.rindex("st.global.v4") < ptx.index("shfl")
+
+
+@tegula.jit
+def add_rows(x, total, seen, WATCHES: tl.constexpr):
+    i = tl.arange(0, 128)
+    old = tl.atomic_add(total + i, tl.load(x + i))
+    if WATCHES:
+        tl.store(seen + i, old)
+
+
+@pytest.mark.parametrize("watches", [False, True])
+def test_an_atomic_acquires_only_if_a_program_could_tell(watches):
+    ptx = add_rows.warmup(tl.float32, tl.float32, tl.float32, watches).asm["ptx"]
+    assert ("atom.acq_rel" if watches else "red.release") in ptx
+
+
+@tegula.jit
+def two_passes(x, out, TRIPS: tl.constexpr, BLOCK: tl.constexpr, PASSES: tl.constexpr):
+    first, i = tl.program_id(0) * TRIPS, tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK,), tl.float32)
+    for _ in tl.static_range(PASSES):
+        for trip in range(first, first + TRIPS):
+            total = total * total + tl.load(x + trip * BLOCK + i)
+    tl.store(out + i, total)
+
+
+@pytest.mark.parametrize(
+    ("trips", "block", "passes", "pipelined"),
+    [(2, 1024, 2, False), (32, 1024, 2, True), (4, 16384, 1, False)],
+)
+def test_a_stream_gets_a_ring_unless_l1_or_its_size_hides_latency(
+    decided, trips, block, passes, pipelined
+):
+    compiled = two_passes.warmup(tl.float32, tl.float32, trips, block, passes, num_warps=8)
+    assert decided(compiled, "pipelined") == pipelined
+
+
+@tegula.jit
+def gathered_product(a, b, rows, out, TRIPS: tl.constexpr, GATHERS: tl.constexpr):
+    i, k = tl.arange(0, 64), tl.arange(0, 32)
+    picked, total = tl.load(rows + i) if GATHERS else i, tl.zeros((64, 64), tl.float32)
+    for first in range(0, 32 * TRIPS, 32):
+        left = tl.load(a + picked[:, None] * 32 * TRIPS + first + k[None, :])
+        total = tl.dot(left, tl.load(b + (first + k[:, None]) * 64 + i[None, :]), total)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+@pytest.mark.parametrize("gathers", [False, True])
+def test_a_short_loop_has_memory_for_its_trips_alone(device, target, decided, gathers):
+    a, b = torch.randint(3, (2, 64, 64), generator=torch.Generator().manual_seed(0)).to(device)
+    rows, out = torch.arange(64, device=device).int(), torch.empty(64, 64, device=device)
+    compiled = gathered_product[(1,)](a.half(), b.half(), rows, out, 2, gathers, num_stages=5)
+    assert torch.equal(out, a.float() @ b.float())
+    assert compiled.metadata.shared < 4 * 8192
+    # Beside a gather, a small block is cheaper to copy than to describe.
+    assert decided(compiled, "tma") == (target == "sm_90a" and not gathers)
+
+
+@tegula.jit
+def exact_product(a, b, out):
+    i = tl.arange(0, 64)
+    tile = i[:, None] * 64 + i[None, :]
+    tl.store(out + tile, tl.dot(tl.load(a + tile).T, tl.load(b + tile), input_precision="ieee"))
+
+
+def test_fma_reads_a_transposed_operand_in_vectors(device):
+    a, b = (
+        torch.randint(9, (2, 64, 64), generator=torch.Generator().manual_seed(0)).to(device) * 1.0
+    )
+    out = torch.empty_like(a)
+    ptx = exact_product[(1,)](a, b, out).asm["ptx"]
+    assert torch.equal(out, a.T @ b)
+    assert "ld.shared.v4" in ptx and not re.search(r"ld\.shared\.[bf]32", ptx)
+
+
+@tegula.jit
+def streamed_product(a, b, out, n):
+    i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    tile = i[:, None] * 64 + i[None, :]
+    for block in range(n):
+        left = tl.load(a + block * 4096 + tile, eviction_policy="evict_first")
+        total = tl.dot(left, tl.load(b + block * 4096 + tile), total)
+    tl.store(out + tile, total)
+
+
+def test_tma_keeps_a_loads_eviction_policy(device, target):
+    a, out = torch.ones(3, 64, 64, device=device).half(), torch.empty(64, 64, device=device)
+    ptx = streamed_product[(1,)](a, a, out, 3).asm["ptx"]
+    assert (out == 192).all()
+    hinted = {"cache_hint" in copy for copy in re.findall(r"cp\.async\.bulk\.tensor\S*", ptx)}
+    assert hinted == ({False, True} if target == "sm_90a" else set())
+
+
+@tegula.jit
+def widen_twice(x, out):
+    i = tl.arange(0, 256)
+    tl.store(out + i, tl.load(x + i).to(tl.float16).to(tl.bfloat16))
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8])
+def test_bytes_reach_bfloat16_without_fp32_by_way_of_fp16_too(device, dtype):
+    x = torch.arange(256, device=device).to(dtype)
+    out = torch.empty(256, dtype=torch.bfloat16, device=device)
+    ptx = widen_twice[(1,)](x, out).asm["ptx"]
+    assert torch.equal(out, x.bfloat16()) and "f32" not in ptx
+
+
+@tegula.jit
+def narrow_and_transpose(x, out):
+    i, j = tl.arange(0, 128)[:, None], tl.arange(0, 128)[None, :]
+    tl.store(out + i + j * 128, tl.load(x + i * 128 + j).to(tl.int8))
+
+
+def test_bytes_are_transposed_by_words(device):
+    x = torch.arange(128 * 128, device=device).view(128, 128) % 101
+    out = torch.empty(128, 128, dtype=torch.int8, device=device)
+    ptx = narrow_and_transpose[(1,)](x.half(), out, num_warps=8).asm["ptx"]
+    assert torch.equal(out.long(), x.T) and not re.search(r"\.shared\S*\.[bu]8", ptx)
