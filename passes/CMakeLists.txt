@@ -47,6 +47,7 @@ tegula_add_library(TegulaPasses
     Schedule/ShareRings.cpp
     Schedule/SpecializeWarps.cpp
     Schedule/StorePieces.cpp
+    Schedule/Trips.cpp
     Schedule/Turns.cpp
     Layouts/AssignLayouts.cpp
     Layouts/LayoutCosts.cpp

@@ -51,6 +51,7 @@ static void addDataMovement(OpPassManager &pm) {
 void buildPlacementPipeline(OpPassManager &pm) {
   pm.addPass(createBufferLoads());
   pm.addPass(createSpecializeWarps());
+  pm.addPass(createOverlapEpilogues());
   pm.addPass(createAssignLayouts());
   // With layouts, the scheduler knows what each tile costs in registers.
   pm.addPass(createPipelineLoops());

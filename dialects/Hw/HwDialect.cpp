@@ -52,7 +52,7 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
   if (name == kPieceOfAttr)
     return require(isByteCount(value) && isa<tile::StoreOp, BulkStoreOp>(op),
                    "a number on a store");
-  if (name == kHiddenAttr)
+  if (name == kHiddenAttr || name == kStaggeredAttr)
     return require(isFlag && isa<RegionBranchOpInterface>(op),
                    "a flag on a branch");
   if (name == kPromisedAttr)

@@ -171,13 +171,16 @@ unsigned Footprint::countResident(Operation *kernel) const {
 
 unsigned getRegisterBudget(func::FuncOp kernel, unsigned programs,
                            bool hasProducer) {
-  constexpr unsigned kProducerRegisters = 24;
+  // One producer warp drives TMA. Four need registers for addresses.
+  unsigned kept = 24;
+  for (auto producer : kernel.getOps<hw::ProducerOp>())
+    kept = tile::getNumWarps(producer) > 1 ? 72 : kept;
   unsigned consumers = tile::getNumWarps(kernel);
   unsigned producers = hasProducer ? kWarpsPerGroup : 0;
   unsigned initial = getLaunchRegisters(programs * (consumers + producers));
   if (auto limit = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr))
     initial = std::min(initial, roundRegisters(limit.getInt()));
-  unsigned handedOver = initial - std::min(initial, kProducerRegisters);
+  unsigned handedOver = initial - std::min(initial, kept);
   return roundRegisters(initial + handedOver * producers / consumers);
 }
 

@@ -7,6 +7,7 @@
 #include "DotOperands.h"
 #include "TileOps.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "tegula/Analysis/Scratch.h"
 #include "tegula/Dialect/SchedulingAttrs.h"
 
 namespace tegula::lowering {
@@ -139,8 +140,36 @@ static LogicalResult lowerArm(Lowering &b, scf::IfOp branch, Block &block) {
   return result;
 }
 
+static bool joinsWarpgroups(Operation *op) {
+  if (auto barrier = dyn_cast<hw::BarrierOp>(op))
+    return !barrier.getWithinWarp();
+  Scratch scratch = getScratch(op);
+  unsigned warps = scratch.bytes ? scratch.warpsPerSet : 1;
+  if (auto store = dyn_cast<hw::BulkStoreOp>(op))
+    warps = store.getStoreBuffer()
+                .getDefiningOp<hw::StoreBufferOp>()
+                .getWarpsPerSet()
+                .value_or(0);
+  return warps == 0 || warps > kWarpsPerGroup;
+}
+
+static Value readCondition(Lowering &b, scf::IfOp op) {
+  auto test = op.getCondition().getDefiningOp<arith::CmpIOp>();
+  if (!test || !op->hasAttr(hw::kStaggeredAttr) ||
+      op->walk([](Operation *nested) {
+          return joinsWarpgroups(nested) ? WalkResult::interrupt()
+                                         : WalkResult::advance();
+        }).wasInterrupted())
+    return b.readScalar(op.getCondition());
+  Value delay =
+      b.bitAnd(b.lshr(b.getWarpId(), llvm::Log2_32(kWarpsPerGroup)), b.i32(1));
+  return b.compare(LLVM::ICmpPredicate::eq,
+                   b.add(b.readScalar(test.getLhs()), delay),
+                   b.readScalar(test.getRhs()));
+}
+
 LogicalResult lower(Lowering &b, scf::IfOp op) {
-  Value condition = b.readScalar(op.getCondition());
+  Value condition = readCondition(b, op);
   Block *exit = b.appendBlock();
   Block *onFalse = op.elseBlock() ? b.appendBlock() : exit;
   Block *onTrue = b.appendBlock();

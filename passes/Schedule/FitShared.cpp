@@ -1,6 +1,6 @@
 //===- FitShared.cpp - Give up buffers until the kernel fits --------------===//
 
-#include "Persistence.h"
+#include "LoopOverPrograms.h"
 #include "PlannedLoad.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Passes/DeadOps.h"

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Persistence.h"
+#include "LoopOverPrograms.h"
 #include "PlannedLoad.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 #include "tegula/Analysis/Assumptions.h"

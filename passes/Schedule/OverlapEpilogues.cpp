@@ -2,34 +2,36 @@
 //
 // Between two tiles of a persistent loop the tensor cores idle, mostly while
 // the result drains to memory. But in the loop of dots, the *host*, the threads
-// have nothing to do. So the result waits in registers, and each of the first
-// trips of the next tile's host stores one piece of it:
+// have nothing to do. So the result waits in registers, and the first trips of
+// the next tile's host store it piece by piece:
 //
 //   for tile, carrying `held`:
 //     for k:
 //       start the dot
-//       if a piece of `held` is left: store it
+//       if a piece of `held` is due: store it
 //     held = the result
 //     if no host of enough trips follows: store all pieces
 //
 //===----------------------------------------------------------------------===//
 
-#include "Persistence.h"
 #include "PlannedLoad.h"
 #include "StorePieces.h"
+#include "Trips.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Resources.h"
 #include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Passes/DeadOps.h"
+#include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
 namespace tegula {
+#define GEN_PASS_DEF_OVERLAPEPILOGUES
+#include "tegula/Passes/Passes.h.inc"
 
 using Predicate = arith::CmpIPredicate;
 
@@ -143,51 +145,8 @@ choosePlan(const Epilogue &epilogue, const MemoryOrder &order, unsigned spare) {
   return plan && plan->firstHeld < plan->pieces.size() ? plan : std::nullopt;
 }
 
-static Value isLastTrip(ImplicitLocOpBuilder &b, scf::ForOp loop) {
-  Value left =
-      arith::SubIOp::create(b, loop.getUpperBound(), loop.getInductionVar());
-  return arith::CmpIOp::create(b, Predicate::ule, left, loop.getStep());
-}
-
-static Value hasNoTrips(ImplicitLocOpBuilder &b, scf::ForOp loop) {
-  return arith::CmpIOp::create(
-      b, loop.getUnsignedCmp() ? Predicate::uge : Predicate::sge,
-      loop.getLowerBound(), loop.getUpperBound());
-}
-
-static Value hasFewerTrips(ImplicitLocOpBuilder &b, scf::ForOp loop,
-                           size_t count) {
-  // A loop with `count` trips spans more than `count` - 1 steps.
-  Value span =
-      b.createOrFold<arith::SubIOp>(loop.getUpperBound(), loop.getLowerBound());
-  Value one = arith::ConstantIntOp::create(b, span.getType(), 1);
-  Value steps = b.createOrFold<arith::DivUIOp>(
-      b.createOrFold<arith::SubIOp>(span, one), loop.getStep());
-  Value least = arith::ConstantIntOp::create(b, span.getType(),
-                                             static_cast<int64_t>(count) - 1);
-  return arith::OrIOp::create(
-      b, hasNoTrips(b, loop),
-      arith::CmpIOp::create(b, Predicate::ult, steps, least));
-}
-
 static scf::IfOp createBranch(ImplicitLocOpBuilder &b, Value condition) {
   return scf::IfOp::create(b, condition, /*withElseRegion=*/false);
-}
-
-static SmallVector<Value> createZeros(ImplicitLocOpBuilder &b,
-                                      ArrayRef<Value> like) {
-  return llvm::map_to_vector(like, [&](Value value) -> Value {
-    return arith::ConstantOp::create(b, b.getZeroAttr(value.getType()));
-  });
-}
-
-/// Has `loop` carry `values` too. Returns what it holds of them in each trip.
-static ValueRange carry(scf::ForOp &loop, ValueRange starts,
-                        const NewYieldValuesFn &values) {
-  IRRewriter rewriter(loop);
-  loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
-      rewriter, starts, /*replaceInitOperandUsesInLoop=*/false, values));
-  return loop.getRegionIterArgs().take_back(starts.size());
 }
 
 namespace {
@@ -211,7 +170,6 @@ private:
   void copyPiece(size_t index, Block *block) const;
   void storeInHost(Value count);
   void storeRest();
-  void hideCoordinates();
 
   scf::ForOp tiles, host;
   ArrayRef<Operation *> effects;
@@ -221,6 +179,8 @@ private:
   /// The branch that stores the held pieces at once, and the ops of each.
   scf::IfOp atOnce;
   SmallVector<SmallVector<Operation *>> pieces;
+  /// With two, half of the warpgroups keep the tensor cores busy in each.
+  size_t tripsPerPiece = 1;
   /// From what the pieces use to what the tile before has left of it.
   IRMapping held;
 };
@@ -261,14 +221,15 @@ void Overlapper::replaceStores(const Plan &plan, const MemoryOrder &order) {
     effect->erase();
 }
 
-/// Returns the number of pieces that the tile before has left.
+/// Returns the number of trips that the pieces of the tile before will take.
 Value Overlapper::holdForNextTile() {
   SetVector<Value> used;
   getUsedValuesDefinedAbove(atOnce.getThenRegion(), used);
   auto values = llvm::filter_to_vector(
       used, [&](Value value) { return variesIn(value, tiles); });
-  values.push_back(arith::SelectOp::create(
-      b, atOnce.getCondition(), constant(0), constant(pieces.size())));
+  values.push_back(
+      arith::SelectOp::create(b, atOnce.getCondition(), constant(0),
+                              constant(pieces.size() * tripsPerPiece)));
 
   // The index and the carried values are replaced along with the loop.
   SmallVector<std::optional<unsigned>> positions;
@@ -307,9 +268,12 @@ void Overlapper::storeInHost(Value count) {
   b.setInsertionPointToStart(createBranch(b, exceeds(left, 0)).thenBlock());
   for (size_t index = 0; index < pieces.size(); ++index) {
     scf::IfOp branch =
-        createBranch(b, arith::CmpIOp::create(b, Predicate::eq, left,
-                                              constant(pieces.size() - index)));
+        createBranch(b, arith::CmpIOp::create(
+                            b, Predicate::eq, left,
+                            constant((pieces.size() - index) * tripsPerPiece)));
     branch->setAttr(hw::kHiddenAttr, b.getUnitAttr());
+    if (tripsPerPiece > 1)
+      branch->setAttr(hw::kStaggeredAttr, b.getUnitAttr());
     copyPiece(index, branch.thenBlock());
   }
 }
@@ -324,80 +288,18 @@ void Overlapper::storeRest() {
         createBranch(b, exceeds(left, pieces.size() - 1 - index)).thenBlock());
 }
 
-/// The scalars before the host that only the epilogue needs.
-static SetVector<Operation *> findCoordinates(scf::ForOp host) {
-  SetVector<Operation *> ops;
-  Block *block = host->getBlock();
-  for (Operation *op = host->getPrevNode(); op; op = op->getPrevNode())
-    if (op->getNumResults() == 1 && op->getResult(0).getType().isInteger() &&
-        op->getNumOperands() && !op->getNumRegions() &&
-        isMemoryEffectFree(op) &&
-        llvm::all_of(op->getUsers(), [&](Operation *user) {
-          return ops.contains(user) ||
-                 host->isBeforeInBlock(block->findAncestorOpInBlock(*user));
-        }))
-      ops.insert(op);
-  return ops;
-}
-
-/// The divisions that find a tile's place take hundreds of cycles, one after
-/// the other. They hide in the host's last trip.
-void Overlapper::hideCoordinates() {
-  SetVector<Operation *> ops = findCoordinates(host);
-  if (llvm::none_of(ops, [](Operation *op) {
-        return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
-                   arith::RemUIOp>(op) &&
-               !matchPattern(op->getOperand(1), m_Constant());
-      }))
-    return;
-  SmallVector<Value> needed;
-  for (Operation *op : ops)
-    if (!llvm::all_of(op->getUsers(),
-                      [&](Operation *user) { return ops.contains(user); }))
-      needed.push_back(op->getResult(0));
-  auto computeIf = [&](Value condition, ValueRange otherwise) {
-    auto compute = [&](OpBuilder &nested, Location loc) {
-      IRMapping mapping;
-      for (Operation *op : llvm::reverse(ops))
-        nested.clone(*op, mapping);
-      scf::YieldOp::create(nested, loc,
-                           llvm::map_to_vector(needed, [&](Value value) {
-                             return mapping.lookup(value);
-                           }));
-    };
-    auto keep = [&](OpBuilder &nested, Location loc) {
-      scf::YieldOp::create(nested, loc, otherwise);
-    };
-    return scf::IfOp::create(b, condition, compute, keep).getResults();
-  };
-
-  b.setInsertionPoint(host);
-  SmallVector<Value> zeros = createZeros(b, needed);
-  ValueRange starts = computeIf(hasNoTrips(b, host), zeros);
-  ValueRange carried = carry(
-      host, starts, [](OpBuilder &, Location, ArrayRef<BlockArgument> own) {
-        return SmallVector<Value>(own);
-      });
-  Operation *yield = host.getBody()->getTerminator();
-  b.setInsertionPoint(yield);
-  yield->setOperands(yield->getNumOperands() - needed.size(), needed.size(),
-                     computeIf(isLastTrip(b, host), carried));
-  for (auto [value, result] :
-       llvm::zip_equal(needed, host.getResults().take_back(needed.size())))
-    value.replaceAllUsesWith(result);
-  for (Operation *op : ops)
-    op->erase();
-}
-
 void Overlapper::run(const Plan &plan, const MemoryOrder &order) {
   bool hasEqualHosts = llvm::none_of(
       ValueRange{host.getLowerBound(), host.getUpperBound(), host.getStep()},
       [&](Value bound) { return variesIn(bound, tiles); });
+  if (hasEqualHosts && tile::getNumWarps(tiles) > kWarpsPerGroup)
+    tripsPerPiece = 2;
   Value hasNoHost = isLastTrip(b, tiles);
   if (hasEqualHosts)
     hasNoHost = arith::OrIOp::create(
         b, hasNoHost,
-        hasFewerTrips(b, host, plan.pieces.size() - plan.firstHeld));
+        hasFewerTrips(b, host,
+                      (plan.pieces.size() - plan.firstHeld) * tripsPerPiece));
   atOnce = createBranch(b, hasNoHost);
   replaceStores(plan, order);
   Value count = holdForNextTile();
@@ -405,12 +307,12 @@ void Overlapper::run(const Plan &plan, const MemoryOrder &order) {
   if (!hasEqualHosts)
     storeRest();
   eraseDeadOps(tiles);
-  hideCoordinates();
+  hideCoordinates(host);
   // A tile's accesses now stand in two iterations.
   tiles->removeAttr(tile::kIndependentAttr);
 }
 
-void overlapEpilogues(func::FuncOp kernel) {
+static void overlapEpilogues(func::FuncOp kernel) {
   if (kernel.getOps<hw::ProducerOp>().empty())
     return;
   // Such a loop has only innermost ones in it, so none lies in another.
@@ -453,4 +355,9 @@ void overlapEpilogues(func::FuncOp kernel) {
   }
 }
 
+namespace {
+struct OverlapEpilogues : impl::OverlapEpiloguesBase<OverlapEpilogues> {
+  void runOnOperation() override { overlapEpilogues(getOperation()); }
+};
+} // namespace
 } // namespace tegula

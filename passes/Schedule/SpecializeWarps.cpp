@@ -1,6 +1,5 @@
 //===- SpecializeWarps.cpp - Fill rings from warps of their own -----------===//
 
-#include "Persistence.h"
 #include "RingFilling.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Passes/DeadOps.h"
@@ -39,7 +38,6 @@ struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
     Slice(filling, kernel).clone(kernel.front(), b, mapping);
     eraseFillingOps(filling);
     eraseDeadOps(kernel);
-    overlapEpilogues(kernel);
   }
 };
 } // namespace

@@ -11,14 +11,14 @@ from .draft import Draft
 from .dtypes import F16, F32, I32
 from .kernels import CHECK
 
-_MOST_TRIPS = 5
+_MOST_TRIPS = 9
 
 
 def _accumulate(d, tiles, m, n):
-    depth = d.pick(16, 32, 64)
+    depth = d.pick(16, 16, 32, 64)
     pitch = _MOST_TRIPS * depth
     left, right = d.array(F16, tiles * m * pitch, 1), d.array(F16, n * pitch, 1)
-    trips = d.pick(d.number(d.pick(2, 1, _MOST_TRIPS)), d.parameter(d.pick(3, 0, 1)), "tile % 3")
+    trips = d.pick(d.number(d.pick(8, 4, _MOST_TRIPS)), d.parameter(d.pick(8, 0, 3)), "tile % 3")
     live = d.parameter(tiles * m - 9)
     rows = d.bind("r", f"tile * {m} + i")
     mask = d.pick("", f", {rows} < {live}, 0")

@@ -23,6 +23,10 @@ inline constexpr llvm::StringLiteral kPieceOfAttr = "hw.piece_of";
 /// On a `scf.if`: it runs in one trip of its loop, to hide beside the dots, and
 /// none of its work may be hoisted.
 inline constexpr llvm::StringLiteral kHiddenAttr = "hw.hidden";
+
+/// On a hidden branch that tests a countdown for equality: the odd warpgroups
+/// may take it a trip later, unless they meet the others in it.
+inline constexpr llvm::StringLiteral kStaggeredAttr = "hw.staggered";
 } // namespace tegula::hw
 
 #endif // TEGULA_DIALECT_SCHEDULINGATTRS_H

@@ -69,6 +69,7 @@ def CarryOffsets : Pass<"carry-offsets", "::mlir::func::FuncOp"> {
     Applies to a tile of pointers or integers whose elements all advance by the
     same amount, which may change from trip to trip. The tile then needs no
     layout of its own, and a pipeline can run ahead by advancing one scalar.
+    A carried counter that keeps pace with the loop's index is replaced by that.
 
     ```mlir
     scf.for ... iter_args(%p = %start) { use(%p) yield %p + splat(%step) }
@@ -113,7 +114,8 @@ def MaskWrappedRows : Pass<"mask-wrapped-rows", "::mlir::func::FuncOp"> {
   let description = [{
     Matmuls often keep their loads in bounds by `i % m`, and store only the rows
     with `i < m`. If no other row's result depends on a wrapped one, the loads
-    can mask those instead. They are then plain blocks, which TMA can copy.
+    can mask those instead. They are then plain blocks, which TMA can copy. The
+    same holds for `where(i < m, i, 0)`.
 
     ```mlir
     %a = tile.load %base + (%i % %m) * %stride
@@ -351,6 +353,9 @@ def FitShared : Pass<"fit-shared", "::mlir::func::FuncOp"> {
     much shared memory, it takes from the plan the slots that are missed least,
     and runs them again. Before a load loses its pipeline, computed operands are
     staged anew for each dot, so that they can share their memory.
+
+    A kernel with producers and one resident program is first tried in a loop
+    over its programs, and takes the grid's extents as parameters if that fits.
   }];
 }
 
@@ -387,6 +392,29 @@ def SpecializeWarps : Pass<"specialize-warps", "::mlir::func::FuncOp"> {
   }];
 }
 
+def OverlapEpilogues : Pass<"overlap-epilogues", "::mlir::func::FuncOp"> {
+  let summary = "Stores each tile of a persistent loop during the next one's dots";
+  let description = [{
+    Applies beside producers, to a loop whose inner loops only accumulate. Its
+    stores are cut into pieces of columns, as many of which wait for the next
+    tile as the registers hold.
+
+    ```mlir
+    scf.for ... { %r = scf.for ... { hw.async_dot }  tile.store %p, %r }
+    // becomes
+    scf.for ... iter_args(%held) {
+      %r = scf.for ... {
+        hw.async_dot
+        scf.if %is_due { tile.store %q, %held } {hw.hidden}
+      }
+      scf.if %is_last { tile.store %p, %r }
+      scf.yield %r
+    }
+    ```
+  }];
+  let dependentDialects = ["::tegula::hw::HwDialect"];
+}
+
 def PipelineLoops : Pass<"pipeline-loops", "::mlir::func::FuncOp"> {
   let summary = "Chooses each loop's schedule, checks it and writes it out";
   let description = [{
@@ -414,6 +442,10 @@ def MulticastLoads : Pass<"multicast-loads", "::mlir::func::FuncOp"> {
     `hw.cluster_size` of 2, and adds the producer's mailboxes to the end of
     shared memory. Nothing needs proof: the two producers compare their boxes as
     they run, and each loads for itself whatever differs.
+
+    Unless `tile.multicast` asks for it, this is done only where rows that
+    straddle sectors would starve the dots, and only after a launch has refuted
+    that they are aligned.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];
 }

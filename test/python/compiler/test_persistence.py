@@ -18,8 +18,8 @@ def whole_numbers(*shape):
 @tegula.jit
 def multiply(a, b, i, j, depth):
     total = tl.zeros((i.shape[0], j.shape[1]), tl.float32)
-    for first in range(0, depth, 32):
-        k = first + tl.arange(0, 32)
+    for first in range(0, depth, 16):
+        k = first + tl.arange(0, 16)
         left, right = tl.load(a + i * 128 + k[None, :]), tl.load(b + j * 128 + k[:, None])
         total = tl.dot(left, right, total)
     return total
@@ -44,7 +44,7 @@ def test_a_block_runs_several_programs(device, target, decided, n, biased, work)
     a, b, bias = whole_numbers(512, 128), whole_numbers(2 * n, 128), whole_numbers(2 * n)
     for depth in (128, 32, 0):
         out, added = np.ones((512, 2 * n), np.float16), bias if biased else None
-        options = {"num_warps": 8, "num_stages": 8}
+        options = {"num_warps": 8, "num_stages": 16}
         compiled = launch(linear, device, (2, 2, 2), a, b, added, out, depth, n, **options)
         product = a[:, :depth].astype(np.float32) @ b[:, :depth].T.astype(np.float32)
         np.testing.assert_array_equal(out, np.maximum(product + bias, 0) if biased else product)
@@ -63,8 +63,8 @@ def test_when_a_block_runs_several_programs(decided):
     assert not decided(compile(launch_cooperative_grid=True), "persistent")
     assert not decided(compile(causal=True), "persistent")
     assert decided(compile(causal=True, persistent=True), "persistent")
-    # Nine stages fit only if the store takes over their memory.
-    assert decided(compile(num_stages=9), "pipelined", buffers=9)
+    # Eighteen stages fit only if the store takes over their memory.
+    assert decided(compile(num_stages=18), "pipelined", buffers=18)
     # Registers hold half of a tile of fp32.
     assert decided(compile(out=tl.float32), "overlap", pieces=4, of=8)
 
