@@ -56,6 +56,7 @@ tegula_add_library(TegulaPasses
     Layouts/Remake.cpp
     Resources/AllocateShared.cpp
     Resources/NamedBarriers.cpp
+  Resources/RingPools.cpp
     Sync/InsertBarriers.cpp
     Sync/PlaceWaits.cpp
     Lowering/Atomic.cpp

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Resources/RingPools.h"
 #include "Multicast.h"
 #include "TileOps.h"
 
@@ -20,30 +21,34 @@ public:
   enum Step : uint8_t { Fill, Wait, Release };
 
   Cursor(Lowering &b, hw::RingOp ring, Step step)
-      : b(b), ring(ring), slotId(2 * step), lapId(2 * step + 1) {}
+      : b(b), ring(ring), owner(ring), slotId(2 * step), lapId(2 * step + 1) {
+    // A pool is filled and read in order, but may be released in any.
+    if (hw::RingOp leader = findPoolLeader(ring); leader && step != Release)
+      owner = leader;
+  }
 
   void reset() {
-    b.storeVariable(ring, slotId, b.i32(0));
-    b.storeVariable(ring, lapId, b.i32(0));
+    b.storeVariable(owner, slotId, b.i32(0));
+    b.storeVariable(owner, lapId, b.i32(0));
   }
   Value getSlot() {
-    return ring.getSlots() == 1 ? b.i32(0) : b.loadVariable(ring, slotId);
+    return ring.getSlots() == 1 ? b.i32(0) : b.loadVariable(owner, slotId);
   }
-  Value getLap() { return b.loadVariable(ring, lapId); }
+  Value getLap() { return b.loadVariable(owner, lapId); }
 
   /// Only where `predicate` holds, if there is one.
   void advance(Value predicate = nullptr) {
     Value slot = getSlot(), next = b.add(slot, b.i32(1)), lap = getLap();
     Value wraps =
         b.compare(LLVM::ICmpPredicate::eq, next, b.i32(ring.getSlots()));
-    b.storeVariable(ring, slotId,
+    b.storeVariable(owner, slotId,
                     b.select(predicate, b.select(wraps, b.i32(0), next), slot));
     b.storeVariable(
-        ring, lapId,
+        owner, lapId,
         b.select(b.both(predicate, wraps), b.bitXor(lap, b.i32(1)), lap));
   }
 
-  void moveTo(Value slot) { b.storeVariable(ring, slotId, slot); }
+  void moveTo(Value slot) { b.storeVariable(owner, slotId, slot); }
 
   void bindBuffers(ValueRange buffers) {
     Value slot = b.offsetPointer(b.getSharedMemory(ring),
@@ -55,7 +60,7 @@ public:
 
 private:
   Lowering &b;
-  hw::RingOp ring;
+  hw::RingOp ring, owner;
   unsigned slotId, lapId;
 };
 } // namespace
@@ -82,6 +87,8 @@ template <typename OpT> static unsigned getWarpsAt(hw::RingOp ring) {
 }
 
 static void initializeSignals(Lowering &b, hw::RingOp ring) {
+  if (hw::RingOp leader = findPoolLeader(ring); leader && leader != ring)
+    return;
   unsigned fillers =
       ring.getBulk() ? 1 : getWarpsAt<hw::RingCommitOp>(ring) * kWarpSize;
   for (unsigned slot = 0; slot < ring.getSlots(); ++slot) {
@@ -200,7 +207,7 @@ void lower(Lowering &b, hw::RingWaitOp op) {
   else
     NVVM::CpAsyncWaitGroupOp::create(b, op.getPending());
   cursor.bindBuffers(op.getBuffers());
-  if (holdsOneSlot(ring))
+  if (holdsOneSlot(ring) || findPoolLeader(ring))
     Cursor(b, ring, Cursor::Release).moveTo(cursor.getSlot());
   cursor.advance();
 }

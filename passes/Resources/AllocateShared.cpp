@@ -1,12 +1,14 @@
 //===- AllocateShared.cpp - Place buffers and scratch in shared memory ----===//
 
 #include "../Schedule/PlannedLoad.h"
+#include "RingPools.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Layout/BulkStore.h"
 #include "tegula/Passes/Passes.h"
+#include "tegula/Passes/Remarks.h"
 
 using namespace mlir;
 
@@ -48,13 +50,16 @@ public:
 private:
   Life getLife(Value memory, Operation *from);
   void guardReuse(const Request &ring);
+  void collect(hw::RingOp ring);
   void collect(Operation *op);
+  int64_t placeAll();
   int64_t place();
   int64_t placeWithStoreBuffer(hw::StoreBufferOp storeBuffer);
 
   func::FuncOp kernel;
   DenseMap<Operation *, Life> spans;
   Life always;
+  SmallVector<RingPool> pools;
   SmallVector<Request> requests;
   unsigned privateBytes = 0;
 };
@@ -120,19 +125,38 @@ void Allocator::guardReuse(const Request &ring) {
     hw::ProxyFenceOp::create(b, first->getLoc());
 }
 
+/// The first ring of a pool asks for all of them.
+void Allocator::collect(hw::RingOp ring) {
+  RingPool pool = {{ring}, ring.getSlots()};
+  for (const RingPool &each : pools)
+    if (llvm::is_contained(each.rings, ring))
+      pool = each;
+  if (ring != pool.rings.front())
+    return;
+  // A signalled ring stands at the top of the kernel for its mbarriers' sake.
+  unsigned used = pool.rings.size() > 1 ? pool.slots : countUsedSlots(ring);
+  Request request = {
+      ring, int64_t{used} * ring.getSlotBytes(), 1,
+      getLife(ring, ring.getSignalled() ? nullptr : ring.getOperation())};
+  for (hw::RingOp member : pool.rings) {
+    request.alignment = std::max(request.alignment, member.getAlignment());
+    if (member != ring)
+      request.life.end =
+          std::max(request.life.end, getLife(member, nullptr).end);
+  }
+  requests.push_back(request);
+  if (ring.getSignalled())
+    requests.push_back({ring, int64_t{2} * pool.slots * hw::kMBarrierBytes,
+                        hw::kMBarrierBytes, always, hw::kSignalOffsetAttr});
+}
+
 void Allocator::collect(Operation *op) {
   if (auto stage = dyn_cast<hw::StageOp>(op)) {
     SwizzledLayout storage = stage.getType().getStorage();
     requests.push_back(
         {op, storage.getBytes(), storage.getAlignment(), getLife(stage, op)});
   } else if (auto ring = dyn_cast<hw::RingOp>(op)) {
-    // A signalled ring stands at the top of the kernel for its mbarriers' sake.
-    requests.push_back({op, int64_t{countUsedSlots(ring)} * ring.getSlotBytes(),
-                        ring.getAlignment(),
-                        getLife(ring, ring.getSignalled() ? nullptr : op)});
-    if (ring.getSignalled())
-      requests.push_back({op, int64_t{2} * ring.getSlots() * hw::kMBarrierBytes,
-                          hw::kMBarrierBytes, always, hw::kSignalOffsetAttr});
+    collect(ring);
   } else if (unsigned bytes = getScratch(op).bytes) {
     bool isPrivate = bytes <= kSmallScratchBytes &&
                      (privateBytes += bytes) <= kPrivateScratchBytes;
@@ -204,12 +228,25 @@ int64_t Allocator::placeWithStoreBuffer(hw::StoreBufferOp storeBuffer) {
       return total;
 }
 
-void Allocator::run() {
+int64_t Allocator::placeAll() {
+  requests.clear();
+  privateBytes = 0;
   kernel.walk([&](Operation *op) { collect(op); });
   auto storeBuffers = kernel.getOps<hw::StoreBufferOp>();
-  int64_t total = storeBuffers.empty()
-                      ? place()
-                      : placeWithStoreBuffer(*storeBuffers.begin());
+  return storeBuffers.empty() ? place()
+                              : placeWithStoreBuffer(*storeBuffers.begin());
+}
+
+void Allocator::run() {
+  SmallVector<RingPool> possible = findRingPools(kernel);
+  pools = llvm::filter_to_vector(possible, std::mem_fn(&RingPool::isUneven));
+  int64_t total = placeAll(),
+          limit = tile::getTarget(kernel).sharedBytesPerBlock;
+  if (total > limit)
+    pools = possible;
+  for (RingPool &pool : pools)
+    for (; total > limit && pool.slots > pool.leastSlots; total = placeAll())
+      --pool.slots;
 
   Builder b(kernel);
   kernel->setAttr(hw::kSharedBytesAttr, b.getI64IntegerAttr(total));
@@ -221,6 +258,17 @@ void Allocator::run() {
                         b.getI64IntegerAttr(request.bytes));
     if (auto ring = dyn_cast<hw::RingOp>(request.op); ring && ring.getBulk())
       guardReuse(request);
+  }
+  for (RingPool &pool : pools) {
+    for (hw::RingOp ring : pool.rings) {
+      ring.setSlots(pool.slots);
+      for (StringRef name :
+           {hw::kSharedOffsetAttr, hw::kSharedBytesAttr, hw::kSignalOffsetAttr})
+        ring->setAttr(name, pool.rings.front()->getAttr(name));
+      remark(ring, "pooled")
+          << "load shares a queue of " << field("buffers", pool.slots)
+          << " buffers with other loads of its size";
+    }
   }
 }
 

@@ -151,3 +151,38 @@ def test_producer_warps_leave_a_wide_dot_its_registers(
     if target == "sm_90a":
         assert compiled.asm["cubin"]
         assert decided(compiled, "pipelined", by="producers") == has_producer
+
+
+@tegula.jit(do_not_specialize=["tiles", "chunks"])
+def layer(x_ptr, w_ptr, out_ptr, tiles, chunks, STAGES: tl.constexpr, IS_LATE: tl.constexpr):
+    """A tile of x takes as many bytes as two chunks of the weights, which share a slot."""
+    x = tl.make_tensor_descriptor(x_ptr, [512, 64], [64, 1], [128, 64])
+    w = tl.make_tensor_descriptor(w_ptr, [384, 64], [64, 1], [64, 64])
+    for tile in tl.range(tiles, num_stages=1, warp_specialize=True):
+        rows = -x.load([tile * 128, 0])
+        other, total = x.load([384, 0]), tl.zeros([128, 64], tl.float32)
+        if not IS_LATE:
+            total += other
+        for chunk in tl.range(chunks, num_stages=STAGES):
+            first, second = w.load([chunk * 128, 0]), w.load([chunk * 128 + 64, 0])
+            total += tl.maximum(tl.dot(rows, first), tl.dot(rows, second))
+        if IS_LATE:
+            total += other
+        at = tile * 128 + tl.arange(0, 128)[:, None]
+        tl.store(out_ptr + at * 64 + tl.arange(0, 64)[None, :], total)
+
+
+@pytest.mark.parametrize(
+    ("stages", "is_late", "slots"), [(2, False, {"4"}), (13, False, {"13"}), (2, True, set())]
+)
+def test_loads_of_one_size_share_a_queue(device, target, stages, is_late, slots):
+    """A pool gives up the slots that do not fit, and needs its loads to be used in order."""
+    x, w = whole_numbers(4, 128, 64, device=device), whole_numbers(3, 2, 64, 64, device=device)
+    stages = stages if target == "sm_90a" else 2
+    for tiles, chunks in [(0, 1), (3, 0), (3, 3)]:
+        out = torch.empty(3, 128, 64, device=device)
+        compiled = layer[(1,)](x, w, out, tiles, chunks, stages, is_late, num_warps=8)
+        products = -x[:tiles, None, None].double() @ w[:chunks].double()
+        assert torch.equal(out[:tiles].double(), products.amax(2).sum(1) + x[3])
+    pooled = {each.fields["buffers"] for each in compiled.remarks if each.id == "pooled"}
+    assert pooled == (slots if target == "sm_90a" else set())
