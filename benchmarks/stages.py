@@ -1,7 +1,7 @@
 """Times each stage of TriMul against its floor, with its own configuration and with others.
 
 A stage's floor is the larger of its memory time and its tensor-core time. To sweep, give variants
-such as `project:CHUNK=32,CHUNK_STAGES=4`: the name of a function in `_trimul/configs.py`, and the
+such as `project:chunk=32,stages=4`: the name of a function in `_trimul/configs.py`, and the
 entries to replace. Each is timed on the stages that use it, and its result is compared.
 """
 
@@ -161,7 +161,12 @@ def time_variant(stage: Stage, entries: dict[str, Any]) -> str:
     default = getattr(module_of(stage.config), stage.config)
 
     def replaced(*arguments: Any) -> Any:
-        return default(*arguments) | entries
+        config = default(*arguments)
+        if tiling := config.get("TILING"):
+            own = {key: value for key, value in entries.items() if key in tiling._fields}
+            others = {key: value for key, value in entries.items() if key not in own}
+            return config | others | {"TILING": tiling._replace(**own)}
+        return config | entries
 
     want = stage.run().float()
     with mock.patch.object(module_of(stage.config), stage.config, replaced):

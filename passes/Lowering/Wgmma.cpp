@@ -124,17 +124,11 @@ static bool isCrowdedOperand(Value tile) {
     return false;
   Operation *dot = use->getOwner();
   DominanceInfo dominance;
-  // ptxas moves nothing into a loop, so the last operand before one is safe.
-  auto loop = dot->getParentOfType<scf::ForOp>();
-  bool precedesLoop =
-      loop && tile.getDefiningOp() && loop.isDefinedOutsideOfLoop(tile);
   return llvm::any_of(
       dot->getBlock()->getOps<hw::AsyncDotOp>(), [&](hw::AsyncDotOp other) {
         return other.getA() != tile && isRegisterLhs(other.getAMutable()) &&
                dominance.dominates(other.getA(), dot) &&
-               dominance.dominates(tile, other) &&
-               !(precedesLoop &&
-                 dominance.dominates(other.getA(), tile.getDefiningOp()));
+               dominance.dominates(tile, other);
       });
 }
 

@@ -1,6 +1,7 @@
 """The argument `precision`, which takes the names and numbers that cuEquivariance does."""
 
 import enum
+from collections.abc import Hashable
 
 import torch
 
@@ -40,3 +41,11 @@ def dot_precision(name: str | None, dtype: torch.dtype) -> str:
 def torch_precision() -> str:
     """For full fp32, six bf16 products are as accurate as fp32's own, and several times faster."""
     return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "bf16x6"
+
+
+def ambient_precision(x: object) -> Hashable:
+    """All of PyTorch's state that selects the types of the products of an operation on `x`."""
+    if not torch._C._is_any_autocast_enabled():
+        return getattr(x, "dtype", None) is torch.float32 and torch_precision()
+    enabled = filter(torch.is_autocast_enabled, ("cuda", "cpu"))
+    return torch_precision(), *[(kind, torch.get_autocast_dtype(kind)) for kind in enabled]

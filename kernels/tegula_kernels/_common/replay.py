@@ -1,14 +1,14 @@
 """Repeats an earlier call's allocations and launches, without the Python that led to them.
 
 On short proteins that Python takes longer than the kernels. The second call of each kind is watched
-and becomes a program, a list of steps that read and write numbered slots. Later calls run that.
+and becomes a program, whose steps read and write numbered slots. Later calls run that. It is Python
+source, made of nothing but the patterns in this file and the slots' names.
 """
 
 import functools
-import operator
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -25,12 +25,15 @@ _VIEWS = {
     Tensor.__getitem__, Tensor.contiguous, Tensor.detach, Tensor.expand, Tensor.permute,
     Tensor.reshape, Tensor.transpose, Tensor.view, torch.unflatten,
 }  # fmt: skip
+# Inductor's allocator, which takes half the time of the public one.
+_empty_on_current_gpu: Any = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 
 Results = Sequence[Tensor | None]
 
 
 class _Step(NamedTuple):
-    function: Callable[..., Any]
+    pattern: str
+    """An expression, with a pair of braces for each source."""
     sources: tuple[int, ...]
     target: int
 
@@ -55,6 +58,8 @@ class Replayed:
         self.programs: dict[Hashable, Callable[..., Results]] = {}
 
     def __call__(self, tensors: list[Any], *settings: Hashable) -> Results:
+        if torch._C._len_torch_function_stack() and _is_watched():
+            return self._run(tensors, *settings)
         try:
             kind = settings, *_kind_of(tensors)
             program = self.programs.get(kind)
@@ -72,6 +77,12 @@ class Replayed:
             results = self._run(tensors, *settings)
         self.programs[kind] = watcher.program(results) or self._run
         return results
+
+
+def _is_watched() -> bool:
+    """Whether this call is part of another that is being watched, and must show its steps."""
+    modes = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    return any(isinstance(mode, _Watcher) for mode in modes)
 
 
 def _kind_of(tensors: list[Any]) -> tuple[Hashable, ...]:
@@ -108,11 +119,9 @@ class _Watcher(TorchFunctionMode):
         if result is None:
             self._is_repeatable = False
         elif function in _ALLOCATIONS:
-            allocate = functools.partial(
-                torch.empty_strided, result.shape, result.stride(),
-                dtype=result.dtype, device=result.device,
-            )  # fmt: skip
-            self._note(result, _Place(self._add(allocate)))
+            place = result.device, result.get_device()
+            form = tuple(result.shape), result.stride(), result.dtype, *place
+            self._note(result, _Place(self._call(functools.partial(_allocate, *form))))
         elif function in _VIEWS and _is_view(result, args[0]):
             if result is not args[0]:
                 slot, offset, _ = self._place(args[0])
@@ -127,36 +136,29 @@ class _Watcher(TorchFunctionMode):
         try:
             self._is_repeatable &= not _has_tensor(tuple(kwargs.values()))
             sources = [self._slot(argument, is_pointer=True) for argument in args]
-            self._add(lambda *args: kernel[grid](*args, **kwargs), *sources)
+            called, options = (self._constant(kernel), self._constant(grid)), self._constant(kwargs)
+            self._add("{}[{}](" + "{}, " * len(sources) + "**{})", *called, *sources, options)
             return kernel[grid](*args, **kwargs)
         finally:
             self._is_launching = False
 
     def program(self, results: Results) -> Callable[..., Results] | None:
-        returned = self._add(lambda *each: each, *[self._slot(each) for each in results])
+        returned = self._add("(" + "{}, " * len(results) + ")", *map(self._slot, results))
         if not self._is_repeatable:
             return None
         # A slot is cleared after the last step that uses it, which frees its tensor.
         last = dict.fromkeys(range(self._inputs), 0)
-        for index, step in enumerate(self._steps):
-            used = (*step.sources, step.target)
-            last |= {slot: index for slot in used if self._slots[slot] is None and slot != returned}
-        steps = [
-            (function, _getter(sources), target, [slot for slot in last if last[slot] == index])
-            for index, (function, sources, target) in enumerate(self._steps)
-        ]
-        constants = self._slots[self._inputs :]
-
-        def replay(tensors: list[Any], *settings: Hashable) -> Any:
-            slots = tensors + constants
-            tensors.clear()
-            for function, get, target, dead in steps:
-                slots[target] = function(*get(slots))
-                for slot in dead:
-                    slots[slot] = None
-            return slots[returned]
-
-        return replay
+        for index, (_, sources, target) in enumerate(self._steps):
+            last |= {slot: index for slot in sources if slot in last} | {target: index}
+        del last[returned]
+        lines = [f"[{', '.join(_names(range(self._inputs)))}] = tensors", "tensors.clear()"]
+        for index, (pattern, sources, target) in enumerate(self._steps):
+            lines.append(f"s{target} = {pattern.format(*_names(sources))}")
+            lines += [f"del s{slot}" for slot in last if last[slot] == index]
+        scope = dict(zip(_names(range(len(self._slots))), self._slots, strict=True))
+        scope["new"] = tuple.__new__  # A named tuple's own constructor takes twice as long.
+        exec("\n ".join(["def replay(tensors, *settings):", *lines, f"return s{returned}"]), scope)
+        return cast(Callable[..., Results], scope["replay"])
 
     def _note(self, tensor: Tensor, place: _Place) -> None:
         self._places[id(tensor)] = weakref.ref(tensor), place
@@ -168,10 +170,16 @@ class _Watcher(TorchFunctionMode):
         self._is_repeatable = False
         return _Place(0)
 
-    def _add(self, function: Callable[..., Any], *sources: int) -> int:
-        self._steps.append(_Step(function, sources, len(self._slots)))
-        self._slots.append(None)
+    def _constant(self, value: Any) -> int:
+        self._slots.append(value)
         return len(self._slots) - 1
+
+    def _add(self, pattern: str, *sources: int) -> int:
+        self._steps.append(_Step(pattern, sources, self._constant(None)))
+        return self._steps[-1].target
+
+    def _call(self, function: Callable[..., Any], *sources: int) -> int:
+        return self._add("{}(" + "{}, " * len(sources) + ")", self._constant(function), *sources)
 
     def _slot(self, value: Any, is_pointer: bool = False) -> int:
         """Returns a slot that will hold `value`. To a kernel, a view is only its first address."""
@@ -179,12 +187,11 @@ class _Watcher(TorchFunctionMode):
             slot, offset, is_view = self._place(value)
             if not is_view or (is_pointer and offset == 0):
                 return slot
-            return self._add(functools.partial(_view, value.shape, value.stride(), offset), slot)
+            return self._call(functools.partial(_view, value.shape, value.stride(), offset), slot)
         if _has_tensor(value):
             kind, items = type(value), [self._slot(item, is_pointer) for item in value]
-            return self._add(lambda *items: tuple.__new__(kind, items), *items)
-        self._slots.append(value)
-        return len(self._slots) - 1
+            return self._add("new({}, (" + "{}, " * len(items) + "))", self._constant(kind), *items)
+        return self._constant(value)
 
 
 def _has_tensor(value: Any) -> bool:
@@ -199,8 +206,13 @@ def _view(shape: Sequence[int], strides: Sequence[int], offset: int, base: Tenso
     return base.as_strided(shape, strides, base.storage_offset() + offset)
 
 
-def _getter(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
-    """`itemgetter` gives a sequence only for a slice, or for several indices."""
-    if len(slots) > 1:
-        return operator.itemgetter(*slots)
-    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+def _allocate(
+    shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, device: Any, index: int
+) -> Tensor:
+    if index >= 0 and index == torch._C._cuda_getDevice():
+        return cast(Tensor, _empty_on_current_gpu(shape, strides, dtype))
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+
+def _names(slots: Iterable[int]) -> list[str]:
+    return [f"s{slot}" for slot in slots]

@@ -1,16 +1,19 @@
 """The two entry points, which choose how a call runs."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from .._common.checks import all_dense, check, check_input, checked_budget
 from .._common.derivatives import is_transformed, needs_backward, refuse_transforms
 from .._common.library import is_traced, untraced
-from .._common.precision import Precision, precision_name
+from .._common.precision import Precision, ambient_precision, precision_name
 from .._common.ranks import is_dtensor
-from . import operators
-from .arguments import checked_call
+from .._common.replay import Replayed
+from . import chunks, operators
+from .arguments import Eps, checked_call
 from .operands import Plan, Tensors, output_dtype
 from .parallel import update_in_parallel
 from .update import NAME, update
@@ -96,10 +99,26 @@ def triangle_multiplicative_update(
             residual=residual, drop_mask=drop_mask, norm_out_eps=norm_out_eps,
         )  # fmt: skip
     else:
-        tensors, plan = checked_call(given, direction, both_eps, precision)
-        result = update(all_dense(tensors), plan)
-        result = result if x.ndim == 4 else result.view(x.shape)
+        is_training = torch.is_grad_enabled() and any(
+            getattr(tensor, "requires_grad", False) for tensor in given
+        )
+        run = _eager if is_training else _replayed
+        (result,) = run([*given], direction, both_eps, precision, ambient_precision(x))
     return result
+
+
+def _eager(
+    given: list[Any], direction: str, eps: Eps, precision: Precision, ambient: Hashable
+) -> tuple[Tensor]:
+    """`ambient` only tells replays apart."""
+    x = given[0]
+    tensors, plan = checked_call(given, direction, eps, precision)
+    result = update(all_dense(tensors), plan)
+    return (result if x.ndim == 4 else result.view(x.shape),)
+
+
+# A replay skips the checks too, which take as long as the kernels of a short protein.
+_replayed: Callable[..., Any] = Replayed(_eager)
 
 
 def triangle_multiplicative_update_with_residual(
@@ -143,5 +162,6 @@ def _update_into(
             "make the call under torch.no_grad()"
         )
     out = x.new_empty(x.shape, dtype=dtype) if out is None else out
-    operators.update_into(tensors, plan, out, workspace_bytes)
+    into = operators.update_into if is_traced(x) or is_traced(out) else chunks.update_into
+    into(tensors, plan, out, workspace_bytes)
     return out

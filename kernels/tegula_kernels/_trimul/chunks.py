@@ -6,7 +6,7 @@ of each band takes another pass over the input, which a banded update therefore 
 """
 
 import bisect
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from torch import Tensor
 from .._common.checks import all_dense, check_out, dense, is_dense
 from .._common.device import ceil_div
 from .._common.linear import Linear
+from .._common.replay import Replayed
 from .._common.tiles import new_planes, pitch_of
 from .contract import contract, multiply
 from .emit import emit
@@ -38,6 +39,14 @@ def update_into(tensors: Tensors, plan: Plan, out: Tensor, workspace_bytes: int 
         return
     check_out(out, TENSOR_NAMES, tensors)
     in_place = is_dense(tensors[0]) and tensors[0].data_ptr() == out.data_ptr()
+    _replayed([*tensors, out], plan, in_place, workspace_bytes)
+    torch.autograd.graph.increment_version(out)
+
+
+def _update_in_chunks(
+    tensors: list[Any], plan: Plan, in_place: bool, workspace_bytes: int | None
+) -> tuple[()]:
+    *tensors, out = tensors
     chunk = _choose(tensors, plan, in_place, workspace_bytes)
     tensors = all_dense(tensors)
     pair, mask, drop_mask, residual, *parameters = tensors
@@ -46,7 +55,7 @@ def update_into(tensors: Tensors, plan: Plan, out: Tensor, workspace_bytes: int 
     out = out.view(pair.shape)
     if chunk.batch == batch:
         _update_in_bands(tensors, plan, chunk, out)
-        return
+        return ()
     mask = None if mask is None else mask.view(pair.shape[:3])
     drop_mask = None if drop_mask is None else drop_mask_axes(drop_mask, pair)
     for index in range(batch):
@@ -54,6 +63,10 @@ def update_into(tensors: Tensors, plan: Plan, out: Tensor, workspace_bytes: int 
         batched = (pair, mask, drop_mask, residual)
         element = (*(None if t is None else t[at] for t in batched), *parameters)
         _update_in_bands(element, plan, chunk, out[at])
+    return ()
+
+
+_replayed = Replayed(_update_in_chunks)
 
 
 def _allocated(*sizes: int) -> int:
@@ -126,6 +139,8 @@ def _product(tensors: Tensors, plan: Plan, rows: slice, channels: int) -> Tensor
     pair, mask, _, _, weights = unpack(tensors, plan)
     outgoing, precision = plan.outgoing, plan.numerics.precision
     h = weights.value_out.weight.shape[1]
+    if channels == h and rows.stop - rows.start == pair.shape[1]:
+        return contract(project(pair, mask, *weights[:3], plan.numerics), outgoing, precision)
     mask = None if mask is None else mask.view(pair.shape[:3])
     product = new_planes(pair[:, rows], h, plan.numerics.dtype)
     is_whole = product.shape[2] == pair.shape[1]

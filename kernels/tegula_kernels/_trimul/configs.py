@@ -5,8 +5,9 @@ Nothing here depends on the length or the batch.
 
 import torch
 
-from .._common.device import Config, warps_for
+from .._common.device import Config, ceil_div, warps_for
 from .._common.fitting import Choices, fitted
+from .gating import Tiling
 
 # CHUNK and CHUNK_STAGES for weights that pass through shared memory for each tile.
 STREAMED = [(64, 3), (64, 2), (32, 3), (32, 2), (16, 2)]
@@ -55,22 +56,60 @@ def gated_projection(
     yield [*least, least[-1] | {"num_warps": 4}]  # Fewer warps need less for their reductions.
 
 
+def _config(dtype: torch.dtype, tiling: Tiling, num_warps: int | None = None) -> Config:
+    roles = warps_for(tiling.tile, dtype)
+    tiling = tiling._replace(specialize=roles["SPECIALIZE"])
+    return {"TILING": tiling, "num_warps": num_warps or roles["num_warps"]}
+
+
+def _whole_rows(
+    dtype: torch.dtype, precision: str, width: int, outputs: int, resident: bool
+) -> Choices:
+    """Nothing if the rows are too wide for registers."""
+    if width > (256 if dtype.itemsize == 2 else 128 if precision == "tf32" else 32):
+        return
+    for tile in (128, 64) if dtype.itemsize == 2 else (64,):
+        if resident:
+            yield [_config(dtype, Tiling(tile, min(64, outputs), None))]
+        # Operands in fp32 leave no registers for wide chunks.
+        for chunk in (64, 32) if dtype.itemsize == 2 else (32,):
+            # A tile moves to registers at once, so even one stage of it is a prefetch.
+            tilings = [Tiling(tile, min(chunk, outputs), stages) for stages in (3, 2)]
+            deeper = [tilings[0]._replace(tile_stages=2)] * (width < 128)
+            yield [_config(dtype, tiling) for tiling in deeper + tilings]
+
+
+def _slabs(dtype: torch.dtype, precision: str, width: int, outputs: int, at_once: bool) -> Choices:
+    """With `at_once` there is one chunk, so that a tile is read to its end before it is written."""
+    if at_once:
+        shapes = [(32 if outputs <= 384 else 16, 64 * ceil_div(outputs, 64))]
+    else:
+        shapes = [(128, 128)] * (dtype.itemsize == 2) + [(128, 64)]
+    # Without tensor cores, deeper slabs spill. The first slab must be full, for its mean.
+    deepest = 64 if dtype.itemsize == 2 else 32 if precision == "tf32" else 16
+    depths = [depth for depth in (64, 32, 16, 8) if depth <= min(deepest, width)]
+    for tile, chunk in shapes:
+        tilings = [Tiling(tile, chunk, stages, depth) for depth in depths[:2] for stages in (3, 2)]
+        yield [_config(dtype, tiling, num_warps=8) for tiling in tilings]
+    yield [_config(dtype, Tiling(tile, chunk, 2, depth), num_warps=8) for depth in depths]
+
+
 @fitted
-def project(c: int, outputs: int, dtype: torch.dtype, weight: torch.dtype) -> Choices:
-    return gated_projection(dtype, c, outputs, outputs <= 256 and _can_stay(dtype, weight, c))
+def project(
+    c: int, outputs: int, dtype: torch.dtype, precision: str, weight: torch.dtype
+) -> Choices:
+    resident = outputs <= 256 and _can_stay(dtype, weight, c)
+    yield from _whole_rows(dtype, precision, c, outputs, resident)
+    yield from _slabs(dtype, precision, c, outputs, at_once=False)
 
 
 @fitted
 def emit(
-    c: int, h: int, dtype: torch.dtype, weight: torch.dtype, residual_is_pair: bool
+    c: int, h: int, dtype: torch.dtype, precision: str, weight: torch.dtype, in_place: bool
 ) -> Choices:
-    def with_residual(config: Config) -> Config:
-        # Only unrolled chunks can slice the tile that is at hand. Others read it again, from L2.
-        is_sliced = config["CHUNK_STAGES"] is None and c % config["CHUNK"] == 0
-        return config | {"RESIDUAL_IS_PAIR": residual_is_pair and is_sliced}
-
     resident = c <= 128 and _can_stay(dtype, weight, c, h)
-    return [[*map(with_residual, each)] for each in gated_projection(dtype, max(c, h), c, resident)]
+    yield from _whole_rows(dtype, precision, max(c, h), c, resident)
+    yield from _slabs(dtype, precision, min(c, h), c, at_once=in_place)
 
 
 @fitted

@@ -1,5 +1,7 @@
 """The second stage: a matrix product in every plane. It also computes its own gradients."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -31,15 +33,26 @@ def _load(matrices, plane, row, column, TRANSPOSED: tl.constexpr):
         return block.reshape(block.shape[1], block.shape[2])
 
 
-@tegula.jit(do_not_specialize=["planes", "a_rows", "b_rows", "out_rows"])
+class _Counts(NamedTuple):
+    planes: int
+    b_first: int
+    """The plane at which `b` begins."""
+    a_rows: int
+    b_rows: int
+    out_rows: int
+
+
+@tegula.jit(do_not_specialize=["counts"])
 def contract_kernel(
-    a_ptr, b_ptr, out_ptr, planes, a_rows, a_pitch, b_rows, b_pitch, out_rows, out_pitch,
-    TRANSPOSE_A: tl.constexpr, TRANSPOSE_B: tl.constexpr, PRECISION: tl.constexpr,
+    a_ptr, b_ptr, out_ptr, counts, pitches, TRANSPOSED: tl.constexpr, PRECISION: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
+    planes, b_first, a_rows, b_rows, out_rows = counts
+    a_pitch, b_pitch, out_pitch = pitches
+    TRANSPOSE_A, TRANSPOSE_B = TRANSPOSED
     a = _matrices(a_ptr, planes, a_rows, a_pitch, M, K, TRANSPOSE_A)
-    b = _matrices(b_ptr, planes, b_rows, b_pitch, K, N, TRANSPOSE_B)
+    b = _matrices(b_ptr, b_first + planes, b_rows, b_pitch, K, N, TRANSPOSE_B)
     out = _matrices(out_ptr, planes, out_rows, out_pitch, M, N, False)
     depth = a_rows if TRANSPOSE_A else a_pitch
     down, across = tl.cdiv(out_rows, M), tl.cdiv(out_pitch, N)
@@ -54,7 +67,7 @@ def contract_kernel(
         total = tl.zeros([M, N], tl.float32)
         for k in tl.range(0, depth, K, num_stages=STAGES):
             left = _load(a, plane, m * M, k, TRANSPOSE_A)
-            right = _load(b, plane, k, n * N, TRANSPOSE_B)
+            right = _load(b, b_first + plane, k, n * N, TRANSPOSE_B)
             total = tl.dot(
                 left.to(out.dtype), right.to(out.dtype), total, input_precision=PRECISION
             )
@@ -64,17 +77,15 @@ def contract_kernel(
 def multiply(
     a: Tensor, transpose_a: bool, b: Tensor, transpose_b: bool, out: Tensor, precision: str
 ) -> None:
-    """Fills each plane of `out` with the product of the same planes of `a` and `b`.
+    """Fills each plane of `out` with a product, from the first planes of `a` and the last of `b`.
 
     The dots are in `out`'s dtype. For tf32, the operands were rounded when they were stored.
     """
     channels, batch, rows, pitch = out.shape
-    (_, _, a_rows, a_pitch), (_, _, b_rows, b_pitch) = a.shape, b.shape
+    (_, _, a_rows, a_pitch), (b_channels, _, b_rows, b_pitch) = a.shape, b.shape
     card = card_of(out)
-    arguments = (
-        a, b, out, channels * batch, a_rows, a_pitch, b_rows, b_pitch, rows, pitch,
-        transpose_a, transpose_b, precision,
-    )  # fmt: skip
+    counts = _Counts(channels * batch, (b_channels - channels) * batch, a_rows, b_rows, rows)
+    arguments = a, b, out, counts, (a_pitch, b_pitch, pitch), (transpose_a, transpose_b), precision
     kinds = a.dtype, b.dtype, transpose_a, transpose_b, precision
     config = configs.contract(contract_kernel, arguments, card, kinds, out.dtype)
     tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])
@@ -83,10 +94,9 @@ def multiply(
 
 def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None = None) -> Tensor:
     """Contracts the first half of `planes` with the second, for any group of channels."""
-    b = planes[planes.shape[0] // 2 :]
     if out is None:
-        out = torch.empty_like(b)
-    multiply(planes, not outgoing, b, outgoing, out, precision)
+        out = planes.new_empty(len(planes) // 2, *planes.shape[1:])
+    multiply(planes, not outgoing, planes, outgoing, out, precision)
     return out
 
 

@@ -10,8 +10,8 @@ import tegula.language as tl
 
 from .._common.device import card_of
 from .._common.fitting import dtypes_of
-from .._common.linear import Linear, as_operand, chunk_range, open_linear, value_and_gate
-from .._common.norm import Norm, load_norm, normalize
+from .._common.linear import Linear
+from .._common.norm import Norm
 from .._common.tiles import (
     Extent,
     combine_with_pair,
@@ -25,6 +25,16 @@ from .._common.tiles import (
     tile_range,
 )
 from . import configs
+from .gating import (
+    Layers,
+    Source,
+    gated,
+    multiply,
+    normal_rows,
+    open_layer,
+    open_source,
+    output_chunks,
+)
 from .operands import Numerics, Weights, drop_mask_axes
 from .scaling import scaled_eps
 
@@ -37,6 +47,14 @@ class _Parameters(NamedTuple):
     norm_in_eps: float
     norm_out_eps: float
     scale: Tensor | None
+
+
+class _Form(NamedTuple):
+    c: int
+    h: int
+    precision: str
+    drop_varies: tuple[bool, bool] | None
+    residual_is_pair: bool
 
 
 @tegula.jit
@@ -60,36 +78,37 @@ def apply_drop(tile, ptr, row, j, first, length, C: tl.constexpr, VARIES: tl.con
 @tegula.jit(do_not_specialize=["extent", "lines_per_drop"])
 def emit_kernel(
     pair_ptr, planes_ptr, parameters, drop_ptr, residual_ptr, out_ptr, extent, pitch,
-    lines_per_drop, DROP_VARIES: tl.constexpr,
-    C: tl.constexpr, H: tl.constexpr, PRECISION: tl.constexpr, RESIDUAL_IS_PAIR: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
+    lines_per_drop, FORM: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
-    pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
-    planes = planes_descriptor(planes_ptr, extent, pitch, H, TILE, H)
-    residual = pair_descriptor(residual_ptr, extent, C, TILE, CHUNK)
-    out = pair_descriptor(out_ptr, extent, C, TILE, CHUNK)
-    norm_in, norm_out = load_norm(parameters.norm_in, C), load_norm(parameters.norm_out, H)
-    norm_out_eps = scaled_eps(parameters.norm_out_eps, parameters.scale)
-    value_layer = open_linear(parameters.value, C, H, CHUNK, CHUNK_STAGES)
-    gate_layer = open_linear(parameters.gate, C, C, CHUNK, CHUNK_STAGES)
+    C, H, PRECISION, DROP_VARIES, RESIDUAL_IS_PAIR = FORM
+    pair = pair_descriptor(pair_ptr, extent, C, TILING.tile, TILING.slab or C)
+    planes = planes_descriptor(planes_ptr, extent, pitch, H, TILING.tile, TILING.slab or H)
+    residual = pair_descriptor(residual_ptr, extent, C, TILING.tile, TILING.chunk)
+    out = pair_descriptor(out_ptr, extent, C, TILING.tile, TILING.chunk)
+    norm_in, norm_out, value, gate, eps_in, eps_out, scale = parameters
+    eps_out = scaled_eps(eps_out, scale)
+    of_pair = Source(load_pair, pair, C, norm_in, eps_in, planes.dtype, PRECISION)
+    of_planes = Source(load_planes, planes, H, norm_out, eps_out, planes.dtype, PRECISION)
+    of_pair, of_planes = open_source(of_pair, TILING), open_source(of_planes, TILING)
+    layers = Layers(open_layer(gate, C, C, TILING), open_layer(value, C, H, TILING))
+    # Only unrolled chunks can slice the tile that is at hand. Others read it again, from L2.
+    IS_SLICED: tl.constexpr = RESIDUAL_IS_PAIR and TILING.stages is None and C % TILING.chunk == 0
 
-    for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
-        line, j = locate(tile, extent, TILE)
+    for tile in tile_range(extent, TILING.tile, TILING.tile_stages, TILING.specialize):
+        line, j = locate(tile, extent, TILING.tile)
+        z = load_pair(pair, line, j, 0) if IS_SLICED else None
         # At 256 channels the second norm fills the registers, and in the other order it spills.
-        z = load_pair(pair, line, j, 0)
-        x, _, _ = normalize(z, norm_in, parameters.norm_in_eps)
-        x = as_operand(x, planes.dtype, PRECISION)
-        y, _, _ = normalize(load_planes(planes, line, j, 0), norm_out, norm_out_eps)
-        y = as_operand(y, planes.dtype, PRECISION)
-        for first in chunk_range(C, CHUNK, CHUNK_STAGES):
-            value, gate = value_and_gate(y, value_layer, x, gate_layer, first, C, PRECISION)
+        x = normal_rows(of_pair, line, j, TILING)
+        y = normal_rows(of_planes, line, j, TILING)
+        for first in output_chunks(C, TILING):
+            products = multiply(layers, x, y, first, PRECISION, TILING)
+            update = gated(layers, products, first, None, C, planes.dtype)
             at = (line // lines_per_drop, j, first)
-            update = apply_drop(value * gate, drop_ptr, *at, extent.length, C, DROP_VARIES)
+            update = apply_drop(update, drop_ptr, *at, extent.length, C, DROP_VARIES)
             if out.dtype == tl.bfloat16:  # In fp16 the update may overflow where the sum fits.
                 update = update.to(out.dtype)
-            if RESIDUAL_IS_PAIR:
-                update += z[:, first : first + CHUNK]
+            if IS_SLICED:
+                update += z[:, first : first + TILING.chunk]
             elif residual is not None:
                 update += load_pair(residual, line, j, first)
             store_pair(out, line, j, first, update)
@@ -135,13 +154,23 @@ def emit(
     card, extent = card_of(pair), Extent(batch * rows, length)
     parameters, precision = emit_parameters(weights, numerics), numerics.precision
     lines_per_drop, drop_varies = drop_layout(drop_mask, pair)
+    form = _Form(c, h, precision, drop_varies, residual is pair)
     arguments = (
-        pair, planes, parameters, drop_mask, residual, out, extent, pitch,
-        lines_per_drop, drop_varies, c, h, precision,
-    )  # fmt: skip
-    kinds = precision, drop_varies, parameter_dtypes(parameters, pair, drop_mask, residual)
+        pair,
+        planes,
+        parameters,
+        drop_mask,
+        residual,
+        out,
+        extent,
+        pitch,
+        lines_per_drop,
+        form,
+    )
+    kinds = form, parameter_dtypes(parameters, pair, drop_mask, residual)
+    in_place = out.data_ptr() == pair.data_ptr()
     config = configs.emit(
         emit_kernel, arguments, card, kinds,
-        c, h, numerics.dtype, weights.value_out.weight.dtype, residual is pair,
+        c, h, numerics.dtype, precision, weights.value_out.weight.dtype, in_place,
     )  # fmt: skip
-    emit_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
+    emit_kernel[persistent_grid(card, extent, config["TILING"].tile)](*arguments, **config)

@@ -105,7 +105,6 @@ def _gradients(ctx: Any, d_out: Tensor, saved: Tensors) -> Tensors:
 def _into(*arguments: Any) -> None:
     tensors, plan, (out, workspace_bytes) = _split(arguments, 2)
     chunks.update_into(tensors, plan, out, workspace_bytes)
-    torch.autograd.graph.increment_version(out)
 
 
 def update_into(tensors: Tensors, plan: Plan, out: Tensor, workspace_bytes: int | None) -> None:

@@ -1,5 +1,7 @@
 """The first stage: LayerNorm and the gated, masked projection, from a pair tensor to planes."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -8,8 +10,8 @@ import tegula.language as tl
 
 from .._common.device import card_of
 from .._common.fitting import dtypes_of
-from .._common.linear import Linear, as_operand, chunk_range, open_linear, value_and_gate
-from .._common.norm import Norm, load_norm, normalize
+from .._common.linear import Linear, as_operand
+from .._common.norm import Norm
 from .._common.tiles import (
     Extent,
     load_pair,
@@ -22,6 +24,16 @@ from .._common.tiles import (
     tile_range,
 )
 from . import configs
+from .gating import (
+    Layers,
+    Source,
+    gated,
+    multiply,
+    normal_rows,
+    open_layer,
+    open_source,
+    output_chunks,
+)
 from .operands import Numerics
 from .scaling import scaled
 
@@ -36,32 +48,41 @@ def load_mask(mask_ptr, line, j, length, TILE: tl.constexpr):
     return mask.to(tl.float32)[:, None]
 
 
+class _Parameters(NamedTuple):
+    norm: Norm
+    layers: Layers
+    eps: float
+    scale: Tensor | None
+
+
 @tegula.jit(do_not_specialize=["extent"], do_not_specialize_on_alignment=["mask_ptr"])
 def project_kernel(
-    pair_ptr, mask_ptr, norm, value_layer, gate_layer, scale_ptr, planes_ptr, extent, pitch, eps,
-    C: tl.constexpr, OUTPUTS: tl.constexpr, PRECISION: tl.constexpr,
-    TILE: tl.constexpr, CHUNK: tl.constexpr, TILE_STAGES: tl.constexpr, CHUNK_STAGES: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
+    pair_ptr, mask_ptr, parameters, planes_ptr, extent, pitch,
+    C: tl.constexpr, OUTPUTS: tl.constexpr, PRECISION: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
-    pair = pair_descriptor(pair_ptr, extent, C, TILE, C)
-    planes = planes_descriptor(planes_ptr, extent, pitch, OUTPUTS, TILE, CHUNK)
-    norm = load_norm(norm, C)
-    value_layer = open_linear(value_layer, OUTPUTS, C, CHUNK, CHUNK_STAGES)
-    gate_layer = open_linear(gate_layer, OUTPUTS, C, CHUNK, CHUNK_STAGES)
+    pair = pair_descriptor(pair_ptr, extent, C, TILING.tile, TILING.slab or C)
+    planes = planes_descriptor(planes_ptr, extent, pitch, OUTPUTS, TILING.tile, TILING.chunk)
+    source = Source(load_pair, pair, C, parameters.norm, parameters.eps, planes.dtype, PRECISION)
+    source = open_source(source, TILING)
+    layers = Layers(*[open_layer(layer, OUTPUTS, C, TILING) for layer in parameters.layers])
+    # Unrolled chunks are stored one step late, so that the tensor cores have work meanwhile.
+    IS_LATE: tl.constexpr = TILING.stages is None
 
-    for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
-        line, j = locate(tile, extent, TILE)
-        mask = scaled(load_mask(mask_ptr, line, j, extent.length, TILE), scale_ptr)
-        x, _, _ = normalize(load_pair(pair, line, j, 0), norm, eps)
-        if mask_ptr is not None:
-            # A product with the mask would keep NaN. In 16 bits, a select would cost more.
-            x = tl.where(mask != 0, x, 0.0)
-        x = as_operand(x, planes.dtype, PRECISION)
-        for first in chunk_range(OUTPUTS, CHUNK, CHUNK_STAGES):
-            value, gate = value_and_gate(
-                x, value_layer, x, gate_layer, first, OUTPUTS, PRECISION, mask
-            )
-            store_planes(planes, line, j, first, as_operand(value * gate, x.dtype, PRECISION))
+    for tile in tile_range(extent, TILING.tile, TILING.tile_stages, TILING.specialize):
+        line, j = locate(tile, extent, TILING.tile)
+        mask = scaled(load_mask(mask_ptr, line, j, extent.length, TILING.tile), parameters.scale)
+        x = normal_rows(source, line, j, TILING, None if mask_ptr is None else mask)
+        held = None
+        for first in output_chunks(OUTPUTS, TILING):
+            products = multiply(layers, x, x, first, PRECISION, TILING)
+            if held is not None:
+                store_planes(planes, line, j, *held)
+            chunk = gated(layers, products, first, mask, OUTPUTS, planes.dtype)
+            chunk = as_operand(chunk, planes.dtype, PRECISION)
+            if IS_LATE and first + TILING.chunk < OUTPUTS:
+                held = first, chunk
+            else:
+                store_planes(planes, line, j, first, chunk)
 
 
 def project(
@@ -73,12 +94,11 @@ def project(
     outputs, pitch = value.weight.shape[0], pitch_of(length)
     planes = torch.empty(outputs, batch, rows, pitch, dtype=dtype, device=pair.device)
     card, extent = card_of(pair), Extent(batch * rows, length)
-    arguments = (
-        pair, mask, norm, value, gate, scale, planes, extent, pitch, eps, c, outputs, precision,
-    )  # fmt: skip
+    parameters = _Parameters(norm, Layers(gate, value), eps, scale)
+    arguments = pair, mask, parameters, planes, extent, pitch, c, outputs, precision
     kinds = precision, dtypes_of(pair, mask, *norm, value.bias, gate.bias)
     config = configs.project(
-        project_kernel, arguments, card, kinds, c, outputs, dtype, value.weight.dtype
+        project_kernel, arguments, card, kinds, c, outputs, dtype, precision, value.weight.dtype
     )
-    project_kernel[persistent_grid(card, extent, config["TILE"])](*arguments, **config)
+    project_kernel[persistent_grid(card, extent, config["TILING"].tile)](*arguments, **config)
     return planes

@@ -1,7 +1,7 @@
 """The whole update, forward and backward, on checked and dense tensors."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -15,10 +15,11 @@ from .contract import contract, contract_backward, half_gradient
 from .emit import emit
 from .operands import Plan, Tensors, output_dtype, unpack
 from .project import project
-from .repeat import Results, repeat_or_run
 from .scaling import with_scale
 
 NAME = "triangle_multiplicative_update"
+
+Results = tuple[Tensor, Tensor | None, Tensor]
 
 
 class Mixer:
@@ -67,7 +68,7 @@ def update(tensors: Tensors, plan: Plan, mixer: Mixer = _LOCAL) -> Tensor:
 def forward(tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = _LOCAL) -> Results:
     """Returns the result, and for `backward` the planes (if `keep`) and their product."""
     if mixer is _LOCAL:
-        return repeat_or_run(_forward_by_stages, tensors, plan, keep)
+        return cast(Results, _replayed_forward([*tensors], plan, keep))
     return _forward_by_stages(tensors, plan, keep, mixer)
 
 
@@ -85,6 +86,9 @@ def _forward_by_stages(tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = 
     if not is_empty:
         emit(pair, product, weights, mixer.own_rows(drop_mask, pair), residual, numerics, out)
     return out, kept, product
+
+
+_replayed_forward = Replayed(_forward_by_stages)
 
 
 def backward(

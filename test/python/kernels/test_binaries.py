@@ -114,7 +114,7 @@ def test_a_config_for_one_code_path_is_not_used_for_another(monkeypatch):
     on_gpu = SimpleNamespace(is_cuda=True, get_device=lambda: 0)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: hopper)
     monkeypatch.setattr(device, "_gpu", functools.cache(device._gpu.__wrapped__))
-    for stage in ("repeat", "project", "contract", "emit"):
+    for stage in ("project", "contract", "emit"):
         name = f"tegula_kernels._trimul.{stage}.card_of"
         monkeypatch.setattr(name, lambda tensor: device.card_of(on_gpu))
     monkeypatch.setattr(

@@ -15,7 +15,6 @@ from tegula_kernels import (
 from tegula_kernels._common import fitting
 from tegula_kernels._common.linear import Linear
 from tegula_kernels._common.norm import Norm
-from tegula_kernels._trimul import repeat
 from tegula_kernels._trimul.contract import contract
 from tegula_kernels._trimul.emit import emit
 from tegula_kernels._trimul.operands import Numerics, Weights
@@ -77,26 +76,47 @@ def check(assert_as_accurate):
 
 @pytest.mark.parametrize("dtype", [BF16, FP16], ids=str)
 def test_a_repeated_call_gives_what_a_first_call_does(monkeypatch, where, dtype):
-    def calls():
+    def results(seed):
+        torch.manual_seed(seed)
         inputs = draw(where, length=3, dtype=dtype)
         x = inputs["x"]
         changes = [
-            {"residual": x},
             {"residual": x + 1},
-            {"residual": x, "direction": "incoming"},
-            {"residual": x, "eps": 0.5},
+            {"residual": x},
+            {"residual": x, "direction": "incoming", "eps": 0.5},
             {"drop_mask": torch.rand_like(x[:, :, :1, :1])},
-            {"drop_mask": torch.rand_like(x[:, :1, :1, :1])},
+            {"residual": x, "out": x},
         ]
-        return [inputs | change for change in changes]
+        return [triangle_multiplicative_update(**inputs | change) for change in changes]
 
-    for call in calls():
-        triangle_multiplicative_update(**call)
-    later = calls()
-    repeated = [triangle_multiplicative_update(**call) for call in later]
-    for call, result in zip(later, repeated, strict=True):
-        monkeypatch.setattr(repeat, "_records", {})
-        assert torch.equal(result, triangle_multiplicative_update(**call))
+    first = results(0)
+    results(1)
+    monkeypatch.setattr(torch, "empty", None)  # Only a replay can do without it.
+    torch.testing.assert_close(results(0), first, rtol=0, atol=0)
+
+
+def test_a_repeated_call_follows_autocast(where):
+    inputs = draw_small(where)
+    for _ in range(3):
+        assert triangle_multiplicative_update(**inputs).dtype == FP32
+    with torch.autocast(where, BF16):
+        assert triangle_multiplicative_update(**inputs).dtype == BF16
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_rows_in_slabs(where, assert_as_accurate, in_place):
+    """In fp32 they begin at 40 channels. Neither width is a whole number of slabs or chunks."""
+    inputs = draw(where, length=4, c=72, h=40, dtype=FP32, biases=True)
+    x, mask = inputs["x"], inputs["mask"]
+    x[0, 0, :, 0], x[0, 1], x[0, 2] = 1e3, x[0, 1] + 100, -3e38
+    mask[:, -1], mask[:, :, -1] = False, False
+    plain = inputs | {"x": x.where(x > -1e38, 0)}  # A constant row normalises like zeros.
+    eager, exact = (
+        run(reference_update, plain, "outgoing", dtype=t) for t in (FP32, torch.float64)
+    )
+    x[~mask] = torch.nan
+    ours = {"out": triangle_multiplicative_update(**inputs, out=x if in_place else None)}
+    assert_as_accurate(*({"out": each["out"][mask]} for each in (ours, eager, exact)))
 
 
 def test_the_widest_layers(where, check):
