@@ -134,19 +134,23 @@ static bool isCrowdedOperand(Value tile) {
 
 // ptxas moves the last instruction that makes an operand down to its wgmma. If
 // that is the rounding to 16 bits, twice the registers stay live until then. So
-// the last instruction becomes an xor with a zero that ptxas cannot see.
+// the operand gets an earlier reader: stores that never execute, on a condition
+// that ptxas cannot see through.
 void anchorOperand(Lowering &b, Value value) {
   if (!isCrowdedOperand(value))
     return;
   SmallVector<Value> registers = b.read(value);
-  SmallVector<unsigned> live = getLive(registers);
-  SmallVector<Value> words = b.packWords(gather(registers, live));
+  SmallVector<Value> words = b.packWords(gather(registers, getLive(registers)));
   Value lane = b.bitAnd(b.getThreadId(), b.i32(kWarpSize - 1));
   Value zero = b.shuffle(NVVM::ShflKind::idx, lane, b.i32(0));
-  for (Value &word : words)
-    word = b.bitXor(word, zero);
-  scatter(b.unpackWords(words, getElementTypeOrSelf(value)), live, registers);
-  b.bind(value, registers);
+  b.emitIf(b.compare(LLVM::ICmpPredicate::ne, zero, b.i32(0)), [&] {
+    Value nowhere = LLVM::IntToPtrOp::create(b, b.getSharedPointerType(), zero);
+    // A fragment's four words are neighbours for wgmma as for a store.
+    constexpr size_t kFragmentWords = 4;
+    for (size_t i = 0; i + kFragmentWords <= words.size(); i += kFragmentWords)
+      b.storeShared(b.offsetPointer(nowhere, static_cast<int64_t>(4 * i)),
+                    ArrayRef(words).slice(i, kFragmentWords), nullptr);
+  });
 }
 
 /// Emits the fence that starts a dot. It pins the registers that the dot reads,
