@@ -99,7 +99,11 @@ def project(
     c: int, outputs: int, dtype: torch.dtype, precision: str, weight: torch.dtype
 ) -> Choices:
     resident = outputs <= 256 and _can_stay(dtype, weight, c)
-    yield from _whole_rows(dtype, precision, c, outputs, resident)
+    for group in _whole_rows(dtype, precision, c, outputs, resident):
+        # All programs stream the same weights, and this stage waits for little else.
+        yield [
+            config | {"multicast": True} if config["TILING"].stages else config for config in group
+        ]
     yield from _slabs(dtype, precision, c, outputs, at_once=False)
 
 

@@ -89,7 +89,7 @@ def multiply(
     kinds = a.dtype, b.dtype, transpose_a, transpose_b, precision
     config = configs.contract(contract_kernel, arguments, card, kinds, out.dtype)
     tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])
-    contract_kernel[(min(tiles, card.multiprocessors),)](*arguments, **config)
+    contract_kernel[(min(tiles, card.multiprocessors),)](*arguments, **config, launch_pdl=True)
 
 
 def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None = None) -> Tensor:

@@ -173,4 +173,6 @@ def emit(
         emit_kernel, arguments, card, kinds,
         c, h, numerics.dtype, precision, weights.value_out.weight.dtype, in_place,
     )  # fmt: skip
-    emit_kernel[persistent_grid(card, extent, config["TILING"].tile)](*arguments, **config)
+    emit_kernel[persistent_grid(card, extent, config["TILING"].tile)](
+        *arguments, **config, launch_pdl=True
+    )
