@@ -48,7 +48,7 @@ def _loop(d, block):
 def _keys(d, key, block):
     """The rows to load: in order, by pages, or gathered, through up to two tables."""
     form = d.pick("dense", "dense", "dense", "paged", "gathered", "twice")
-    if form == "dense" or (d.is_tuned and form == "gathered"):
+    if form == "dense":
         return "j"
     if form == "gathered":
         return d.bind("r", f"tl.load({d.array(I32, KEYS, KEYS - 1, low=0)} + j)")
@@ -116,14 +116,10 @@ def _trip(d, key, rows, block, head):
             d.emit(d.pick(f"s += tl.dot(q, {other})", f"s = tl.dot(q, {other}, s)"))
         for _ in range(d.pick(0, 1, 1, 2, 3)):
             _adjust(d, key, rows, end, block, load_rows)
-        rescale = d.pick(
-            "pass",
-            "total *= tl.where(tl.max(s, 1) > 12, -1.0, 1.0)[:, None]",
-            "total = tl.where(tl.max(s, 1)[:, None] > 12, -total, total)",
-            "total *= tl.where(tl.max(s, 1) > 12, -1.0, 1.0)[:, None]",
-        )
+        sign = "total *= (1 - 2 * (tl.max(s, 1) > 12).to(tl.int32)).to(tl.float32)[:, None]"
+        negate = "total = tl.where(tl.max(s, 1)[:, None] > 12, -total, total)"
         d.emit("p = (s.to(tl.int32) % 5).to(tl.float16)")
-        d.emit(rescale)
+        d.emit(d.pick("pass", sign, negate, sign))
         d.emit(f"total = tl.dot(p, {load_rows()}, total)")
 
 
