@@ -4,11 +4,17 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from .._common.checks import FLOATS
+from .._common.checks import FLOATS, autocast_dtype
 from .._common.modules import has_global_hooks
-from .parts import Part, is_probe
+from .._common.precision import dot_precision
+from .parts import Attention, PairBias, Part, is_probe
+
+# Wider rows of fp32 do not fit in registers. On an H100 at c = 256, TriMul and the transition were
+# then faster than PyTorch only in inference with tf32.
+_WIDEST_FP32 = 128
 
 # These arguments only choose how the stock code gets its result, so a stand-in may leave them out.
 _IMPLEMENTATION_CHOICES = frozenset({
@@ -67,10 +73,17 @@ class Adapter(NamedTuple):
         """Returns what the part gives, or None if the stock code must take this input."""
         if not isinstance(x, Tensor) or x.dtype not in FLOATS or not (x.is_cuda or x.is_cpu):
             return None
-        if has_global_hooks() and not is_probe(module):
+        if (has_global_hooks() or self._is_slower(x)) and not is_probe(module):
             return None
         kernel = self.part.bind(module)
         return None if isinstance(kernel, str) else kernel
+
+    def _is_slower(self, x: Tensor) -> bool:
+        if x.dtype != torch.float32 or x.ndim == 0 or x.shape[-1] <= _WIDEST_FP32:
+            return False
+        if autocast_dtype(x) or isinstance(self.part, (Attention, PairBias)):
+            return False
+        return torch.is_grad_enabled() or dot_precision(None, x.dtype) != "tf32"
 
     def replacement(self, stock: type) -> Callable[..., Any]:
         """Returns the method that runs the kernels where it can, and else the stock one."""

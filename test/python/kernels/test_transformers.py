@@ -187,6 +187,21 @@ def test_a_type_without_kernels_takes_the_stock_code():
     assert count_launches(stack, torch.randn(1, 3, 3, 16).double()) == 0
 
 
+def test_wide_layers_in_fp32_take_the_stock_code_where_it_is_faster():
+    transition, pair = new_stack("cpu", 136).layers[0].pair_transition, torch.randn(1, 2, 2, 136)
+    assert accelerate(transition) == 1
+    assert count_launches(transition, pair) == 0
+    with torch.autocast("cpu", torch.bfloat16):
+        assert count_launches(transition, pair) == 2
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    try:
+        assert count_launches(transition, pair) == 2
+        with tegula.override_launches(lambda *launch: pytest.fail("it trains with the kernels")):
+            assert transition(pair).requires_grad
+    finally:
+        torch.backends.cuda.matmul.fp32_precision = "none"
+
+
 def twins(device):
     """Returns a stock module, a switched copy and an input."""
     stock = new_stack(device).layers[0].tri_mul_in
