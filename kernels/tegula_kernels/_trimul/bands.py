@@ -14,8 +14,8 @@ from torch import Tensor, distributed
 
 from .._common.ranks import sum_over_ranks
 from .contract import contract, contract_backward
+from .mixer import Mixer
 from .operands import Plan, Tensors, rows_of_drop_mask
-from .update import Mixer
 
 _ROUNDS = 8
 

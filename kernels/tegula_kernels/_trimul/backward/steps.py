@@ -6,11 +6,12 @@ the weights, and that of its input. The more of them one kernel holds, the fewer
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from ..._common.norm_gradients import NormGradients
+from ..mixer import Mixer
 from ..operands import Plan, Tensors, unpack
 from ..scaling import with_scale
 from . import resident, streamed
@@ -18,11 +19,8 @@ from .emit import emit_backward
 from .norm_linear import NormInput, input_gradient, parameter_gradients
 from .project import project_backward
 
-if TYPE_CHECKING:
-    from ..update import Mixer
 
-
-def backward(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: "Mixer") -> Tensors:
+def backward(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: Mixer) -> Tensors:
     """Returns the gradients that `needs` asks for, and None for the others.
 
     `saved` has the result's gradient, the planes, the product and then the call's tensors. It is
@@ -40,7 +38,7 @@ def backward(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: "Mixer"
     return gradients
 
 
-def _of_nothing(saved: list[Any], plan: Plan, mixer: "Mixer") -> Tensors:
+def _of_nothing(saved: list[Any], plan: Plan, mixer: Mixer) -> Tensors:
     d_out, planes, product, *tensors = saved
     # Other ranks may depend on this one.
     mixer.contract_backward(product.to(plan.numerics.gradient_dtype), planes, plan)
@@ -48,7 +46,7 @@ def _of_nothing(saved: list[Any], plan: Plan, mixer: "Mixer") -> Tensors:
     return [None if t is None else torch.zeros_like(t) for t in tensors]
 
 
-def _resident(saved: list[Any], plan: Plan, mixer: "Mixer") -> Tensors:
+def _resident(saved: list[Any], plan: Plan, mixer: Mixer) -> Tensors:
     d_out, planes, product, *tensors = saved
     saved.clear()
     pair, mask, drop_mask, _, weights = unpack(tensors, plan)
@@ -81,7 +79,7 @@ def _resident(saved: list[Any], plan: Plan, mixer: "Mixer") -> Tensors:
     return e, None, None, d_out, *first, *last
 
 
-def _by_parts(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: "Mixer") -> Tensors:
+def _by_parts(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: Mixer) -> Tensors:
     d_out, planes, product, *tensors = saved
     saved.clear()
     needs_pair, needs_mask, needs_drop, _, *needs_weight = needs
