@@ -119,7 +119,7 @@ def test_a_config_for_one_code_path_is_not_used_for_another(monkeypatch):
         monkeypatch.setattr(name, lambda tensor: device.card_of(on_gpu))
     monkeypatch.setattr(
         "tegula.runtime._devices.destination",
-        lambda index: _devices.gpu("sm_90a", os.environ["TEGULA_TARGET"]),
+        lambda index, wanted=None: _devices.gpu("sm_90a", os.environ["TEGULA_TARGET"]),
     )
     parameters = random_parameters(256, 256, torch.bfloat16, "cpu")
     x = torch.zeros(1, 5, 5, 256, dtype=torch.bfloat16)
