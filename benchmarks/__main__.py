@@ -1,6 +1,7 @@
 """The one entry point: `python -m benchmarks COMMAND`, from the root of a checkout."""
 
 import argparse
+import gc
 import importlib
 import sys
 
@@ -26,7 +27,10 @@ def main() -> int:
         print("usage: python -m benchmarks COMMAND [--help]\n")
         print(*(f"  {name:14}{text}" for name, text in COMMANDS.items()), sep="\n")
         return 0 if command in ("-h", "--help") else 2
+    gc.disable()  # Collecting would take a quarter of the time of torch's import.
     module = importlib.import_module(f"benchmarks.{command.replace('-', '_')}")
+    gc.freeze()
+    gc.enable()
     parser = argparse.ArgumentParser(
         f"python -m benchmarks {command}",
         description=module.__doc__,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterable, Iterator
 
 
@@ -32,11 +33,16 @@ def local_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
     """Returns the variables that `nodes` assign, as a whole or in part."""
-    names: dict[str, None] = {}
-    for node in (inner for outer in nodes for inner in _in_scope([outer])):
+    return list(dict.fromkeys(name for node in nodes for name in _assigned_by(node)))
+
+
+@functools.lru_cache(maxsize=1024)  # Each specialization of a kernel asks again.
+def _assigned_by(statement: ast.AST) -> tuple[str, ...]:
+    names = []
+    for node in _in_scope([statement]):
         if isinstance(getattr(node, "ctx", None), ast.Store):
             while isinstance(node, (ast.Subscript, ast.Attribute)):
                 node = node.value
             if isinstance(node, ast.Name):
-                names[node.id] = None
-    return list(names)
+                names.append(node.id)
+    return tuple(names)

@@ -71,6 +71,8 @@ class KernelParam(NamedTuple):
 def constant_key(value: Any) -> Hashable:
     """Returns a key that is equal for two constants when their types and bits are."""
     cls: Any = type(value)
+    if cls is int or cls is bool or cls is str or value is None:
+        return cls, value
     if isinstance(value, float):
         return cls, struct.pack("d", value)
     if is_numpy_scalar(cls):

@@ -51,6 +51,7 @@ def test_redirects_reach_the_script_and_its_children(tmp_path, program):
 
 
 MODEL = """
+import gc; gc.set_threshold(100_000)  # This speeds up the imports.
 import torch
 from torch._inductor.codecache import PyCodeCache
 

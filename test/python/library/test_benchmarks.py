@@ -11,7 +11,8 @@ import tegula
 
 # In a process of its own, because the runner forks.
 EVERY_CASE = """
-import os, pathlib, sys
+import gc, os, pathlib, sys
+gc.set_threshold(100_000)  # Collecting takes a quarter of the time of torch's imports.
 from benchmarks import cases
 from benchmarks.cases import suite
 from benchmarks.harness import case, measure, report, workers

@@ -8,6 +8,9 @@ import pytest
 import tegula
 from tegula import _core
 
+# Collecting garbage takes a quarter of the time of torch's imports.
+QUICK_IMPORTS = "import gc; gc.set_threshold(100_000)\n"
+
 
 @pytest.fixture
 def compilations(monkeypatch, tmp_path):
@@ -30,7 +33,7 @@ def start_python(tmp_path):
     def start(text, *arguments, **environment):
         script = tmp_path / f"script{abs(hash(text))}.py"
         if not script.exists():
-            script.write_text(textwrap.dedent(text))
+            script.write_text(QUICK_IMPORTS + textwrap.dedent(text))
         return subprocess.Popen(
             [sys.executable, script, *arguments],
             env={**os.environ, **environment},

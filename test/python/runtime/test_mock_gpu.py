@@ -1,10 +1,12 @@
 """Launches on GPUs, against a driver that runs nothing and records what it is asked.
 
-A process has one driver, so each test runs in a process of its own.
+A process has one driver, so each test runs in a process of its own. Those are forked from one that
+has done their imports, and has not looked for a driver.
 """
 
 import ctypes
 import functools
+import gc
 import json
 import os
 import pathlib
@@ -25,18 +27,40 @@ from tegula.runtime import driver
 MOCK = pathlib.Path(__file__).parents[3] / "build" / "lib" / "libmock_cuda.so"
 
 
+@pytest.fixture(scope="module")
+def run_forked():
+    """Runs the function of this name with more variables, and returns the process's status."""
+    with subprocess.Popen(
+        [sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as parent:
+
+        def run(name, environment, log):
+            print(json.dumps([name, environment, str(log)]), file=parent.stdin, flush=True)
+            return int(parent.stdout.readline())
+
+        yield run
+
+
+def serve():
+    gc.freeze()  # A child's collections would copy all of these pages.
+    for request in sys.stdin:
+        name, environment, log = json.loads(request)
+        if (child := os.fork()) == 0:
+            os.environ.update(environment)
+            os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), 1)
+            os.dup2(1, 2)
+            return globals()[name]()  # The child then ends as any program does.
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
 def with_gpus(devices, **environment):
     def decorate(body):
         @pytest.mark.skipif(not MOCK.exists(), reason="the mock driver is not built")
-        def test(tmp_path):
+        def test(run_forked, tmp_path):
             settings = {"TEGULA_CUDA_DRIVER": str(MOCK), "MOCK_CUDA_DEVICES": devices}
-            result = subprocess.run(
-                [sys.executable, __file__, body.__name__],
-                env={**os.environ, **settings, "TEGULA_CACHE_DIR": str(tmp_path), **environment},
-                capture_output=True,
-                text=True,
-            )
-            assert result.returncode == 0, result.stderr
+            settings["TEGULA_CACHE_DIR"] = str(tmp_path / "cache")
+            log = tmp_path / "log"
+            assert run_forked(body.__name__, settings | environment, log) == 0, log.read_text()
 
         return body if __name__ == "__main__" else test
 
@@ -332,6 +356,7 @@ def test_a_launch_is_ordered_with_the_streams_of_its_arrays():
         launch(x, out)
 
 
+@pytest.mark.slow
 @with_gpus("9.0")
 def test_torch_tensors_are_read_without_python():
     import torch
@@ -424,4 +449,4 @@ def test_info_lists_the_gpus():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    serve()
