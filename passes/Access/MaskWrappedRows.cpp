@@ -190,7 +190,15 @@ bool WrappedRows::areDead() {
       if (!follow(use, dim))
         return false;
   }
-  return reachesDot;
+  // A select costs no more than a mask, which gains only where TMA can serve
+  // it.
+  auto isLoadedInLoop = [](Value tile) {
+    auto load = tile.getDefiningOp<tile::LoadOp>();
+    return load && load->getParentOfType<scf::ForOp>();
+  };
+  return reachesDot &&
+         (!isa<arith::SelectOp>(wrap.op) ||
+          llvm::any_of(llvm::make_first_range(reached), isLoadedInLoop));
 }
 
 void WrappedRows::mask() {

@@ -124,9 +124,7 @@ def _run(options: argparse.Namespace) -> None:
         "check_bounds": options.check_bounds,
         "launch_pdl": options.launch_pdl,
         "launch_cooperative_grid": options.launch_cooperative_grid,
-        # Whoever launches the cubin gives each program a block, and cannot compile it again.
-        "multicast": bool(options.multicast),
-        "persistent": False,
+        "multicast": options.multicast,
     }
     try:
         entries = _entries.read(options.signature, {}, kernel.source)
@@ -135,6 +133,9 @@ def _run(options: argparse.Namespace) -> None:
     try:
         target = options.target or _settings.target() or _settings.DEFAULT_TARGET
         target = _settings.check_target(target, "--target")
+        if target == "sm_90a":
+            # Whoever launches the cubin gives each program a block, and cannot compile it again.
+            launch_options |= {"multicast": bool(options.multicast), "persistent": False}
         request = Request(kernel, options.signature, {}, launch_options, target)
         # A stage is that of the usual launch, in which each pointer has a storage of its own.
         compiled = request.translate(range(len(entries.restricted)))
