@@ -109,6 +109,24 @@ static void replaceLoad(const PlannedLoad &load, Value buffer) {
   load.op->erase();
 }
 
+/// The last load of a row or a column, such as a bias, that follows `loop` and
+/// can start while its dots still run. `loop` if there is none.
+static Operation *skipVectorLoads(scf::ForOp loop) {
+  Operation *last = loop;
+  for (Operation *op = loop->getNextNode();
+       op && !op->getNumRegions() && !llvm::is_contained(loop->getUsers(), op);
+       op = op->getNextNode()) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    if (load && !load.getIsVolatile() &&
+        llvm::count_if(tile::getShape(load.getType()),
+                       [](int64_t extent) { return extent > 1; }) <= 1)
+      last = op;
+    else if (!isMemoryEffectFree(op))
+      break;
+  }
+  return last;
+}
+
 /// Releases the slot after its last reader. If that is a dot that stays in
 /// flight, each iteration releases the slot of the one before instead.
 static void release(hw::RingWaitOp wait) {
@@ -136,7 +154,7 @@ static void release(hw::RingWaitOp wait) {
       arith::CmpIOp::create(b, loc, arith::CmpIPredicate::ne,
                             loop.getInductionVar(), loop.getLowerBound());
   hw::RingReleaseOp::create(b, loc, wait.getRing(), isLater, /*lagging=*/true);
-  b.setInsertionPointAfter(loop);
+  b.setInsertionPointAfter(skipVectorLoads(loop));
   Value hasRun =
       arith::CmpIOp::create(b, loc, arith::CmpIPredicate::slt,
                             loop.getLowerBound(), loop.getUpperBound());

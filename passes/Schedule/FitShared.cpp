@@ -190,7 +190,9 @@ struct FitShared : impl::FitSharedBase<FitShared> {
     OwningOpRef<func::FuncOp> original;
     if (estimateSharedBytes(kernel.front()))
       original = kernel.clone();
-    bool isPersistent = original && loopOverPrograms(kernel);
+    std::optional<int64_t> allowed =
+        original ? loopOverPrograms(kernel) : std::nullopt;
+    bool isPersistent = allowed.has_value();
     OwningOpRef<func::FuncOp> looping;
     if (isPersistent && loadPrologueAhead(kernel))
       looping = kernel.clone();
@@ -198,7 +200,8 @@ struct FitShared : impl::FitSharedBase<FitShared> {
     if (looping)
       lacking = shrink(*looping, lacking, Loss::WgmmaSlot, Loss::SpareSlot);
     // In a loop over programs, no ring leaves its memory to an epilogue.
-    if (isPersistent && succeeded(lacking) && *lacking > 0)
+    if (allowed && succeeded(lacking) &&
+        *lacking + tile::getTarget(kernel).sharedBytesPerBlock > *allowed)
       lacking = placeAgain(*original);
     else if (isPersistent)
       remark(kernel.getLoc(), "persistent")

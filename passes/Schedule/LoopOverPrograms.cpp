@@ -1,8 +1,8 @@
 //===- LoopOverPrograms.cpp - One block runs many programs ----------------===//
 //
-// A program that has a multiprocessor to itself leaves the tensor cores idle
-// while it starts, waits for its first operands and stores its result. In a
-// loop over programs, the producers fetch the next one's operands meanwhile.
+// A program leaves the tensor cores idle while it starts, waits for its first
+// operands and stores its result. In a loop over programs, the producers fetch
+// the next one's operands meanwhile.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,6 +16,7 @@
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Passes/DeadOps.h"
+#include "tegula/Target/Architecture.h"
 
 using namespace mlir;
 
@@ -56,8 +57,19 @@ static bool hasEvenWork(func::FuncOp kernel) {
   });
 }
 
-/// Two resident programs fill each other's gaps.
-static bool isAlone(func::FuncOp kernel) {
+/// Whether the kernel is a plain matmul, whose dots only accumulate. Other
+/// kernels gain nothing from the loop where two programs are resident.
+static bool onlyAccumulates(func::FuncOp kernel) {
+  WalkResult search = kernel.walk([](hw::AsyncDotOp dot) {
+    return dot->hasOneUse() && isa<scf::YieldOp>(*dot->user_begin()) &&
+                   isa<BlockArgument>(dot.getAcc())
+               ? WalkResult::advance()
+               : WalkResult::interrupt();
+  });
+  return !search.wasInterrupted();
+}
+
+bool isAlone(func::FuncOp kernel) {
   unsigned warps = tile::getNumWarps(kernel);
   Footprint footprint = {warps + kWarpsPerGroup, /*registers=*/1,
                          estimateSharedBytes(kernel.front())};
@@ -120,14 +132,19 @@ static void wrapInLoop(func::FuncOp kernel) {
   moveLoopInvariantCode(loop);
 }
 
-bool loopOverPrograms(func::FuncOp kernel) {
+std::optional<int64_t> loopOverPrograms(func::FuncOp kernel) {
   auto wish = kernel->getAttrOfType<BoolAttr>(tile::kPersistentAttr);
   if (!canLoop(kernel) ||
-      !(wish ? wish.getValue() : isAlone(kernel) && hasEvenWork(kernel)))
-    return false;
+      !(wish ? wish.getValue()
+             : (isAlone(kernel) || onlyAccumulates(kernel)) &&
+                   hasEvenWork(kernel)))
+    return std::nullopt;
+  int64_t bytes = tile::getTarget(kernel).sharedBytesPerBlock;
+  if (!wish && !isAlone(kernel))
+    bytes = (bytes - reservedSharedBytes) / 2;
   assumeCountFits(kernel);
   wrapInLoop(kernel);
-  return true;
+  return bytes;
 }
 
 } // namespace tegula

@@ -14,6 +14,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LoopOverPrograms.h"
 #include "PlannedLoad.h"
 #include "StorePieces.h"
 #include "Trips.h"
@@ -43,11 +44,9 @@ struct Epilogue {
 };
 
 struct Plan {
-  StoreCutter::Cut cut;
   SmallVector<StorePiece> pieces;
   /// The first of those that registers suffice for.
   size_t firstHeld;
-  unsigned ops;
 };
 } // namespace
 
@@ -114,35 +113,23 @@ static bool canWait(const Epilogue &epilogue, const MemoryOrder &order) {
   return !search.wasInterrupted();
 }
 
+/// Nothing if `spare` registers hold no piece.
 static std::optional<Plan> makePlan(const Epilogue &epilogue,
-                                    const MemoryOrder &order,
-                                    StoreCutter::Cut cut, unsigned spare) {
-  StoreCutter cutter(epilogue.tiles, order, cut);
-  Plan plan = {cut, {}, 0, 0};
+                                    const MemoryOrder &order, unsigned spare) {
+  StoreCutter cutter(epilogue.tiles, order);
+  Plan plan = {{}, 0};
   for (Operation *store : llvm::make_filter_range(epilogue.effects, isStore))
     plan.pieces.append(cutter.split(store));
   unsigned registers = 0;
   plan.firstHeld = plan.pieces.size();
   for (const StorePiece &piece : llvm::reverse(plan.pieces)) {
-    std::optional<StoreCutter::Cost> cost = cutter.weigh(piece);
-    if (!cost)
+    std::optional<unsigned> own = cutter.countHeld(piece);
+    if (!own)
       return std::nullopt;
-    plan.ops = std::max(plan.ops, cost->ops);
-    plan.firstHeld -= (registers += cost->registers) <= spare;
+    plan.firstHeld -= (registers += *own) <= spare;
   }
-  return plan;
-}
-
-/// Arithmetic overlaps too, if there is more of it than a rounding, and the
-/// registers hold a second accumulator.
-static std::optional<Plan>
-choosePlan(const Epilogue &epilogue, const MemoryOrder &order, unsigned spare) {
-  std::optional<Plan> plan =
-      makePlan(epilogue, order, StoreCutter::Cut::Early, spare);
-  if (plan && plan->firstHeld == 0 && plan->ops > 1)
-    return plan;
-  plan = makePlan(epilogue, order, StoreCutter::Cut::Late, spare);
-  return plan && plan->firstHeld < plan->pieces.size() ? plan : std::nullopt;
+  return plan.firstHeld < plan.pieces.size() ? std::optional(plan)
+                                             : std::nullopt;
 }
 
 static scf::IfOp createBranch(ImplicitLocOpBuilder &b, Value condition) {
@@ -187,7 +174,7 @@ private:
 } // namespace
 
 void Overlapper::replaceStores(const Plan &plan, const MemoryOrder &order) {
-  StoreCutter cutter(tiles, order, plan.cut);
+  StoreCutter cutter(tiles, order);
   OpBuilder outside(atOnce), inside = atOnce.getThenBodyBuilder();
   // No barrier will part the pieces of a store, so one must part the tiles.
   if (llvm::any_of(effects, llvm::IsaPred<tile::StoreOp>) &&
@@ -312,8 +299,9 @@ void Overlapper::run(const Plan &plan, const MemoryOrder &order) {
   tiles->removeAttr(tile::kIndependentAttr);
 }
 
+/// Of two resident programs, one has its dots run during the other's epilogue.
 static void overlapEpilogues(func::FuncOp kernel) {
-  if (kernel.getOps<hw::ProducerOp>().empty())
+  if (kernel.getOps<hw::ProducerOp>().empty() || !isAlone(kernel))
     return;
   // Such a loop has only innermost ones in it, so none lies in another.
   SmallVector<Epilogue> epilogues;
@@ -331,7 +319,7 @@ static void overlapEpilogues(func::FuncOp kernel) {
                                    estimateSharedBytes(kernel.front())});
     bool isSafe = canWait(epilogue, order);
     std::optional<Plan> plan =
-        isSafe ? choosePlan(epilogue, order, budget - std::min(budget, peak))
+        isSafe ? makePlan(epilogue, order, budget - std::min(budget, peak))
                : std::nullopt;
     Operation *store = epilogue.effects.back();
     if (!plan) {
@@ -343,10 +331,8 @@ static void overlapEpilogues(func::FuncOp kernel) {
                             "is in the way");
       continue;
     }
-    bool computes = plan->cut == StoreCutter::Cut::Early;
-    remark(store, "overlap").with("work", computes ? "arithmetic" : "stores")
-        << "tile is " << (computes ? "finished and " : "")
-        << "stored during the next tile's dots, in "
+    remark(store, "overlap")
+        << "tile is stored during the next tile's dots, in "
         << field("pieces",
                  static_cast<int64_t>(plan->pieces.size() - plan->firstHeld))
         << " of " << field("of", static_cast<int64_t>(plan->pieces.size()))

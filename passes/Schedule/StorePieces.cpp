@@ -13,9 +13,8 @@ using namespace mlir;
 
 namespace tegula {
 
-/// A piece has whole cache lines. One that computes too has half as much, so
-/// that it ends before the dots beside it do.
-constexpr int64_t kLatePieceBytes = 128, kEarlyPieceBytes = 64;
+/// A piece has whole cache lines.
+constexpr int64_t kPieceBytes = 128;
 constexpr int64_t kMaxPieces = 8;
 
 /// This bounds the code that each piece repeats.
@@ -31,8 +30,8 @@ static OperandRange getDataOperands(Operation *store) {
   return store->getOperands().drop_front(isa<hw::BulkStoreOp>(store) ? 1 : 0);
 }
 
-StoreCutter::StoreCutter(scf::ForOp loop, const MemoryOrder &order, Cut cut)
-    : loop(loop), order(order), cut(cut) {
+StoreCutter::StoreCutter(scf::ForOp loop, const MemoryOrder &order)
+    : loop(loop), order(order) {
   for (Operation &op : *loop.getBody())
     if (hasDot(&op) || llvm::any_of(op.getOperands(), [&](Value operand) {
           return fromDots.contains(operand);
@@ -75,8 +74,7 @@ SmallVector<StorePiece> StoreCutter::split(Operation *store) const {
   if (dim < 0)
     return {StorePiece{store}};
   int64_t extent = tile::getShape(stored.getType())[dim];
-  int64_t size = (cut == Cut::Early ? kEarlyPieceBytes : kLatePieceBytes) /
-                 getElementBytes(stored.getType());
+  int64_t size = kPieceBytes / getElementBytes(stored.getType());
   while (size * kMaxPieces < extent)
     size *= 2;
   SmallVector<StorePiece> pieces;
@@ -105,7 +103,7 @@ StoreCutter::getSources(Part part) const {
   } else if (op->hasTrait<OpTrait::Elementwise>()) {
     // Assembly may mix neighbours.
     isRebuilt = isMemoryEffectFree(op) && !isa<tile::InlineAsmOp>(op) &&
-                (cut == Cut::Early || !fromDots.contains(value));
+                !fromDots.contains(value);
   }
   if (!isRebuilt)
     return std::nullopt;
@@ -114,20 +112,15 @@ StoreCutter::getSources(Part part) const {
   });
 }
 
-std::optional<StoreCutter::Cost>
-StoreCutter::weigh(const StorePiece &piece) const {
+std::optional<unsigned> StoreCutter::countHeld(const StorePiece &piece) const {
   SetVector<Part> parts;
   for (Value operand : getDataOperands(piece.store))
     parts.insert({operand, isTile(operand) ? piece.dim : -1});
-  Cost cost;
+  int64_t registers = 0;
   for (size_t next = 0; next < parts.size(); ++next) {
     auto [value, dim] = parts[next];
     if (std::optional<SmallVector<Part>> sources = getSources(parts[next])) {
       parts.insert_range(*sources);
-      Operation *op = value.getDefiningOp();
-      cost.ops +=
-          isa<tile::LoadOp>(op) ||
-          (fromDots.contains(value) && op->hasTrait<OpTrait::Elementwise>());
       continue;
     }
     if (parts.size() > kMaxParts ||
@@ -138,13 +131,13 @@ StoreCutter::weigh(const StorePiece &piece) const {
       continue;
     int64_t even = countRegisters(value);
     int64_t row = piece.size * getElementBytes(value.getType()) / 4;
-    cost.registers +=
+    registers +=
         dim < 0
             ? std::max(even, piece.start ? 0 : kRowsPerThread)
             : std::max(even * piece.size / tile::getShape(value.getType())[dim],
                        row / kLanesPerRow);
   }
-  return cost;
+  return static_cast<unsigned>(registers);
 }
 
 static Type narrow(Type type, int32_t dim, int64_t size) {

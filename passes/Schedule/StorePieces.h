@@ -1,8 +1,9 @@
 //===- StorePieces.h - A store, some columns at a time ----------*- C++ -*-===//
 //
-// A piece of a store is rebuilt from the same ops as the whole, on narrower
-// tiles. Followed backwards, those ops end at the *cut*: the tiles that are
-// computed whole, and of which each piece takes a window.
+// The addresses and the mask of a piece are rebuilt from the same ops as those
+// of the whole store, on narrower tiles. Followed backwards, those ops end at
+// the *cut*: the tiles that are computed whole, such as the values to store,
+// and of which each piece takes a window.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,27 +27,15 @@ struct StorePiece {
 /// Cuts the stores at the end of a loop's body into pieces.
 class StoreCutter {
 public:
-  enum class Cut : uint8_t {
-    /// At the dots' results, so that the pieces do the arithmetic too.
-    Early,
-    /// At the values that are stored, which are often half as large.
-    Late
-  };
-
-  StoreCutter(mlir::scf::ForOp loop, const MemoryOrder &order, Cut cut);
+  StoreCutter(mlir::scf::ForOp loop, const MemoryOrder &order);
 
   /// Each piece has whole columns of an accumulator, which threads hold as they
   /// are.
   llvm::SmallVector<StorePiece> split(mlir::Operation *store) const;
 
-  struct Cost {
-    /// Those that hold the piece's part of the cut.
-    unsigned registers = 0;
-    /// The ops that work on the dots' results, and the loads.
-    unsigned ops = 0;
-  };
-  /// Nothing if the piece needs a pointer that a loop cannot carry for it.
-  std::optional<Cost> weigh(const StorePiece &piece) const;
+  /// The registers that hold the piece's part of the cut. Nothing if it needs a
+  /// pointer that a loop cannot carry for it.
+  std::optional<unsigned> countHeld(const StorePiece &piece) const;
 
   /// Builds the windows of the cut with `outside`, and all else with `inside`.
   void build(const StorePiece &piece, mlir::OpBuilder &outside,
@@ -64,7 +53,6 @@ private:
 
   mlir::scf::ForOp loop;
   const MemoryOrder &order;
-  Cut cut;
   /// The dots' results, and the tiles that are computed from them.
   llvm::DenseSet<mlir::Value> fromDots;
   /// By the part, its start and its size.

@@ -50,8 +50,8 @@ def test_neighbours_agree_with_their_twins(tmp_path):
 @pytest.mark.slow
 def test_epilogues_agree_with_their_twins(tmp_path):
     reached = fuzz("epilogues", "--count", 8, "--assemble-every", 1, folder=tmp_path)
-    kinds = ["a loop over programs", "stores that overlap dots", "arithmetic that overlaps dots"]
-    assert not [kind for kind in kinds if not reached[kind]]
+    assert reached["a loop over programs"]
+    assert reached["stores that overlap dots"]
 
 
 @pytest.mark.slow

@@ -36,10 +36,8 @@ def linear(a, b, bias, out, depth, N: tl.constexpr, CAUSAL: tl.constexpr = False
     tl.store(out + i * (tl.num_programs(1) * N) + j, total)
 
 
-@pytest.mark.parametrize(
-    ("n", "biased", "work"), [(256, False, "stores"), (128, True, "arithmetic")]
-)
-def test_a_block_runs_several_programs(device, target, decided, n, biased, work):
+@pytest.mark.parametrize(("n", "biased"), [(256, False), (128, True)])
+def test_a_block_runs_several_programs(device, target, decided, n, biased):
     """One loop has fewer trips than a tile has pieces, and one has none."""
     a, b, bias = whole_numbers(512, 128), whole_numbers(2 * n, 128), whole_numbers(2 * n)
     for depth in (128, 32, 0):
@@ -49,7 +47,7 @@ def test_a_block_runs_several_programs(device, target, decided, n, biased, work)
         product = a[:, :depth].astype(np.float32) @ b[:, :depth].T.astype(np.float32)
         np.testing.assert_array_equal(out, np.maximum(product + bias, 0) if biased else product)
     assert decided(compiled, "persistent") == (target == "sm_90a")
-    assert decided(compiled, "overlap", work=work, pieces=4) == (target == "sm_90a")
+    assert decided(compiled, "overlap", pieces=n // 64) == (target == "sm_90a")
 
 
 @pytest.mark.slow
@@ -67,6 +65,16 @@ def test_when_a_block_runs_several_programs(decided):
     assert decided(compile(num_stages=18), "pipelined", buffers=18)
     # Registers hold half of a tile of fp32.
     assert decided(compile(out=tl.float32), "overlap", pieces=4, of=8)
+
+
+def test_two_resident_blocks_stay_two(decided):
+    def compile(stages):
+        types = (tl.float16, tl.float16, tl.float16, tl.float16)
+        return linear.warmup(*types, 128, 128, num_stages=stages, target="sm_90a")
+
+    assert decided(compile(12), "persistent") and not decided(compile(12), "overlap")
+    # The store's scratch memory would leave no room for the second block.
+    assert not decided(compile(14), "persistent")
 
 
 @tegula.jit
