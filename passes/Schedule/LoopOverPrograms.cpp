@@ -12,7 +12,6 @@
 #include "tegula/Analysis/Assumptions.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/MemoryOrder.h"
-#include "tegula/Analysis/Resources.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Passes/DeadOps.h"
@@ -67,13 +66,6 @@ static bool onlyAccumulates(func::FuncOp kernel) {
                : WalkResult::interrupt();
   });
   return !search.wasInterrupted();
-}
-
-bool isAlone(func::FuncOp kernel) {
-  unsigned warps = tile::getNumWarps(kernel);
-  Footprint footprint = {warps + kWarpsPerGroup, /*registers=*/1,
-                         estimateSharedBytes(kernel.front())};
-  return warps > kWarpsPerGroup || footprint.countResident(kernel) == 1;
 }
 
 /// Has the launch check that an i32 can count the programs.
@@ -136,11 +128,11 @@ std::optional<int64_t> loopOverPrograms(func::FuncOp kernel) {
   auto wish = kernel->getAttrOfType<BoolAttr>(tile::kPersistentAttr);
   if (!canLoop(kernel) ||
       !(wish ? wish.getValue()
-             : (isAlone(kernel) || onlyAccumulates(kernel)) &&
+             : (isAloneWithProducers(kernel) || onlyAccumulates(kernel)) &&
                    hasEvenWork(kernel)))
     return std::nullopt;
   int64_t bytes = tile::getTarget(kernel).sharedBytesPerBlock;
-  if (!wish && !isAlone(kernel))
+  if (!wish && !isAloneWithProducers(kernel))
     bytes = (bytes - reservedSharedBytes) / 2;
   assumeCountFits(kernel);
   wrapInLoop(kernel);

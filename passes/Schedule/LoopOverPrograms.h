@@ -7,10 +7,6 @@
 
 namespace tegula {
 
-/// Whether a program of `kernel`, which has producers or is planned to, has its
-/// multiprocessor to itself.
-bool isAlone(mlir::func::FuncOp kernel);
-
 /// Makes each block of a planned kernel run several programs, if that is safe
 /// and gains something. If so, returns the shared memory that it may then take.
 std::optional<int64_t> loopOverPrograms(mlir::func::FuncOp kernel);

@@ -14,7 +14,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LoopOverPrograms.h"
 #include "PlannedLoad.h"
 #include "StorePieces.h"
 #include "Trips.h"
@@ -301,7 +300,7 @@ void Overlapper::run(const Plan &plan, const MemoryOrder &order) {
 
 /// Of two resident programs, one has its dots run during the other's epilogue.
 static void overlapEpilogues(func::FuncOp kernel) {
-  if (kernel.getOps<hw::ProducerOp>().empty() || !isAlone(kernel))
+  if (kernel.getOps<hw::ProducerOp>().empty() || !isAloneWithProducers(kernel))
     return;
   // Such a loop has only innermost ones in it, so none lies in another.
   SmallVector<Epilogue> epilogues;

@@ -182,8 +182,11 @@ LoopSchedule Scheduler::run() {
   return schedule;
 }
 
-static void reportBound(scf::ForOp loop) {
+static void reportBound(Operation *loop) {
   auto [unit, cycles] = LoopTime(loop).getBound();
+  // Such a loop only counts another's trips, or waits for a flag.
+  if (isa<scf::WhileOp>(loop) && cycles < 1)
+    return;
   remark(loop, "loop-bound")
       << "loop is bound by " << field("unit", unit) << ", at an estimated "
       << field("cycles", std::llround(cycles)) << " cycles an iteration";
@@ -200,14 +203,17 @@ struct PipelineLoops : impl::PipelineLoopsBase<PipelineLoops> {
                            estimateSharedBytes(kernel.front())};
     unsigned budget = getRegisterBudget(kernel, footprint);
 
+    kernel.walk([](LoopLikeOpInterface loop) {
+      if (!loop->getParentOfType<hw::ProducerOp>() && !holdsLoop(loop))
+        reportBound(loop);
+    });
+
     // All are chosen before any is expanded, while the analyses still hold.
     MemoryOrder order(kernel);
     SmallVector<LoopSchedule, 0> schedules;
     kernel.walk([&](scf::ForOp loop) {
       bool isProducers = loop->getParentOfType<hw::ProducerOp>();
       unsigned peak = isProducers ? budget : pressure.getPeak(loop);
-      if (!isProducers && !holdsLoop(loop))
-        reportBound(loop);
       schedules.push_back(
           Scheduler(loop, order, budget - std::min(budget, peak)).run());
     });

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/Loops.h"
+#include "tegula/Analysis/Resources.h"
+#include "tegula/Layout/DotLayouts.h"
 
 using namespace mlir;
 
@@ -188,6 +190,20 @@ int64_t estimateSharedBytes(Block &block,
   if (heaviest && inner)
     estimateSharedBytes(*inner, heaviest);
   return own + most;
+}
+
+bool isAloneWithProducers(func::FuncOp kernel) {
+  // Several consumer warpgroups take all the registers, unless given a limit.
+  unsigned warps = tile::getNumWarps(kernel), registers = 1;
+  if (warps > kWarpsPerGroup) {
+    auto limit = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr);
+    if (!limit)
+      return true;
+    registers = limit.getInt();
+  }
+  return Footprint{warps + kWarpsPerGroup, registers,
+                   estimateSharedBytes(kernel.front())}
+             .countResident(kernel) == 1;
 }
 
 } // namespace tegula

@@ -65,6 +65,10 @@ int64_t
 estimateSharedBytes(mlir::Block &block,
                     llvm::SmallVectorImpl<PlannedLoad> *heaviest = nullptr);
 
+/// Whether a program of `kernel`, with its producer warps, has a multiprocessor
+/// to itself.
+bool isAloneWithProducers(mlir::func::FuncOp kernel);
+
 } // namespace tegula
 
 #endif // TEGULA_PASSES_SCHEDULE_PLANNEDLOAD_H

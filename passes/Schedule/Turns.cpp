@@ -9,7 +9,6 @@
 #include "PlannedLoad.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Hazards.h"
-#include "tegula/Analysis/Resources.h"
 #include "tegula/Analysis/Scratch.h"
 
 using namespace mlir;
@@ -63,16 +62,6 @@ static bool isWaitedFor(hw::AsyncDotOp dot) {
          llvm::any_of(dot->getOperands(), isReleasedAtOnce);
 }
 
-/// Four warpgroups fill each other's gaps, and turns only hold them up.
-static bool hasOnlyTwoConsumers(func::FuncOp kernel) {
-  auto limit = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr);
-  return hasTwoConsumers(kernel) &&
-         (!limit ||
-          Footprint{3 * kWarpsPerGroup, static_cast<unsigned>(limit.getInt()),
-                    estimateSharedBytes(kernel.front())}
-                  .countResident(kernel) == 1);
-}
-
 bool gainsFromTurns(const LoopSchedule &schedule, size_t numOpening) {
   scf::ForOp loop = schedule.loop;
   auto dots = llvm::to_vector(loop.getOps<hw::AsyncDotOp>());
@@ -81,9 +70,10 @@ bool gainsFromTurns(const LoopSchedule &schedule, size_t numOpening) {
       llvm::any_of(dots, [](Operation *dot) { return feedsDot(dot); }) &&
       llvm::any_of(llvm::drop_begin(dots, numOpening),
                    [&](Operation *dot) { return schedule.getLead(dot) == 0; });
-  return llvm::any_of(dots, isWaitedFor) &&
-         hasOnlyTwoConsumers(loop->getParentOfType<func::FuncOp>()) &&
-         !isChain && !hasMeeting(loop);
+  // Two programs fill each other's gaps, and turns only hold them up.
+  auto kernel = loop->getParentOfType<func::FuncOp>();
+  return llvm::any_of(dots, isWaitedFor) && hasTwoConsumers(kernel) &&
+         isAloneWithProducers(kernel) && !isChain && !hasMeeting(loop);
 }
 
 /// The last of the dots that start one right after another. Nothing between

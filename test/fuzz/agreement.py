@@ -50,6 +50,7 @@ _PATHS = {
     "a batched dot": r"tile\.dot.*tensor<\d+x\d+x\d+x",
     "a descriptor that the kernel encodes": r"hw\.encodes_map",
     "a counted while loop": r"scf\.while[\s\S]*scf\.for.*: i64",
+    "producers that copy": r"hw\.producer attributes \{[^}]*num_warps = 4",
     "wgmma from registers": r"hw\.async_dot[^:]*: tensor",
     "a dot in flight across iterations": r"hw\.ring_release.*lagging",
     "a conversion within warps": r"convert_layout.*(warps = \[[^]]*\]).*\1",

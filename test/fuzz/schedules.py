@@ -45,9 +45,11 @@ def _loop(d, block):
         yield key
 
 
-def _keys(d, key, block):
+def _keys(d, key, block, head):
     """The rows to load: in order, by pages, or gathered, through up to two tables."""
     form = d.pick("dense", "dense", "dense", "paged", "gathered", "twice")
+    if d.is_tuned and head == 128 and d.chance(2):
+        form = "gathered"  # Only such wide heads get producers for it.
     if form == "dense":
         return "j"
     if form == "gathered":
@@ -68,7 +70,7 @@ def _describe(d, block, head):
 
 def _adjust(d, key, rows, end, block, load_rows):
     """One thing that kernels do to their scores."""
-    form = d.pick("mask", "causal", "bias", "scale", "scalar", "count", "row", "dot")
+    form = d.pick("mask", "causal", "bias", "scale", "scalar", "count", "row", "dot", "row")
     if form == "mask":
         d.emit(f"s = tl.where({_mask(d, 'j[None, :]', end) or 'j[None, :] != 7'}, s, -3.0)")
     elif form == "causal":
@@ -95,7 +97,7 @@ def _adjust(d, key, rows, end, block, load_rows):
 def _trip(d, key, rows, block, head):
     end = d.number(d.pick(KEYS, 100, 192))
     d.emit(f"j = {key} + tl.arange(0, {block})")
-    keys = _keys(d, key, block)
+    keys = _keys(d, key, block, head)
 
     def load_rows():
         if keys == "j" and d.chance(6):

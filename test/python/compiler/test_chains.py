@@ -69,6 +69,7 @@ def build(head, keys):
     return compiled
 
 
+@pytest.mark.slow
 def test_the_next_programs_queries_are_loaded_ahead(decided):
     compiled = build(128, 128)
     assert decided(compiled, "persistent") and "ld.global" not in compiled.asm["ptx"]
@@ -76,8 +77,31 @@ def test_the_next_programs_queries_are_loaded_ahead(decided):
     assert re.search(r"trap;[^$]*?wgmma\.wait_group", compiled.asm["ptx"])
 
 
-def test_producers_leave_room_for_a_second_program():
-    assert "2 programs per SM" in build(64, 64).explain()
+@pytest.mark.slow
+def test_producers_leave_room_for_a_second_program(decided):
+    compiled = build(64, 64)
+    assert "2 programs per SM" in compiled.explain() and not decided(compiled, "persistent")
+
+
+@tegula.jit
+def gathering(q, k, v, table, out, n, D: tl.constexpr):
+    i, d = tl.arange(0, 128)[:, None], tl.arange(0, D)[None, :]
+    query, sums = tl.load(q + i * D + d), tl.zeros((128, D), tl.float32)
+    for start in range(0, n, 64):
+        at = tl.load(table + start + tl.arange(0, 64))[:, None] * D + d
+        sums = tl.dot(tl.dot(query, tl.load(k + at).T).to(tl.float16), tl.load(v + at), sums)
+    tl.store(out + i * D + d, sums)
+
+
+@pytest.mark.parametrize("head", [32, 128])
+def test_producers_gather_for_a_program_that_is_alone(device, target, decided, head):
+    generator = torch.Generator().manual_seed(head)
+    q, k, v = torch.randint(-1, 2, (3, 128, head), generator=generator).to(device, torch.float16)
+    table = torch.randint(128, (256,), generator=generator).to(device)
+    out = torch.empty(128, head, device=device)
+    compiled = gathering[(1,)](q, k, v, table.int(), out, 256, head, num_warps=8)
+    assert torch.equal(out, q.float() @ k[table].float().T @ v[table].float())
+    assert decided(compiled, "ping-pong") == (target == "sm_90a" and head == 128)
 
 
 @tegula.jit
