@@ -77,42 +77,6 @@ static unsigned countStreamedRegisters(hw::AsyncDotOp first) {
   return registers;
 }
 
-/// Work on the first dots' results, such as a softmax, parts them from the last
-/// dot. Delayed by an iteration, that one starts with them, and runs during the
-/// work.
-bool Scheduler::delayLastDot(hw::AsyncDotOp last) {
-  SmallVector<Operation *> views = findViews(last.getB(), loop);
-  hw::RingWaitOp wait = getWait(views);
-  if (last == opening.back() || !isTile(last.getA()) || !isFromProducer(wait))
-    return false;
-  hw::RingReleaseOp release = findRelease(wait);
-  auto scores = static_cast<double>(opening.front().getType().getNumElements());
-  // The next operand is begun before this one is done with.
-  unsigned registers = countRegisters(last.getA()) * 5 / 4;
-  unsigned spare = spareRegisters + countStreamedRegisters(opening.front());
-  // A second slot is filled before the first is released.
-  if (!release || wait.getRingOp().getSlots() < 2 || registers > spare ||
-      LoopTime(loop).instructions > kMaxInstructionsPerScore * scores)
-    return false;
-
-  SmallVector<Step> steps = {
-      {-1, views, opening.front()},
-      {-1, {last, release}, opening.back()->getNextNode()}};
-  // With nothing to wait for between them, the dots can share a turn.
-  for (hw::AsyncDotOp dot : llvm::drop_begin(opening)) {
-    SmallVector<Operation *> own = findViews(dot.getB(), loop);
-    if (isFromProducer(getWait(own)) &&
-        opening.front()->isBeforeInBlock(own.front()))
-      steps.push_back({0, own, opening.front()});
-  }
-  if (!adopt(steps))
-    return false;
-  spareRegisters -= std::min(spareRegisters, registers);
-  remark(last, "dot-delayed")
-      << "dot starts one iteration late, together with the next first dot";
-  return true;
-}
-
 /// Whether `op` takes only tiles with fewer elements than `large`.
 static bool isCheap(Operation *op, int64_t large) {
   return !op->getNumRegions() && isMemoryEffectFree(op) &&
@@ -126,12 +90,12 @@ static bool isCheap(Operation *op, int64_t large) {
 /// as it has its maxima. By then the dot is nearly done. Waiting for it there
 /// lets the rescaling, and the rounding of its next operand, fill the cycles
 /// between the exponentials, and not follow them.
-void Scheduler::rescaleEarly(hw::AsyncDotOp last) {
+std::optional<Step> Scheduler::rescaleEarly(hw::AsyncDotOp last) {
   Operation *rescale = last.getAcc().getDefiningOp();
   if (!rescale || rescale->getParentOp() != loop ||
       !rescale->hasTrait<OpTrait::Elementwise>() ||
       !isMemoryEffectFree(rescale))
-    return;
+    return std::nullopt;
   int64_t large = std::min(last.getType().getNumElements(),
                            opening.front().getType().getNumElements());
   SetVector<Operation *> moved;
@@ -150,26 +114,63 @@ void Scheduler::rescaleEarly(hw::AsyncDotOp last) {
     }
   }
   if (!isa<tile::ReduceOp>(latest))
-    return;
+    return std::nullopt;
   auto ops = llvm::filter_to_vector(
       moved, [&](Operation *op) { return latest->isBeforeInBlock(op); });
   llvm::sort(ops,
              [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
-  if (adopt(Step{0, ops, latest->getNextNode()}))
-    remark(rescale, "rescaled-early")
+  return Step{0, ops, latest->getNextNode()};
+}
+
+/// Work on the first dots' results, such as a softmax, parts them from the last
+/// dot. Delayed by an iteration, that one starts with them, and runs during the
+/// work.
+void Scheduler::delayLastDot(hw::AsyncDotOp last) {
+  SmallVector<Operation *> views = findViews(last.getB(), loop);
+  hw::RingWaitOp wait = getWait(views);
+  if (last == opening.back() || !isTile(last.getA()) || !isFromProducer(wait))
+    return;
+  hw::RingReleaseOp release = findRelease(wait);
+  auto scores = static_cast<double>(opening.front().getType().getNumElements());
+  // Where other units bound the loop, the dot ends before the maxima are known.
+  LoopTime time(loop);
+  std::optional<Step> rescale;
+  if (time.getBound().second == time.tensorCores)
+    rescale = rescaleEarly(last);
+  // Without that wait, the next operand is begun before this one is done with.
+  unsigned registers = countRegisters(last.getA()) * (rescale ? 4 : 5) / 4;
+  unsigned spare = spareRegisters + countStreamedRegisters(opening.front());
+  // A second slot is filled before the first is released.
+  if (!release || wait.getRingOp().getSlots() < 2 || registers > spare ||
+      time.instructions > kMaxInstructionsPerScore * scores)
+    return;
+
+  SmallVector<Step> steps = {
+      {-1, views, opening.front()},
+      {-1, {last, release}, opening.back()->getNextNode()}};
+  // With nothing to wait for between them, the dots can share a turn.
+  for (hw::AsyncDotOp dot : llvm::drop_begin(opening)) {
+    SmallVector<Operation *> own = findViews(dot.getB(), loop);
+    if (isFromProducer(getWait(own)) &&
+        opening.front()->isBeforeInBlock(own.front()))
+      steps.push_back({0, own, opening.front()});
+  }
+  if (rescale)
+    steps.push_back(*rescale);
+  if (!adopt(steps))
+    return;
+  spareRegisters -= std::min(spareRegisters, registers);
+  remark(last, "dot-delayed")
+      << "dot starts one iteration late, together with the next first dot";
+  if (rescale)
+    remark(rescale->ops.back(), "rescaled-early")
         << "the delayed dot's sums are rescaled as soon as the factor is known";
 }
 
 void Scheduler::scheduleDots() {
   opening = findOpeningDots(loop);
-  if (opening.empty() || holdsLoop(loop))
-    return;
-  hw::AsyncDotOp last = llvm::to_vector(loop.getOps<hw::AsyncDotOp>()).back();
-  if (!delayLastDot(last))
-    return;
-  // Where other units bound the loop, the dot ends before the maxima are known.
-  if (LoopTime time(loop); time.getBound().second == time.tensorCores)
-    rescaleEarly(last);
+  if (!opening.empty() && !holdsLoop(loop))
+    delayLastDot(llvm::to_vector(loop.getOps<hw::AsyncDotOp>()).back());
 }
 
 } // namespace tegula

@@ -27,8 +27,8 @@ private:
   bool adopt(llvm::ArrayRef<Step> steps);
 
   void scheduleDots();
-  bool delayLastDot(hw::AsyncDotOp last);
-  void rescaleEarly(hw::AsyncDotOp last);
+  std::optional<Step> rescaleEarly(hw::AsyncDotOp last);
+  void delayLastDot(hw::AsyncDotOp last);
 
   mlir::Operation *findPlaceForFilling();
   void fillRingsAhead();
