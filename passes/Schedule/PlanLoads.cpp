@@ -223,6 +223,21 @@ static bool standsInChain(Operation *op) {
                       [](Operation *dot) { return feedsDot(dot); });
 }
 
+/// Whether the offsets of a producer thread's vectors fit in its registers.
+/// Sixteen of 32 bits did, and sixteen of 64 bits spilled.
+static bool hasFewOffsets(tile::LoadOp load) {
+  constexpr int64_t kMaxWords = 16;
+  int64_t vectors = getShape(load).getNumElements() / *load.getVectorWidth() /
+                    (int64_t{kWarpsPerGroup} * kWarpSize);
+  Slice address(load.getPtr(), getHomeLoop(load));
+  bool isWide = llvm::any_of(address.getDependencies(), [](Operation *op) {
+    return llvm::any_of(op->getResults(), [](Value result) {
+      return isTile(result) && getElementTypeOrSelf(result).isInteger(64);
+    });
+  });
+  return vectors * (isWide ? 2 : 1) <= kMaxWords;
+}
+
 /// The barriers of `cp.async` hold two warpgroups in step, so in a chain of
 /// dots the tensor cores idle unless another program is resident. If none is,
 /// four producer warps copy instead: paged attention gained 15% to 35% on an
@@ -240,7 +255,8 @@ bool Planner::gainsFromCopyingProducer(ArrayRef<PlannedLoad> loads) {
     if (plain && !load.isStaged() && !isStream(plain))
       continue;
     if (!standsInChain(load.op) || getStages(load.op) < 2 ||
-        (plain && (!load.isReadByWgmma() || !isStream(plain))) ||
+        (plain && (!load.isReadByWgmma() || !isStream(plain) ||
+                   !hasFewOffsets(plain))) ||
         !findObstacle(Slice(load.op, kernel), load.op, kernel).empty())
       return false;
     operands.push_back(load);
