@@ -29,6 +29,7 @@ from tegula_kernels._trimul.backward.norm_linear import (
 from tegula_kernels._trimul.backward.project import project_backward
 from tegula_kernels._trimul.contract import contract, contract_backward
 from tegula_kernels._trimul.emit import emit
+from tegula_kernels._trimul.layouts import new_passing_planes
 from tegula_kernels._trimul.operands import Numerics, Weights
 from tegula_kernels._trimul.project import project
 from tegula_kernels._trimul.reference import random_parameters
@@ -60,21 +61,22 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
     first = (pair, mask, norm_in, p_in, g_in, numerics)
     square = 2 * c * c
 
-    planes = project(*first)
-    t = contract(planes, outgoing, "ieee")
+    passing = project(*first, new_passing_planes)
+    t = contract(passing, outgoing, "ieee")
 
     def run_emit() -> Tensor:
         emit(pair, t, weights, None, pair, numerics, out)
         return out
 
-    yield Stage("project", "project", 3, 4 * square, lambda: project(*first))
+    yield Stage("project", "project", 3, 4 * square, lambda: project(*first, new_passing_planes))
     yield Stage(
-        "contract", "contract", 3, 2 * length * c, lambda: contract(planes, outgoing, "ieee")
+        "contract", "contract", 3, 2 * length * c, lambda: contract(passing, outgoing, "ieee")
     )
     yield Stage("emit", "emit", 3, 2 * square, run_emit)
     if not backward:
         return
 
+    planes = project(*first)
     yield Stage(
         "contract backward", "contract", 6, 4 * length * c,
         lambda: contract_backward(t, planes, outgoing, "ieee"),

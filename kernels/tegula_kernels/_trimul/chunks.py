@@ -18,6 +18,8 @@ from .._common.replay import Replayed
 from .._common.tiles import new_planes, pitch_of
 from .contract import contract, multiply
 from .emit import emit
+from .folding import can_fold, folded_bytes
+from .layouts import new_passing_planes
 from .operands import TENSOR_NAMES, Plan, Tensors, drop_mask_axes, rows_of_drop_mask, unpack
 from .project import project
 from .scaling import with_scale
@@ -53,6 +55,13 @@ def _update_in_chunks(
     plan = plan._replace(numerics=with_scale(plan.numerics, unpack(tensors, plan)[-1], pair))
     batch = len(pair)
     out = out.view(pair.shape)
+    if workspace_bytes is None:
+        *_, residual, weights = unpack(tensors, plan)
+        planes = project(pair, mask, *weights[:3], plan.numerics, new_passing_planes)
+        product = contract(planes, plan.outgoing, plan.numerics.precision)
+        del planes
+        emit(pair, product, weights, drop_mask, residual, plan.numerics, out)
+        return ()
     if chunk.batch == batch:
         _update_in_bands(tensors, plan, chunk, out)
         return ()
@@ -85,6 +94,8 @@ def _peak_bytes(tensors: Tensors, plan: Plan, chunk: _Chunk) -> int:
     sizes.append(h * chunk.rows * row)
     if plan.numerics.dtype == torch.float16:
         sizes.append(4)  # The scale.
+    # Beside these come the operands of the product, and later those of the last stage.
+    last = _allocated(*sizes, *folded_bytes(c) * can_fold(pair, weights, plan.numerics.dtype))
     if chunk.rows == length:
         sizes.append(2 * chunk.channels * length * row)
         if chunk.channels < h:
@@ -95,7 +106,7 @@ def _peak_bytes(tensors: Tensors, plan: Plan, chunk: _Chunk) -> int:
         if not plan.outgoing:
             sizes.append(chunk.rows * length * c * pair.itemsize)
             sizes.append(0 if mask is None else chunk.rows * length * mask.itemsize)
-    return _allocated(*sizes)
+    return max(_allocated(*sizes), last)
 
 
 def _choose(tensors: Tensors, plan: Plan, in_place: bool, budget: int | None) -> _Chunk:
@@ -139,8 +150,6 @@ def _product(tensors: Tensors, plan: Plan, rows: slice, channels: int) -> Tensor
     pair, mask, _, _, weights = unpack(tensors, plan)
     outgoing, precision = plan.outgoing, plan.numerics.precision
     h = weights.value_out.weight.shape[1]
-    if channels == h and rows.stop - rows.start == pair.shape[1]:
-        return contract(project(pair, mask, *weights[:3], plan.numerics), outgoing, precision)
     mask = None if mask is None else mask.view(pair.shape[:3])
     product = new_planes(pair[:, rows], h, plan.numerics.dtype)
     is_whole = product.shape[2] == pair.shape[1]

@@ -1,7 +1,5 @@
 """The second stage: a matrix product in every plane. It also computes its own gradients."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -10,68 +8,56 @@ import tegula.language as tl
 
 from .._common.device import card_of, ceil_div
 from . import configs
+from .layouts import in_elements, layout_of
 
 
 @tegula.jit
-def _matrices(
-    ptr, planes, rows, pitch, ROWS: tl.constexpr, COLUMNS: tl.constexpr, TRANSPOSED: tl.constexpr
-):
-    strides = [rows.to(tl.int64) * pitch.to(tl.int64), pitch.to(tl.int64), 1]
-    if TRANSPOSED:
-        return tl.make_tensor_descriptor(ptr, [planes, rows, pitch], strides, [1, COLUMNS, ROWS])
-    else:
-        return tl.make_tensor_descriptor(ptr, [planes, rows, pitch], strides, [1, ROWS, COLUMNS])
+def _matrices(ptr, layout, ROWS: tl.constexpr, COLUMNS: tl.constexpr, TRANSPOSED: tl.constexpr):
+    BLOCK: tl.constexpr = [1, 1, COLUMNS, ROWS] if TRANSPOSED else [1, 1, ROWS, COLUMNS]
+    return tl.make_tensor_descriptor(ptr, layout[:4], [*layout[4:], 1], BLOCK)
 
 
 @tegula.jit
-def _load(matrices, plane, row, column, TRANSPOSED: tl.constexpr):
+def _load(matrices, channel, element, row, column, TRANSPOSED: tl.constexpr):
     if TRANSPOSED:
-        block = matrices.load([plane, column, row])
-        return block.reshape(block.shape[1], block.shape[2]).T
+        block = matrices.load([channel, element, column, row])
+        return block.reshape(block.shape[2], block.shape[3]).T
     else:
-        block = matrices.load([plane, row, column])
-        return block.reshape(block.shape[1], block.shape[2])
+        block = matrices.load([channel, element, row, column])
+        return block.reshape(block.shape[2], block.shape[3])
 
 
-class _Counts(NamedTuple):
-    planes: int
-    b_first: int
-    """The plane at which `b` begins."""
-    a_rows: int
-    b_rows: int
-    out_rows: int
-
-
-@tegula.jit(do_not_specialize=["counts"])
+@tegula.jit(do_not_specialize=["layouts"])
 def contract_kernel(
-    a_ptr, b_ptr, out_ptr, counts, pitches, TRANSPOSED: tl.constexpr, PRECISION: tl.constexpr,
+    a_ptr, b_ptr, out_ptr, layouts, TRANSPOSED: tl.constexpr, PRECISION: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
-    planes, b_first, a_rows, b_rows, out_rows = counts
-    a_pitch, b_pitch, out_pitch = pitches
+    of_a, of_b, of_out = [in_elements(layout) for layout in layouts]
     TRANSPOSE_A, TRANSPOSE_B = TRANSPOSED
-    a = _matrices(a_ptr, planes, a_rows, a_pitch, M, K, TRANSPOSE_A)
-    b = _matrices(b_ptr, b_first + planes, b_rows, b_pitch, K, N, TRANSPOSE_B)
-    out = _matrices(out_ptr, planes, out_rows, out_pitch, M, N, False)
-    depth = a_rows if TRANSPOSE_A else a_pitch
-    down, across = tl.cdiv(out_rows, M), tl.cdiv(out_pitch, N)
+    a = _matrices(a_ptr, of_a, M, K, TRANSPOSE_A)
+    b = _matrices(b_ptr, of_b, K, N, TRANSPOSE_B)
+    out = _matrices(out_ptr, of_out, M, N, False)
+    b_first = of_b.channels - of_out.channels
+    depth = of_a.rows if TRANSPOSE_A else of_a.pitch
+    down, across = tl.cdiv(of_out.rows, M), tl.cdiv(of_out.pitch, N)
 
     for tile in tl.range(
-        tl.program_id(0), planes * down * across, tl.num_programs(0),
+        tl.program_id(0), of_out.channels * of_out.batch * down * across, tl.num_programs(0),
         warp_specialize=SPECIALIZE, independent=True,
     ):  # fmt: skip
         # Tiles that run at the same time are neighbours in a plane, and share operands in L2.
         plane, index = tile // (down * across), tile % (down * across)
+        channel, element = plane // of_out.batch, plane % of_out.batch
         m, n = tl.swizzle2d(index // across, index % across, down, across, 16)
         total = tl.zeros([M, N], tl.float32)
         for k in tl.range(0, depth, K, num_stages=STAGES):
-            left = _load(a, plane, m * M, k, TRANSPOSE_A)
-            right = _load(b, b_first + plane, k, n * N, TRANSPOSE_B)
+            left = _load(a, channel, element, m * M, k, TRANSPOSE_A)
+            right = _load(b, b_first + channel, element, k, n * N, TRANSPOSE_B)
             total = tl.dot(
                 left.to(out.dtype), right.to(out.dtype), total, input_precision=PRECISION
             )
-        out.store([plane, m * M, n * N], total.to(out.dtype).reshape(1, M, N))
+        out.store([channel, element, m * M, n * N], total.to(out.dtype).reshape(1, 1, M, N))
 
 
 def multiply(
@@ -82,14 +68,14 @@ def multiply(
     The dots are in `out`'s dtype. For tf32, the operands were rounded when they were stored.
     """
     channels, batch, rows, pitch = out.shape
-    (_, _, a_rows, a_pitch), (b_channels, _, b_rows, b_pitch) = a.shape, b.shape
-    card = card_of(out)
-    counts = _Counts(channels * batch, (b_channels - channels) * batch, a_rows, b_rows, rows)
-    arguments = a, b, out, counts, (a_pitch, b_pitch, pitch), (transpose_a, transpose_b), precision
+    card, layouts = card_of(out), (layout_of(a), layout_of(b), layout_of(out))
+    arguments = a, b, out, layouts, (transpose_a, transpose_b), precision
     kinds = a.dtype, b.dtype, transpose_a, transpose_b, precision
     config = configs.contract(contract_kernel, arguments, card, kinds, out.dtype)
     tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])
-    contract_kernel[(min(tiles, card.multiprocessors),)](*arguments, **config, launch_pdl=True)
+    # The fewest programs that need no more rounds. More would only compete for memory.
+    programs = ceil_div(tiles, ceil_div(tiles, card.multiprocessors))
+    contract_kernel[(programs,)](*arguments, **config, launch_pdl=True)
 
 
 def contract(planes: Tensor, outgoing: bool, precision: str, out: Tensor | None = None) -> Tensor:

@@ -1,6 +1,5 @@
 """The third stage: both LayerNorms, the gated projection, dropout and the residual."""
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from torch import Tensor
@@ -9,7 +8,7 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import card_of
-from .._common.fitting import dtypes_of
+from .._common.fitting import kinds_of
 from .._common.linear import Linear
 from .._common.norm import Norm
 from .._common.tiles import (
@@ -25,6 +24,7 @@ from .._common.tiles import (
     tile_range,
 )
 from . import configs
+from .folding import Terms, can_fold, fold, load_terms, row_factors, unfold
 from .gating import (
     Layers,
     Source,
@@ -40,7 +40,7 @@ from .scaling import scaled_eps
 
 
 class _Parameters(NamedTuple):
-    norm_in: Norm
+    norm_in: Norm | Terms
     norm_out: Norm
     value: Linear
     gate: Linear
@@ -87,27 +87,39 @@ def emit_kernel(
     out = pair_descriptor(out_ptr, extent, C, TILING.tile, TILING.chunk)
     norm_in, norm_out, value, gate, eps_in, eps_out, scale = parameters
     eps_out = scaled_eps(eps_out, scale)
-    of_pair = Source(load_pair, pair, C, norm_in, eps_in, planes.dtype, PRECISION)
     of_planes = Source(load_planes, planes, H, norm_out, eps_out, planes.dtype, PRECISION)
-    of_pair, of_planes = open_source(of_pair, TILING), open_source(of_planes, TILING)
+    of_planes = open_source(of_planes, TILING)
+    if TILING.is_folded:
+        terms = load_terms(norm_in, C, TILING.chunk)
+    else:
+        of_pair = Source(load_pair, pair, C, norm_in, eps_in, planes.dtype, PRECISION)
+        of_pair = open_source(of_pair, TILING)
     layers = Layers(open_layer(gate, C, C, TILING), open_layer(value, C, H, TILING))
     # Only unrolled chunks can slice the tile that is at hand. Others read it again, from L2.
     IS_SLICED: tl.constexpr = RESIDUAL_IS_PAIR and TILING.stages is None and C % TILING.chunk == 0
 
     for tile in tile_range(extent, TILING.tile, TILING.tile_stages, TILING.specialize):
         line, j = locate(tile, extent, TILING.tile)
-        z = load_pair(pair, line, j, 0) if IS_SLICED else None
-        # At 256 channels the second norm fills the registers, and in the other order it spills.
-        x = normal_rows(of_pair, line, j, TILING)
-        y = normal_rows(of_planes, line, j, TILING)
+        if TILING.is_folded:
+            y = normal_rows(of_planes, line, j, TILING)
+            # The select changes nothing, but as a computed operand the tile frees its buffer.
+            x = z = tl.where(j < extent.length, load_pair(pair, line, j, 0), 0.0)
+            factors = row_factors(z, eps_in)
+        else:
+            z = load_pair(pair, line, j, 0) if IS_SLICED else None
+            # At 256 channels the second norm fills the registers, and in the other order it spills.
+            x = normal_rows(of_pair, line, j, TILING)
+            y = normal_rows(of_planes, line, j, TILING)
         for first in output_chunks(C, TILING):
-            products = multiply(layers, x, y, first, PRECISION, TILING)
-            update = gated(layers, products, first, None, C, planes.dtype)
+            logits, values = multiply(layers, x, y, first, PRECISION, TILING)
+            if TILING.is_folded:
+                logits = unfold(logits, factors, terms[first // TILING.chunk])
+            update = gated(layers, (logits, values), first, None, C, planes.dtype)
             at = (line // lines_per_drop, j, first)
             update = apply_drop(update, drop_ptr, *at, extent.length, C, DROP_VARIES)
             if out.dtype == tl.bfloat16:  # In fp16 the update may overflow where the sum fits.
                 update = update.to(out.dtype)
-            if IS_SLICED:
+            if z is not None:
                 update += z[:, first : first + TILING.chunk]
             elif residual is not None:
                 update += load_pair(residual, line, j, first)
@@ -119,12 +131,6 @@ def emit_parameters(weights: Weights, numerics: Numerics) -> _Parameters:
         weights.norm_in, weights.norm_out, weights.value_out, weights.gate_out,
         numerics.norm_in_eps, numerics.norm_out_eps, numerics.scale,
     )  # fmt: skip
-
-
-def parameter_dtypes(parameters: _Parameters, *others: Tensor | None) -> Hashable:
-    """The gate's weight has the dtype of the value's."""
-    norm_in, norm_out, value, gate = parameters[:4]
-    return dtypes_of(*norm_in, *norm_out, *value, gate.bias, *others)
 
 
 def drop_layout(drop_mask: Tensor | None, pair: Tensor) -> tuple[int, tuple[bool, bool] | None]:
@@ -155,24 +161,18 @@ def emit(
     parameters, precision = emit_parameters(weights, numerics), numerics.precision
     lines_per_drop, drop_varies = drop_layout(drop_mask, pair)
     form = _Form(c, h, precision, drop_varies, residual is pair)
-    arguments = (
-        pair,
-        planes,
-        parameters,
-        drop_mask,
-        residual,
-        out,
-        extent,
-        pitch,
-        lines_per_drop,
-        form,
-    )
-    kinds = form, parameter_dtypes(parameters, pair, drop_mask, residual)
-    in_place = out.data_ptr() == pair.data_ptr()
-    config = configs.emit(
-        emit_kernel, arguments, card, kinds,
-        c, h, numerics.dtype, precision, weights.value_out.weight.dtype, in_place,
-    )  # fmt: skip
-    emit_kernel[persistent_grid(card, extent, config["TILING"].tile)](
-        *arguments, **config, launch_pdl=True
-    )
+    is_folded = residual is pair and drop_mask is None and can_fold(pair, weights, numerics.dtype)
+    if is_folded:
+        terms, gate = fold(weights.norm_in, weights.gate_out)
+        parameters = parameters._replace(norm_in=terms, gate=gate)
+    tensors = pair, planes, parameters, drop_mask, residual, out
+    arguments = *tensors, extent, pitch, lines_per_drop, form
+    config = configs.FOLDED
+    if not is_folded:
+        dots = configs.Dots(
+            numerics.dtype, precision, parameters.value.weight.dtype, card.has_wgmma
+        )
+        kinds, in_place = (form, kinds_of(tensors)), out.data_ptr() == pair.data_ptr()
+        config = configs.emit(emit_kernel, arguments, card, kinds, c, h, dots, in_place)
+    grid = persistent_grid(card, extent, config["TILING"].tile)
+    emit_kernel[grid](*arguments, **config, launch_pdl=True)

@@ -27,6 +27,8 @@ class Tiling(NamedTuple):
     slab: int | None = None
     tile_stages: int = 1
     specialize: bool = False
+    is_folded: bool = False
+    """Whether the gate's norm is in its weight, as `folding` describes."""
 
 
 class Source(NamedTuple):
@@ -198,7 +200,7 @@ def gated(layers, products, first, mask, OUTPUTS: tl.constexpr, DTYPE: tl.conste
 @tegula.jit
 def output_chunks(OUTPUTS: tl.constexpr, TILING: tl.constexpr):
     """The first output of each chunk. No chunk may touch memory that another one writes."""
-    if TILING.stages is None:
+    if TILING.stages is None or TILING.is_folded:
         return tl.static_range(0, OUTPUTS, TILING.chunk)
     else:
         STAGES: tl.constexpr = 1 if TILING.slab else TILING.stages

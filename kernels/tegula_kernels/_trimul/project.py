@@ -1,5 +1,6 @@
 """The first stage: LayerNorm and the gated, masked projection, from a pair tensor to planes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -9,17 +10,16 @@ import tegula
 import tegula.language as tl
 
 from .._common.device import card_of
-from .._common.fitting import dtypes_of
+from .._common.fitting import kinds_of
 from .._common.linear import Linear, as_operand
 from .._common.norm import Norm
 from .._common.tiles import (
     Extent,
     load_pair,
     locate,
+    new_planes,
     pair_descriptor,
     persistent_grid,
-    pitch_of,
-    planes_descriptor,
     store_planes,
     tile_range,
 )
@@ -34,6 +34,7 @@ from .gating import (
     open_source,
     output_chunks,
 )
+from .layouts import in_elements, layout_of
 from .operands import Numerics
 from .scaling import scaled
 
@@ -55,13 +56,17 @@ class _Parameters(NamedTuple):
     scale: Tensor | None
 
 
-@tegula.jit(do_not_specialize=["extent"], do_not_specialize_on_alignment=["mask_ptr"])
+@tegula.jit(do_not_specialize=["extent", "layout"], do_not_specialize_on_alignment=["mask_ptr"])
 def project_kernel(
-    pair_ptr, mask_ptr, parameters, planes_ptr, extent, pitch,
+    pair_ptr, mask_ptr, parameters, planes_ptr, extent, layout,
     C: tl.constexpr, OUTPUTS: tl.constexpr, PRECISION: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
     pair = pair_descriptor(pair_ptr, extent, C, TILING.tile, TILING.slab or C)
-    planes = planes_descriptor(planes_ptr, extent, pitch, OUTPUTS, TILING.tile, TILING.chunk)
+    _, _, _, pitch, channel_stride, _, line_stride = in_elements(layout)
+    planes = tl.make_tensor_descriptor(
+        planes_ptr, [extent.lines, OUTPUTS, pitch], [line_stride, channel_stride, 1],
+        [1, TILING.chunk, TILING.tile],
+    )  # fmt: skip
     source = Source(load_pair, pair, C, parameters.norm, parameters.eps, planes.dtype, PRECISION)
     source = open_source(source, TILING)
     layers = Layers(*[open_layer(layer, OUTPUTS, C, TILING) for layer in parameters.layers])
@@ -86,19 +91,24 @@ def project_kernel(
 
 
 def project(
-    pair: Tensor, mask: Tensor | None, norm: Norm, value: Linear, gate: Linear, numerics: Numerics
+    pair: Tensor,
+    mask: Tensor | None,
+    norm: Norm,
+    value: Linear,
+    gate: Linear,
+    numerics: Numerics,
+    allocate: Callable[[Tensor, int, torch.dtype], Tensor] = new_planes,
 ) -> Tensor:
     """Returns a plane for each row of the weights, for the band of rows that `pair` holds."""
     batch, rows, length, c = pair.shape
     dtype, precision, eps, _, scale = numerics
-    outputs, pitch = value.weight.shape[0], pitch_of(length)
-    planes = torch.empty(outputs, batch, rows, pitch, dtype=dtype, device=pair.device)
+    outputs = value.weight.shape[0]
+    planes = allocate(pair, outputs, dtype)
     card, extent = card_of(pair), Extent(batch * rows, length)
-    parameters = _Parameters(norm, Layers(gate, value), eps, scale)
-    arguments = pair, mask, parameters, planes, extent, pitch, c, outputs, precision
-    kinds = precision, dtypes_of(pair, mask, *norm, value.bias, gate.bias)
-    config = configs.project(
-        project_kernel, arguments, card, kinds, c, outputs, dtype, precision, value.weight.dtype
-    )
-    project_kernel[persistent_grid(card, extent, config["TILING"].tile)](*arguments, **config)
+    tensors = pair, mask, _Parameters(norm, Layers(gate, value), eps, scale), planes
+    arguments = *tensors, extent, layout_of(planes), c, outputs, precision
+    dots = configs.Dots(dtype, precision, value.weight.dtype, card.has_wgmma)
+    config = configs.project(project_kernel, arguments, card, kinds_of(tensors), c, outputs, dots)
+    grid = persistent_grid(card, extent, config["TILING"].tile)
+    project_kernel[grid](*arguments, **config)
     return planes

@@ -12,6 +12,7 @@ from .._common.replay import Replayed
 from .._common.tiles import new_planes
 from .backward import steps
 from .emit import emit
+from .layouts import new_passing_planes
 from .mixer import Mixer
 from .operands import Plan, Tensors, output_dtype, unpack
 from .project import project
@@ -46,7 +47,8 @@ def _forward_by_stages(tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = 
         planes = new_planes(pair, len(weights.value_in.weight), numerics.dtype)
     else:
         numerics = with_scale(numerics, weights, pair)
-        planes = project(pair, mask, weights.norm_in, weights.value_in, weights.gate_in, numerics)
+        allocate = new_passing_planes if mixer is _LOCAL and not keep else new_planes
+        planes = project(pair, mask, *weights[:3], numerics, allocate)
     product, kept = mixer.contract(planes, plan, keep)
     del planes  # Unless they are kept, the output takes their memory.
     out = torch.empty_like(pair, dtype=output_dtype(residual, numerics))

@@ -13,7 +13,7 @@ from tegula_kernels import layer_norm, triangle_multiplicative_update
 from tegula_kernels._common import device
 from tegula_kernels._trimul.reference import random_parameters
 
-WITHOUT_DOTS = ("sum_rows_kernel", "weight_gradient_kernel", "pack_kernel")
+WITHOUT_DOTS = ("sum_rows_kernel", "weight_gradient_kernel", "pack_kernel", "fold_kernel")
 # The most shared memory that a program may have, from NVIDIA's tables.
 SHARED_KIB = {"sm_90a": 227, "sm_80": 163, "sm_86": 99, "sm_120": 99}
 
@@ -106,6 +106,15 @@ def test_the_widest_trimul_fits_if_it_gives_up_buffers(monkeypatch, target, dtyp
     assert max(needs) <= SHARED_KIB[target] * 1024
 
 
+@pytest.mark.slow
+def test_the_widest_forward_in_fp32_spills_nothing_on_a_small_card(binaries, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_86")
+    x = torch.zeros(1, 5, 5, 768)
+    triangle_multiplicative_update(x, **random_parameters(768, 768, x.dtype, "cpu"), residual=x)
+    assert_fits(binaries, "sm_86", count=3)
+    assert [binary.n_spills for binary in binaries] == [0, 0, 0]
+
+
 def test_a_config_for_one_code_path_is_not_used_for_another(monkeypatch):
     """A Hopper card also runs sm_80's code, which has room for wider chunks."""
     hopper = SimpleNamespace(
@@ -131,7 +140,7 @@ def test_a_config_for_one_code_path_is_not_used_for_another(monkeypatch):
     for target in ("sm_80", "sm_90a"):
         monkeypatch.setenv("TEGULA_TARGET", target)
         with tegula.override_launches(measure):
-            triangle_multiplicative_update(x, **parameters, residual=x)
+            triangle_multiplicative_update(x, **parameters)
     assert len(needs) == 6
     assert max(needs) <= hopper.shared_memory_per_block_optin
 

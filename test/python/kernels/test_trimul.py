@@ -8,6 +8,7 @@ from tegula_kernels import (
     triangle_multiplicative_update,
 )
 from tegula_kernels._common import fitting
+from tegula_kernels._trimul import layouts
 from tegula_kernels._trimul.reference import random_parameters, reference_update
 
 
@@ -70,6 +71,40 @@ def test_rows_in_slabs(where, assert_as_accurate, in_place):
     x[~mask] = torch.nan
     ours = {"out": triangle_multiplicative_update(**inputs, out=x if in_place else None)}
     assert_as_accurate(*({"out": each["out"][mask]} for each in (ours, eager, exact)))
+
+
+@pytest.mark.parametrize("c", [192, 256])
+def test_a_norm_that_is_folded_into_the_gate(device, assert_as_accurate, c):
+    """Hopper does that at these widths, where the residual is the input."""
+    inputs = draw(device, length=3, c=c, biases=c == 192)
+    if c == 192:
+        del inputs["norm_in_weight"]
+    x = inputs["x"]
+    x[0, 0], x[0, 1, :, 0], x[0, 2, 0], x[0, 2, 1] = x[0, 0] + 50, 30, 0, 1e4
+    inputs["p_out_weight"] *= 1e4  # The residual must not hide the update.
+    eager, exact = (
+        run(reference_update, inputs, "outgoing", None, t, True, eps=1e-12)
+        for t in (BF16, torch.float64)
+    )
+    ours = run(triangle_multiplicative_update, inputs, "outgoing", add_input=True, eps=1e-12)
+    assert_as_accurate(ours, eager, exact)
+    assert ((ours["out"] - exact["out"]).norm(dim=-1) < 1e-2 * exact["out"].norm(dim=-1)).all()
+
+
+@pytest.mark.parametrize("most_interleaved", [0, 1 << 29])
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_the_layout_of_the_planes_changes_no_bit(monkeypatch, where, direction, most_interleaved):
+    """Inference has its own. Lines of 64 bytes give rows of 144 the room of 160."""
+    monkeypatch.setattr(layouts, "_MOST_INTERLEAVED_BYTES", most_interleaved)
+    monkeypatch.setattr(layouts, "_LINE_BYTES", 64)
+    planes = layouts.new_passing_planes(torch.empty(2, 3, 131, 8, device=where), 16, BF16)
+    assert planes.stride(2) == (16 * 160 if most_interleaved else 160)
+    inputs = draw(where, (2,), 3)
+    # Another eps makes it another kind of call, which no replay answers.
+    options = {"direction": direction, "eps": 0.25 if most_interleaved else 0.5}
+    first = triangle_multiplicative_update(**inputs, **options)
+    inputs["x"].requires_grad_()
+    assert torch.equal(first, triangle_multiplicative_update(**inputs, **options))
 
 
 def test_the_widest_layers(where, check):
