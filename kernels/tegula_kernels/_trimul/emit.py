@@ -50,8 +50,6 @@ class _Parameters(NamedTuple):
 
 
 class _Form(NamedTuple):
-    c: int
-    h: int
     precision: str
     drop_varies: tuple[bool, bool] | None
     residual_is_pair: bool
@@ -78,9 +76,9 @@ def apply_drop(tile, ptr, row, j, first, length, C: tl.constexpr, VARIES: tl.con
 @tegula.jit(do_not_specialize=["extent", "lines_per_drop"])
 def emit_kernel(
     pair_ptr, planes_ptr, parameters, drop_ptr, residual_ptr, out_ptr, extent, pitch,
-    lines_per_drop, FORM: tl.constexpr, TILING: tl.constexpr,
+    lines_per_drop, C: tl.constexpr, H: tl.constexpr, FORM: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
-    C, H, PRECISION, DROP_VARIES, RESIDUAL_IS_PAIR = FORM
+    PRECISION, DROP_VARIES, RESIDUAL_IS_PAIR = FORM
     pair = pair_descriptor(pair_ptr, extent, C, TILING.tile, TILING.slab or C)
     planes = planes_descriptor(planes_ptr, extent, pitch, H, TILING.tile, TILING.slab or H)
     residual = pair_descriptor(residual_ptr, extent, C, TILING.tile, TILING.chunk)
@@ -160,13 +158,13 @@ def emit(
     card, extent = card_of(pair), Extent(batch * rows, length)
     parameters, precision = emit_parameters(weights, numerics), numerics.precision
     lines_per_drop, drop_varies = drop_layout(drop_mask, pair)
-    form = _Form(c, h, precision, drop_varies, residual is pair)
+    form = _Form(precision, drop_varies, residual is pair)
     is_folded = residual is pair and drop_mask is None and can_fold(pair, weights, numerics.dtype)
     if is_folded:
         terms, gate = fold(weights.norm_in, weights.gate_out)
         parameters = parameters._replace(norm_in=terms, gate=gate)
     tensors = pair, planes, parameters, drop_mask, residual, out
-    arguments = *tensors, extent, pitch, lines_per_drop, form
+    arguments = *tensors, extent, pitch, lines_per_drop, c, h, form
     config = configs.FOLDED
     if not is_folded:
         dots = configs.Dots(
