@@ -45,7 +45,7 @@ def test_a_repeated_call_gives_what_a_first_call_does(monkeypatch, where, dtype)
 
     first = results(0)
     results(1)
-    monkeypatch.setattr(torch, "empty", None)  # Only a replay can do without it.
+    monkeypatch.setattr(torch.Tensor, "new_empty", None)  # Only a replay can do without it.
     torch.testing.assert_close(results(0), first, rtol=0, atol=0)
 
 
