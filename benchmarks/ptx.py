@@ -23,7 +23,7 @@ from .harness.workers import TEGULA, Job, WorkerError, run_jobs
 
 # TriMul's other lengths run the same binaries as these.
 DEFAULT = ["suite", "plain/matmul-4*", "plain/*-16x*", "plain/*-705*", "layer-norm/backward-*"]
-DEFAULT += ["trimul/forward-705x*", "trimul/incoming-*", "trimul/training-768x*", "trimul/in-pl*"]
+DEFAULT += ["trimul/forward-705*", "trimul/incoming-768*", "trimul/training-768*", "trimul/in-pl*"]
 SHARED = "// Bytes of shared memory: "
 
 

@@ -145,8 +145,9 @@ def cases() -> Iterator[Case]:
         )
 
     yield from (case("forward", *shape, "outgoing", False) for shape in FORWARD)
-    yield from (case("incoming", 768, c, "incoming", False) for c in (128, 256))
+    yield from (case("incoming", n, c, "incoming", False) for n, c in FORWARD if n >= 512)
     yield from (case("training", *shape, "outgoing", True) for shape in TRAINING)
+    yield from (case("training-incoming", 768, c, "incoming", True) for c in (128, 256))
     for length, c, direction, budget in [
         (768, 128, "outgoing", None),
         (768, 256, "incoming", None),
