@@ -12,6 +12,9 @@ using namespace mlir;
 
 namespace tegula {
 
+/// The estimate leaves out the store buffer, which takes this for eight warps.
+constexpr int64_t kStoreBufferBytes = 16384;
+
 /// A dot's release is put off until the dot ends, which may be after the wait
 /// for the next tile. That wait would then never end.
 static bool isOnlyFetched(hw::RingOp ring) {
@@ -41,8 +44,10 @@ static bool follows(hw::RingOp later, hw::RingOp earlier) {
 }
 
 void shareRings(func::FuncOp kernel) {
-  if (estimateSharedBytes(kernel.front()) <=
-      tile::getTarget(kernel).sharedBytesPerBlock)
+  int64_t bytes = estimateSharedBytes(kernel.front());
+  if (!kernel.getOps<hw::StoreBufferOp>().empty())
+    bytes += kStoreBufferBytes;
+  if (bytes <= tile::getTarget(kernel).sharedBytesPerBlock)
     return;
   // Each ring was put in front of those of earlier loads.
   auto rings = llvm::to_vector(kernel.getOps<hw::RingOp>());
