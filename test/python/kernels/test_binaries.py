@@ -65,6 +65,19 @@ def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, c, directio
         # The weights' products take half of the registers, so some addresses wait in L1.
         assert binary.n_spills <= (24 if name.startswith("resident") else 0), name
         assert not binary.wgmma_serialized, name
+        if name == "streamed_project_kernel":
+            assert {"fetched-again", "pooled"} <= {each.id for each in binary.remarks}
+
+
+def test_the_backward_is_fused_for_an_fp32_input_too(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    names = []
+    with (
+        tegula.override_launches(lambda kernel, *launch: names.append(kernel.__name__)),
+        torch.autocast("cpu", torch.bfloat16),
+    ):
+        train_step(128, dtype=torch.float32)
+    assert "streamed_project_kernel" in names
 
 
 @pytest.mark.parametrize(

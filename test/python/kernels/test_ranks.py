@@ -125,13 +125,13 @@ def bands_of(tensors, rows, group):
     }
 
 
-def assert_matches(ours, want):
+def assert_matches(ours, want, tolerance=1e-5):
     """What belongs to a position is the same to the bit. Sums over rows differ in their order."""
     for name, tensor in want.items():
         if name in (*BANDED, "out"):
             assert torch.equal(ours[name], tensor), name
         else:
-            assert (ours[name] - tensor).norm() <= 1e-5 * tensor.norm(), name
+            assert (ours[name] - tensor).norm() <= tolerance * tensor.norm(), name
 
 
 def compare_with_one_process(group, rows, direction, sizes):
@@ -167,6 +167,23 @@ def test_a_drop_mask_of_rows_is_passed_whole(on_ranks):
 
 def test_several_channels_in_a_round(on_ranks):
     on_ranks(2, compare_with_one_process, (1, 1), "incoming", {"batch": 1, "h": 24})
+
+
+def compare_fused_backward(group, rows):
+    """Its kernels take masks that need no gradient."""
+    inputs = draw(sum(rows), batch=1, c=64, h=128, dtype=torch.bfloat16)
+    masks = {name: inputs.pop(name) for name in ("mask", "drop_mask")}
+    d_out = torch.randn_like(inputs["x"])
+    want = bands_of(alone(group, step, inputs, d_out, **masks), rows, group)
+    inputs, masks = (bands_of(each, rows, group) for each in (inputs | {"out": d_out}, masks))
+    d_out = inputs.pop("out")
+    # Each rank rounds its part of a sum to bf16.
+    assert_matches(step(inputs, d_out, **masks, group=group), want, tolerance=2**-7)
+
+
+@pytest.mark.slow
+def test_the_fused_backward(on_ranks):
+    on_ranks(2, compare_fused_backward, (1, 1))
 
 
 def test_an_empty_batch(on_ranks):

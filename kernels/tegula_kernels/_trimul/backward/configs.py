@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 
 from ..._common.device import Config, ceil_div, padded_width, warps_for
-from ..._common.fitting import Choices, fitted
+from ..._common.fitting import Choices, fitted, product_choices
 
 # The outputs of a chunk and its stages, for weights that pass through shared memory for each tile.
 _PIPELINES = [(64, 3), (64, 2), (32, 3), (32, 2), (16, 2)]
@@ -105,10 +105,9 @@ def input_gradient(width: int, outputs: tuple[int, ...], dtype: torch.dtype) -> 
 
 
 @fitted
-def weight_products(width: int, outputs: tuple[int, ...], dtype: torch.dtype) -> Choices:
-    widest = 256 if dtype.itemsize == 2 else 64
-    m, n = 128 if max(outputs) > 64 else 64, ceil_div(width, 8 * ceil_div(width, widest)) * 8
-    # With more stages, the blocks that share x drift apart and miss it in L2.
-    pipelines = [(64, 4)] * (n > 128) + [(64, 3), (32, 3), (16, 2)]
-    for k, stages in pipelines if dtype.itemsize == 2 else [(16, 3)]:
-        yield [{"M": m, "N": n, "K": k, "STAGES": stages} | warps_for(m, dtype)]
+def weight_products(
+    width: int, outputs: tuple[int, ...], dtype: torch.dtype, precision: str
+) -> Choices:
+    # With more stages, the blocks that share a narrow x drift apart and miss it in L2.
+    choices = product_choices(max(outputs), width, dtype, precision)
+    return [group for group in choices if group[0]["STAGES"] < 4 or group[0]["N"] > 128]

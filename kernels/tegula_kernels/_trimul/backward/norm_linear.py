@@ -53,7 +53,7 @@ class Statistics(NamedTuple):
 
 
 @tegula.jit
-def load_statistics(statistics, line, j, pitch, TILE: tl.constexpr):
+def _load_statistics(statistics, line, j, pitch, TILE: tl.constexpr):
     start, columns = line.to(tl.int64) * pitch, j + tl.arange(0, TILE)
     mean = tl.load(statistics.mean + start + columns, columns < pitch, 0.0)
     return mean, tl.load(statistics.deviation + start + columns, columns < pitch, 1.0)
@@ -102,7 +102,7 @@ def input_gradient_kernel(
 
     for tile in tile_range(extent, TILE, 1, STEPS.specialize):
         line, j = locate(tile, extent, TILE)
-        mean, deviation = load_statistics(source.statistics, line, j, pitch, TILE)
+        mean, deviation = _load_statistics(source.statistics, line, j, pitch, TILE)
 
         # The layers advance together, so that one loop keeps all their loads in flight.
         e = tl.zeros([TILE, WIDTH], tl.float32)
@@ -139,11 +139,12 @@ def _multiply_share(x, statistics, d, m, n, extent, FORM: tl.constexpr, BLOCK: t
     M, N, K, STAGES, SPECIALIZE = BLOCK
     products = tl.zeros([M, N], tl.float32)
     sums = tl.zeros([M, K], tl.float32)
+    tiles = extent.lines * tl.cdiv(extent.length, K)
     for tile in tl.range(
-        tl.program_id(2), extent.lines * tl.cdiv(extent.length, K), tl.num_programs(2),
-        num_stages=STAGES, warp_specialize=SPECIALIZE,
-    ):  # fmt: skip
-        line, j = locate(tile, extent, K)
+        tl.program_id(2), tiles, tl.num_programs(2), num_stages=STAGES, warp_specialize=SPECIALIZE
+    ):
+        # The kernels before and after this one go forwards, so each starts with what L2 holds.
+        line, j = locate(tiles - 1 - tile, extent, K)
         left = load_planes(d, line, j, m).T
         right = _load(x, line, j, n, IS_PLANES)
         if right.dtype != tl.bfloat16 or left.dtype != tl.bfloat16:
@@ -229,7 +230,7 @@ def parameter_gradients(
     card, (width, outputs, _, _) = card_of(read.x), form
     # The results' shapes follow from the config, so their dtype stands in for them.
     arguments = source, torch.float32, torch.float32, extent, pitch, form
-    sizes = width, outputs, source.gradients[0].dtype
+    sizes = width, outputs, source.gradients[0].dtype, precision
     config = configs.weight_products(
         weight_products_kernel, arguments, card, kinds_of(arguments), *sizes
     )

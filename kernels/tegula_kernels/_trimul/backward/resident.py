@@ -30,7 +30,6 @@ from ..._common.tiles import (
 )
 from ..emit import apply_drop, drop_layout, emit_parameters
 from ..operands import Numerics, Weights
-from ..project import load_mask
 from .gate import add_half, through_gate
 
 _TILE = 64
@@ -149,6 +148,17 @@ def resident_emit_kernel(
     _store_share(shares[1], of_gate)
 
 
+@tegula.jit
+def _load_mask(ptr, line, j, length):
+    """It is converted after the first dots, which hides its latency without spare registers."""
+    columns = j + tl.arange(0, _TILE)
+    return (
+        1.0
+        if ptr is None
+        else tl.load(ptr + line.to(tl.int64) * length + columns, columns < length, 0)
+    )
+
+
 class _First(NamedTuple):
     pair: Tensor
     mask: Tensor | None
@@ -174,7 +184,7 @@ def resident_project_kernel(
 
     for tile in tile_range(extent, _TILE, 2, False):
         line, j = locate(tile, extent, _TILE)
-        mask = load_mask(tensors.mask, line, j, extent.length, _TILE)
+        mask = _load_mask(tensors.mask, line, j, extent.length)
         # These are used last. Asked for here, they arrive in time without a second buffer.
         earlier = es.load([line, j, 0])
         addend = None if addends is None else addends.load([line, j, 0])
@@ -184,7 +194,7 @@ def resident_project_kernel(
         x, deviation = x.to(tl.bfloat16), 1.0 / rstd
         columns = _as_columns(deviation)
         tanh, value = _tanh_and_value(x, gate_layer, x, value_layer)
-        d = d.reshape(H, _TILE).T * (0.5 * mask * rstd[:, None])
+        d = d.reshape(H, _TILE).T * (0.5 * rstd * tl.cast(mask, tl.float32))[:, None]
         d_value, d_logit = through_gate(d, tanh, value)
 
         e = tl.dot(d_logit, gate_layer.weight, tl.dot(d_value, value_layer.weight))

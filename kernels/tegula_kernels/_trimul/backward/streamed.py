@@ -4,7 +4,7 @@ The weights stream through shared memory, and each chunk serves twice: to recomp
 for e of `norm_linear`. The projections' gradients are stored only for the weights' products.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -32,7 +32,7 @@ from ..operands import Weights
 from ..project import load_mask
 from . import configs
 from .gate import add_half, through_gate
-from .norm_linear import Statistics, load_statistics
+from .norm_linear import Statistics
 
 _TILE, _STAGES = 128, 3
 
@@ -83,16 +83,19 @@ def streamed_project_kernel(
     C: tl.constexpr, OUTPUTS: tl.constexpr, CHUNK: tl.constexpr, SLICES: tl.constexpr,
 ):  # fmt: skip
     """The dots take the channels in `SLICES`. Of two, the first waits in shared memory."""
-    pair, addends, d_pair = [
-        pair_descriptor(ptr, extent, C, _TILE, C)
-        for ptr in (tensors.pair, tensors.addend, results.d_pair)
-    ]
+    pair = pair_descriptor(tensors.pair, extent, C, _TILE, C)
+    d_pair = pair_descriptor(results.d_pair, extent, C, _TILE, C)
+    # Slabs of the size of a chunk of weights can take its buffers, and so arrive early.
+    SLAB: tl.constexpr = 32 * CHUNK * C // (_TILE * pair.dtype.primitive_bitwidth)
+    addends = pair_descriptor(tensors.addend, extent, C, _TILE, SLAB)
     d_planes, d_values, d_logits = [
         None if ptr is None else planes_descriptor(ptr, extent, pitch, OUTPUTS, _TILE, CHUNK)
         for ptr in (tensors.d_planes, results.d_value, results.d_logit)
     ]
     d_last = planes_descriptor(tensors.d_last, extent, pitch, C, _TILE, CHUNK)
+    statistics = [planes_descriptor(ptr, extent, pitch, 1, _TILE, 1) for ptr in tensors.statistics]
     LAST: tl.constexpr = 2 * tegula.cdiv(OUTPUTS, CHUNK) * CHUNK
+    SPAN: tl.constexpr = CHUNK * tegula.cdiv(OUTPUTS, CHUNK * tegula.cdiv(C, 2 * CHUNK))
     packed = [
         (tl.make_tensor_descriptor(packed_ptr, [LAST + C, C], [C, 1], [2 * CHUNK, end - k]), k)
         for k, end in SLICES
@@ -104,36 +107,46 @@ def streamed_project_kernel(
     for tile in tile_range(extent, _TILE, 1, True):
         line, j = locate(tile, extent, _TILE)
         mask = load_mask(tensors.mask, line, j, extent.length, _TILE)
-        mean, deviation = load_statistics(tensors.statistics, line, j, pitch, _TILE)
-        z, rstd = load_pair(pair, line, j, 0), 1.0 / deviation[:, None]
+        # These share a buffer, in which they wait for the epilogue.
+        z, loaded = pair.load([line, j, 0]), [each.load([line, 0, j]) for each in statistics]
+        z, (mean, deviation) = z.reshape(_TILE, C), [each.reshape(_TILE) for each in loaded]
+        rstd = (
+            1.0 / deviation[:, None]
+        )  # Past the planes' padding it is infinite, and never stored.
         x = tl.fma((z - mean[:, None]) * (0.5 * rstd), gamma, half_beta)
         x = [x[:, k:end] for k, end in SLICES]
         # A tile that was rounded as its transpose goes to the dot through shared memory.
         x = [x[0].T.to(tl.bfloat16).T] * (len(x) - 1) + [x[-1].to(tl.bfloat16)]
         factor, e = 0.5 * mask * rstd, [tl.zeros(part.shape, tl.float32) for part in x]
 
-        for first in tl.range(0, OUTPUTS, CHUNK, num_stages=_STAGES, independent=True):
-            weights = [each.load([2 * first, k]) for each, k in packed]
-            both = tl.zeros([_TILE, 2 * CHUNK], tl.float32)
-            for n in tl.static_range(len(x)):
-                both = tl.dot(x[n], weights[n].T, both)
-            outputs = tl.minimum(first + tl.arange(0, CHUNK), OUTPUTS - 1)
-            tanh = tl.math.fast_tanh(add_half(both[:, :CHUNK], biases[0], outputs))
-            d = load_planes(d_planes, line, j, first) * factor
-            d_value, d_logit = through_gate(d, tanh, add_half(both[:, CHUNK:], biases[1], outputs))
-            e = _add_products(e, tl.cat(d_logit, d_value, dim=1), weights)
-            if d_values is not None:
-                store_planes(d_values, line, j, first, d_value)
-                store_planes(d_logits, line, j, first, d_logit)
-        # These blocks have the shapes of those above, and so share their buffers.
-        for first in tl.range(0, C, 2 * CHUNK, num_stages=_STAGES):
-            halves = [load_planes(d_last, line, j, first + k) for k in (0, CHUNK)]
-            weights = [each.load([LAST + first, k]) for each, k in packed]
-            e = _add_products(e, tl.cat(halves, dim=1), weights)
+        # The last gate's chunks wait for memory, so they are spread among those that compute.
+        for turn in tl.range(tl.cdiv(C, 2 * CHUNK), independent=True):
+            end = tl.minimum((turn + 1) * SPAN, OUTPUTS)
+            for first in tl.range(turn * SPAN, end, CHUNK, num_stages=_STAGES, independent=True):
+                weights = [each.load([2 * first, k]) for each, k in packed]
+                both = tl.zeros([_TILE, 2 * CHUNK], tl.float32)
+                for n in tl.static_range(len(x)):
+                    both = tl.dot(x[n], weights[n].T, both)
+                outputs = tl.minimum(first + tl.arange(0, CHUNK), OUTPUTS - 1)
+                tanh = tl.math.fast_tanh(add_half(both[:, :CHUNK], biases[0], outputs))
+                d = load_planes(d_planes, line, j, first) * factor
+                value = add_half(both[:, CHUNK:], biases[1], outputs)
+                d_value, d_logit = through_gate(d, tanh, value)
+                e = _add_products(e, tl.cat(d_logit, d_value, dim=1), weights)
+                if d_values is not None:
+                    store_planes(d_values, line, j, first, d_value)
+                    store_planes(d_logits, line, j, first, d_logit)
+            # Loops whose blocks have the same shapes share their buffers. This has one trip.
+            end = tl.minimum((turn + 1) * 2 * CHUNK, C)
+            for first in tl.range(turn * 2 * CHUNK, end, 2 * CHUNK, num_stages=_STAGES):
+                halves = [load_planes(d_last, line, j, first + k) for k in (0, CHUNK)]
+                weights = [each.load([LAST + first, k]) for each, k in packed]
+                e = _add_products(e, tl.cat(halves, dim=1), weights)
 
         gradient = through_norm(tl.cat(e, dim=1) * gamma, z, mean, deviation)
         if addends is not None:
-            gradient += load_pair(addends, line, j, 0)
+            slabs = [load_pair(addends, line, j, k) for k in range(0, C, SLAB)]
+            gradient += tl.cat(slabs, dim=1)
         store_pair(d_pair, line, j, 0, gradient)
 
 
@@ -146,7 +159,7 @@ def project_backward(
     weights: Weights,
     addend: Tensor | None,
     for_weights: bool,
-) -> tuple[Tensor, Tensor | None] | None:
+) -> tuple[Tensor, Any] | None:
     """Returns the gradient of `pair` plus `addend`, or None if the kernel does not suit the call.
 
     With `for_weights`, the scaled gradient of the values replaces `d_planes`, and that of the
