@@ -6,9 +6,10 @@ the weights, and that of its input. The more of them one kernel holds, the fewer
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
+from torch import Tensor
 
 from ..._common.norm_gradients import NormGradients
 from ..mixer import Mixer
@@ -117,7 +118,9 @@ def _by_parts(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: Mixer)
         d_mask = torch.empty_like(mask) if mask is not None and needs_mask else None
         d_logit = project_backward(d_planes, pair, mask, weights, numerics, d_mask)
     source = NormInput(pair, statistics, is_planes=False)
-    layers = [(weights.gate_out, d_last), (weights.value_in, d_planes), (weights.gate_in, d_logit)]
+    # `d_logit` is None only if neither of the two steps below is needed.
+    gate_in = weights.gate_in, cast(Tensor, d_logit)
+    layers = [(weights.gate_out, d_last), (weights.value_in, d_planes), gate_in]
     d_parameters: Tensors = [None] * len(needs_weight)
     if needs_weights:
         d_norm_in, (d_gate_out, *d_first) = parameter_gradients(
