@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
@@ -12,6 +11,7 @@ from .._frontend._types import float32, int32, integer_type
 from . import math
 from ._combining import associative_scan, axis_index, reduce, tile_argument
 from ._elementwise import maximum, minimum, where
+from ._shapes import expand_dims
 
 
 def _for_summing(x: Any, dtype: Any) -> tensor:
@@ -57,22 +57,24 @@ def _at_least_32_bits(input: Any) -> tensor:
 
 
 def _best(
-    input: Any, axis: int | None, beats: Callable[..., Any], keep_dims: bool
+    input: Any, axis: int | None, better: Callable[..., Any], keep_dims: bool
 ) -> tuple[tensor, ...]:
-    """Returns the best elements and their indices. The order is total, so any tree agrees."""
+    """Returns the best elements and the first index of each.
 
-    def combine(a: tensor, i: tensor, b: tensor, j: tensor) -> tuple[tensor, tensor]:
-        first = beats(a, b) | ((a == b) & (i < j))
-        if a.dtype.is_floating():
-            first |= (b != b) & ((a == a) | (i < j))
-        return where(first, a, b), where(first, i, j)
-
+    Two plain reductions take half the instructions of one that carries pairs.
+    """
     x = tile_argument(widen_bfloat16(input))
     if axis is None:
         indices = positions((x.numel,), 0).reshape(x.shape)
     else:
-        indices = positions(x.shape, axis_index(axis, len(x.shape)))
-    return reduce((x, indices), axis, combine, keep_dims)
+        axis = axis_index(axis, len(x.shape))
+        indices = positions(x.shape, axis)
+    wide = _at_least_32_bits(x)
+    best = reduce(wide, axis, better, keep_dims)
+    along = best if keep_dims or axis is None else expand_dims(best, axis)
+    first = reduce(where(wide == along, indices, x.numel), axis, minimum, keep_dims)
+    # No element equals the best if all are NaN.
+    return best.to(x.dtype), where(first == x.numel, 0, first)
 
 
 @overload
@@ -114,7 +116,7 @@ def max(
     of which only bf16 widens, and their `argmax`.
     """
     if return_indices:
-        return _best(input, axis, operator.gt, keep_dims)
+        return _best(input, axis, maximum, keep_dims)
     return reduce(_at_least_32_bits(input), axis, maximum, keep_dims)
 
 
@@ -153,7 +155,7 @@ def min(
 ) -> Any:
     """Returns the smallest element along `axis`, or of all. Otherwise the same as `max`."""
     if return_indices:
-        return _best(input, axis, operator.lt, keep_dims)
+        return _best(input, axis, minimum, keep_dims)
     return reduce(_at_least_32_bits(input), axis, minimum, keep_dims)
 
 
@@ -165,7 +167,7 @@ def argmax(
 
     Of equal elements the first wins, whatever `tie_break_left` is.
     """
-    return _best(input, axis, operator.gt, keep_dims)[1]
+    return _best(input, axis, maximum, keep_dims)[1]
 
 
 @method
@@ -173,7 +175,7 @@ def argmin(
     input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False
 ) -> tensor:
     """Returns the index of the smallest element along `axis`. Otherwise the same as `argmax`."""
-    return _best(input, axis, operator.lt, keep_dims)[1]
+    return _best(input, axis, minimum, keep_dims)[1]
 
 
 @method
