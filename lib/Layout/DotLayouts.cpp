@@ -37,6 +37,13 @@ Layout getAccumulatorLayout(DotEngine engine, const TileShape &shape,
     for (uint32_t &column : columns)
       if (column & shape.getMask(m))
         column *= height;
+    // Shared memory serves wide reads twice as fast if neighbouring lanes, or
+    // every other lane, want the same bytes. That must hold for both operands.
+    auto isRow = [&](uint32_t column) { return column & shape.getMask(m); };
+    auto *row = find_if(columns, isRow);
+    if (row > columns.begin() + 1 &&
+        row < (wholeRows ? columns.begin() + kLaneBits : columns.end()))
+      std::rotate(columns.begin() + 1, row, row + 1);
     return {shape, columns};
   }
 

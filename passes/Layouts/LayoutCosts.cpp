@@ -46,6 +46,18 @@ double getReductionCost(const Layout &layout, unsigned axis) {
   return cost;
 }
 
+double getScanCost(const Layout &layout, unsigned axis) {
+  uint32_t mask = layout.getShape().getMask(axis);
+  auto isAlong = [&](uint32_t column) { return column & mask; };
+  // Threads pass on one total for each run of neighbours that they hold.
+  double runs =
+      divideCeil(layout.getNumLiveRegisters(), layout.getRunLength(axis));
+  double cost = 4 * runs * count_if(layout.getLanes(), isAlong);
+  if (any_of(layout.getWarps(), isAlong))
+    cost += kBarrierCost + 8 * runs;
+  return cost;
+}
+
 double BufferAccess::getCost(const Layout &layout) const {
   Transfer transfer = Transfer::plan(layout, map, allowMatrix);
   double instructions = divideCeil(

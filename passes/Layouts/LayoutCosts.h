@@ -17,6 +17,7 @@ double getConversionCost(const Layout &from, const Layout &to,
                          unsigned elementBytes);
 
 double getReductionCost(const Layout &layout, unsigned axis);
+double getScanCost(const Layout &layout, unsigned axis);
 
 /// A tile's way between registers and a buffer in shared memory.
 struct BufferAccess {

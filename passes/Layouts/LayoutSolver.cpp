@@ -166,7 +166,8 @@ void Solver::collect(Operation *op) {
   }
 
   if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ScanOp>(op)) {
-    bundles.push_back({results, uses, nullptr, getWeight(op)});
+    bundles.push_back(
+        {results, uses, isa<tile::ScanOp>(op) ? op : nullptr, getWeight(op)});
   } else if (isa<tile::DotOp, hw::AsyncDotOp>(op)) {
     dots.push_back(op);
     bundles.push_back({results});
@@ -343,6 +344,8 @@ double Solver::getCost(const Group &group, const Layout &layout) {
       cost += getWeight(op) * access->choose(layout).second;
     else if (auto reduce = dyn_cast<tile::ReduceOp>(op))
       cost += getWeight(op) * getReductionCost(layout, reduce.getAxis());
+    else if (auto scan = dyn_cast<tile::ScanOp>(op))
+      cost += getWeight(op) * getScanCost(layout, scan.getAxis());
     else if (std::optional<BufferAccess> buffer = getBufferAccess(op))
       cost += getWeight(op) * buffer->getCost(layout);
   }
