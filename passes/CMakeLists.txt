@@ -16,6 +16,7 @@ tegula_add_library(TegulaPasses
     Access/BulkStoreOrder.cpp
     Access/CheckBounds.cpp
     Access/ExpandDescriptors.cpp
+    Access/Fallback.cpp
     Access/MaskWrappedRows.cpp
     Access/PlanAccesses.cpp
     Access/RecognizeBlocks.cpp
@@ -24,6 +25,7 @@ tegula_add_library(TegulaPasses
     Access/ShrinkLoads.cpp
     Access/SkipMasks.cpp
     Access/TensorMaps.cpp
+    Access/VersionAlignments.cpp
     Access/VersionSigns.cpp
     Access/WeakenFacts.cpp
     Dots/GuardPadding.cpp

@@ -24,6 +24,7 @@ static void addSimplification(OpPassManager &pm) {
 /// Decides how each access and each dot is made. All of this comes before the
 /// layouts, which then need no repair: a buffer is read and written in any.
 static void addDataMovement(OpPassManager &pm) {
+  pm.addPass(createVersionAlignments());
   // Before anything that a launch can refute, so that every form of a binary
   // rests on the same facts.
   pm.addPass(createWeakenFacts());

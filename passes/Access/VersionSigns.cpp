@@ -1,5 +1,6 @@
 //===- VersionSigns.cpp - Check at run time a sign that vectors need ------===//
 
+#include "Fallback.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/Slice.h"
@@ -71,7 +72,6 @@ static unsigned countScatteredLoads(func::FuncOp kernel) {
   return count;
 }
 
-/// The kernel as it is goes to the fast branch, and a copy to the slow one.
 static void version(func::FuncOp kernel, ArrayRef<Operation *> starts) {
   Block &body = kernel.front();
   auto original =
@@ -85,20 +85,7 @@ static void version(func::FuncOp kernel, ArrayRef<Operation *> starts) {
   for (Operation *start : starts)
     holds = b.createOrFold<arith::AndIOp>(
         loc, isNonNegative(b, early.lookup(start->getResult(0))), holds);
-  auto branch = scf::IfOp::create(b, loc, holds, /*withElseRegion=*/true);
-  branch->setAttr(tile::kFallbackAttr, b.getUnitAttr());
-
-  IRMapping slow;
-  b.setInsertionPoint(branch.elseYield());
-  for (Operation *op : original) {
-    Operation *copy = b.clone(*op, slow);
-    // The slow branch is not meant to run, so it is kept small.
-    copy->walk([&](scf::ForOp loop) {
-      loop->setAttr(tile::kNumStagesAttr, b.getI32IntegerAttr(1));
-      loop->removeAttr(tile::kWarpSpecializeAttr);
-    });
-    op->moveBefore(branch.thenYield());
-  }
+  addFallback(b, holds, original);
   llvm::for_each(starts, assumeNonNegative);
   remark(loc, "versioned")
       << "the kernel has a second, slow version for when this is "
@@ -110,12 +97,7 @@ struct VersionSigns : impl::VersionSignsBase<VersionSigns> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     SmallVector<Operation *> starts = findStarts(kernel);
-    // The two versions could not share TMA's buffers.
-    if (starts.empty() || kernel
-                              .walk([](tile::MakeDescriptorOp) {
-                                return WalkResult::interrupt();
-                              })
-                              .wasInterrupted())
+    if (starts.empty() || !canHaveFallback(kernel))
       return;
     unsigned scattered = countScatteredLoads(kernel);
     if (!scattered)

@@ -1,6 +1,7 @@
 //===- UnrollLoops.cpp - Unroll the loops that ask for it -----------------===//
 
 #include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Layout/Layout.h"
 #include "tegula/Passes/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -88,12 +89,44 @@ static void unroll(scf::ForOp loop, uint64_t factor) {
   loop->setAttr(tile::kNumStagesAttr, b.getI32IntegerAttr(1));
 }
 
+/// Whether `loop` does so little with so few bytes that it only waits for its
+/// loads. Reading one trip ahead hides too little of that.
+static bool onlyWaits(scf::ForOp loop) {
+  constexpr int64_t kMaxInstructions = 40, kMaxLoadedWords = 3, kMinTrips = 16;
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  if (loop->hasAttr(tile::kNumStagesAttr) || tile::getNumStages(loop) == 1 ||
+      tile::checksBounds(loop) || (trips && trips->ult(kMinTrips)))
+    return false;
+  int64_t threads = int64_t{tile::getNumWarps(loop)} * kWarpSize;
+  int64_t instructions = 0, words = 0;
+  for (Operation &op : loop.getBody()->without_terminator()) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    bool isMath =
+        op.hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(&op);
+    if (isa<arith::ConstantOp, tile::RangeOp, tile::SplatOp, tile::ReshapeOp,
+            tile::BroadcastOp>(op))
+      continue;
+    if (load ? load.getIsVolatile() : !isMath && !isa<tile::StoreOp>(op))
+      return false;
+    Type type =
+        op.getNumResults() ? op.getResultTypes()[0] : op.getOperandTypes()[0];
+    int64_t elements = llvm::divideCeilSigned(
+        ShapedType::getNumElements(tile::getShape(type)), threads);
+    instructions += isa<RankedTensorType>(type) ? elements : 0;
+    words += load ? elements : 0;
+  }
+  return words > 0 && words <= kMaxLoadedWords &&
+         instructions <= kMaxInstructions;
+}
+
 namespace {
 struct UnrollLoops : tegula::impl::UnrollLoopsBase<UnrollLoops> {
   void runOnOperation() override {
     getOperation().walk([](scf::ForOp loop) {
       if (Attribute factor = loop->removeAttr(tile::kUnrollAttr))
         unroll(loop, cast<IntegerAttr>(factor).getInt());
+      else if (onlyWaits(loop))
+        unroll(loop, 4);
     });
   }
 };

@@ -37,6 +37,8 @@ def UnrollLoops : Pass<"unroll-loops", "::mlir::func::FuncOp"> {
   let summary = "Unroll loops by their `tile.unroll` factor";
   let description = [{
     A second loop, which is not pipelined, runs the trips that are left over.
+    A loop that loads at most three elements in each thread and does little with
+    them gets a factor of 4 unasked, unless `num_stages` is 1 or its own.
 
     ```mlir
     scf.for %i = %c0 to %n step %c1 { A(%i) } {tile.unroll = 2 : i32}
@@ -139,6 +141,23 @@ def AssumeSigns : Pass<"assume-signs", "::mlir::func::FuncOp"> {
     %r = arith.remui %i, %n : tensor<128xi32>
     ```
   }];
+}
+
+def VersionAlignments : Pass<"version-alignments", "::mlir::func::FuncOp"> {
+  let summary = "Tests in the kernel whether a pointer from a table is aligned";
+  let description = [{
+    The launch knows nothing of a pointer that is made from an integer. Where a
+    load in a loop would take whole vectors if it were a multiple of 16, the
+    kernel tests that, and has a version for each answer.
+
+    ```mlir
+    %p = tile.int_to_ptr %n
+    use(%p)
+    // becomes
+    scf.if %n_is_aligned { use(tile.hint %p) } else { use(%p) }
+    ```
+  }];
+  let dependentDialects = ["::mlir::scf::SCFDialect"];
 }
 
 def VersionSigns : Pass<"version-signs", "::mlir::func::FuncOp"> {

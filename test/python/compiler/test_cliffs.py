@@ -216,3 +216,51 @@ def test_bytes_are_transposed_by_words(device):
     out = torch.empty(128, 128, dtype=torch.int8, device=device)
     ptx = narrow_and_transpose[(1,)](x.half(), out, num_warps=8).asm["ptx"]
     assert torch.equal(out.long(), x.T) and not re.search(r"\.shared\S*\.[bu]8", ptx)
+
+
+@tegula.jit
+def sum_through_table(table, out, n):
+    first = tl.load(table).to(tl.pointer_type(tl.float16))
+    second = tl.load(table + 1).to(tl.pointer_type(tl.float16))
+    i, total = tl.arange(0, 1024), tl.zeros((1024,), tl.float32)
+    for start in range(0, n, 1024):
+        total += tl.load(first + start + i) * tl.load(second + start + i)
+    tl.store(out + i, total)
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_pointers_from_a_table_get_vectors_if_they_are_aligned(device, decided, skipped):
+    x, out = (torch.arange(4200, device=device) % 7).half(), torch.empty(1024, device=device)
+    first, second = x[:2048], x[2048 + skipped : 4096 + skipped]
+    table = torch.tensor([first.data_ptr(), second.data_ptr()], device=device)
+    compiled = sum_through_table[(1,)](table, out, 2048)
+    assert torch.equal(out, (first * second).view(2, -1).sum(0).float())
+    assert decided(compiled, "versioned") and not decided(compiled, "access-width", bytes=2)
+
+
+@tegula.jit
+def thin_sums(x, out, n):
+    i, total = tl.arange(0, 128), tl.zeros((128,), tl.float32)
+    for row in range(n):
+        total += tl.load(x + row * 128 + i)
+    tl.store(out + i, total)
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_a_loop_that_only_waits_has_several_loads_on_their_way(device, stages):
+    x, out = (torch.arange(7 * 128, device=device) % 5).float(), torch.empty(128, device=device)
+    ptx = thin_sums[(1,)](x, out, 7, num_stages=stages).asm["ptx"]
+    assert torch.equal(out, x.view(7, 128).sum(0))
+    assert (max(loop.count("ld.global") for loop in find_loops(ptx)) >= 4) == (stages > 1)
+
+
+@tegula.jit
+def place_of_largest(x, out):
+    tl.store(out, tl.argmax(tl.load(x + tl.arange(0, 256)), 0))
+
+
+def test_argmax_finds_its_index_by_one_instruction(device):
+    x = (torch.arange(256, device=device) % 100).float()
+    out = torch.empty(1, dtype=torch.int32, device=device)
+    ptx = place_of_largest[(1,)](x, out, num_warps=1).asm["ptx"]
+    assert out == 99 and "redux.sync.min" in ptx
