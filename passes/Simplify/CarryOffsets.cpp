@@ -106,9 +106,10 @@ static void mergeCounters(scf::ForOp loop) {
     for (Value counter :
          {loop.getTiedLoopYieldedValue(carried)->get(), Value(carried)}) {
       AddressAnalysis addresses;
-      if (variesIn(counter, loop) && (addresses.getForm(counter)->origin -
-                                      addresses.getForm(index)->origin)
-                                         .isZero())
+      if (counter != index && variesIn(counter, loop) &&
+          (addresses.getForm(counter)->origin -
+           addresses.getForm(index)->origin)
+              .isZero())
         counter.replaceAllUsesWith(index);
     }
   }

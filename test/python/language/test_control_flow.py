@@ -149,6 +149,16 @@ def a_name_is_reused_with_another_type(a, b, c):
     return a
 
 
+@program
+def a_loop_carries_its_own_index(a, b, c):
+    previous, counter, last = -1, -1, c
+    for i in range(b):
+        a = a * 3 + previous + 2 * last
+        counter += 1
+        previous, last = i, counter
+    return a + 10 * previous + 100 * last
+
+
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
 def test_agrees_with_python(device, function):
     @tegula.jit
