@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._frontend import constexpr
+from .._frontend import constexpr, dtype
 from ..compiler._toolchain import digest
 from ..runtime import CompiledKernel, _compile
 from ._driver import GPUTarget, driver
 from ._missing import NotProvided
 
 _Path = tuple[int, ...]  # The index of a parameter, then those within its tuples.
+_DOT_DEPTH_BITS = 256  # Of one tensor-core instruction.
 
 
 class ASTSource:
@@ -59,6 +60,11 @@ class ASTSource:
             name: self._entry((index,), self.signature.get(name, "constexpr"))
             for index, name in enumerate(self.fn.arg_names)
         }
+
+
+def min_dot_size(target: GPUTarget) -> Callable[[dtype, dtype], tuple[int, int, int]]:
+    """Helion takes its least M, N and K from this. A smaller K works here, but is padded."""
+    return lambda lhs, rhs: (1, 1, _DOT_DEPTH_BITS // lhs.scalar.primitive_bitwidth)
 
 
 def compile(

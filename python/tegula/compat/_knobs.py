@@ -15,9 +15,14 @@ from typing import Any, NamedTuple
 
 from ..compiler import _disk_cache, _toolchain
 from . import _hooks
-from ._missing import NotProvided
+from ._missing import NotProvided, missing
 
 propagate_env = True  # Knobs live in the environment, so child processes always get them.
+# `HookChain` is left out. SGLang takes it as a sign that it may call the launcher of Triton itself.
+_LACKING = (
+    *("amd", "build", "proton", "redis", "getenv", "setenv", "env_bool", "env_int", "env_str"),
+    *("AutotuneListener", "CompilationListener", "CompileTimes", "JITHook", "JITHookCompileInfo"),
+)
 
 
 class _Variable:
@@ -144,17 +149,21 @@ class compilation_knobs(base_knobs):
     always_compile = _Fixed(False)
     disable_line_info = _Fixed(False)
     dump_ir = _Fixed(False)
+    dump_ir_extract_di_local_variables = _Fixed(False)
+    enable_asan = _Fixed(False)
     fpsan_homomorphic_casts = _Fixed()
     front_end_debugging = _Fixed(False)
     instrumentation_mode = _Fixed("")
     listener = _Fixed()
     override = _Fixed(False)
     store_binary_only = _Fixed(False)
+    use_ir_loc = _Fixed()
 
 
 class language_knobs(base_knobs):
     fp32_default = _Variable("TRITON_F32_DEFAULT")
     default_fp_fusion = _Variable("TRITON_DEFAULT_FP_FUSION", True)
+    force_disable_fp_fusion = _Fixed(False)
 
 
 class nvidia_knobs(base_knobs):
@@ -194,4 +203,6 @@ def refresh_knobs() -> None:
 
 
 def __getattr__(name: str) -> Any:
+    if name in _LACKING:
+        return missing(f"triton.knobs.{name}")
     raise NotProvided(f"triton.knobs.{name}")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .. import errors, runtime, testing, tools
 from .._frontend import _types
 from ..compiler._toolchain import compiler_key
+from ..language.extra import cuda
 from ..runtime import _interchange
 from . import _cache, _compiler, _driver, _hooks, _knobs, _language, _ragged, _runtime, _testing
 from ._missing import missing
@@ -57,7 +58,10 @@ _COMPILING = {
 _ASYNCHRONOUS = {"AsyncCompileMode": _hooks.AsyncCompileMode, "FutureKernel": _hooks.FutureKernel}
 _CUDA = Backend(missing("triton.backends.nvidia.compiler.CUDABackend"), type(_driver.driver.active))
 _COMPILER = Contents(
-    None, _COMPILING, "IRSource LazyDict get_cache_key make_backend max_shared_mem"
+    None,
+    _COMPILING,
+    "AsmDict CompileTimer IRSource LazyDict filter_traceback get_cache_key make_backend "
+    "max_shared_mem parse",
 )
 
 MODULES: dict[str, Contents | types.ModuleType] = {
@@ -76,13 +80,20 @@ MODULES: dict[str, Contents | types.ModuleType] = {
     "triton._C.libtriton": Contents(
         None, {"get_cache_invalidating_env_vars": _settings_in_the_key}, "*"
     ),
-    "triton.backends": Contents(None, {"Backend": Backend, "backends": {"nvidia": _CUDA}}),
+    "triton.backends": Contents(
+        None, {"Backend": Backend, "backends": {"nvidia": _CUDA}}, "BaseBackend DriverBase"
+    ),
     "triton.backends.compiler": Contents(
         None, {"GPUTarget": _driver.GPUTarget}, "BaseBackend Language"
     ),
     "triton.backends.nvidia": Contents(),
     "triton.backends.nvidia.compiler": Contents(
-        None, {"get_ptxas": lambda arch=None: _knobs.nvidia.ptxas}, "*"
+        None,
+        {
+            "get_ptxas": lambda arch=None: _knobs.nvidia.ptxas,
+            "min_dot_size": _compiler.min_dot_size,
+        },
+        "*",
     ),
     "triton.backends.nvidia.driver": Contents(None, {"CudaDriver": _CUDA.driver}, "*"),
     "triton.compiler": _COMPILER,
@@ -90,6 +101,8 @@ MODULES: dict[str, Contents | types.ModuleType] = {
     "triton.compiler.errors": Contents(errors, _ERRORS),
     "triton.errors": Contents(errors, _ERRORS),
     "triton.knobs": _knobs,
+    "triton.language.extra.cuda.gdc": Contents(cuda),
+    "triton.language.extra.cuda.utils": Contents(cuda),
     "triton.runtime": Contents(runtime, _ERRORS, "RedisRemoteCacheBackend RemoteCacheBackend"),
     "triton.runtime._allocation": Contents(
         None,
@@ -98,9 +111,9 @@ MODULES: dict[str, Contents | types.ModuleType] = {
             "_allocator": contextvars.ContextVar("allocator", default=NullAllocator()),  # noqa: B039
             "set_allocator": _runtime.set_allocator,
         },
-        "Allocator Buffer set_profile_allocator",
+        "Allocator Buffer has_profile_allocator set_profile_allocator",
     ),
-    "triton.runtime._async_compile": Contents(None, _ASYNCHRONOUS),
+    "triton.runtime._async_compile": Contents(None, _ASYNCHRONOUS, "active_mode"),
     "triton.runtime.cache": Contents(
         _cache,
         {"triton_key": lambda: f"{TRITON_VERSION}-tegula-{compiler_key()}"},
@@ -118,20 +131,22 @@ MODULES: dict[str, Contents | types.ModuleType] = {
             "driver": _driver.driver,
             "type_canonicalisation_dict": _SIGNATURES,
         },
-        "ConstexprFunction DependenciesFinder create_function_from_signature mangle_type "
-        "serialize_specialization_data",
+        "BoundConstexprFunction ConstexprFunction DependenciesFinder get_full_name mangle_type "
+        "create_function_from_signature serialize_specialization_data",
     ),
     "triton.testing": Contents(
         testing,
-        {"assert_close": _testing.assert_close},
+        {"assert_close": _testing.assert_close, "_summarize_statistics": _testing.summarize},
         "Mark cublas cuda_memcheck do_bench_cudagraph_proton do_bench_proton get_dram_gbps "
-        "get_max_simd_tflops get_max_tensorcore_tflops nvsmi set_gpu_clock",
+        "get_max_simd_tflops get_max_tensorcore_tflops nvsmi set_gpu_clock cuda_graph_without_gc",
     ),
     "triton.tools": Contents(tools),
     "triton.tools.ragged_tma": _ragged,
     **dict.fromkeys(
         (
             *("triton._filecheck", "triton._utils", "triton.backends.driver"),
+            *("triton.backends.amd", "triton.backends.amd.compiler", "triton.backends.amd.driver"),
+            *("triton.compiler.make_launcher", "triton.tools.build_extern", "triton.tools.gsan"),
             *("triton.compiler.code_generator", "triton.language.semantic"),
             *("triton.language.extra.hip", "triton.language.extra.hip.libdevice"),
             *("triton.runtime.build", "triton.runtime.interpreter"),

@@ -31,7 +31,10 @@ def test_one_backend_is_active():
 
 @pytest.mark.parametrize(
     "path",
-    ["backends.compiler.BaseBackend", "runtime.interpreter.InterpretedFunction", "testing.nvsmi"],
+    [
+        *("backends.compiler.BaseBackend", "backends.amd.compiler.HIPOptions", "testing.nvsmi"),
+        *("knobs.CompileTimes", "runtime.interpreter.InterpretedFunction"),
+    ],
 )
 def test_what_is_missing_fails_when_it_is_used(path):
     module, _, name = f"triton.{path}".rpartition(".")
@@ -249,6 +252,12 @@ def test_a_descriptor_that_rounds_to_tf32(device):
             TensorDescriptor.from_tensor(x, [4], "zero", rounds), out := torch.empty_like(x)
         )
         assert out.tolist() == want
+
+
+def test_what_helion_asks():
+    least = triton.backends.nvidia.compiler.min_dot_size(None)
+    assert least(tl.float16, tl.float16) == (1, 1, 16)
+    assert triton.testing._summarize_statistics([3.0, 1.0, 8.0], None, "median") == 3
 
 
 def test_assert_close():
