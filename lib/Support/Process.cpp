@@ -9,6 +9,7 @@
 #include "llvm/Support/Error.h"
 
 #include <csignal>
+#include <cstdlib>
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
@@ -45,9 +46,20 @@ static ErrorOr<pid_t> spawn(ArrayRef<std::string> command, int output) {
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
 
+  // ptxas touches each page of its heap once. Huge pages save it a tenth of its
+  // time on a small kernel.
+  std::vector<char *> variables;
+  for (char **variable = environ; *variable; ++variable)
+    variables.push_back(*variable);
+  std::string tunables =
+      "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304";
+  if (!std::getenv("GLIBC_TUNABLES"))
+    variables.push_back(tunables.data());
+  variables.push_back(nullptr);
+
   pid_t child = 0;
   int error = posix_spawnp(&child, arguments.front(), &files, &attributes,
-                           arguments.data(), environ);
+                           arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error)

@@ -21,10 +21,8 @@ import contextvars
 import functools
 import importlib
 import inspect
-import os
 import sys
 from collections.abc import Callable, Iterator
-from concurrent import futures
 from typing import Any, NamedTuple
 
 import torch
@@ -39,11 +37,15 @@ _config: Any = importlib.import_module("torch._inductor.config")
 
 _MARK = "TEGULA"
 _ALIAS = "_tegula_hooks"  # This module, in the text of a kernel.
+# Torch has renamed this setting, and warns of the older name.
+_TIMES_FUSIONS = "benchmark_template_fusion"
+if not hasattr(_config, _TIMES_FUSIONS):
+    _TIMES_FUSIONS = "benchmark_epilogue_fusion"
 _SIMULATION = {
     "cpu_backend": "triton",
     # Timing the simulator would say nothing.
     "triton.autotune_pointwise": False,
-    "benchmark_epilogue_fusion": False,
+    _TIMES_FUSIONS: False,
 }
 
 
@@ -213,11 +215,15 @@ class _Result(_heuristics.CompileResult):  # type: ignore[misc]
                 figures = figures._replace(n_regs=usual.n_regs or 0, n_spills=usual.n_spills or 0)
         super().__init__(figures, config, meta, tuner.inductor_meta)
 
-    def _function(self) -> Any:
+    def function(self) -> Any:
         """A worker sends the jit function back without its code, which is then loaded here."""
         if self._tuner.fn.fn is None:
             self._tuner.fn = self._tuner._reload_kernel().fn
         return self._tuner.fn
+
+    def rivals(self) -> list[_kernel.Kernel]:
+        kernels = (getattr(each, "tegula_kernel", None) for each in self._tuner.launchers)
+        return [each for each in kernels if each is not None and each is not self._compiled]
 
     def make_launcher(self) -> Any:
         compiled, fn = self._compiled, self._tuner.fn
@@ -225,7 +231,7 @@ class _Result(_heuristics.CompileResult):  # type: ignore[misc]
             raise _heuristics.OutOfResources(compiled.required, compiled.limit, compiled.name)
         constexprs = [each.num for each in fn.params if each.is_constexpr]
         _, parameters, _ = self._get_arg_lists(fn.arg_names, constexprs)
-        scope = {"__on_stream": compiled.launcher(self._function).on_stream}
+        scope = {"__on_stream": compiled.launcher(self).on_stream}
         grid = _heuristics.GridExpr.from_meta(self.inductor_meta, self.config)
         lines, arguments = list(grid.prefix), compiled.argument_names
         for name, type in self.compile_meta["signature"].items():
@@ -247,6 +253,7 @@ class _Result(_heuristics.CompileResult):  # type: ignore[misc]
             config=self.config,
             cache_hash=self.kernel.hash,
             store_cubin=False,
+            tegula_kernel=compiled,
         )
         return scope["launcher"]
 
@@ -262,16 +269,6 @@ def _translate(tuner: Any, config: Any, target: str | None) -> Callable[[], _Res
     return functools.partial(_Result, tuner, config, meta, kernel)
 
 
-def _compile_all(tuner: Any, target: str | None) -> list[_Result]:
-    """Builds each of a tuner's configs on a core of its own, while the next is translated."""
-    pool = futures.ThreadPoolExecutor(len(os.sched_getaffinity(0)), "tegula-compile")
-    try:
-        jobs = [pool.submit(_translate(tuner, config, target)) for config in tuner.configs]
-        return [job.result() for job in jobs]
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def _precompile_config(original: Any, tuner: Any, config: Any, **others: Any) -> Any:
     mark, _, rest = str(tuner.inductor_meta.get("backend_hash")).partition("-")
     if mark != _MARK:
@@ -281,7 +278,8 @@ def _precompile_config(original: Any, tuner: Any, config: Any, **others: Any) ->
     target = rest.partition("-")[0].lower() or None
     # Inductor asks for its configs one by one, so the first request compiles them all.
     if len(tuner.configs or ()) > 1 and config is tuner.configs[0]:
-        tuner._tegula_results = _compile_all(tuner, target)
+        jobs = _kernel.side_by_side(_translate(tuner, each, target) for each in tuner.configs)
+        tuner._tegula_results = [job.result() for job in jobs]
     ahead: list[_Result] = getattr(tuner, "_tegula_results", [])
     if ahead and ahead[0].config is config:
         return ahead.pop(0)

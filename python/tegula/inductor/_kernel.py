@@ -8,9 +8,11 @@ that differs gets another.
 from __future__ import annotations
 
 import functools
+import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent import futures
+from typing import Any, Protocol, TypeVar
 
 from .. import _core, _frontend
 from ..compiler._architectures import ARCHITECTURES
@@ -21,6 +23,28 @@ from ..runtime._compile import Request
 
 _INTEGER = re.compile(r"[iu](8|16|32|64)")
 _Path = tuple[int, ...]  # A parameter's index, and then the indices within its tuples.
+_T = TypeVar("_T")
+
+
+class Owner(Protocol):
+    """What a kernel asks of Inductor's tuner, should a launch need another binary."""
+
+    def function(self) -> Any:
+        """Returns the jit function."""
+
+    def rivals(self) -> list[Kernel]:
+        """Returns the other configs that the tuner has yet to choose among."""
+
+
+def side_by_side(jobs: Iterable[Callable[[], _T]]) -> list[futures.Future[_T]]:
+    """Runs each job on a core of its own while the next is made, and waits for all."""
+    pool = futures.ThreadPoolExecutor(len(os.sched_getaffinity(0)), "tegula-compile")
+    try:
+        started = [pool.submit(job) for job in jobs]
+        futures.wait(started)
+        return started
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def destination(device: Any, wanted: str | None) -> Destination:
@@ -104,26 +128,43 @@ class Kernel:
     def argument_names(self) -> list[str]:
         return list(self.usual._program.arguments)
 
-    def resolve(self, find_fn: Callable[[], Any], given: Arguments, device: int) -> _execution.Code:
-        """Loads the binary for a new kind of launch, and compiles it first if need be."""
-        binary = next((each for each in self._binaries if not each._objection(given)), None)
-        if binary is None:
-            trees = dict(zip(self.argument_names, given.trees, strict=True))
-            storages = [leaf.storage for leaf in given.leaves if leaf.is_pointer]
-            signature = {
-                name: _weakened(entry, trees[name], storages) if name in trees else entry
-                for name, entry in self._signature.items()
-            }
-            binary = self._translate(find_fn(), signature)
+    def _find(self, given: Arguments) -> CompiledKernel | None:
+        return next((each for each in self._binaries if not each._objection(given)), None)
+
+    def _variant(self, fn: Any, given: Arguments) -> Callable[[], None]:
+        """Translates the binary for a launch that has none, and returns the rest of the work."""
+        trees = dict(zip(self.argument_names, given.trees, strict=True))
+        storages = [leaf.storage for leaf in given.leaves if leaf.is_pointer]
+        signature = {
+            name: _weakened(entry, trees[name], storages) if name in trees else entry
+            for name, entry in self._signature.items()
+        }
+        binary = self._translate(fn, signature)
+
+        def build() -> None:
             binary._build()
             self._binaries.append(binary)
-        return binary._resolve(given, device)
 
-    def launcher(self, find_fn: Callable[[], Any]) -> _core.Launcher:
-        """`find_fn` gives the jit function, should a launch need another binary."""
+        return build
+
+    def resolve(self, owner: Owner, given: Arguments, device: int) -> _execution.Code:
+        """Loads the binary for a new kind of launch, and compiles it first if need be."""
+        if self._find(given) is None:
+            # The tuner is about to make the same launch with its other configs.
+            rivals = [
+                each
+                for each in owner.rivals()
+                if each.argument_names == self.argument_names and each._find(given) is None
+            ]
+            fn = owner.function()
+            own, *_ = side_by_side(each._variant(fn, given) for each in (self, *rivals))
+            own.result()  # A rival's failure is raised by its own launch.
+        return (self._find(given) or self._binaries[-1])._resolve(given, device)
+
+    def launcher(self, owner: Owner) -> _core.Launcher:
         # Inductor may pass a buffer of another type in place of a view, so pointers are fixed too.
         parameters = [
             _signature.native_parameter(name, getattr(argument, "dtype", None))
             for name, argument in self.usual._program.arguments.items()
         ]
-        return self.usual._launcher(parameters, functools.partial(self.resolve, find_fn))
+        return self.usual._launcher(parameters, functools.partial(self.resolve, owner))

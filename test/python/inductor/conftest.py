@@ -30,8 +30,8 @@ def launched(monkeypatch):
     """The names of the generated kernels that tegula has launched during a test."""
     names, launcher = [], _kernel.Kernel.launcher
 
-    def recording(kernel, find_fn):
-        native = launcher(kernel, find_fn)
+    def recording(kernel, owner):
+        native = launcher(kernel, owner)
 
         class Recorder:
             def on_stream(self, grid, stream):

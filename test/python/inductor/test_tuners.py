@@ -52,6 +52,11 @@ def test_each_config_gets_its_own_binary():
     assert [launcher.config.num_warps for launcher in kernel.launchers] == [4, 1]
     first, _, last = (each._compiled for each in kernel.compile_results)
     assert [each.usual.metadata.num_warps for each in (first, last)] == [4, 1]
+    x = torch.ones(256)
+    for launcher in kernel.launchers:
+        launcher(x, x, 1, 3.0, 1, 1, 1, stream=0)
+        assert len(first._binaries) == len(last._binaries) == 2  # Both are ready for the overlap.
+    assert (x == 9).all()
 
 
 def test_a_descriptor_with_a_ragged_row_gets_a_binary_of_its_own():
