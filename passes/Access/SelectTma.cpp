@@ -67,6 +67,11 @@ static StringRef findObstacle(const GlobalAccess &access,
   if (!descriptor || !canLaunchEncode(descriptor))
     if (StringRef obstacle = findObstacleToEncoding(access); !obstacle.empty())
       return obstacle;
+  // The branch may be there to keep such arguments from the descriptor, and the
+  // launch would encode its map all the same.
+  if (descriptor->getParentOfType<scf::IfOp>() && canLaunchEncode(descriptor) &&
+      mayLaunchRefuse(descriptor))
+    return "its descriptor is made in a branch, and may be misaligned";
   if (!isLegalBox(descriptor.getType().getBlock()))
     return "its block is not a box that TMA can move";
   if (!access.writes)

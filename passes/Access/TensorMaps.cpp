@@ -137,19 +137,24 @@ bool isLegalBox(RankedTensorType block) {
                       [](int64_t extent) { return extent <= kMaxBoxExtent; });
 }
 
-/// Whether `count` elements are known to be a multiple of 16 bytes.
-static bool isWholeVectors(const Polynomial &count,
-                           tile::MakeDescriptorOp descriptor) {
-  auto kernel = descriptor->getParentOfType<func::FuncOp>();
-  int64_t elementBytes = getElementBytes(descriptor.getType().getBlock());
-  return llvm::all_of(count, [&](const Term &term) {
-    int64_t factor = term.front() % kMaxVectorBytes * elementBytes;
+/// Whether `bytes` is known to be a multiple of 16.
+static bool isAligned(const Polynomial &bytes, Operation *user) {
+  auto kernel = user->getParentOfType<func::FuncOp>();
+  return llvm::all_of(bytes, [&](const Term &term) {
+    int64_t factor = term.front() % kMaxVectorBytes;
     for (int64_t parameter : llvm::drop_begin(term))
       if (auto divisor = kernel.getArgAttrOfType<IntegerAttr>(
               parameter, tile::kDivisibilityAttr))
         factor = factor * divisor.getInt() % kMaxVectorBytes;
     return factor % kMaxVectorBytes == 0;
   });
+}
+
+static bool isWholeVectors(const Polynomial &count,
+                           tile::MakeDescriptorOp descriptor) {
+  return isAligned(
+      scale(count, getElementBytes(descriptor.getType().getBlock())),
+      descriptor);
 }
 
 bool hasProvenStrides(tile::MakeDescriptorOp descriptor) {
@@ -165,6 +170,13 @@ bool hasProvenStrides(tile::MakeDescriptorOp descriptor) {
     return polynomial && llvm::all_of(*polynomial, isNonNegative) &&
            isWholeVectors(*polynomial, descriptor);
   });
+}
+
+bool mayLaunchRefuse(tile::MakeDescriptorOp descriptor) {
+  // Of any other base, the map holds only an aligned parameter.
+  std::optional<Polynomial> base = expand(descriptor.getBase());
+  return !hasProvenStrides(descriptor) ||
+         (base && !isAligned(*base, descriptor));
 }
 
 bool hasWholeRows(tile::MakeDescriptorOp descriptor) {

@@ -23,6 +23,9 @@ bool isLegalBox(mlir::RankedTensorType block);
 /// user: multiples of 16 bytes, and not negative.
 bool hasProvenStrides(tile::MakeDescriptorOp descriptor);
 
+/// Whether some arguments might give a base or strides that no map can have.
+bool mayLaunchRefuse(tile::MakeDescriptorOp descriptor);
+
 /// Whether the last extent is known to be a multiple of 16 bytes. TMA clips a
 /// store only to such a multiple, and would overwrite what follows the row.
 bool hasWholeRows(tile::MakeDescriptorOp descriptor);

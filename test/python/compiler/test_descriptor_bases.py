@@ -33,6 +33,25 @@ def test_bases_before_and_after_the_argument(device, target):
     assert ("cp.async.bulk.tensor.4d" in kernel.asm["ptx"]) == (target == "sm_90a")
 
 
+@tegula.jit
+def copy_rows(x, out, shift, pitch):
+    offsets = tl.arange(0, 8)[:, None] * pitch + tl.arange(0, 4)
+    if pitch % 4 == 0 and shift % 4 == 0:
+        block = tl.make_tensor_descriptor(x + shift, [8, 4], [pitch, 1], [8, 4]).load([0, 0])
+    else:
+        block = tl.load(x + shift + offsets)
+    tl.store(out + tl.arange(0, 32).reshape(8, 4), block)
+
+
+@pytest.mark.parametrize("shift, pitch", [(4, 12), (4, 33), (3, 12)])
+def test_a_branch_keeps_misaligned_rows_from_a_descriptor(device, target, shift, pitch):
+    x, out = torch.arange(300.0, device=device), torch.empty(8, 4, device=device)
+    kernel = copy_rows[(1,)](x, out, shift, pitch)
+    assert torch.equal(out, x.as_strided((8, 4), (pitch, 1), shift))
+    has_tma = any(remark.id == "tma" for remark in kernel.remarks)
+    assert has_tma == (target == "sm_90a" and (shift, pitch) == (4, 12))
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs MAP_32BIT")
 def test_tensors_at_low_addresses():
     """Device memory can lie so low that a map has no room to start before its tensor."""
