@@ -38,6 +38,44 @@ bool feedsDot(Operation *op) {
   return false;
 }
 
+bool isQuantized(Type tile) {
+  Type element = getElementTypeOrSelf(tile);
+  return element.isInteger() ||
+         (element.isFloat() && element.getIntOrFloatBitWidth() == 8);
+}
+
+bool unpacksLhs(hw::AsyncDotOp dot) {
+  if (!isa<LoopLikeOpInterface>(dot->getParentOp()) || !dot.getA().hasOneUse())
+    return false;
+  SetVector<Operation *> makers;
+  auto addMaker = [&](Value value) {
+    Operation *maker = value.getDefiningOp();
+    if (maker && isa<RankedTensorType>(value.getType()) &&
+        maker->getBlock() == dot->getBlock())
+      makers.insert(maker);
+  };
+  addMaker(dot.getA());
+  bool computes = false, readsWeights = false;
+  for (size_t next = 0; next < makers.size(); ++next) {
+    Operation *maker = makers[next];
+    if (maker->getNumRegions() ||
+        isa<hw::AsyncDotOp, hw::DotWaitOp, tile::DotOp>(maker))
+      return false;
+    if (isa<hw::FetchOp, tile::LoadOp, tile::DescriptorLoadOp>(maker)) {
+      // Weights have two bits or more for each element, unlike a row's mask.
+      auto type = cast<RankedTensorType>(maker->getResult(0).getType());
+      readsWeights |= isQuantized(type) &&
+                      type.getNumElements() * type.getElementTypeBitWidth() >=
+                          2 * dot.getLhsTile().getNumElements();
+    } else {
+      computes |= maker->hasTrait<OpTrait::Elementwise>() ||
+                  isa<tile::InlineAsmOp>(maker);
+      llvm::for_each(maker->getOperands(), addMaker);
+    }
+  }
+  return computes && readsWeights;
+}
+
 bool hasDot(Operation *op) {
   return op
       ->walk([](Operation *nested) {

@@ -76,6 +76,21 @@ static bool joinsCopies(tile::LoadOp load, scf::ForOp loop) {
          });
 }
 
+/// Whether `load` is a small operand beside quantized weights that are left to
+/// `cp.async`. One or two more copies for each thread then cost less than TMA's
+/// bookkeeping.
+static bool joinsWeights(tile::LoadOp load) {
+  int64_t threads = int64_t{tile::getNumWarps(load)} * kWarpSize;
+  scf::ForOp loop = getHomeLoop(load);
+  return getShape(load).getNumElements() <=
+             2 * threads * *load.getVectorWidth() &&
+         llvm::any_of(loop.getOps<tile::LoadOp>(), [&](tile::LoadOp other) {
+           return isTile(other) && isQuantized(other.getType()) &&
+                  !onlyFeedsWgmma(other) && feedsDot(other) &&
+                  streamsBesideWgmma(other, loop);
+         });
+}
+
 /// A tensor map costs the launch something, which only a loop of dots repays.
 static bool isCandidate(tile::LoadOp load, const MemoryOrder &order) {
   auto type = dyn_cast<RankedTensorType>(load.getType());
@@ -190,12 +205,23 @@ struct RecognizeBlocks : impl::RecognizeBlocksBase<RecognizeBlocks> {
     Assumptions assumptions(kernel);
     unsigned blocks = 0;
     SetVector<Operation *> loops;
-    for (tile::LoadOp load : loads) {
+    auto tryBlock = [&](tile::LoadOp load) {
       if (blocks < kMaxBlocks && recognize(load, assumptions)) {
         ++blocks;
         loops.insert(getHomeLoop(load));
       }
+    };
+    SmallVector<tile::LoadOp> undecided;
+    for (tile::LoadOp load : loads) {
+      if (onlyFeedsWgmma(load) && joinsWeights(load))
+        undecided.push_back(load);
+      else
+        tryBlock(load);
     }
+    // TMA may have taken their weights meanwhile.
+    for (tile::LoadOp load : undecided)
+      if (!joinsWeights(load))
+        tryBlock(load);
     for (auto load : kernel.getOps<tile::LoadOp>())
       blocks += blocks < kMaxBlocks &&
                 opensLoop(load, loops.getArrayRef(), order) &&

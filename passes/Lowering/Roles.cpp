@@ -3,6 +3,7 @@
 #include "Multicast.h"
 #include "TileOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Registers.h"
 #include "tegula/Passes/Remarks.h"
 
@@ -10,6 +11,7 @@ namespace tegula::lowering {
 
 constexpr unsigned kTmaProducerRegisters = 24;
 constexpr unsigned kEncodingProducerRegisters = 40;
+constexpr unsigned kWeightProducerRegisters = 56;
 constexpr unsigned kCopyProducerRegisters = 72;
 /// The driver keeps this much shared memory for each resident block.
 constexpr unsigned kReservedSharedBytes = 1024;
@@ -23,9 +25,26 @@ struct RegisterBudget {
 };
 } // namespace
 
+/// Whether threads fetch all that the producers copy by `cp.async`. plan-loads
+/// gives them only a few vectors of that kind.
+static bool copiesOnlyWeights(hw::ProducerOp op) {
+  bool feedsWgmma = false;
+  op.walk([&](hw::RingAcquireOp acquire) {
+    if (!acquire.getRingOp().getBulk())
+      hw::forEachUser(acquire.getRing(), [&](Operation *user) {
+        feedsWgmma |= isa<hw::AsyncDotOp>(user);
+      });
+  });
+  bool unpacks = false;
+  op->getParentOp()->walk(
+      [&](hw::AsyncDotOp dot) { unpacks |= unpacksLhs(dot); });
+  return unpacks && !feedsWgmma;
+}
+
 static unsigned countRegisters(hw::ProducerOp op) {
   if (tile::getNumWarps(op) > 1)
-    return kCopyProducerRegisters;
+    return copiesOnlyWeights(op) ? kWeightProducerRegisters
+                                 : kCopyProducerRegisters;
   WalkResult search =
       op.walk([](tile::MakeDescriptorOp) { return WalkResult::interrupt(); });
   return search.wasInterrupted() ? kEncodingProducerRegisters

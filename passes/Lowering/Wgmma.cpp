@@ -155,12 +155,13 @@ void anchorOperand(Lowering &b, Value value) {
 
 /// Emits the fence that starts a dot. It pins the registers that the dot reads,
 /// so that their producers cannot sink in among its instructions.
-static void fence(Lowering &b, hw::AsyncDotOp op, MutableArrayRef<Value> sums) {
+static void fence(Lowering &b, hw::AsyncDotOp op, MutableArrayRef<Value> sums,
+                  bool pinsLhs) {
   SmallVector<unsigned> live = getLive(sums);
   SmallVector<Value> pinned = gather(sums, live), lhs;
   SmallVector<unsigned> liveLhs;
   Type type = b.getRegisterType(op.getLhsTile());
-  if (hasFreshLhs(op)) {
+  if (pinsLhs) {
     lhs = b.read(op.getA());
     liveLhs = getLive(lhs);
     size_t perWord = 4 / getElementBytes(type);
@@ -176,6 +177,67 @@ static void fence(Lowering &b, hw::AsyncDotOp op, MutableArrayRef<Value> sums) {
     return;
   scatter(b.unpackWords(results.drop_front(live.size()), type), liveLhs, lhs);
   b.bind(op.getA(), lhs);
+}
+
+namespace {
+/// A left operand that is unpacked part by part, each while the tensor cores
+/// work on the one before. Each part has a fence of its own.
+class Parts {
+public:
+  Parts(Lowering &b, const RegisterOperand &lhs, ArrayRef<uint32_t> blocks,
+        unsigned depth, unsigned step)
+      : b(b) {
+    for (unsigned k = 0; k < depth; k += step) {
+      if (k % (kStepsInPart * step) == 0)
+        words.emplace_back();
+      for (uint32_t at : blocks)
+        llvm::append_range(words.back(), lhs.getFragment(at, k));
+    }
+  }
+
+  /// The fragments come by depth, and then by block.
+  SmallVector<Value, 4> takeFragment() {
+    if (pinned.empty()) {
+      fences.push_back(thread::WgmmaFenceOp::create(b, words[fences.size()]));
+      pinned = fences.back()->getResults();
+    }
+    SmallVector<Value, 4> fragment(pinned.take_front(kFragmentWords));
+    pinned = pinned.drop_front(kFragmentWords);
+    return fragment;
+  }
+
+  void sinkArithmetic();
+
+private:
+  /// On an H100, two steps along the depth did better than one or four.
+  static constexpr unsigned kStepsInPart = 2;
+  static constexpr unsigned kFragmentWords = 4;
+
+  Lowering &b;
+  SmallVector<SmallVector<Value>> words;
+  SmallVector<Operation *> fences;
+  ValueRange pinned;
+};
+} // namespace
+
+/// Moves what precedes the first fence down to the last one before its users.
+void Parts::sinkArithmetic() {
+  DenseMap<Operation *, size_t> parts;
+  for (auto [part, fence] : llvm::enumerate(fences))
+    parts[fence] = part;
+  SmallVector<Operation *> places(fences);
+  for (Operation *next = fences.front()->getPrevNode(); next;) {
+    Operation *op = std::exchange(next, next->getPrevNode());
+    if (op->getNumRegions() || !isMemoryEffectFree(op))
+      continue;
+    size_t part = fences.size() - 1;
+    for (Operation *user : op->getUsers())
+      part = std::min(part, parts.lookup(user));
+    if (!part)
+      continue;
+    parts[op] = part;
+    op->moveBefore(std::exchange(places[part], op));
+  }
 }
 
 void lower(Lowering &b, hw::AsyncDotOp op) {
@@ -197,7 +259,9 @@ void lower(Lowering &b, hw::AsyncDotOp op) {
   SmallVector<Value> unpinned;
   if (!sharedLhs)
     unpinned = b.read(op.getA());
-  fence(b, op, sums);
+  // A lone warpgroup overlaps with other programs, and loses by more fences.
+  bool isInParts = tile::getNumWarps(op) > kWarpsPerGroup && unpacksLhs(op);
+  fence(b, op, sums, hasFreshLhs(op) && !isInParts);
   std::optional<RegisterOperand> heldLhs;
   if (!sharedLhs) {
     heldLhs.emplace(b, op.getA(), op, /*isLhs=*/true);
@@ -208,11 +272,16 @@ void lower(Lowering &b, hw::AsyncDotOp op) {
 
   auto blocks = getAccumulatorBlocks(
       layout, chooseColumns(layout, rhs, sumType.isInteger()));
-  for (unsigned k = 0; k < a.getDimSize(1);
-       k += kMmaDepthBytes / getElementBytes(a)) {
+  unsigned step = kMmaDepthBytes / getElementBytes(a);
+  std::optional<Parts> parts;
+  if (isInParts)
+    parts.emplace(b, *heldLhs, llvm::to_vector(llvm::make_first_range(blocks)),
+                  a.getDimSize(1), step);
+  for (unsigned k = 0; k < a.getDimSize(1); k += step) {
     for (const auto &[at, regs] : blocks) {
       SmallVector<Value, 4> lhs =
           sharedLhs ? SmallVector<Value, 4>{sharedLhs->getDescriptor(at, k)}
+          : parts   ? parts->takeFragment()
                     : heldLhs->getFragment(at, k);
       auto wgmma = thread::WgmmaOp::create(
           b, SmallVector<Type>(regs.size(), sumType), lhs,
@@ -223,6 +292,8 @@ void lower(Lowering &b, hw::AsyncDotOp op) {
       scatter(wgmma.getResults(), regs, sums);
     }
   }
+  if (parts)
+    parts->sinkArithmetic();
   NVVM::WgmmaGroupSyncAlignedOp::create(b);
   b.bind(op, sums);
 }

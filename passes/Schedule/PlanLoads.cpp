@@ -27,6 +27,10 @@ constexpr double kKeptOccupancy = 0.75;
 /// memory busy: its share of the bandwidth, times the latency under load.
 constexpr int64_t kBytesInFlight = 64 << 10;
 
+/// Producers have the registers for the addresses of twelve vectors each.
+constexpr int64_t kMaxWeightBytes =
+    int64_t{12} * kMaxVectorBytes * kWarpsPerGroup * kWarpSize;
+
 /// Whether a loop around `load` asks for producer warps.
 static bool asksForProducer(Operation *load) {
   // Producers run ahead across nested loops, which is all that flattening is
@@ -100,6 +104,31 @@ static void limitRegisters(func::FuncOp kernel, unsigned count) {
                     Builder(kernel).getI32IntegerAttr(static_cast<int>(count)));
 }
 
+/// The loads through pointers from which the kernel's only dot unpacks its left
+/// operand, in one loop. Empty if they are more than producers can copy.
+static SetVector<Operation *> findWeights(func::FuncOp kernel) {
+  SmallVector<hw::AsyncDotOp> dots;
+  kernel.walk([&](hw::AsyncDotOp dot) { dots.push_back(dot); });
+  if (dots.size() != 1 || !unpacksLhs(dots.front()))
+    return {};
+  auto loop = dyn_cast<scf::ForOp>(dots.front()->getParentOp());
+  if (!loop || loop->getParentOfType<LoopLikeOpInterface>())
+    return {};
+  SetVector<Operation *> weights;
+  int64_t bytes = 0;
+  for (auto load : loop.getOps<tile::LoadOp>()) {
+    if (canBuffer(load) && !PlannedLoad(load).isStaged() && feedsDot(load)) {
+      weights.insert(load);
+      bytes +=
+          getShape(load).getNumElements() * getElementBytes(load.getType());
+    }
+  }
+  auto streams = [](Operation *op) { return isStream(cast<tile::LoadOp>(op)); };
+  if (bytes > kMaxWeightBytes || llvm::none_of(weights, streams))
+    return {};
+  return weights;
+}
+
 static void reportNotPipelined(Operation *load, StringRef reason) {
   remark(load, "not-pipelined")
       << "load is not pipelined: " << field("reason", reason);
@@ -137,6 +166,8 @@ private:
   DenseSet<Operation *> claimed;
   /// The loads whose rings neither a dot nor the user asks for.
   SetVector<Operation *> optional;
+  /// The loads through pointers that producers would copy unasked.
+  SetVector<Operation *> weights;
   bool mayHaveProducer = false, hasProducerUnasked = false,
        hasCopyingProducer = false;
 };
@@ -180,10 +211,12 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
     stagesInLoop |= stage->getParentOfType<LoopLikeOpInterface>() &&
                     !stage.getTile().getDefiningOp<tile::DescriptorLoadOp>();
   });
-  // So must a large tile that only `cp.async` can bring early.
+  // So must a large tile that only `cp.async` can bring early, unless the
+  // producers copy it.
   for (const PlannedLoad &load : loads)
     if (auto plain = dyn_cast<tile::LoadOp>(load.op))
-      stagesInLoop |= isStream(plain) && feedsDot(plain);
+      stagesInLoop |=
+          isStream(plain) && feedsDot(plain) && !weights.contains(plain);
   auto pipelined = llvm::filter_to_vector(loads, [](const PlannedLoad &load) {
     return load.isBulk() && load.op->getParentOfType<scf::ForOp>();
   });
@@ -193,7 +226,8 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
   }
   unsigned programs = countResident(), warps = tile::getNumWarps(kernel);
   llvm::for_each(pipelined, std::mem_fn(&PlannedLoad::giveToProducer));
-  bool costsProgram = countResident() < programs;
+  // Producers that copy take too many registers to share a multiprocessor.
+  bool costsProgram = countResident() < programs || !weights.empty();
   llvm::for_each(pipelined, std::mem_fn(&PlannedLoad::erasePlan));
 
   // A kernel that asks for producers expects its consumers to get the
@@ -343,7 +377,8 @@ StringRef Planner::plan(const PlannedLoad &load) {
   bool isAsked = mayHaveProducer && asksForProducer(load.op);
   if (auto plain = dyn_cast<tile::LoadOp>(load.op)) {
     // Rings that consumers fill would put barriers between them.
-    if ((isAsked || hasProducerUnasked) && !load.isStaged())
+    if ((isAsked || hasProducerUnasked) && !load.isStaged() &&
+        !weights.contains(plain))
       return "producer warps copy only dots' operands and TMA's blocks";
     Operation *loop = plain->getParentOfType<LoopLikeOpInterface>();
     bool isWanted = loop->hasAttr(tile::kNumStagesAttr) || feedsDot(plain);
@@ -364,7 +399,7 @@ StringRef Planner::plan(const PlannedLoad &load) {
 
   unsigned slots = getStages(load.op);
   if ((isAsked || hasCopyingProducer ||
-       (hasProducerUnasked && load.isBulk())) &&
+       (hasProducerUnasked && (load.isBulk() || weights.contains(load.op)))) &&
       claimSlice(load.op, kernel).empty()) {
     load.giveToProducer();
   } else {
@@ -432,6 +467,7 @@ void Planner::run() {
       loads.emplace_back(op);
   });
   mayHaveProducer = canHaveProducer();
+  weights = findWeights(kernel);
   hasProducerUnasked = mayHaveProducer && gainsFromProducer(loads);
   if (mayHaveProducer && !hasProducerUnasked)
     hasProducerUnasked = hasCopyingProducer = gainsFromCopyingProducer(loads);

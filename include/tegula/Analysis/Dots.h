@@ -25,6 +25,13 @@ bool canStayInFlight(hw::AsyncDotOp dot);
 /// Whether a result of `op` goes into a factor of a dot in the same iteration.
 bool feedsDot(mlir::Operation *op);
 
+/// Whether the elements are integers or 8-bit floats, as packed weights are.
+bool isQuantized(mlir::Type tile);
+
+/// Whether a loop makes the left operand of `dot`, element by element, from
+/// quantized values that it has read.
+bool unpacksLhs(hw::AsyncDotOp dot);
+
 /// Whether `op` is a dot or holds one.
 bool hasDot(mlir::Operation *op);
 

@@ -213,3 +213,26 @@ def test_producers_do_not_cost_the_second_resident_program():
     types = tl.float16, tl.float16, tl.float32
     compiled = unequal_loops.warmup(*types, 7, num_stages=5, target="sm_90a")
     assert compiled.metadata.shared < 113 * 1024
+
+
+@tegula.jit
+def gathered_weights(x, w, table, out, trips, M: tl.constexpr):
+    m, n, k = tl.arange(0, M), tl.arange(0, 256), tl.arange(0, 64)
+    w += tl.load(table + n)[:, None] * 128 + k
+    acc = tl.zeros((256, M), tl.float32)
+    for i in range(trips):
+        weights = tl.load(w + i * 64).to(tl.float16) - 1
+        acc = tl.dot(weights, tl.load(x + m[:, None] * 128 + i * 64 + k).T, acc)
+    tl.store(out + n[:, None] * M + m, acc)
+
+
+@pytest.mark.parametrize("rows, by", [(16, "all"), (128, "producers")])
+def test_weights_are_unpacked_beside_the_dot(device, target, rows, by):
+    x, w = whole_numbers(rows, 128, device=device).half(), whole_numbers(256, 128, device=device)
+    table, out = torch.arange(256, device=device).flip(0), torch.empty(256, rows, device=device)
+    kernel = gathered_weights[(1,)](x, w.to(torch.int8), table, out, 2, rows, num_warps=8)
+    assert torch.equal(out, (w[table].float() - 1) @ x.float().T)
+    if target == "sm_90a":
+        copiers = [each.fields["by"] for each in kernel.remarks if each.id == "pipelined"]
+        assert copiers == [by, by] and count(kernel, "tma") == (by == "producers")
+        assert kernel.asm["ptx"].count("wgmma.fence") > 2
