@@ -124,9 +124,8 @@ static SetVector<Operation *> findWeights(func::FuncOp kernel) {
     }
   }
   auto streams = [](Operation *op) { return isStream(cast<tile::LoadOp>(op)); };
-  if (bytes > kMaxWeightBytes || llvm::none_of(weights, streams))
-    return {};
-  return weights;
+  bool suits = bytes <= kMaxWeightBytes && llvm::any_of(weights, streams);
+  return suits ? weights : SetVector<Operation *>();
 }
 
 static void reportNotPipelined(Operation *load, StringRef reason) {
