@@ -99,7 +99,8 @@ def backward_by_parts(
     square, last = 2 * pair.shape[3] ** 2, (d_out, pair, t, weights, None, numerics, False)
     d_value, d_last, statistics, t_statistics, _ = emit_backward(*last)
     yield Stage("emit backward", "emit_backward", 5, 2 * square, lambda: emit_backward(*last)[0])
-    of_t = (NormInput(t, t_statistics, True), weights.norm_out, [(weights.value_out, d_value)])
+    read = NormInput(t, t_statistics, numerics.norm_out_eps, True)
+    of_t = (read, weights.norm_out, [(weights.value_out, d_value)])
     yield Stage(
         "d_product", "input_gradient", 3, square, lambda: input_gradient(*of_t, None, "ieee")
     )
@@ -109,7 +110,7 @@ def backward_by_parts(
     )  # fmt: skip
 
     layers = [(weights.gate_out, d_last), (weights.value_in, planes), (weights.gate_in, -planes)]
-    of_pair = (NormInput(pair, statistics, False), weights.norm_in, layers)
+    of_pair = (NormInput(pair, statistics, numerics.norm_in_eps, False), weights.norm_in, layers)
     yield Stage(
         "d_weights of pair", "weight_products", 6, 5 * square,
         lambda: parameter_gradients(*of_pair, "ieee")[1][1].weight,
@@ -117,7 +118,7 @@ def backward_by_parts(
 
     # These overwrite the planes at each call, so variants cannot be compared.
     def fused() -> Any:
-        first = (planes, d_last, pair, statistics, mask, weights)
+        first = (planes, d_last, of_pair[0], mask, weights)
         return streamed.project_backward(*first, d_out, for_weights=True)
 
     if fused():

@@ -20,6 +20,7 @@ from torch import Tensor
 
 import tegula
 import tegula.language as tl
+from tegula.language.extra import libdevice
 
 from .linear import Linear
 from .norm import Norm, row_mean
@@ -27,15 +28,35 @@ from .sums import sum_rows
 
 
 @tegula.jit
-def through_norm(e, x, mean, deviation):
-    """Returns d_x. No fp32 copy of x outlives the sums, for there is no room for one beside e."""
+def gradient_scale(x, mean, rstd):
+    """The inverse deviation, for a kernel that takes G from rows of bf16 that keep their means.
+
+    A constant row adds nothing to G, but mean * rstd could be so large as to round the other rows'
+    terms away. It gets a smaller scale, whose negative sign tells `through_norm` to undo it.
+    """
+    if x.dtype == tl.bfloat16:
+        # With 8 digits and up to 1,000 channels, only a constant row has such a ratio.
+        size = tl.abs(mean)
+        rstd = tl.where(size * rstd > 2.0**13, libdevice.fast_dividef(-64.0, size), rstd)
+    return rstd
+
+
+@tegula.jit
+def through_norm(e, x, mean, deviation, eps=None):
+    """Returns d_x. With `eps`, the deviation is the inverse of a `gradient_scale`.
+
+    No fp32 copy of x outlives the sums, for there is no room for one beside e.
+    """
     # Two fp16 values may differ by more than fp16 holds.
     rough_mean = mean if x.dtype == tl.float16 else mean.to(x.dtype)
     offset = row_mean(e)
     slope = row_mean(e * (x - rough_mean[:, None])) - offset * (mean - rough_mean)
     slope /= deviation * deviation
     if x.dtype == tl.bfloat16:  # Its result has too few digits to show what cancels here.
-        return tl.fma(x.to(tl.float32), -slope[:, None], e + (mean * slope - offset)[:, None])
+        factor = 1.0 if eps is None else tl.where(deviation < 0, deviation * tl.rsqrt(eps), 1.0)
+        shift = (mean * slope - offset * factor)[:, None]
+        e = e + shift if eps is None else tl.fma(e, factor[:, None], shift)
+        return tl.fma(x.to(tl.float32), -slope[:, None], e)
     # With this sign the difference is not the forward's, which would have to be kept.
     return e - offset[:, None] + (mean[:, None] - x) * slope[:, None]
 

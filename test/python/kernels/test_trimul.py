@@ -173,6 +173,19 @@ def test_fused_backward_with_frozen_weights(device, check):
     check(inputs, backward=True, fixed=inputs.keys() - {"x"})
 
 
+@pytest.mark.parametrize("device", ["sim_sm90"], indirect=True)
+@pytest.mark.parametrize("c", [16, 32, 64], ids=["by parts", "streamed", "resident"])
+def test_constant_rows_have_the_gradients_of_zeros(device, c):
+    inputs = draw(device, length=3, c=c)
+    x, d_out = inputs["x"], torch.randn_like(inputs["x"])
+    x[0, 1] = 0
+    want = run(triangle_multiplicative_update, inputs, "outgoing", d_out)
+    x[0, 1] = torch.tensor([100, -1e9, 1e20])[:, None]
+    ours = run(triangle_multiplicative_update, inputs, "outgoing", d_out)
+    for name, each in want.items():  # The two differ in their roundings.
+        assert (ours[name] - each).norm() <= 2 * torch.finfo(BF16).eps * each.norm(), name
+
+
 def test_backward_with_no_option(device, check):
     inputs = draw(device, c=16)
     required = ["x", "p_in_weight", "g_in_weight", "p_out_weight", "g_out_weight"]

@@ -12,6 +12,7 @@ from ..._common.device import card_of
 from ..._common.fitting import kinds_of
 from ..._common.linear import as_operand, chunk_range, open_linear, value_and_gate
 from ..._common.norm import load_norm, normalize
+from ..._common.norm_gradients import gradient_scale
 from ..._common.sums import sum_to_shape
 from ..._common.tiles import (
     Extent,
@@ -86,11 +87,13 @@ def emit_backward_kernel(
 
     for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
         line, j = locate(tile, extent, TILE)
-        y, t_mean, t_rstd = normalize(load_planes(planes, line, j, 0), norm_out, norm_out_eps)
-        y = as_operand(y, planes.dtype, PRECISION)
+        t = load_planes(planes, line, j, 0)
+        y, t_mean, t_rstd = normalize(t, norm_out, norm_out_eps)
+        y, t_rstd = as_operand(y, planes.dtype, PRECISION), gradient_scale(t, t_mean, t_rstd)
         _store_statistics(gradients.planes_statistics, line, j, pitch, t_mean, t_rstd)
-        x, z_mean, z_rstd = normalize(load_pair(pair, line, j, 0), norm_in, parameters.norm_in_eps)
-        x = as_operand(x, planes.dtype, PRECISION)
+        z = load_pair(pair, line, j, 0)
+        x, z_mean, z_rstd = normalize(z, norm_in, parameters.norm_in_eps)
+        x, z_rstd = as_operand(x, planes.dtype, PRECISION), gradient_scale(z, z_mean, z_rstd)
         _store_statistics(gradients.pair_statistics, line, j, pitch, z_mean, z_rstd)
         for first in chunk_range(C, CHUNK, CHUNK_STAGES):
             value, gate = value_and_gate(y, value_layer, x, gate_layer, first, C, PRECISION)

@@ -45,6 +45,7 @@ class Statistics(NamedTuple):
 
     mean: Tensor
     deviation: Tensor
+    """The inverse of `gradient_scale`."""
 
     @staticmethod
     def allocate(pair: Tensor) -> "Statistics":
@@ -64,6 +65,7 @@ class _Source(NamedTuple):
     statistics: Statistics
     gradients: tuple[Tensor, ...]
     """The scaled gradient of each layer that the norm feeds."""
+    eps: float
 
 
 class _Form(NamedTuple):
@@ -116,7 +118,7 @@ def input_gradient_kernel(
                 e = tl.dot(left, right, e, input_precision=PRECISION)
         if gamma is not None:
             e *= gamma
-        gradient = through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation)
+        gradient = through_norm(e, _load(x, line, j, 0, IS_PLANES), mean, deviation, source.eps)
         if addend_ptr is not None:
             gradient = combine_with_pair(
                 tl.add, gradient, addend_ptr, line, j, 0, extent.length, WIDTH
@@ -163,7 +165,7 @@ def weight_products_kernel(
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
     """The blocks of all layers run side by side, so that they find x in L2."""
-    x_ptr, statistics, d_ptrs = source
+    x_ptr, statistics, d_ptrs, _ = source
     WIDTH, OUTPUTS, IS_PLANES, _ = FORM
     x = _descriptor(x_ptr, extent, pitch, WIDTH, K, N, IS_PLANES)
     statistics = Statistics(*[planes_descriptor(p, extent, pitch, 1, K, 1) for p in statistics])
@@ -187,6 +189,7 @@ class NormInput(NamedTuple):
 
     x: Tensor
     statistics: Statistics
+    eps: float
     is_planes: bool
 
 
@@ -198,12 +201,12 @@ def _describe(
     read: NormInput, layers: Layers, precision: str
 ) -> tuple[_Source, Extent, int, _Form]:
     """The third result is the pitch. The padding of planes counts as positions."""
-    x, statistics, is_planes = read
+    x, statistics, eps, is_planes = read
     _, batch, rows, pitch = statistics.mean.shape
     length, width = (pitch, x.shape[0]) if is_planes else x.shape[2:]
     gradients = tuple([d for _, d in layers])
     form = _Form(width, tuple([d.shape[0] for d in gradients]), is_planes, precision)
-    return _Source(x, statistics, gradients), Extent(batch * rows, length), pitch, form
+    return _Source(x, statistics, gradients, eps), Extent(batch * rows, length), pitch, form
 
 
 def input_gradient(

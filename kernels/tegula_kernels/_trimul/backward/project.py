@@ -12,6 +12,7 @@ from ..._common.device import card_of
 from ..._common.fitting import kinds_of
 from ..._common.linear import as_operand, chunk_range, open_linear, value_and_gate
 from ..._common.norm import load_norm, normalize
+from ..._common.norm_gradients import gradient_scale
 from ..._common.tiles import (
     Extent,
     load_pair,
@@ -68,9 +69,10 @@ def project_backward_kernel(
     for tile in tile_range(extent, TILE, TILE_STAGES, SPECIALIZE):
         line, j = locate(tile, extent, TILE)
         mask = scaled(load_mask(mask_ptr, line, j, extent.length, TILE), scale_ptr)
-        x, _, rstd = normalize(load_pair(pair, line, j, 0), norm, eps)
+        z = load_pair(pair, line, j, 0)
+        x, mean, rstd = normalize(z, norm, eps)
         x = as_operand(x, tl.float16 if IS_FP16 else d_planes.dtype, PRECISION)
-        factor = mask * rstd[:, None]
+        factor = mask * gradient_scale(z, mean, rstd)[:, None]
         d_mask = tl.zeros([TILE], tl.float32)
         for first in chunk_range(OUTPUTS, CHUNK, CHUNK_STAGES):
             value, gate = value_and_gate(x, value_layer, x, gate_layer, first, OUTPUTS, PRECISION)

@@ -17,7 +17,7 @@ import tegula.language as tl
 from ..._common.device import card_of
 from ..._common.linear import Linear, weight_descriptor
 from ..._common.norm import Norm, load_norm, normalize
-from ..._common.norm_gradients import Shares, through_norm
+from ..._common.norm_gradients import Shares, gradient_scale, through_norm
 from ..._common.tiles import (
     Extent,
     locate,
@@ -127,7 +127,8 @@ def resident_emit_kernel(
         y, t_mean, t_rstd = normalize(t, norm_out, parameters.norm_out_eps)
         y = y.to(tl.bfloat16)
         z = z.reshape(_TILE, C)
-        x, _, z_rstd = normalize(z, norm_in, parameters.norm_in_eps)
+        x, z_mean, z_rstd = normalize(z, norm_in, parameters.norm_in_eps)
+        t_rstd, z_rstd = gradient_scale(t, t_mean, t_rstd), gradient_scale(z, z_mean, z_rstd)
         t_deviation = 1.0 / t_rstd
         t_columns, z_columns = _as_columns(t_deviation), _as_columns(1.0 / z_rstd)
         tanh, value = _tanh_and_value(x.to(tl.bfloat16), gate_layer, y, value_layer)
@@ -142,7 +143,8 @@ def resident_emit_kernel(
         of_value = _add_tile(of_value, d_value, t, t_columns)
         of_gate = _add_tile(of_gate, d_logit, z, z_columns)
         store_pair(es, line, j, 0, e)
-        d_t = through_norm(e_of_t * (2 * norm_out.weight), t, t_mean, t_deviation)
+        e_of_t *= 2 * norm_out.weight
+        d_t = through_norm(e_of_t, t, t_mean, t_deviation, parameters.norm_out_eps)
         store_planes(d_product, line, j, 0, d_t)
     _store_share(shares[0], of_value)
     _store_share(shares[1], of_gate)
@@ -191,6 +193,7 @@ def resident_project_kernel(
         z, d = pair.load([line, j, 0]), d_planes.load([line, 0, j])
         z = z.reshape(_TILE, C)
         x, mean, rstd = normalize(z, norm, eps)
+        rstd = gradient_scale(z, mean, rstd)
         x, deviation = x.to(tl.bfloat16), 1.0 / rstd
         columns = _as_columns(deviation)
         tanh, value = _tanh_and_value(x, gate_layer, x, value_layer)
@@ -202,7 +205,7 @@ def resident_project_kernel(
         of_gate = _add_tile(of_gate, d_logit, z, columns)
         e += earlier.reshape(_TILE, C)
         if IS_LAST:
-            e = through_norm(e * (2 * norm.weight), z, mean, deviation)
+            e = through_norm(e * (2 * norm.weight), z, mean, deviation, eps)
         if addend is not None:
             e += addend.reshape(_TILE, C)
         store_pair(es, line, j, 0, e)

@@ -93,7 +93,7 @@ def _by_parts(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: Mixer)
     )
     if drop_mask is not None and d_drop_mask is not None:
         d_drop_mask = mixer.all_rows(d_drop_mask, drop_mask)
-    source = NormInput(product, product_statistics, is_planes=True)
+    source = NormInput(product, product_statistics, numerics.norm_out_eps, is_planes=True)
     layers = [(weights.value_out, d_value)]
     if needs_weights:
         d_norm_out, (d_value_out,) = parameter_gradients(
@@ -107,17 +107,17 @@ def _by_parts(saved: list[Any], plan: Plan, needs: Sequence[bool], mixer: Mixer)
     del d_product, planes
 
     addend = d_out if plan.residual_is_pair else None
+    source = NormInput(pair, statistics, numerics.norm_in_eps, is_planes=False)
     d_pair = d_mask = both = None
     if needs_pair and not needs_mask:
         both = streamed.project_backward(
-            d_planes, d_last, pair, statistics, mask, weights, addend, needs_weights
+            d_planes, d_last, source, mask, weights, addend, needs_weights
         )
     if both is not None:
         d_pair, d_logit = both
     else:
         d_mask = torch.empty_like(mask) if mask is not None and needs_mask else None
         d_logit = project_backward(d_planes, pair, mask, weights, numerics, d_mask)
-    source = NormInput(pair, statistics, is_planes=False)
     # `d_logit` is None only if neither of the two steps below is needed.
     gate_in = weights.gate_in, cast(Tensor, d_logit)
     layers = [(weights.gate_out, d_last), (weights.value_in, d_planes), gate_in]

@@ -32,7 +32,7 @@ from ..operands import Weights
 from ..project import load_mask
 from . import configs
 from .gate import add_half, through_gate
-from .norm_linear import Statistics
+from .norm_linear import NormInput, Statistics
 
 _TILE, _STAGES = 128, 3
 
@@ -79,7 +79,7 @@ def _add_products(e, left, weights):
 
 @tegula.jit(do_not_specialize=["extent"])
 def streamed_project_kernel(
-    tensors, results, norm, biases, packed_ptr, extent, pitch,
+    tensors, results, norm, biases, packed_ptr, extent, pitch, eps,
     C: tl.constexpr, OUTPUTS: tl.constexpr, CHUNK: tl.constexpr, SLICES: tl.constexpr,
 ):  # fmt: skip
     """The dots take the channels in `SLICES`. Of two, the first waits in shared memory."""
@@ -143,7 +143,7 @@ def streamed_project_kernel(
                 weights = [each.load([LAST + first, k]) for each, k in packed]
                 e = _add_products(e, tl.cat(halves, dim=1), weights)
 
-        gradient = through_norm(tl.cat(e, dim=1) * gamma, z, mean, deviation)
+        gradient = through_norm(tl.cat(e, dim=1) * gamma, z, mean, deviation, eps)
         if addends is not None:
             slabs = [load_pair(addends, line, j, k) for k in range(0, C, SLAB)]
             gradient += tl.cat(slabs, dim=1)
@@ -153,18 +153,18 @@ def streamed_project_kernel(
 def project_backward(
     d_planes: Tensor,
     d_last: Tensor,
-    pair: Tensor,
-    statistics: Statistics,
+    read: NormInput,
     mask: Tensor | None,
     weights: Weights,
     addend: Tensor | None,
     for_weights: bool,
 ) -> tuple[Tensor, Any] | None:
-    """Returns the gradient of `pair` plus `addend`, or None if the kernel does not suit the call.
+    """Returns the input's gradient plus `addend`, or None if the kernel does not suit the call.
 
     With `for_weights`, the scaled gradient of the values replaces `d_planes`, and that of the
     gates' logits is returned too.
     """
+    pair, statistics, eps, _ = read
     batch, rows, length, c = pair.shape
     outputs, _, _, pitch = d_planes.shape
     card, extent = card_of(pair), Extent(batch * rows, length)
@@ -174,7 +174,7 @@ def project_backward(
     stored = (d_planes, torch.empty_like(d_planes)) if for_weights else (None, None)
     results = _Results(torch.empty_like(pair), *stored)
     first = tensors, results, weights.norm_in, (weights.gate_in.bias, weights.value_in.bias)
-    sizes = extent, pitch, c, outputs
+    sizes = extent, pitch, eps, c, outputs
     # The shape of the packed weights follows from the config, so their dtype stands in for them.
     config = configs.streamed(
         streamed_project_kernel, (*first, torch.bfloat16, *sizes), card, kinds_of(first), c, outputs
