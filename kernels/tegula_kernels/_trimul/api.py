@@ -103,7 +103,9 @@ def triangle_multiplicative_update(
             getattr(tensor, "requires_grad", False) for tensor in given
         )
         run = _eager if is_training else _replayed
-        (result,) = run([*given], direction, both_eps, precision, ambient_precision(x))
+        # A member of an enumeration counts by its name, but may equal a number that means another.
+        name = None if precision is None else precision_name(precision)
+        (result,) = run([*given], direction, both_eps, name, ambient_precision(x))
     return result
 
 

@@ -1,5 +1,7 @@
 """TriMul's outputs and gradients against PyTorch in fp64."""
 
+import enum
+
 import pytest
 import torch
 from trimul_calls import BF16, DIRECTIONS, FP16, FP32, draw, draw_small, drop_mask_for, run
@@ -47,6 +49,13 @@ def test_a_repeated_call_gives_what_a_first_call_does(monkeypatch, where, dtype)
     results(1)
     monkeypatch.setattr(torch.Tensor, "new_empty", None)  # Only a replay can do without it.
     torch.testing.assert_close(results(0), first, rtol=0, atol=0)
+
+
+def test_a_repeated_call_follows_the_name_of_a_precision(where):
+    inputs, member = draw_small(where), enum.IntEnum("Precision", {"BF16": 0}).BF16
+    for _ in range(3):
+        assert triangle_multiplicative_update(**inputs, precision=0).dtype == FP32
+    assert triangle_multiplicative_update(**inputs, precision=member).dtype == BF16
 
 
 def test_a_repeated_call_follows_autocast(where):
