@@ -170,13 +170,18 @@ class _Eager(torch.autograd.Function):
         ctx: Any, operation: Operation, plan: Any, context: Any, *tensors: Tensor | None
     ) -> tuple[Tensor, ...]:
         ctx.call = operation, plan, context
-        return operation.save(ctx, tensors, operation.forward(tensors, plan, True, *context))
+        results = operation.forward(tensors, plan, True, *context)
+        ctx.result_form = (results[0].shape, results[0].dtype) if context else None
+        return operation.save(ctx, tensors, results)
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor | None, *unused: None) -> tuple[Tensor | None, ...]:
         operation, plan, context = ctx.call
         saved = list(ctx.saved_tensors)
         ctx.maybe_clear_saved_tensors()  # Each is then freed after its last use.
+        if d_out is None and context:  # The other ranks wait for this one's terms of their sums.
+            shape, dtype = ctx.result_form
+            d_out = saved[0].new_zeros(shape, dtype=dtype)
 
         def compute(kept: list[Tensor], tensors: Tensors, needs: list[bool]) -> Tensors:
             gradients: Tensors = operation.backward(d_out, kept, tensors, plan, needs, *context)

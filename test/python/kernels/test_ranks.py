@@ -266,6 +266,26 @@ def test_a_whole_block_and_the_pair_bias(on_ranks, rows):
     on_ranks(len(rows), compare_blocks, rows)
 
 
+class WithoutGradient(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.clone())
+    backward = staticmethod(lambda ctx, d_out: None)
+
+
+def compare_without_a_gradient(group):
+    rank, z = distributed.get_rank(group), torch.randn(2, 4, 4, 16)
+    band = z.split((3, 1), 1)[rank]
+    for layer in Transition(16, 24), PairBias(16, 3), TriangleAttention(16, 2, 8, "starting"):
+        outs = layer(band, group=group), layer(band, group=group)
+        if rank == 1:
+            outs = WithoutGradient.apply(outs[0]), 0 * outs[1]
+        ours, want = (torch.autograd.grad(out.sum(), [*layer.parameters()]) for out in outs)
+        torch.testing.assert_close(ours, want, rtol=0, atol=0)
+
+
+def test_a_rank_whose_result_gets_no_gradient_still_joins_the_sums(on_ranks):
+    on_ranks(2, compare_without_a_gradient)
+
+
 def compare_attention_updates(group, rows):
     from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
 
