@@ -4,6 +4,7 @@
 #include "TensorMaps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Slice.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -59,6 +60,31 @@ static void showStoresToTma(ArrayRef<GlobalAccess> accesses,
   }
 }
 
+/// Whether `op` tells the low bits of a value that all programs share.
+static bool testsAlignment(Operation *op) {
+  if (!isa<arith::RemSIOp, arith::RemUIOp, arith::AndIOp>(op) ||
+      op->getResult(0).getType().isInteger(1))
+    return false;
+  return llvm::none_of(
+      Slice(op, op->getParentOfType<func::FuncOp>()).getDependencies(),
+      llvm::IsaPred<tile::ProgramIdOp, tile::LoadOp>);
+}
+
+/// Whether a branch around `descriptor` tests an alignment, or a flag that the
+/// host may have made of one.
+static bool mayBeGuarded(Operation *descriptor) {
+  auto kernel = descriptor->getParentOfType<func::FuncOp>();
+  for (Operation *op = descriptor; (op = op->getParentOfType<scf::IfOp>());) {
+    Slice condition(cast<scf::IfOp>(op).getCondition(), kernel);
+    if (llvm::any_of(condition.getDependencies(), testsAlignment) ||
+        llvm::any_of(kernel.getArguments(), [&](Value parameter) {
+          return parameter.getType().isInteger(1) && condition.needs(parameter);
+        }))
+      return true;
+  }
+  return false;
+}
+
 /// Why TMA cannot make `access`, whatever it does with the kernel's other
 /// stores. Empty if it can.
 static StringRef findObstacle(const GlobalAccess &access,
@@ -69,9 +95,9 @@ static StringRef findObstacle(const GlobalAccess &access,
       return obstacle;
   // The branch may be there to keep such arguments from the descriptor, and the
   // launch would encode its map all the same.
-  if (descriptor->getParentOfType<scf::IfOp>() && canLaunchEncode(descriptor) &&
-      mayLaunchRefuse(descriptor))
-    return "its descriptor is made in a branch, and may be misaligned";
+  if (canLaunchEncode(descriptor) && mayLaunchRefuse(descriptor) &&
+      mayBeGuarded(descriptor))
+    return "a branch may keep misaligned arguments from its descriptor";
   if (!isLegalBox(descriptor.getType().getBlock()))
     return "its block is not a box that TMA can move";
   if (!access.writes)

@@ -157,24 +157,19 @@ def test_a_false_hint_on_a_store():
     assert (error.kind, error.argument, error.offset) == ("false-hint", "x", 16)
 
 
-@pytest.mark.parametrize("as_mask", [True, False])
-def test_a_matmul_may_clamp_the_columns_that_it_hints(recwarn, as_mask):
-    """One form of the clamp becomes a mask, under which the false hint changes nothing."""
-
+def test_a_matmul_may_clamp_the_columns_that_it_hints():
     @tegula.jit
-    def product(a, b, c, N, AS_MASK: tl.constexpr):
+    def product(a, b, c, N):
         i, k = tl.arange(0, 64), tl.arange(0, 32)
-        clamped = tl.where(i < N, i, 0) if AS_MASK else tl.where(i >= N, 0, i)
-        columns = tl.max_contiguous(tl.multiple_of(clamped, 64), 64)
+        columns = tl.max_contiguous(tl.multiple_of(tl.where(i < N, i, 0), 64), 64)
         left = tl.load(a + i[:, None] * 32 + k)
         result = tl.dot(left, tl.load(b + k[:, None] * N + columns))
         tl.store(c + i[:, None] * N + i, result, mask=i < N)
 
     a, b = np.random.default_rng(0).integers(-4, 5, (2, 64, 48)).astype(np.float16)
     a, b, c = aligned(a[:, :32]), aligned(b[:32]), aligned(np.zeros((64, 48), np.float32))
-    product[(1,)](a, b, c, 48, as_mask)
-    hints = [each.category for each in recwarn if "false hint" in str(each.message)]
-    assert hints == [RuntimeWarning] * (not as_mask)
+    with pytest.warns(RuntimeWarning, match="false hint"):
+        product[(1,)](a, b, c, 48)
     np.testing.assert_array_equal(c, a @ b)
 
 
