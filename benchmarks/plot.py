@@ -39,7 +39,7 @@ def main(parser: argparse.ArgumentParser) -> None:
         parser.error(f"{arguments.json} has no times of the group {arguments.group}")
 
     matplotlib.rcParams["svg.fonttype"] = "none"  # Keeps the file small.
-    figure = Figure(figsize=(4.2 * len(panels), 3.8), layout="constrained")
+    figure = Figure(figsize=(2.4 + 3.6 * len(panels), 3.8), layout="constrained")
     figure.suptitle(f"{title}, on an {data['title'].split(':')[0]}")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         for name, points in panels[panel].items():
