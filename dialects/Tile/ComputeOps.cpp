@@ -55,8 +55,38 @@ LogicalResult DotOp::verify() {
   return success();
 }
 
+/// The 16-bit floats that `operand` holds, but for a transposition, or null.
+static Value findHalves(Value operand) {
+  if (auto permute = operand.getDefiningOp<PermuteOp>())
+    operand = permute.getSrc();
+  auto cast = operand.getDefiningOp<CastOp>();
+  if (!cast ||
+      !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(cast.getSrc())))
+    return nullptr;
+  return cast.getSrc();
+}
+
+/// dot(widen(a), widen(b)) -> dot(a, b). tf32 holds either 16-bit type exactly,
+/// so the products are the same, in half the time and half the memory.
+static LogicalResult skipWidening(DotOp op, PatternRewriter &rewriter) {
+  Value a = findHalves(op.getA()), b = findHalves(op.getB());
+  if (!op.getTf32() || !a || !b ||
+      getElementTypeOrSelf(a) != getElementTypeOrSelf(b))
+    return failure();
+  auto arrangeLike = [&](Value halves, Value operand) -> Value {
+    auto permute = operand.getDefiningOp<PermuteOp>();
+    return permute ? PermuteOp::create(rewriter, permute.getLoc(), halves,
+                                       permute.getOrder())
+                   : halves;
+  };
+  a = arrangeLike(a, op.getA());
+  b = arrangeLike(b, op.getB());
+  rewriter.replaceOpWithNewOp<DotOp>(op, a, b, op.getAcc());
+  return success();
+}
+
 /// dot(a, b, 0) + c -> dot(a, b, c)
-LogicalResult DotOp::canonicalize(DotOp op, PatternRewriter &rewriter) {
+static LogicalResult absorbAddition(DotOp op, PatternRewriter &rewriter) {
   if (!op->hasOneUse())
     return failure();
   OpOperand &use = *op->use_begin();
@@ -81,6 +111,11 @@ LogicalResult DotOp::canonicalize(DotOp op, PatternRewriter &rewriter) {
   rewriter.modifyOpInPlace(op, [&] { op.getAccMutable().set(addend); });
   rewriter.replaceOp(add, op);
   return success();
+}
+
+LogicalResult DotOp::canonicalize(DotOp op, PatternRewriter &rewriter) {
+  return success(succeeded(skipWidening(op, rewriter)) ||
+                 succeeded(absorbAddition(op, rewriter)));
 }
 
 //===----------------------------------------------------------------------===//

@@ -264,3 +264,28 @@ def test_argmax_finds_its_index_by_one_instruction(device):
     out = torch.empty(1, dtype=torch.int32, device=device)
     ptx = place_of_largest[(1,)](x, out, num_warps=1).asm["ptx"]
     assert out == 99 and "redux.sync.min" in ptx
+
+
+@tegula.jit
+def widened_product(a, b, out, PRECISION: tl.constexpr):
+    tile = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+    left, right = tl.load(a + tile).to(tl.float32), tl.load(b + tile).to(tl.float32)
+    tl.store(out + tile, tl.dot(left, right.T, input_precision=PRECISION))
+
+
+@pytest.mark.parametrize(
+    ("right", "precision", "operands"),
+    [
+        (torch.bfloat16, "tf32", {"bf16"}),
+        (torch.half, "tf32", {"tf32"}),
+        (torch.bfloat16, "ieee", set()),
+    ],
+)
+def test_widened_operands_are_multiplied_as_they_were(device, right, precision, operands):
+    a, b = torch.randint(-99, 99, (2, 32, 32), generator=torch.Generator().manual_seed(0)).float()
+    out = torch.empty(32, 32, device=device)
+    # The factor is beyond fp16's range.
+    left = (a * 2.0**40).to(device, torch.bfloat16)
+    compiled = widened_product[(1,)](left, b.to(device, right), out, precision)
+    assert torch.equal(out.cpu(), a @ b.T * 2.0**40)
+    assert set(re.findall(r"mma\.sync\S*\.f32\.(\w+)\.", compiled.asm["ptx"])) == operands
