@@ -17,6 +17,8 @@ import tegula
 import tegula.compat
 import tegula.language as tl
 
+pytestmark = pytest.mark.slow
+
 tegula.compat.redirect("benchmark_kernels")
 SOURCE = Path(__file__).parents[3] / "benchmarks" / "kernels" / "tuned.py"
 KERNELS = runpy.run_path(str(SOURCE), run_name="benchmark_kernels")
@@ -239,7 +241,6 @@ def test_specialized_matmul_leaves_loading_to_the_producer():
     ("kernel", "sizes"),
     [("attend", [N]), ("attend_causally", [N, 1024]), ("attend_specialized", [N, 64 * N])],
 )
-@pytest.mark.slow
 def test_attention_keeps_its_probabilities_in_registers(kernel, sizes):
     code = build(kernel, BF16, BF16, BF16, BF16, *sizes, 128, 128, 128, num_warps=8, num_stages=2)
     loop = code.loop("wgmma.mma_async")

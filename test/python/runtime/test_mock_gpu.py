@@ -24,6 +24,8 @@ import tegula.language as tl
 from tegula.errors import DriverError
 from tegula.runtime import driver
 
+pytestmark = pytest.mark.slow
+
 MOCK = pathlib.Path(__file__).parents[3] / "build" / "lib" / "libmock_cuda.so"
 
 
@@ -356,7 +358,6 @@ def test_a_launch_is_ordered_with_the_streams_of_its_arrays():
         launch(x, out)
 
 
-@pytest.mark.slow
 @with_gpus("9.0")
 def test_torch_tensors_are_read_without_python():
     import torch
