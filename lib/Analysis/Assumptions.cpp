@@ -204,10 +204,22 @@ int64_t Assumptions::emit(const Recipe &recipe) {
   return *recipe.position;
 }
 
+const Assumptions::Recipe *Assumptions::bound(Value value) {
+  const Recipe *recipe = lookUp(value);
+  return recipe ? recipe : makeConstant(INT64_MIN, INT64_MAX);
+}
+
 void Assumptions::require(unsigned group, Value value, int64_t least,
                           int64_t most) {
-  int64_t subject = emit(*lookUp(value));
+  int64_t subject = emit(*bound(value));
   append({kIntervalRequire, group, subject, emit(*makeConstant(least, most))});
+}
+
+void Assumptions::requireMultiple(unsigned group, Value value,
+                                  int64_t divisor) {
+  int64_t remainder = emit(*combine(kIntervalRemainder, 64, bound(value),
+                                    makeConstant(divisor, divisor)));
+  append({kIntervalRequire, group, remainder, emit(*makeConstant(0, 0))});
 }
 
 } // namespace tegula

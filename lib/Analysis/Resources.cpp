@@ -160,43 +160,34 @@ unsigned RegisterPressure::getPeak(Operation *op) const {
 unsigned Footprint::countResident(Operation *kernel) const {
   const Architecture &gpu = *findArchitecture(tile::getTarget(kernel).name);
   unsigned allotted = llvm::alignTo(std::min(registers, kMaxRegisters), 8);
-  int64_t byShared = gpu.getSharedBytesPerMultiprocessor() /
-                     (sharedBytes + reservedSharedBytes);
-  return std::max(
-      1u,
-      std::min({gpu.limits.programs, gpu.limits.threads / (warps * kWarpSize),
-                registersPerMultiprocessor / (allotted * warps * kWarpSize),
-                static_cast<unsigned>(byShared)}));
+  return std::max(1u,
+                  gpu.countResident(warps * kWarpSize, sharedBytes, allotted));
+}
+
+unsigned countResidentWithProducers(func::FuncOp kernel, int64_t sharedBytes) {
+  // Only a lone consumer warpgroup needs a second program to overlap with.
+  unsigned warps = 2 * kWarpsPerGroup;
+  bool fitsTwice = tile::getNumWarps(kernel) == kWarpsPerGroup &&
+                   Footprint{warps, 1, sharedBytes}.countResident(kernel) > 1 &&
+                   fitsLaunchRegisters(kernel, 2 * warps);
+  return fitsTwice ? 2 : 1;
 }
 
 unsigned getRegisterBudget(func::FuncOp kernel, unsigned programs,
                            bool hasProducer) {
-  // One producer warp drives TMA. Four need registers for addresses.
-  unsigned kept = 24;
-  for (auto producer : kernel.getOps<hw::ProducerOp>())
-    kept = tile::getNumWarps(producer) > 1 ? 72 : kept;
-  unsigned consumers = tile::getNumWarps(kernel);
-  unsigned producers = hasProducer ? kWarpsPerGroup : 0;
-  unsigned initial = getLaunchRegisters(programs * (consumers + producers));
-  if (auto limit = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr))
-    initial = std::min(initial, roundRegisters(limit.getInt()));
-  unsigned handedOver = initial - std::min(initial, kept);
-  return roundRegisters(initial + handedOver * producers / consumers);
+  if (hasProducer)
+    return splitRegisters(kernel, programs).consumer;
+  return getLaunchRegisters(kernel, programs * tile::getNumWarps(kernel));
 }
 
 unsigned getRegisterBudget(func::FuncOp kernel, Footprint footprint) {
   bool hasProducer = llvm::any_of(kernel.front(), [](Operation &op) {
     return isa<hw::ProducerOp>(op) || op.hasAttr(hw::kForProducerAttr);
   });
-  if (!hasProducer)
-    return getRegisterBudget(kernel, footprint.countResident(kernel), false);
-  // Only a lone consumer warpgroup shares its multiprocessor.
-  unsigned warps = footprint.warps + kWarpsPerGroup;
-  bool fitsTwice =
-      footprint.warps == kWarpsPerGroup &&
-      Footprint{warps, 1, footprint.sharedBytes}.countResident(kernel) > 1 &&
-      fitsLaunchRegisters(kernel, 2 * warps);
-  return getRegisterBudget(kernel, fitsTwice ? 2 : 1, true);
+  unsigned programs =
+      hasProducer ? countResidentWithProducers(kernel, footprint.sharedBytes)
+                  : footprint.countResident(kernel);
+  return getRegisterBudget(kernel, programs, hasProducer);
 }
 
 //===----------------------------------------------------------------------===//

@@ -71,15 +71,6 @@ static bool passOn(const sim::Probe &probe,
   return options.probe(options.context, &view);
 }
 
-/// How many programs the simulated card holds. The simulator knows of no
-/// registers, so a real card may hold fewer.
-static int64_t countResident(const KernelInfo &info, const Architecture &gpu) {
-  return int64_t{gpu.card.multiprocessors} *
-         std::min({gpu.limits.programs, gpu.limits.threads / info.threads,
-                   gpu.getSharedBytesPerMultiprocessor() /
-                       (info.sharedBytes + reservedSharedBytes)});
-}
-
 static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
                       void *const *arguments,
                       const tegula_simulate_options &options) {
@@ -107,9 +98,11 @@ static Error simulate(const tegula_kernel &kernel, const uint32_t grid[3],
   }
   const KernelInfo &info = kernel.compilation.info;
   const Architecture &gpu = *kernel.compilation.architecture;
+  // The simulator knows of no registers, so a real card may hold fewer.
+  int64_t resident = int64_t{gpu.card.multiprocessors} *
+                     gpu.countResident(info.threads, info.sharedBytes);
   if (info.cooperative)
-    if (Error error =
-            checkResident(grid, countResident(info, gpu), gpu.card.name))
+    if (Error error = checkResident(grid, resident, gpu.card.name))
       return error;
   Expected<const sim::Executable &> executable =
       getExecutable(kernel, shouldStop);

@@ -2,6 +2,8 @@
 
 #include "tegula/Target/Architecture.h"
 
+#include <algorithm>
+
 namespace tegula {
 
 constexpr unsigned tma = Architecture::Tma, wgmma = Architecture::Wgmma;
@@ -25,6 +27,15 @@ static constexpr Architecture architectures[] = {
   {"sm_121", 121, "sm_90",  88, tma,         {100, 1536, 24},       {"GB10",      48, 2418,  4266,  256}},
 };
 // clang-format on
+
+unsigned Architecture::countResident(unsigned threads, int64_t sharedBytes,
+                                     unsigned registers) const {
+  int64_t byShared =
+      getSharedBytesPerMultiprocessor() / (sharedBytes + reservedSharedBytes);
+  return std::min({limits.programs, limits.threads / threads,
+                   registersPerMultiprocessor / (registers * threads),
+                   static_cast<unsigned>(byShared)});
+}
 
 llvm::ArrayRef<Architecture> getArchitectures() { return architectures; }
 

@@ -1,5 +1,6 @@
 //===- ExpandDescriptors.cpp - Descriptor accesses as pointer tiles -------===//
 
+#include "TensorMaps.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/Passes.h"
 
@@ -8,6 +9,7 @@
 #include "tegula/Analysis/AxisFacts.h"
 #include "tegula/Analysis/Loops.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Layout/Layout.h"
 
 namespace tegula {
 #define GEN_PASS_DEF_EXPANDDESCRIPTORS
@@ -17,9 +19,6 @@ namespace tegula {
 using namespace mlir;
 using namespace tegula;
 
-/// A descriptor's base and strides are multiples of this many bytes.
-constexpr int64_t kAlignment = 16;
-
 namespace {
 /// Builds the pointers and the mask of one block of a described array.
 class BlockBuilder {
@@ -27,7 +26,8 @@ public:
   BlockBuilder(Operation *access, tile::MakeDescriptorOp descriptor)
       : builder(access->getLoc(), access), descriptor(descriptor),
         block(descriptor.getType().getBlock()), shape(descriptor.getShape()),
-        vector(kAlignment * 8 / tile::getElementBitWidth(block)) {
+        vector(kMaxVectorBytes * 8 / tile::getElementBitWidth(block)),
+        isAligned(!mayBeMisaligned(access)) {
     auto loop = access->getParentOfType<LoopLikeOpInterface>();
     isInInnermostLoop = loop && !holdsLoop(loop);
   }
@@ -52,8 +52,11 @@ private:
   tile::MakeDescriptorOp descriptor;
   RankedTensorType block;
   SmallVector<Value> shape;
-  /// The elements in kAlignment bytes.
+  /// The elements in kMaxVectorBytes bytes.
   int64_t vector;
+  /// Whether the base and the strides are whole vectors, as they are meant to
+  /// be.
+  bool isAligned;
   bool isInInnermostLoop;
 };
 } // namespace
@@ -98,7 +101,9 @@ Value BlockBuilder::createPointers(ValueRange offsets) {
   Value corner = widen(offsets[last]);
   Value within = spread(widen(createIndices(last)), last);
   for (int64_t dim : llvm::seq(last)) {
-    Value stride = promiseDivisible(descriptor.getStrides()[dim], vector);
+    Value stride = descriptor.getStrides()[dim];
+    if (isAligned)
+      stride = promiseDivisible(stride, vector);
     Value start = widen(offsets[dim]), indices = widen(createIndices(dim));
     if (isInInnermostLoop)
       corner = arith::AddIOp::create(
@@ -110,7 +115,9 @@ Value BlockBuilder::createPointers(ValueRange offsets) {
         arith::MulIOp::create(builder, indices, splatLike(stride, indices));
     within = arith::AddIOp::create(builder, within, spread(steps, dim));
   }
-  Value base = promiseDivisible(descriptor.getBase(), kAlignment);
+  Value base = descriptor.getBase();
+  if (isAligned)
+    base = promiseDivisible(base, kMaxVectorBytes);
   Value first = tile::AddPtrOp::create(builder, base, corner);
   return tile::AddPtrOp::create(builder, splatLike(first, within), within);
 }

@@ -2,9 +2,8 @@
 
 #include "BulkStoreOrder.h"
 #include "TensorMaps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/MemoryOrder.h"
-#include "tegula/Analysis/Slice.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -60,31 +59,6 @@ static void showStoresToTma(ArrayRef<GlobalAccess> accesses,
   }
 }
 
-/// Whether `op` tells the low bits of a value that all programs share.
-static bool testsAlignment(Operation *op) {
-  if (!isa<arith::RemSIOp, arith::RemUIOp, arith::AndIOp>(op) ||
-      op->getResult(0).getType().isInteger(1))
-    return false;
-  return llvm::none_of(
-      Slice(op, op->getParentOfType<func::FuncOp>()).getDependencies(),
-      llvm::IsaPred<tile::ProgramIdOp, tile::LoadOp>);
-}
-
-/// Whether a branch around `descriptor` tests an alignment, or a flag that the
-/// host may have made of one.
-static bool mayBeGuarded(Operation *descriptor) {
-  auto kernel = descriptor->getParentOfType<func::FuncOp>();
-  for (Operation *op = descriptor; (op = op->getParentOfType<scf::IfOp>());) {
-    Slice condition(cast<scf::IfOp>(op).getCondition(), kernel);
-    if (llvm::any_of(condition.getDependencies(), testsAlignment) ||
-        llvm::any_of(kernel.getArguments(), [&](Value parameter) {
-          return parameter.getType().isInteger(1) && condition.needs(parameter);
-        }))
-      return true;
-  }
-  return false;
-}
-
 /// Why TMA cannot make `access`, whatever it does with the kernel's other
 /// stores. Empty if it can.
 static StringRef findObstacle(const GlobalAccess &access,
@@ -93,11 +67,8 @@ static StringRef findObstacle(const GlobalAccess &access,
   if (!descriptor || !canLaunchEncode(descriptor))
     if (StringRef obstacle = findObstacleToEncoding(access); !obstacle.empty())
       return obstacle;
-  // The branch may be there to keep such arguments from the descriptor, and the
-  // launch would encode its map all the same.
-  if (canLaunchEncode(descriptor) && mayLaunchRefuse(descriptor) &&
-      mayBeGuarded(descriptor))
-    return "a branch may keep misaligned arguments from its descriptor";
+  if (mayBeMisaligned(access.op))
+    return "a branch may keep misaligned arguments from it";
   if (!isLegalBox(descriptor.getType().getBlock()))
     return "its block is not a box that TMA can move";
   if (!access.writes)
@@ -174,6 +145,7 @@ struct SelectTma : impl::SelectTmaBase<SelectTma> {
     for (const GlobalAccess &access : accesses) {
       if (canLaunchEncode(getDescriptor(access)))
         assumeNoWrapping(getDescriptor(access), assumptions);
+      assumeAligned(access.op, assumptions);
       if (auto store = dyn_cast<tile::DescriptorStoreOp>(access.op))
         stores.push_back(store);
     }

@@ -3,6 +3,7 @@
 #include "TensorMaps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/Eviction.h"
@@ -172,13 +173,6 @@ bool hasProvenStrides(tile::MakeDescriptorOp descriptor) {
   });
 }
 
-bool mayLaunchRefuse(tile::MakeDescriptorOp descriptor) {
-  // Of any other base, the map holds only an aligned parameter.
-  std::optional<Polynomial> base = expand(descriptor.getBase());
-  return !hasProvenStrides(descriptor) ||
-         (base && !isAligned(*base, descriptor));
-}
-
 bool hasWholeRows(tile::MakeDescriptorOp descriptor) {
   std::optional<Polynomial> extent = expand(descriptor.getShape().back());
   return extent && isWholeVectors(*extent, descriptor);
@@ -207,6 +201,51 @@ bool canLaunchEncode(tile::MakeDescriptorOp descriptor) {
                       [](Value value) { return expand(value).has_value(); });
 }
 
+/// The descriptor of `access`, if a branch may skip that, and some arguments
+/// give a base or strides that no map can have. Otherwise null.
+static tile::MakeDescriptorOp findGuardedDescriptor(Operation *access) {
+  auto descriptor =
+      access->getOperand(0).getDefiningOp<tile::MakeDescriptorOp>();
+  if (!descriptor || !access->getParentOfType<scf::IfOp>() ||
+      !canLaunchEncode(descriptor))
+    return nullptr;
+  // Of any other base, the map holds only an aligned parameter.
+  std::optional<Polynomial> base = expand(descriptor.getBase());
+  bool isProven =
+      hasProvenStrides(descriptor) && (!base || isAligned(*base, descriptor));
+  return isProven ? nullptr : descriptor;
+}
+
+bool mayBeMisaligned(Operation *access) {
+  tile::MakeDescriptorOp descriptor = findGuardedDescriptor(access);
+  return descriptor && (isRefuted(access, kTensorMapGroup) ||
+                        !findAlignedParameter(descriptor.getBase()));
+}
+
+/// The offsets by which `base` is advanced from a parameter.
+static SmallVector<Value> findOffsets(Value base) {
+  SmallVector<Value> offsets;
+  for (; Operation *op = base.getDefiningOp(); base = op->getOperand(0))
+    if (auto step = dyn_cast<tile::AddPtrOp>(op))
+      offsets.push_back(step.getOffset());
+  return offsets;
+}
+
+void assumeAligned(Operation *access, Assumptions &assumptions) {
+  tile::MakeDescriptorOp descriptor = findGuardedDescriptor(access);
+  if (!descriptor)
+    return;
+  int64_t vector =
+      kMaxVectorBytes / getElementBytes(descriptor.getType().getBlock());
+  for (Value stride : descriptor.getStrides().drop_back()) {
+    assumptions.require(kTensorMapGroup, stride, 0);
+    assumptions.requireMultiple(kTensorMapGroup, stride, vector);
+  }
+  if (describeTensor(descriptor))
+    for (Value offset : findOffsets(descriptor.getBase()))
+      assumptions.requireMultiple(kTensorMapGroup, offset, vector);
+}
+
 // The fine dimension steps by 16 bytes, as far as a coordinate reaches, and the
 // coarse one by all of that. TMA's addresses wrap at 64 bits, so together they
 // reach a base before the parameter too. The map must start at the parameter:
@@ -229,12 +268,7 @@ static Operation *rebase(Operation *access) {
   int64_t fineSteps = int64_t{1} << (kCoarseShift - kFineShift);
 
   Value elements = constant(0);
-  for (Value base = descriptor.getBase(); Operation *op = base.getDefiningOp();
-       base = op->getOperand(0)) {
-    auto step = dyn_cast<tile::AddPtrOp>(op);
-    if (!step)
-      continue;
-    Value offset = step.getOffset();
+  for (Value offset : findOffsets(descriptor.getBase())) {
     if (!offset.getType().isInteger(64))
       offset = arith::ExtSIOp::create(b, b.getI64Type(), offset);
     elements = arith::AddIOp::create(b, elements, offset);

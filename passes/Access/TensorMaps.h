@@ -23,8 +23,13 @@ bool isLegalBox(mlir::RankedTensorType block);
 /// user: multiples of 16 bytes, and not negative.
 bool hasProvenStrides(tile::MakeDescriptorOp descriptor);
 
-/// Whether some arguments might give a base or strides that no map can have.
-bool mayLaunchRefuse(tile::MakeDescriptorOp descriptor);
+/// The launch encodes a map whether or not the kernel uses it, and a branch may
+/// be there to keep misaligned arguments from `access`. So under a branch the
+/// alignment is not the user's promise, but an assumption.
+void assumeAligned(mlir::Operation *access, Assumptions &assumptions);
+
+/// Whether `access` would need that assumption, and may not make it.
+bool mayBeMisaligned(mlir::Operation *access);
 
 /// Whether the last extent is known to be a multiple of 16 bytes. TMA clips a
 /// store only to such a multiple, and would overwrite what follows the row.

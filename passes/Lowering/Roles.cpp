@@ -3,81 +3,26 @@
 #include "Multicast.h"
 #include "TileOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Registers.h"
+#include "tegula/Analysis/Resources.h"
 #include "tegula/Passes/Remarks.h"
 
 namespace tegula::lowering {
 
-constexpr unsigned kTmaProducerRegisters = 24;
-constexpr unsigned kEncodingProducerRegisters = 40;
-constexpr unsigned kWeightProducerRegisters = 56;
-constexpr unsigned kCopyProducerRegisters = 72;
-/// The driver keeps this much shared memory for each resident block.
-constexpr unsigned kReservedSharedBytes = 1024;
-
-namespace {
-/// The registers of each thread. All threads start with `initial`. Then, by
-/// `setmaxnreg`, the producers' warpgroup hands what it does not need to the
-/// consumers.
-struct RegisterBudget {
-  unsigned initial, producer, consumer;
-};
-} // namespace
-
-/// Whether threads fetch all that the producers copy by `cp.async`. plan-loads
-/// gives them only a few vectors of that kind.
-static bool copiesOnlyWeights(hw::ProducerOp op) {
-  bool feedsWgmma = false;
-  op.walk([&](hw::RingAcquireOp acquire) {
-    if (!acquire.getRingOp().getBulk())
-      hw::forEachUser(acquire.getRing(), [&](Operation *user) {
-        feedsWgmma |= isa<hw::AsyncDotOp>(user);
-      });
-  });
-  bool unpacks = false;
-  op->getParentOp()->walk(
-      [&](hw::AsyncDotOp dot) { unpacks |= unpacksLhs(dot); });
-  return unpacks && !feedsWgmma;
-}
-
-static unsigned countRegisters(hw::ProducerOp op) {
-  if (tile::getNumWarps(op) > 1)
-    return copiesOnlyWeights(op) ? kWeightProducerRegisters
-                                 : kCopyProducerRegisters;
-  WalkResult search =
-      op.walk([](tile::MakeDescriptorOp) { return WalkResult::interrupt(); });
-  return search.wasInterrupted() ? kEncodingProducerRegisters
-                                 : kTmaProducerRegisters;
-}
-
 /// Returns nothing if moving registers between the roles would gain nothing.
-static std::optional<RegisterBudget> planRegisters(hw::ProducerOp op) {
+static std::optional<RegisterSplit> planRegisters(hw::ProducerOp op) {
   auto kernel = op->getParentOfType<func::FuncOp>();
-  unsigned consumerWarps = tile::getNumWarps(kernel);
-  unsigned warps = consumerWarps + kWarpsPerGroup;
-  // A lone consumer warpgroup needs a second block to overlap with.
   auto shared = kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr);
-  bool fitsTwice = consumerWarps == kWarpsPerGroup && shared &&
-                   2 * shared.getInt() + kReservedSharedBytes <=
-                       tile::getTarget(op).sharedBytesPerBlock &&
-                   fitsLaunchRegisters(kernel, 2 * warps);
-  unsigned initial = getLaunchRegisters((fitsTwice ? 2 : 1) * warps);
-  // As in Triton, maxnreg limits the registers that the block is launched with.
-  if (auto limit = kernel->getAttrOfType<IntegerAttr>(tile::kMaxNRegAttr))
-    initial = std::min(initial, roundRegisters(limit.getInt()));
-  unsigned producer = countRegisters(op);
-  if (initial == kMaxRegisters || initial <= producer)
+  RegisterSplit split = splitRegisters(
+      kernel, shared ? countResidentWithProducers(kernel, shared.getInt()) : 1);
+  if (split.initial == kMaxRegisters || split.initial <= split.producer)
     return std::nullopt;
-  return RegisterBudget{
-      initial, producer,
-      roundRegisters((initial * warps - producer * kWarpsPerGroup) /
-                     consumerWarps)};
+  return split;
 }
 
 LogicalResult lower(Lowering &b, hw::ProducerOp op) {
   using Action = NVVM::SetMaxRegisterAction;
-  std::optional<RegisterBudget> budget = planRegisters(op);
+  std::optional<RegisterSplit> budget = planRegisters(op);
   if (budget) {
     Operation *kernel = b.getInsertionBlock()->getParentOp();
     kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),

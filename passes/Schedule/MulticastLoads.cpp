@@ -14,7 +14,6 @@
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
-#include "tegula/Target/Architecture.h"
 
 using namespace mlir;
 
@@ -96,7 +95,7 @@ static bool assumeAlignedRows(func::FuncOp kernel,
       }))
     return false;
 
-  SmallVector<Value> remainders;
+  SmallVector<Value> strides;
   for (hw::TermAttr term : terms) {
     Value bytes = constant(llvm::mod(term.getCoefficient(), kSectorBytes));
     for (unsigned index : term.getParameters()) {
@@ -106,13 +105,12 @@ static bool assumeAlignedRows(func::FuncOp kernel,
       if (factor.getType().isInteger(64))
         bytes = arith::MulIOp::create(b, bytes, factor);
     }
-    remainders.push_back(
-        arith::RemSIOp::create(b, bytes, constant(kSectorBytes)));
+    strides.push_back(bytes);
   }
   Assumptions assumptions(kernel);
-  for (Value remainder : remainders)
-    if (assumptions.canCheck(remainder))
-      assumptions.require(kSectorGroup, remainder, 0, 0);
+  for (Value bytes : strides)
+    if (assumptions.canCheck(bytes))
+      assumptions.requireMultiple(kSectorGroup, bytes, kSectorBytes);
   assumptions.save();
   eraseDeadOps(kernel);
   return true;
@@ -155,12 +153,6 @@ static int64_t getSharedBytes(func::FuncOp kernel) {
   return bytes ? llvm::alignToPowerOf2(bytes.getInt(), hw::kMBarrierBytes) : 0;
 }
 
-/// How many programs fit on a multiprocessor, if each needs `bytes`.
-static int64_t countResident(func::FuncOp kernel, int64_t bytes) {
-  return (tile::getTarget(kernel).sharedBytesPerBlock + reservedSharedBytes) /
-         (bytes + reservedSharedBytes);
-}
-
 /// Why the kernel cannot share any load. Empty if it can.
 static StringRef findObstacle(func::FuncOp kernel, hw::ProducerOp producer) {
   if (!tile::getTarget(kernel).hasWgmma)
@@ -173,16 +165,19 @@ static StringRef findObstacle(func::FuncOp kernel, hw::ProducerOp producer) {
     return "the grid is cooperative";
   if (mayWaitForOthers(kernel))
     return "a program may wait for another between its loads";
-  if (!countResident(kernel, getSharedBytes(kernel) + kBothMailboxesBytes))
+  if (getSharedBytes(kernel) + kBothMailboxesBytes >
+      tile::getTarget(kernel).sharedBytesPerBlock)
     return "shared memory is too small";
   return "";
 }
 
 /// Whether clusters would cost a resident program, or mix the prints of two.
 static bool hasDrawback(func::FuncOp kernel) {
-  int64_t bytes = getSharedBytes(kernel);
-  return countResident(kernel, bytes + kBothMailboxesBytes) <
-             countResident(kernel, bytes) ||
+  Footprint alone{tile::getNumWarps(kernel) + kWarpsPerGroup, /*registers=*/1,
+                  getSharedBytes(kernel)};
+  Footprint paired = alone;
+  paired.sharedBytes += kBothMailboxesBytes;
+  return paired.countResident(kernel) < alone.countResident(kernel) ||
          kernel.walk([](tile::ProbeOp) { return WalkResult::interrupt(); })
              .wasInterrupted();
 }

@@ -49,10 +49,14 @@ public:
   /// How many steps the launch takes for its check so far.
   size_t getCost() const { return steps.size(); }
 
-  /// Has the launch check that `value`, for which canCheck holds, is in a
-  /// range.
+  /// Has the launch check that `value` is in a range. Unless canCheck holds,
+  /// every launch refutes that.
   void require(unsigned group, mlir::Value value, int64_t least,
                int64_t most = INT64_MAX);
+
+  /// The same for a multiple of `divisor`. A value that varies within a launch
+  /// refutes this.
+  void requireMultiple(unsigned group, mlir::Value value, int64_t divisor);
 
   /// Writes the check to the kernel's `tile.assumptions`.
   void save();
@@ -68,6 +72,7 @@ private:
   };
 
   const Recipe *lookUp(mlir::Value value, unsigned depth = 0);
+  const Recipe *bound(mlir::Value value);
   const Recipe *derive(mlir::Value value, unsigned depth);
   const Recipe *deriveArithmetic(mlir::Operation *op, unsigned depth);
   const Recipe *deriveCarried(mlir::BlockArgument carried, unsigned depth);

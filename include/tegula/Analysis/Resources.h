@@ -43,6 +43,10 @@ struct Footprint {
   unsigned countResident(mlir::Operation *kernel) const;
 };
 
+/// How many programs share the registers if `kernel` has producer warps.
+unsigned countResidentWithProducers(mlir::func::FuncOp kernel,
+                                    int64_t sharedBytes);
+
 /// The registers that a thread of `kernel` can have if `programs` are to be
 /// resident, each with producer warps or without.
 unsigned getRegisterBudget(mlir::func::FuncOp kernel, unsigned programs,

@@ -65,6 +65,11 @@ struct Architecture {
   unsigned getSharedBytesPerProgram() const {
     return getSharedBytesPerMultiprocessor() - reservedSharedBytes;
   }
+
+  /// How many programs one multiprocessor holds, if each has so many threads,
+  /// bytes of shared memory, and registers for each thread.
+  unsigned countResident(unsigned threads, int64_t sharedBytes,
+                         unsigned registers = 1) const;
 };
 
 /// The table, oldest first.

@@ -35,21 +35,13 @@ static unsigned getThreads(LLVM::LLVMFuncOp kernel) {
   return threads ? threads[0] : maxThreadsPerProgram;
 }
 
-/// The most programs that one multiprocessor can hold.
-static unsigned countResident(LLVM::LLVMFuncOp kernel) {
-  const Architecture &hopper = *findArchitecture("sm_90a");
-  auto shared = kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr);
-  unsigned bytes = (shared ? shared.getInt() : 0) + reservedSharedBytes;
-  return std::clamp(std::min(hopper.getSharedBytesPerMultiprocessor() / bytes,
-                             hopper.limits.threads / getThreads(kernel)),
-                    1u, hopper.limits.programs);
-}
-
 /// Returns the address of the thread's entry. The thread claims it the first
 /// time that it is `wanted`.
 Value PtxLowering::claimMap(Value wanted) {
   Type i64 = builder.getI64Type();
-  unsigned resident = countResident(function);
+  auto shared = function->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr);
+  unsigned resident = findArchitecture("sm_90a")->countResident(
+      getThreads(function), shared ? shared.getInt() : 0);
   unsigned entries = resident * maxMultiprocessors;
   LLVM::GlobalOp pool;
   Value variable;

@@ -33,23 +33,26 @@ def test_bases_before_and_after_the_argument(device, target):
     assert ("cp.async.bulk.tensor.4d" in kernel.asm["ptx"]) == (target == "sm_90a")
 
 
-@tegula.jit
-def copy_rows(x, out, shift, pitch):
+@tegula.jit(do_not_specialize=["described"])
+def copy_rows(x, out, shift, pitch, described):
     offsets = tl.arange(0, 8)[:, None] * pitch + tl.arange(0, 4)
-    if pitch % 4 == 0 and shift % 4 == 0:
-        block = tl.make_tensor_descriptor(x + shift, [8, 4], [pitch, 1], [8, 4]).load([0, 0])
-    else:
-        block = tl.load(x + shift + offsets)
+    rows = tl.make_tensor_descriptor(x + shift, [8, 4], [pitch, 1], [8, 4])
+    block = rows.load([0, 0]) if described else tl.load(x + shift + offsets)
     tl.store(out + tl.arange(0, 32).reshape(8, 4), block)
 
 
-@pytest.mark.parametrize("shift, pitch", [(4, 12), (4, 33), (3, 12)])
-def test_a_branch_keeps_misaligned_rows_from_a_descriptor(device, target, shift, pitch):
-    x, out = torch.arange(300.0, device=device), torch.empty(8, 4, device=device)
-    kernel = copy_rows[(1,)](x, out, shift, pitch)
-    assert torch.equal(out, x.as_strided((8, 4), (pitch, 1), shift))
-    has_tma = any(remark.id == "tma" for remark in kernel.remarks)
-    assert has_tma == (target == "sm_90a" and (shift, pitch) == (4, 12))
+@pytest.mark.parametrize(
+    "start, shift, pitch", [(0, 4, 12), (0, 4, 33), (0, 3, 12), (1, 4, 12), (0, 100, -12)]
+)
+def test_a_branch_keeps_misaligned_rows_from_a_descriptor(device, target, start, shift, pitch):
+    x, out = torch.arange(300.0, device=device)[start:], torch.empty(8, 4, device=device)
+    indices = shift + torch.arange(8)[:, None] * pitch + torch.arange(4)
+    is_aligned = (start, shift, pitch) == (0, 4, 12)
+    for described in {0, int(is_aligned or target == "sm_90a")}:
+        kernel = copy_rows[(1,)](x, out.zero_(), shift, pitch, described)
+        assert torch.equal(out, x[indices])
+    if is_aligned:
+        assert any(remark.id == "tma" for remark in kernel.remarks) == (target == "sm_90a")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs MAP_32BIT")
