@@ -77,6 +77,10 @@ def in_fp32(weights: Weights) -> Weights:
     return {name: weight.detach().float() for name, weight in weights.items()}
 
 
+class _WithoutResidual(list[Tensor]):
+    """The outputs of a peer that returns the update alone."""
+
+
 def out_of_place(length: int, c: int, direction: str, train: bool, machine: Machine) -> Problem:
     length, c = machine.size(length, 9), machine.size(c, 32)
     pair, d_out = (draw(machine, 1, length, length, c) for _ in range(2))
@@ -94,16 +98,22 @@ def out_of_place(length: int, c: int, direction: str, train: bool, machine: Mach
             out = function(pair, direction, mask)
         return [out, torch.autograd.grad(out, leaves, d_out)[0]] if train else [out]
 
+    def run(kernels: Any) -> Outputs:
+        outputs = step(function_of(kernels))
+        return outputs if getattr(kernels, "ADDS_RESIDUAL", True) else _WithoutResidual(outputs)
+
     def exact() -> Outputs:
         change = update(pair, direction, mask, in_fp32(weights))
         return [change, *torch.autograd.grad(change, pair, d_out.float())] if train else [change]
 
     def without_residual(outputs: Outputs) -> Outputs:
         """The residual would hide errors, being larger than the update."""
+        if isinstance(outputs, _WithoutResidual):
+            return outputs
         return [got.float() - added for got, added in zip(outputs, (pair, d_out), strict=False)]
 
     return Problem(
-        lambda kernels: step(function_of(kernels)),
+        run,
         lambda: step(lambda *_: pair + update(pair, direction, mask, weights)),
         exact=exact,
         complete=without_residual,

@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+import types
 from pathlib import Path
 
+import pytest
 from programs import ROOT
 
 import tegula
@@ -64,6 +66,22 @@ def test_a_dry_run_compares_two_installs(tmp_path):
     summary = json.loads((tmp_path / "bench.json").read_text())["cases"]["launch/plain"]["summary"]
     assert summary["vs old"] == summary["old µs"] / summary["tegula µs"]
     assert {"vs PyTorch", "compile vs old"} < summary.keys()
+
+
+@pytest.mark.parametrize("adds", [True, False])
+@pytest.mark.parametrize("says", [True, False])
+def test_a_peer_is_checked_with_the_residual_that_it_declares(adds, says):
+    from benchmarks.cases import trimul
+    from benchmarks.harness.case import SIMULATOR
+
+    def make(weights, c):
+        return lambda pair, *rest: trimul.update(pair, *rest, weights) + adds * pair
+
+    peer = types.ModuleType("adapter")
+    vars(peer).update({"make": make} if says else {"make": make, "ADDS_RESIDUAL": False})
+    problem = trimul.out_of_place(9, 32, "outgoing", True, SIMULATOR)
+    for got, want in zip(problem.complete(problem.run(peer)), problem.exact(), strict=True):
+        assert ((got - want).norm() / want.norm() < trimul.TOLERANCE) == (adds == says)
 
 
 def test_ptx_records_differ_in_code_and_not_in_names(tmp_path):
