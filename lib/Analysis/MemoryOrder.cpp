@@ -3,6 +3,7 @@
 #include "tegula/Analysis/MemoryOrder.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/CollectivePlan.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Dialect/Tile/Tile.h"
@@ -132,12 +133,34 @@ bool MemoryOrder::canCopyAhead(Operation *load, Operation *scope) const {
   return isUndisturbed(load, scope, mayLeadTo);
 }
 
+/// Whether two copies of `op` may give different results. The order of a sum,
+/// and the ties of a custom combiner, follow the layout. A product may or may
+/// not be fused into an addition.
+static bool mayVary(Operation *op) {
+  if (isa<tile::ReduceOp, tile::ScanOp>(op)) {
+    Operation *combiner = getSoleOp(op->getRegion(0));
+    return !combiner || isa<arith::AddFOp, arith::MulFOp>(combiner);
+  }
+  if (isa<arith::AddFOp, arith::SubFOp>(op))
+    return tile::allowsFpFusion(op) &&
+           llvm::any_of(op->getOperands(), [](Value operand) {
+             return operand.getDefiningOp<arith::MulFOp>();
+           });
+  return llvm::any_of(op->getRegions(), [](Region &region) {
+    return llvm::any_of(llvm::make_pointer_range(region.getOps()), mayVary);
+  });
+}
+
 bool MemoryOrder::canRepeatAhead(Operation *op, Operation *scope) const {
   if (isa<tile::LoadOp>(op))
     return canPrefetch(op, scope);
   // A slice takes only its own part of these.
   if (isa<scf::ForOp, scf::IfOp>(op))
     return true;
+  // Producer warps have layouts of their own, and must agree with the consumers
+  // on what is loaded.
+  if (isa<func::FuncOp>(scope) && mayVary(op))
+    return false;
   return isMemoryEffectFree(op) && !hasDot(op);
 }
 

@@ -78,7 +78,7 @@ static void carryOffset(scf::ForOp loop, BlockArgument carried) {
 }
 
 /// This also keeps ptxas from predicating a 64-bit addition for each pointer,
-/// which it can get wrong when the sum is spilled (see docs/install.md).
+/// which it can get wrong when the sum is spilled (docs/internals/ptxas.md).
 static void carryOffset(scf::IfOp branch, OpResult result) {
   OpOperand &first = branch.thenYield()->getOpOperand(result.getResultNumber());
   OpOperand &second =

@@ -186,3 +186,27 @@ def test_loads_of_one_size_share_a_queue(device, target, stages, is_late, slots)
         assert torch.equal(out[:tiles].double(), products.amax(2).sum(1) + x[3])
     pooled = {each.fields["buffers"] for each in compiled.remarks if each.id == "pooled"}
     assert pooled == (slots if target == "sm_90a" else set())
+
+
+@tegula.jit
+def gated(a_ptr, b_ptr, gates, out_ptr, steps):
+    a = tl.make_tensor_descriptor(a_ptr, [64, 16], [16, 1], [64, 16])
+    b = tl.make_tensor_descriptor(b_ptr, [steps * 16, 16], [16, 1], [16, 16])
+    total = tl.zeros([64, 16], tl.float32)
+    for step in tl.range(steps, warp_specialize=True):
+        is_open = tl.sum(tl.load(gates + step * 512 + tl.arange(0, 512))) >= 1.0
+        if is_open:
+            total = tl.dot(a.load([0, 0]), b.load([step * 16, 0]), total)
+        tl.store(out_ptr + 1024 + step, is_open)
+    tl.store(out_ptr + tl.arange(0, 64)[:, None] * 16 + tl.arange(0, 16)[None, :], total)
+
+
+def test_loads_follow_a_branch_that_the_last_bit_of_a_sum_decides(device):
+    """Producer warps would add in another order, and then load for other trips."""
+    gates = torch.rand(32, 512, generator=torch.Generator().manual_seed(0)).softmax(1)
+    a, b = whole_numbers(64, 16, device=device), whole_numbers(32, 16, 16, device=device)
+    out = torch.empty(1024 + 32, device=device)
+    gated[(1,)](a, b, gates.to(device), out, 32)
+    is_open = out[1024:].bool()
+    assert 0 < is_open.sum() < 32
+    assert torch.equal(out[:1024].view(64, 16), a.float() @ b[is_open].float().sum(0))
