@@ -62,6 +62,14 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _no_more_collections_of_imports():
+    """The same for what a file's tests import later, such as Inductor."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 def pytest_generate_tests(metafunc):
     explicit = any(
         "device" in str(m.args[0]) for m in metafunc.definition.iter_markers("parametrize")

@@ -1,6 +1,7 @@
 """Fixtures of the kernels' tests."""
 
 import gc
+import os
 
 import pytest
 import torch
@@ -22,6 +23,20 @@ def where():
     """The best device at hand, for tests of the host's side, to which the code path is nothing."""
     torch.compiler.reset()
     return "cuda" if tegula.is_available() else "cpu"
+
+
+@pytest.fixture
+def footprints(monkeypatch):
+    """The shared memory that each launch would have needed, on the GPU in `TEGULA_TARGET`."""
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    measured = []
+
+    def measure(kernel, grid, args, kwargs):
+        footprint = kernel.footprint(*args, target=os.environ["TEGULA_TARGET"], **kwargs)
+        measured.append((kernel.__name__, footprint))
+
+    with tegula.override_launches(measure):
+        yield measured
 
 
 @pytest.fixture

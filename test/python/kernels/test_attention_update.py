@@ -143,31 +143,30 @@ def test_errors_name_the_argument(change, error, message):
         triangle_attention_update(**(inputs | change(inputs)))
 
 
-def launches_of_a_step(monkeypatch, target, **sizes):
-    """Compiles a training step for a GPU that need not be there."""
-    monkeypatch.setenv("TEGULA_TARGET", target)
-    inputs, binaries = draw("cpu", batch=(1,), length=2, **sizes), {}
-
-    def compile_only(kernel, grid, args, kwargs):
-        binary = kernel.warmup(*args, target=target, **kwargs)
-        binaries[binary.name] = binary
-
-    with tegula.override_launches(compile_only):
-        step(triangle_attention_update, inputs, inputs["z"], adds_input=True, node="starting")
-    return binaries
+def train_step(**sizes):
+    inputs = draw("cpu", batch=(1,), length=2, **sizes)
+    step(triangle_attention_update, inputs, inputs["z"], adds_input=True, node="starting")
 
 
 def test_the_usual_sizes_use_wgmma_and_tma(monkeypatch, decided):
-    binaries = launches_of_a_step(monkeypatch, "sm_90a", c=128, heads=4)
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    binaries = {}
+
+    def compile_only(kernel, grid, args, kwargs):
+        binaries[kernel.__name__] = kernel.warmup(*args, target="sm_90a", **kwargs)
+
+    with tegula.override_launches(compile_only):
+        train_step(c=128, heads=4)
     assert {"quick_kernel", "bias_gradient_kernel"} < binaries.keys()
     for name, binary in binaries.items():
         assert not decided(binary, "dot", instruction="mma.sync"), name
         assert not decided(binary, "no-tma"), name
 
 
-def test_the_widest_sizes_fit_the_smallest_card(monkeypatch):
-    binaries = launches_of_a_step(monkeypatch, "sm_86", c=512, heads=4, d=128)
-    assert 0 < max(binary.metadata.shared for binary in binaries.values()) <= 99 * 1024
+def test_the_widest_sizes_fit_the_smallest_card(footprints, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_86")
+    train_step(c=512, heads=4, d=128)
+    assert 0 < max(footprint.shared for _, footprint in footprints) <= 99 * 1024
 
 
 @pytest.mark.gpu

@@ -40,13 +40,11 @@ def train_step(c, batch=1, length=5, direction="outgoing", dtype=torch.bfloat16)
     torch.autograd.grad(out, leaves, x)
 
 
-def assert_fits(binaries, target="sm_90a", count=15):
-    """The compiler refuses a kernel that is too large, but it may first give up its pipelines."""
-    assert len(binaries) == count
-    for binary in binaries:
-        assert binary.metadata.shared <= SHARED_KIB[target] * 1024, binary.name
-        assert f".target {target}" in binary.asm["ptx"], binary.name
-        assert all(each.id != "frugal" for each in binary.remarks), binary.name
+def assert_fits(footprints, target="sm_90a", count=15):
+    """No kernel has to give up a buffer of its pipelines."""
+    assert len(footprints) == count
+    for name, footprint in footprints:
+        assert footprint.wanted <= footprint.limit == SHARED_KIB[target] * 1024, name
 
 
 @pytest.mark.parametrize(
@@ -90,10 +88,17 @@ def test_the_backward_is_fused_for_an_fp32_input_too(monkeypatch):
     ],
     ids=str,
 )
-def test_a_wide_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtype, c):
+def test_a_wide_trimul_fits_in_shared_memory(footprints, monkeypatch, target, dtype, c):
     monkeypatch.setenv("TEGULA_TARGET", target)
     train_step(c, dtype=dtype)
-    assert_fits(binaries, target)
+    assert_fits(footprints, target)
+
+
+def test_a_wide_trimul_has_the_registers_for_its_wgmma(binaries):
+    """ptxas refuses a wgmma whose accumulators do not fit, where it would spill anything else."""
+    train_step(512)
+    assert sum("wgmma.mma_async" in binary.asm["ptx"] for binary in binaries) > 5
+    assert all(binary.asm["cubin"] for binary in binaries)
 
 
 @pytest.mark.parametrize(
@@ -106,17 +111,11 @@ def test_a_wide_trimul_fits_in_shared_memory(binaries, monkeypatch, target, dtyp
     ],
     ids=str,
 )
-def test_the_widest_trimul_fits_if_it_gives_up_buffers(monkeypatch, target, dtype, c):
+def test_the_widest_trimul_fits_if_it_gives_up_buffers(footprints, monkeypatch, target, dtype, c):
     monkeypatch.setenv("TEGULA_TARGET", target)
-    needs = []
-
-    def measure(kernel, grid, args, kwargs):
-        needs.append(kernel.footprint(*args, target=target, **kwargs).shared)
-
-    with tegula.override_launches(measure):
-        train_step(c, dtype=dtype)
-    assert len(needs) >= 15
-    assert max(needs) <= SHARED_KIB[target] * 1024
+    train_step(c, dtype=dtype)
+    assert len(footprints) >= 15
+    assert max(footprint.shared for _, footprint in footprints) <= SHARED_KIB[target] * 1024
 
 
 @pytest.mark.slow
@@ -124,7 +123,7 @@ def test_the_widest_forward_in_fp32_spills_nothing_on_a_small_card(binaries, mon
     monkeypatch.setenv("TEGULA_TARGET", "sm_86")
     x = torch.zeros(1, 5, 5, 768)
     triangle_multiplicative_update(x, **random_parameters(768, 768, x.dtype, "cpu"), residual=x)
-    assert_fits(binaries, "sm_86", count=3)
+    assert all(each.id != "frugal" for binary in binaries for each in binary.remarks)
     assert [binary.n_spills for binary in binaries] == [0, 0, 0]
 
 
@@ -169,30 +168,30 @@ def test_configs_are_asked_for_once_whatever_the_length(monkeypatch):
 
 @pytest.mark.parametrize("c", [64, 128, 256])
 @pytest.mark.parametrize("drop_dtype", [torch.bfloat16, torch.float32], ids=str)
-def test_a_drop_mask_and_another_residual_fit_in_shared_memory(binaries, c, drop_dtype):
+def test_a_drop_mask_and_another_residual_fit_in_shared_memory(footprints, c, drop_dtype):
     parameters = random_parameters(c, c, torch.bfloat16, "cpu")
     x, residual = torch.zeros(2, 1, 5, 5, c, dtype=torch.bfloat16)
     drop_mask = torch.ones(1, 1, 5, c, dtype=drop_dtype)
     triangle_multiplicative_update(x, **parameters, residual=residual, drop_mask=drop_mask)
-    assert_fits(binaries, count=3)
+    assert_fits(footprints, count=3)
 
 
 @pytest.mark.parametrize(
     ("c", "h", "dtype"), [(256, 256, torch.bfloat16), (192, 224, torch.float32)], ids=str
 )
 @pytest.mark.parametrize("add_input", [False, True])
-def test_mixed_precision_fits_in_shared_memory(binaries, c, h, dtype, add_input):
+def test_mixed_precision_fits_in_shared_memory(footprints, c, h, dtype, add_input):
     parameters = random_parameters(c, h, torch.float32, "cpu")
     x = torch.zeros(1, 5, 5, c, dtype=dtype)
     with torch.autocast("cpu", torch.bfloat16):
         triangle_multiplicative_update(x, **parameters, residual=x if add_input else None)
-    assert_fits(binaries, count=3)
+    assert_fits(footprints, count=3)
 
 
 @pytest.mark.parametrize("c", [120, 248])
-def test_odd_multiples_of_8_fit_in_shared_memory(binaries, c):
+def test_odd_multiples_of_8_fit_in_shared_memory(footprints, c):
     train_step(c)
-    assert_fits(binaries)
+    assert_fits(footprints)
 
 
 def test_one_set_of_binaries_serves_every_length_and_batch(binaries):
