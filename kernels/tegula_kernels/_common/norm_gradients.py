@@ -73,7 +73,7 @@ def weight_gradient_kernel(
     sums = tl.zeros([SHARES], tl.float32)
     for first in range(0, shares, SHARES):
         share = first + tl.arange(0, SHARES)
-        row, inside = index * shares + share, share < shares
+        row, inside = index.to(tl.int64) * shares + share, share < shares
         at = row[:, None] * width + columns
         products += tl.load(products_ptr + at, inside[:, None] & exists, 0.0)
         sums += tl.load(sums_ptr + row, inside, 0.0)
