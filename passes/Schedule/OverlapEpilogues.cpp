@@ -243,6 +243,12 @@ void Overlapper::copyPiece(size_t index, Block *block) const {
 }
 
 void Overlapper::storeInHost(Value count) {
+  // The host's results are replaced along with it, and pieces may use them.
+  auto heldResults = llvm::map_to_vector(host.getResults(), [&](Value result) {
+    Value old = held.lookupOrNull(result);
+    held.erase(result);
+    return old;
+  });
   Value left =
       carry(host, count,
             [&](OpBuilder &nested, Location, ArrayRef<BlockArgument> own) {
@@ -250,6 +256,9 @@ void Overlapper::storeInHost(Value count) {
               return SmallVector<Value>{arith::SubIOp::create(
                   b, own[0], arith::MinUIOp::create(b, own[0], constant(1)))};
             })[0];
+  for (auto [result, old] : llvm::zip(host.getResults(), heldResults))
+    if (old)
+      held.map(result, old);
   b.setInsertionPoint(host.getBody()->getTerminator());
   b.setInsertionPointToStart(createBranch(b, exceeds(left, 0)).thenBlock());
   for (size_t index = 0; index < pieces.size(); ++index) {

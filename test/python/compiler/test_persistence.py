@@ -101,6 +101,32 @@ def test_the_next_tile_sees_a_store(device, target, decided, looks_first):
 
 
 @tegula.jit
+def counted(a, b, lengths, out, counts, depth):
+    """The loop of dots also adds up how many rows to store."""
+    tile, rows = tl.program_id(0), tl.arange(0, 128)[:, None]
+    i, j = tile * 128 + rows, tl.arange(0, 256)[None, :]
+    total, count = tl.zeros((128, 256), tl.float32), 0
+    for first in range(0, depth, 16):
+        k = first + tl.arange(0, 16)
+        total = tl.dot(tl.load(a + i * 128 + k[None, :]), tl.load(b + j * 128 + k[:, None]), total)
+        count += tl.load(lengths + tile * 8 + first // 16)
+    tl.store(out + i * 256 + j, total, rows < count)
+    tl.store(counts + tile, count)
+
+
+def test_a_store_that_waits_keeps_the_scalars_of_its_own_loop(device, target, decided):
+    a, b = whole_numbers(4, 128, 128), whole_numbers(256, 128)
+    lengths = RANDOM.integers(16, size=(4, 8), dtype=np.int32)
+    out, counts = np.zeros((4, 128, 256), np.float16), np.zeros(4, np.int32)
+    options = {"num_warps": 8, "num_stages": 16}
+    compiled = launch(counted, device, (4,), a, b, lengths, out, counts, 128, **options)
+    np.testing.assert_array_equal(counts, lengths.sum(1))
+    is_stored = np.arange(128)[:, None] < counts[:, None, None]
+    np.testing.assert_array_equal(out, np.where(is_stored, a @ b.T, 0))
+    assert decided(compiled, "overlap") == (target == "sm_90a")
+
+
+@tegula.jit
 def clamped(a, b, out, m, depth, STEP: tl.constexpr):
     """Rows past the end read the first, and the store counts the tiles for itself."""
     j, stored = tl.arange(0, 64)[None, :], tl.program_id(0) - 2
