@@ -1,9 +1,9 @@
 //===- Cast.cpp - Conversions to and from floating point ------------------===//
 //
 // Every conversion goes through f32, but for those between f64 and integers,
-// and those of integers so small that the float holds them exactly. Where that
-// first step is inexact it rounds to odd: it keeps a trace of the lost bits in
-// the last place, so that the second step rounds as if it saw them.
+// and those of fp8 and small integers to a float that holds them exactly. Where
+// that first step is inexact it rounds to odd: it keeps a trace of the lost
+// bits in the last place, so that the second step rounds as if it saw them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -65,6 +65,28 @@ static Values widenFp8(Emitter &b, ArrayRef<Value> bytes, Type format) {
   return thread::CvtFp8Op::create(b, word, format)
       .getOutputs()
       .take_front(bytes.size());
+}
+
+/// Converts one or two f16 that were fp8 to bf16. Moved to a bf16's fields,
+/// their bits stand for 2^-112 of the value, subnormal or not.
+static Value rebiasToBF16(Emitter &b, Value halves, Type format) {
+  Type type = halves.getType();
+  Type wide = isa<VectorType>(type) ? Type(VectorType::get(2, b.getBF16Type()))
+                                    : b.getBF16Type();
+  Type word = b.getIntegerType(isa<VectorType>(type) ? 32 : 16);
+  // A finite number shrinks to its sign, and any other keeps the three bits
+  // that its exponent lacks. Only e5m2 has infinities, which zero would spoil.
+  auto scale = [&](Value value, double factor) {
+    return b.binary<LLVM::FMulOp>(value, b.floating(type, factor));
+  };
+  Value top = isa<Float8E5M2Type>(format)
+                  ? scale(scale(halves, 0x1p-24), 0x1p-24)
+                  : scale(halves, 0);
+  Value moved =
+      b.bitAnd(b.lshr(b.bitcast(halves, word), 3), b.integer(word, 0x0fff0fff));
+  Value fields = b.bitOr(moved, b.bitcast(top, word));
+  return b.binary<LLVM::FMulOp>(b.bitcast(fields, wide),
+                                b.floating(wide, 0x1p112));
 }
 
 static Value widenToF32(Emitter &b, Value value) {
@@ -307,7 +329,7 @@ static Value convertToInteger(Emitter &b, Value value, Type to,
 
 bool Cast::prefersPairs(const tile::Target &target) const {
   if (isFp8(from) || isFp8(to))
-    return convertsFp8(target);
+    return convertsFp8(target) || to.isBF16();
   return to.isFloat(16);
 }
 
@@ -323,6 +345,8 @@ Value Cast::emit(Emitter &b, Value value) const {
     values = widenFp8(b, values, from);
   if (isFp8(from) && to.isF16())
     return b.makeVector(values);
+  if (isFp8(from) && to.isBF16())
+    return rebiasToBF16(b, b.makeVector(values), from);
 
   for (Value &element : values) {
     if (isa<IntegerType>(from))
