@@ -11,10 +11,60 @@
 #include "Combiner.h"
 #include "TileOps.h"
 #include "tegula/Dialect/Thread/Thread.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace tegula::lowering {
 
 using tile::AtomicKind;
+
+/// The one op in `loop` with any effect, barriers aside, if that is an atomic
+/// that each trip makes on the same scalar.
+static Operation *findSpinning(Operation *loop) {
+  auto spin = dyn_cast<scf::WhileOp>(loop);
+  if (!spin)
+    return nullptr;
+  SmallVector<Operation *, 1> effects;
+  for (Block *block : {spin.getBeforeBody(), spin.getAfterBody()})
+    for (Operation &op : block->without_terminator())
+      if (!isMemoryEffectFree(&op) && !isa<hw::BarrierOp>(op))
+        effects.push_back(&op);
+  Operation *atomic = effects.size() == 1 ? effects.front() : nullptr;
+  return isa_and_present<tile::AtomicRMWOp, tile::AtomicCASOp>(atomic) &&
+                 atomic->getBlock() == spin.getBeforeBody() &&
+                 !isTile(atomic->getResult(0)) &&
+                 !spin->isAncestor(
+                     atomic->getOperand(0).getParentBlock()->getParentOp())
+             ? atomic
+             : nullptr;
+}
+
+static void emitFence(Lowering &b, tile::MemoryScope scope) {
+  LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel,
+                        scope == tile::MemoryScope::Cta   ? "block"
+                        : scope == tile::MemoryScope::Gpu ? "device"
+                                                          : "");
+}
+
+void releaseBeforeSpinning(Lowering &b, Operation *loop) {
+  if (Operation *op = findSpinning(loop))
+    TypeSwitch<Operation *>(op).Case<tile::AtomicRMWOp, tile::AtomicCASOp>(
+        [&](auto atomic) {
+          if (!tile::releases(atomic.getSem()))
+            return;
+          b.barrier();
+          b.emitIf(b.isFirstOf(getLayout(atomic.getResult()).getCopyBits()),
+                   [&] { emitFence(b, atomic.getScope()); });
+        });
+}
+
+/// What is left of the ordering `sem` for the instructions of `op`. A fence in
+/// each attempt would delay a lock's next holder.
+static tile::Ordering getOwnOrdering(Operation *op, tile::Ordering sem) {
+  if (findSpinning(op->getParentOp()) != op)
+    return sem;
+  return tile::acquires(sem) ? tile::Ordering::Acquire
+                             : tile::Ordering::Relaxed;
+}
 
 namespace {
 
@@ -24,8 +74,8 @@ public:
   /// Each instruction takes `width` elements along `axis`.
   Atomics(Lowering &b, Operation *op, tile::Ordering sem,
           tile::MemoryScope scope, unsigned axis = 0, unsigned width = 1)
-      : b(b), op(op), layout(getLayout(op->getResult(0))), sem(sem),
-        scope(scope), axis(axis), width(width) {}
+      : b(b), op(op), layout(getLayout(op->getResult(0))),
+        sem(getOwnOrdering(op, sem)), scope(scope), axis(axis), width(width) {}
 
   /// Calls `access` for each run of registers, and binds the op's result to the
   /// old values that it returns.
@@ -39,7 +89,6 @@ public:
 
 private:
   bool isOldValueUsed() const { return !op->use_empty(); }
-  void fence();
   SmallVector<Value> emit(AtomicKind kind, Value address,
                           ArrayRef<Value> values, Value runs);
   Value updateFloatExtreme(bool isMax, Value address, Value value, Value runs);
@@ -61,13 +110,6 @@ static Type getBitsType(Emitter &b, Value value) {
   return b.getIntegerType(value.getType().getIntOrFloatBitWidth());
 }
 
-void Atomics::fence() {
-  LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel,
-                        scope == tile::MemoryScope::Cta   ? "block"
-                        : scope == tile::MemoryScope::Gpu ? "device"
-                                                          : "");
-}
-
 void Atomics::forEachRun(Value pointers, Value mask, Access access) {
   SmallVector<Value> addresses = b.read(pointers);
   SmallVector<Value> masks =
@@ -83,7 +125,7 @@ void Atomics::forEachRun(Value pointers, Value mask, Access access) {
                                 ? std::exchange(sem, tile::Ordering::Relaxed)
                                 : tile::Ordering::Relaxed;
   if (tile::releases(ordering))
-    fence();
+    emitFence(b, scope);
   SmallVector<Value> old(addresses.size());
   for (unsigned first = 0; first < addresses.size(); ++first) {
     if (first & steps || !addresses[first])
@@ -97,7 +139,7 @@ void Atomics::forEachRun(Value pointers, Value mask, Access access) {
       old[reg] = value;
   }
   if (tile::acquires(ordering))
-    fence();
+    emitFence(b, scope);
 
   if (!isOldValueUsed())
     return;

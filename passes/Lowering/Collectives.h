@@ -22,6 +22,10 @@ LogicalResult lower(Lowering &b, tile::HistogramOp op);
 void takeFromFirstCopy(Lowering &b, Operation *op,
                        SmallVector<Value> &registers);
 
+/// If `loop` only repeats an atomic that releases, as it does to take a lock,
+/// makes that release once for all the attempts.
+void releaseBeforeSpinning(Lowering &b, Operation *loop);
+
 LogicalResult lower(Lowering &b, tile::AtomicRMWOp op);
 LogicalResult lower(Lowering &b, tile::AtomicCASOp op);
 

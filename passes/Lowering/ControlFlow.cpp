@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Collectives.h"
 #include "DotOperands.h"
 #include "TileOps.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -192,6 +193,7 @@ LogicalResult lower(Lowering &b, scf::IfOp op) {
 
 LogicalResult lower(Lowering &b, scf::WhileOp op) {
   SmallVector<Value> inits = flatten(b, op.getInits());
+  releaseBeforeSpinning(b, op);
   Block *exit = b.appendBlock(), *body = b.appendBlock(),
         *test = b.appendBlock();
   LLVM::BrOp::create(b, inits, test);

@@ -128,6 +128,12 @@ void BarrierInserter::visitRegions(Operation *op, PendingAccesses &pending) {
     for (Region &region : op->getRegions()) {
       PendingAccesses branch = pending;
       visit(region, branch);
+      // After the branch, the barrier for an acquire would hold up both sides.
+      if (branch.hasAcquired() && !pending.hasAcquired()) {
+        OpBuilder b(region.front().getTerminator());
+        hw::BarrierOp::create(b, op->getLoc());
+        branch = {};
+      }
       merged.merge(branch);
     }
     pending = merged;

@@ -67,6 +67,7 @@ public:
                            GlobalHazards &hazards) const;
 
   bool hasGlobalAccesses() const { return touchedGlobal; }
+  bool hasAcquired() const { return acquired; }
 
   void add(const SharedAccess &access);
   void add(const GlobalAccess &access, const GlobalHazards &hazards);
