@@ -66,6 +66,26 @@ bool isRebuildable(Operation *op) {
          (op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op));
 }
 
+/// Whether `tile` gives both of two elements what they were reduced to.
+static bool spreadsOverPairs(Value tile) {
+  while (auto reshape = tile.getDefiningOp<tile::ReshapeOp>())
+    tile = reshape.getSrc();
+  auto broadcast = tile.getDefiningOp<tile::BroadcastOp>();
+  if (!broadcast)
+    return false;
+  Operation *source = broadcast.getSrc().getDefiningOp();
+  while (isa_and_present<tile::ReshapeOp, arith::TruncIOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  auto reduce = dyn_cast_if_present<tile::ReduceOp>(source);
+  return reduce &&
+         getShape(reduce.getSrcs().front()).getExtent(reduce.getAxis()) == 2;
+}
+
+bool comparesPairs(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() &&
+         llvm::any_of(op->getOperands(), spreadsOverPairs);
+}
+
 Operation *copyInto(Operation *op, const Layout &layout, IRMapping &operands) {
   Operation *copy = OpBuilder(op).clone(*op, operands);
   for (Value result : copy->getResults())

@@ -21,6 +21,11 @@ std::optional<Layout> inferSourceLayout(mlir::Operation *op,
 /// given tiles in the layouts of inferSourceLayout.
 bool isRebuildable(mlir::Operation *op);
 
+/// Whether `op` works on what pairs of elements were reduced to, as each step
+/// of a sorting network does. To rebuild it in a second layout would convert
+/// half a tile for every step before it.
+bool comparesPairs(mlir::Operation *op);
+
 /// Puts before `op` a copy of it that makes its results in `layout`.
 mlir::Operation *copyInto(mlir::Operation *op, const Layout &layout,
                           mlir::IRMapping &operands);

@@ -159,7 +159,7 @@ void Solver::collect(Operation *op) {
     return;
 
   auto isVirtualUse = [&](OpOperand *use) { return isVirtual(use->get()); };
-  if (isRebuildable(op) &&
+  if (isRebuildable(op) && !comparesPairs(op) &&
       (isa<tile::BroadcastOp>(op) || llvm::all_of(uses, isVirtualUse))) {
     solution.virtualTiles.insert_range(results);
     return;

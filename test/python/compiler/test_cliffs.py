@@ -206,6 +206,21 @@ def test_bytes_reach_bfloat16_without_fp32_by_way_of_fp16_too(device, dtype):
 
 
 @tegula.jit
+def widen(x, out):
+    i = tl.arange(0, 256)
+    tl.store(out + i, tl.load(x + i).to(tl.bfloat16))
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_every_fp8_reaches_bfloat16_without_fp32(device, dtype):
+    x = torch.arange(256).to(torch.uint8).view(dtype)
+    out, nan = torch.empty(256, dtype=torch.bfloat16, device=device), x.float().isnan()
+    assert "f32" not in widen[(1,)](x.to(device), out, num_warps=1).asm["ptx"]
+    assert torch.equal(out.cpu().isnan(), nan)
+    assert torch.equal(out.cpu().view(torch.int16)[~nan], x.bfloat16().view(torch.int16)[~nan])
+
+
+@tegula.jit
 def narrow_and_transpose(x, out):
     i, j = tl.arange(0, 128)[:, None], tl.arange(0, 128)[None, :]
     tl.store(out + i + j * 128, tl.load(x + i * 128 + j).to(tl.int8))
@@ -289,3 +304,33 @@ def test_widened_operands_are_multiplied_as_they_were(device, right, precision, 
     compiled = widened_product[(1,)](left, b.to(device, right), out, precision)
     assert torch.equal(out.cpu(), a @ b.T * 2.0**40)
     assert set(re.findall(r"mma\.sync\S*\.f32\.(\w+)\.", compiled.asm["ptx"])) == operands
+
+
+@tegula.jit
+def order_neighbours(x, values, places):
+    """Some steps of a sorting network, which finds each partner by a sum over the pair."""
+    i = tl.arange(0, 1024)
+    value, place = tl.load(x + i), i
+    for step in tl.static_range(4):
+        shape: tl.constexpr = (512 >> step, 2, 1 << step)
+        is_right = tl.arange(0, 2)[None, :, None]
+        left = tl.sum(value.reshape(shape) * (1 - is_right), 1, keep_dims=True)
+        right = tl.sum(value.reshape(shape) * is_right, 1, keep_dims=True)
+        both = tl.xor_sum(place.reshape(shape), 1, keep_dims=True)
+        left, right = (
+            left.broadcast_to(shape).reshape(1024),
+            right.broadcast_to(shape).reshape(1024),
+        )
+        value ^= tl.where(left > right, left ^ right, 0)
+        place ^= tl.where(left > right, both.broadcast_to(shape).reshape(1024), 0)
+    tl.store(values + i, value)
+    tl.store(places + i, place)
+
+
+def test_a_sorting_network_keeps_one_layout(device):
+    x = torch.randperm(1024, generator=torch.Generator().manual_seed(0)).int().to(device)
+    values, places = torch.empty_like(x), torch.empty(1024, dtype=torch.int64, device=device)
+    compiled = order_neighbours[(1,)](x, values, places, num_warps=2)
+    assert torch.equal(values, x[places])
+    assert torch.equal(values[::16], x.view(-1, 16).amin(1))
+    assert compiled.asm["gpu"].count("convert_layout") <= 2
