@@ -19,6 +19,7 @@ def gems(module, name=None):
             sys.modules[package].__path__ = [str(place.sources.joinpath(*package.split(".")))]
         autotune = import_module("flag_gems.runtime.configloader").triton.autotune
         import_module("flag_gems.runtime").device.name = place.device
+        sys.modules["flag_gems"].device = place.device
         entry = sys.modules["flag_gems.utils.libentry"] = types.ModuleType("libentry")
         entry.libentry = lambda: lambda kernel: kernel
         entry.libtuner = lambda configs, key, **_: autotune(configs, key)

@@ -141,3 +141,41 @@ def fla_utilities():
     a, g = randn(B, T // 64, H, 64, 64, dtype=FP32, scale=0.1).tril(-1), log_gate(B, T, H)
     a = a.transpose(2, 3).reshape(B, T, H, 64)
     return lambda: (sums(x), sums(g), pool(x, 64), solve(a))
+
+
+@workload
+def fla_rwkv4(b=8, t=512, d=2048):
+    op, state = fla("ops.rwkv4", "fused_recurrent_rwkv4"), rand(b, 3, 1, d)
+    return train(
+        lambda *a: op(*a, state)[0], *randn(2, d, dtype=FP32), *randn(2, b, t, d, dtype=FP32)
+    )
+
+
+@workload
+def fla_recurrences(b=8, t=256, d=64):
+    (q, k, v), decay = delta_inputs(b, t, d=d), log_gate(b, t, H, d, dtype=BF16)
+    return lambda: (
+        fla("ops.rwkv7", "fused_recurrent_rwkv7")(q, decay, k, v, -k, k / 2),
+        fla("ops.kda", "fused_recurrent_kda")(q, k, v, decay, q[..., 0].sigmoid()),
+        fla("ops.gsa", "fused_recurrent_gsa")(q, k, v, k, decay),
+    )
+
+
+@workload
+def fla_mixing(d=2048):
+    mix = fla("ops.rwkv7.fused_addcmul", "fused_addcmul_rwkv7")
+    update = fla("ops.rwkv7.fused_k_update", "fused_k_rwkv7")
+    (x, y), w = randn(2, B, T, d), randn(1, 1, d)
+    keys = train(update, x, y, w.view(d))
+    return lambda: (mix(x, y, w, w, w, w, w, w), keys())
+
+
+@workload
+def fla_gate():
+    op = fla("ops.kda.gate", "fused_kda_gate")
+    return train(op, randn(B, T, H, D), randn(H, dtype=FP32), randn(H * D, dtype=FP32))
+
+
+@workload(split=True)
+def fla_abc():
+    return train(fla("ops.abc", "chunk_abc"), *qkv(t=1024, d=64), randn(B, 1024, H, 64))
