@@ -1,8 +1,5 @@
 """Kernels without dots that mostly wait: for their loads, or for a lock."""
 
-import re
-
-import pytest
 import torch
 from ptx_loops import find_loops
 
