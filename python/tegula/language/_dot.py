@@ -10,11 +10,13 @@ from .._frontend._convert import convert, filled
 from .._frontend._tensor import METHODS, emit, tensor
 from .._frontend._types import bfloat16, dtype, float16, float32, float64, int8, int32
 from ._combining import tile_argument
-from ._elementwise import where
+from ._elementwise import maximum
+from .math import fma
 
 _PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
 # One tensor-core instruction adds up this many fp8 products.
 _FP8_INSTRUCTION_DEPTH = 32
+_LOWEST_FLOAT32 = -(2 - 2**-23) * 2.0**127
 
 
 def _precision(input_precision: str | None, allow_tf32: bool | None, operand: dtype) -> str:
@@ -50,32 +52,35 @@ def _product(a: tensor, b: tensor, acc: tensor, tf32: bool = False) -> tensor:
     return emit("tile.dot", (a, b, acc), acc.dtype, acc.shape, {"tf32": tf32})
 
 
-def _round_to_tf32(x: Any) -> Any:
-    bits = x.to(int32, bitcast=True)
-    rounded = ((bits + 0x1000) & -0x2000).to(float32, bitcast=True)
-    return where(abs(x) < 2.0**127, rounded, x)
+def _tf32_pieces_of_half(x: Any) -> list[tensor]:
+    """Splits `x / 2`, which cannot round up to infinity, into two values for the tensor cores."""
+    # Growing by about half of tf32's last place turns the cut into a rounding. Unlike an addition
+    # to the bits, that needs no test for infinity and NaN.
+    grown = x * ((1 + 2**-11.5) / 2)
+    high = (grown.to(int32, bitcast=True) & -0x2000).to(float32, bitcast=True)
+    return [high, fma(x, 0.5, -high)]
 
 
-def _pieces(x: Any, precision: str) -> list[tensor]:
+def _bf16_pieces(x: Any, count: int) -> list[tensor]:
     """Splits `x` into a sum of values that the tensor cores take exactly, the largest first."""
-    if precision == "tf32x3":
-        high = _round_to_tf32(x)
-        return [high, x - high]
     pieces = [x.to(bfloat16)]
-    for _ in range(1 if precision == "bf16x3" else 2):
+    for _ in range(count - 1):
         x -= pieces[-1]
         pieces.append(x.to(bfloat16))
     return pieces
 
 
 def _split_product(a: tensor, b: tensor, acc: tensor, precision: str) -> tensor:
-    left, right, tf32 = _pieces(a, precision), _pieces(b, precision), precision == "tf32x3"
+    tf32, count = precision == "tf32x3", 3 if precision == "bf16x6" else 2
+    left, right = (_tf32_pieces_of_half(x) if tf32 else _bf16_pieces(x, count) for x in (a, b))
     small = filled(acc.shape, 0, float32)
     for order in range(len(left) - 1, 0, -1):
         for i in range(order + 1):
             small = _product(left[i], right[order - i], small, tf32)
-    # An infinite operand leaves NaN in the corrections. The main product has the right answer.
-    return _product(left[0], right[0], where(small != small, 0, small), tf32) + acc
+    # An infinite operand leaves NaN in the corrections. The main product is then not finite
+    # either, and has the right answer, so any finite number can take the NaN's place.
+    product = _product(left[0], right[0], maximum(small, _LOWEST_FLOAT32), tf32)
+    return fma(product, 4.0, acc) if tf32 else product + acc
 
 
 def _limited_product(a: tensor, b: tensor, acc: tensor, limit: int) -> tensor:

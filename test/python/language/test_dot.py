@@ -110,6 +110,13 @@ def test_precisions_of_fp32(device, precision, error):
     assert (got[1:] - exact[1:]).norm() / exact[1:].norm() < error
 
 
+def test_tf32x3_covers_the_whole_range(device):
+    largest, a, b = torch.finfo(torch.float32).max, torch.zeros(16, 16), torch.eye(16)
+    a[:5, 0] = torch.tensor([largest, -largest, -float("inf"), float("nan"), 1e-30])
+    (got,) = run(device, lambda a, b: [tl.dot(a, b, input_precision="tf32x3")], [a, b], [a])
+    torch.testing.assert_close(got[:, 0], a[:, 0], rtol=5e-7, atol=0, equal_nan=True)
+
+
 @tegula.jit
 def square(x, out, PRECISION: tl.constexpr):
     i = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
