@@ -90,7 +90,8 @@ def fla_stickbreaking():
 @workload
 def fla_attention_decode():
     op, starts = fla("ops.attn.decoding", "attn_decoding_one_step"), offsets([1024] * 32)
-    q, (k, v) = randn(1, 32, H, D), randn(2, 1, 32 * 1024, H, D)
+    # The kernel would add up bf16 scores in bf16, where the order of the terms shows.
+    q, (k, v) = randn(1, 32, H, D).half(), randn(2, 1, 32 * 1024, H, D).half()
     return lambda: op(q, k, v, cu_seqlens=starts)
 
 
