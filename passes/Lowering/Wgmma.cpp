@@ -82,10 +82,12 @@ SharedOperand::SharedOperand(Lowering &b, hw::AsyncDotOp dot, bool isLhs)
                   : swizzle == 32 ? 3
                                   : 0;
   highWord = stride / kUnit | mode << 30;
+  // Within a cluster, an address's high bits hold the rank of its block.
   constexpr int64_t kAddressMask = (1 << 18) - 1;
-  Value start =
-      b.lshr(b.bitAnd(address, b.i32(kAddressMask)), llvm::Log2_32(kUnit));
-  lowWord = b.bitOr(start, b.i32(static_cast<int64_t>(leading / kUnit << 16)));
+  if (dot->getParentOfType<func::FuncOp>()->hasAttr(hw::kClusterSizeAttr))
+    address = b.bitAnd(address, b.i32(kAddressMask));
+  lowWord = b.add(b.lshr(address, llvm::Log2_32(kUnit)),
+                  b.i32(static_cast<int64_t>(leading / kUnit << 16)));
 }
 
 /// The most columns that one `wgmma` can cover of those that a warpgroup holds.

@@ -3,6 +3,7 @@
 #include "tegula/Analysis/AffineTiles.h"
 
 #include "AffineRules.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -112,6 +113,32 @@ AffineTiles::decomposeSide(const MaskPart &part, Value side, bool isWidened) {
 }
 
 /// Lowers `kept` to what `part` keeps.
+/// The 32-bit number of which `wide` is a copy, or null.
+static Value getNarrow(ImplicitLocOpBuilder &b, Value wide) {
+  APInt known;
+  if (matchPattern(wide, m_ConstantInt(&known)) && known.isSignedIntN(32))
+    return arith::ConstantIntOp::create(b, known.getSExtValue(), /*width=*/32);
+  auto widened = wide.getDefiningOp<arith::ExtSIOp>();
+  return widened && widened.getIn().getType().isInteger(32) ? widened.getIn()
+                                                            : Value();
+}
+
+/// How many of the `extent` numbers from `first` on are less than `bound`.
+static Value countBelow(ImplicitLocOpBuilder &b, Value first, Value bound,
+                        int64_t extent) {
+  Type wide = first.getType();
+  if (Value low = getNarrow(b, first))
+    if (Value high = getNarrow(b, bound))
+      std::tie(first, bound) = std::pair(low, high);
+  // Taken as unsigned, this difference cannot overflow.
+  Value room =
+      arith::SubIOp::create(b, arith::MaxSIOp::create(b, bound, first), first);
+  Value count = arith::MinUIOp::create(
+      b, room, arith::ConstantIntOp::create(b, room.getType(), extent));
+  return count.getType() == wide ? count
+                                 : arith::ExtSIOp::create(b, wide, count);
+}
+
 bool AffineTiles::limit(const MaskPart &part, MutableArrayRef<Kept> kept) {
   std::optional<MaskPart::Bound> less = part.getBound();
   if (!less || !less->isSigned)
@@ -143,13 +170,8 @@ bool AffineTiles::limit(const MaskPart &part, MutableArrayRef<Kept> kept) {
       (kept[dim].side != Kept::All && kept[dim].side != side))
     return false;
 
-  // Clamping the bound first keeps the difference from overflowing.
   Value origin = subtract(index->origin, constant(isUpper == less->orEqual));
-  Value last = arith::AddIOp::create(b, origin, extents[dim]);
-  Value below =
-      subtract(arith::MaxSIOp::create(
-                   b, arith::MinSIOp::create(b, bound->origin, last), origin),
-               origin);
+  Value below = countBelow(b, origin, bound->origin, shape[dim]);
   Value count = isUpper ? below : subtract(extents[dim], below);
   if (kept[dim].side != Kept::All)
     count = arith::MinSIOp::create(b, count, kept[dim].count);
@@ -208,7 +230,11 @@ Value AffineTiles::alwaysHolds(const MaskPart &part) {
     return b.createOrFold<arith::CmpIOp>(predicate, x, y);
   };
   int64_t greatest = llvm::maxIntN(type.getIntOrFloatBitWidth());
-  Value isOrdered = compare(Predicate::sle, low, high);
+  scf::ForOp loop = scf::getForInductionVarOwner(low);
+  bool isInRange =
+      loop && !loop.getUnsignedCmp() && loop.getUpperBound() == high;
+  Value isOrdered = isInRange ? arith::ConstantIntOp::create(b, 1, /*width=*/1)
+                              : compare(Predicate::sle, low, high);
   Value isApart = compare(less->orEqual ? Predicate::uge : Predicate::ugt,
                           subtract(high, low), narrow(constant(lowReach)));
   Value doesNotWrap =
