@@ -33,6 +33,7 @@ tegula_add_library(TegulaPasses
     Dots/StageOperands.cpp
     Schedule/BufferLoads.cpp
     Schedule/BufferStores.cpp
+    Schedule/EarlyLoads.cpp
     Schedule/Expander.cpp
     Schedule/FetchAgain.cpp
     Schedule/FitShared.cpp
@@ -55,6 +56,7 @@ tegula_add_library(TegulaPasses
     Layouts/LayoutCosts.cpp
     Layouts/LayoutRules.cpp
     Layouts/LayoutSolver.cpp
+    Layouts/PartialSums.cpp
     Layouts/Remake.cpp
     Resources/AllocateShared.cpp
     Resources/NamedBarriers.cpp

@@ -57,7 +57,8 @@ static DenseSet<Value> findRebuilt(Operation *scope) {
 
 /// The one tile that `value` is computed from, element by element, if that is
 /// in `block` and no larger. ptxas then needs registers for only one of them.
-/// The same holds for a broadcast or a slice.
+/// The same holds for a broadcast, a slice, and another shape in the same
+/// registers.
 static Value findSoleSource(Value value, Block *block,
                             const DenseSet<Value> &rebuilt) {
   Operation *op = value.getDefiningOp();
@@ -65,6 +66,11 @@ static Value findSoleSource(Value value, Block *block,
     return broadcast.getSrc();
   if (isa_and_present<tile::WindowOp>(op) && op->getBlock() == block &&
       countRegisters(op->getOperand(0)) > countRegisters(value))
+    return op->getOperand(0);
+  if (isa_and_present<tile::ReshapeOp, tile::PermuteOp>(op) &&
+      op->getBlock() == block &&
+      cast<RankedTensorType>(value.getType()).getEncoding() &&
+      countRegisters(op->getOperand(0)) == countRegisters(value))
     return op->getOperand(0);
   if (!op || op->getBlock() != block || !op->hasTrait<OpTrait::Elementwise>())
     return nullptr;

@@ -2,6 +2,7 @@
 
 #include "LayoutRules.h"
 #include "LayoutSolver.h"
+#include "PartialSums.h"
 #include "Remake.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -126,6 +127,7 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
       return signalPassFailure();
     Rewriter(getOperation()).run();
     remakeInsteadOfConverting(getOperation());
+    carryPartialSums(getOperation());
     SmallVector<tile::ConvertLayoutOp> converts;
     getOperation().walk(
         [&](tile::ConvertLayoutOp convert) { converts.push_back(convert); });

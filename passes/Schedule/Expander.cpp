@@ -95,7 +95,7 @@ Value LeadExpander::emitExists(Value index, Value ahead, Value &reach) {
                                        compare(Predicate::slt, index, end));
 }
 
-static void restrictTo(tile::LoadOp load, Value condition) {
+void restrictTo(tile::LoadOp load, Value condition) {
   ImplicitLocOpBuilder b(load.getLoc(), load);
   if (auto type = dyn_cast<RankedTensorType>(load.getType()))
     condition = tile::SplatOp::create(b, tile::getMaskType(type), condition);

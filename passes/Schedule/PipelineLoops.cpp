@@ -1,5 +1,6 @@
 //===- PipelineLoops.cpp - Choose each loop's schedule --------------------===//
 
+#include "EarlyLoads.h"
 #include "PlannedLoad.h"
 #include "RingFilling.h"
 #include "Scheduler.h"
@@ -192,39 +193,42 @@ static void reportBound(Operation *loop) {
       << field("cycles", std::llround(cycles)) << " cycles an iteration";
 }
 
+static void scheduleLoops(func::FuncOp kernel) {
+  RegisterPressure pressure(kernel);
+  Footprint footprint = {tile::getNumWarps(kernel), pressure.getPeak(kernel),
+                         estimateSharedBytes(kernel.front())};
+  unsigned budget = getRegisterBudget(kernel, footprint);
+
+  kernel.walk([](LoopLikeOpInterface loop) {
+    if (!loop->getParentOfType<hw::ProducerOp>() && !holdsLoop(loop))
+      reportBound(loop);
+  });
+
+  // All are chosen before any is expanded, while the analyses still hold.
+  MemoryOrder order(kernel);
+  SmallVector<LoopSchedule, 0> schedules;
+  kernel.walk([&](scf::ForOp loop) {
+    bool isProducers = loop->getParentOfType<hw::ProducerOp>();
+    unsigned peak = isProducers ? budget : pressure.getPeak(loop);
+    schedules.push_back(
+        Scheduler(loop, order, budget - std::min(budget, peak)).run());
+  });
+  // Outer loops come first, since expanding replaces a loop, and that may be
+  // a place in the schedule of the one around it.
+  for (const LoopSchedule &schedule : llvm::reverse(schedules))
+    if (!schedule.steps.empty() || schedule.takesTurns)
+      expand(schedule);
+  if (llvm::any_of(schedules, std::mem_fn(&LoopSchedule::takesTurns)))
+    insertOuterTurns(kernel);
+  eraseDeadOps(kernel);
+}
+
 namespace {
 struct PipelineLoops : impl::PipelineLoopsBase<PipelineLoops> {
   void runOnOperation() override {
-    func::FuncOp kernel = getOperation();
-    if (!holdsLoop(kernel))
-      return;
-    RegisterPressure pressure(kernel);
-    Footprint footprint = {tile::getNumWarps(kernel), pressure.getPeak(kernel),
-                           estimateSharedBytes(kernel.front())};
-    unsigned budget = getRegisterBudget(kernel, footprint);
-
-    kernel.walk([](LoopLikeOpInterface loop) {
-      if (!loop->getParentOfType<hw::ProducerOp>() && !holdsLoop(loop))
-        reportBound(loop);
-    });
-
-    // All are chosen before any is expanded, while the analyses still hold.
-    MemoryOrder order(kernel);
-    SmallVector<LoopSchedule, 0> schedules;
-    kernel.walk([&](scf::ForOp loop) {
-      bool isProducers = loop->getParentOfType<hw::ProducerOp>();
-      unsigned peak = isProducers ? budget : pressure.getPeak(loop);
-      schedules.push_back(
-          Scheduler(loop, order, budget - std::min(budget, peak)).run());
-    });
-    // Outer loops come first, since expanding replaces a loop, and that may be
-    // a place in the schedule of the one around it.
-    for (const LoopSchedule &schedule : llvm::reverse(schedules))
-      if (!schedule.steps.empty() || schedule.takesTurns)
-        expand(schedule);
-    if (llvm::any_of(schedules, std::mem_fn(&LoopSchedule::takesTurns)))
-      insertOuterTurns(kernel);
-    eraseDeadOps(kernel);
+    if (holdsLoop(getOperation()))
+      scheduleLoops(getOperation());
+    startLoadsEarly(getOperation());
   }
 };
 } // namespace

@@ -31,6 +31,8 @@ _REMARKS = {
     "indices that lead a pipelined load": ("register-prefetch", {"iterations": "3"}),
     "a delayed dot": ("dot-delayed", {}),
     "sums rescaled early": ("rescaled-early", {}),
+    "partial sums": ("partial-sums", {}),
+    "a load that starts early": ("started-early", {}),
     "merged rings": ("rings-merged", {}),
     "a parked tile": ("parked", {}),
     "an operand held in registers": ("operand-held", {}),

@@ -122,6 +122,10 @@ def _trip(d, key, rows, block, head):
         negate = "total = tl.where(tl.max(s, 1)[:, None] > 12, -total, total)"
         d.emit("p = (s.to(tl.int32) % 5).to(tl.float16)")
         d.emit(d.pick("pass", sign, negate, sign))
+        if block == 32:
+            # A softmax's divisor, with a factor that is exactly 0 or 1.
+            d.emit("top, old = tl.maximum(top, tl.max(s, 1)), top")
+            d.emit("norm = norm * tl.exp2((old - top) * 4096) + tl.sum(tl.abs(s), 1)")
         d.emit(f"total = tl.dot(p, {load_rows()}, total)")
 
 
@@ -143,6 +147,7 @@ def _drafts(draw):
     d.emit(f"q = tl.load({d.array(F16, ROWS * head, 2)} + {rows}[:, None] * {head} + c[None, :])")
     d.emit(f"row = tl.load({d.array(F32, block, 3)} + tl.arange(0, {block}))")
     d.emit(f"total = tl.zeros(({height}, {head}), tl.float32)")
+    d.emit(f"norm = top = tl.full(({height},), 3, tl.float32)")
     with contextlib.ExitStack() as around:
         if d.chance(5):
             hint = d.pick("", ", flatten=True")
@@ -150,6 +155,8 @@ def _drafts(draw):
         for _ in range(d.pick(1, 1, 1, 2)):
             with _loop(d, block) as key:
                 _trip(d, key, rows, block, head)
+    if block == 32:
+        d.emit(f"total += (norm + tl.load({d.array(F32, ROWS, 3)} + i))[:, None]")
     out = f"{d.array(F32, ROWS * head, 0)} + i[:, None] * {head} + c[None, :]"
     d.emit(f"tl.store({out}, total, {d.pick(f'i[:, None] < {live}', 'None')})")
     return d
