@@ -49,6 +49,9 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
     return require(isFlag && kernel && kernel.getNumArguments() >= 3,
                    "a flag on a kernel with the grid's extents as parameters");
   }
+  if (name == kLeavesRoundsAttr)
+    return require(isFlag && op->hasAttr(kTakesGridAttr),
+                   "a flag on a kernel that takes its grid");
   if (name == kPieceOfAttr)
     return require(isByteCount(value) && isa<tile::StoreOp, BulkStoreOp>(op),
                    "a number on a store");

@@ -85,6 +85,7 @@ Value toJSON(const KernelInfo &info) {
                 {"dependent", info.dependent},
                 {"cooperative", info.cooperative},
                 {"takes_grid", info.takesGrid},
+                {"leaves_rounds", info.leavesRounds},
                 {"writes_untraced", info.writesUntraced},
                 {"assumptions", encodeIntervals(info.assumptions)}};
 }
@@ -102,6 +103,7 @@ bool fromJSON(const Value &value, KernelInfo &info, Path path) {
          info.clusterSize != 0 && object.map("dependent", info.dependent) &&
          object.map("cooperative", info.cooperative) &&
          object.map("takes_grid", info.takesGrid) &&
+         object.map("leaves_rounds", info.leavesRounds) &&
          object.map("writes_untraced", info.writesUntraced) &&
          object.map("assumptions", assumptions) &&
          info.setAssumptions(assumptions);

@@ -81,9 +81,8 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
   LLVM::LLVMFuncOp kernel = kernels.front();
   auto threads = kernel->getAttrOfType<DenseI32ArrayAttr>("nvvm.reqntid");
   if (!threads || threads[0] < 1 ||
-      llvm::any_of(
-          threads.asArrayRef().drop_front(),
-          [](int32_t extent) { return extent != 1; })) {
+      llvm::any_of(threads.asArrayRef().drop_front(),
+                   [](int32_t extent) { return extent != 1; })) {
     kernel.emitError("expected a one-dimensional 'nvvm.reqntid'");
     return std::nullopt;
   }
@@ -104,6 +103,7 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
     if (failed(readParameter(kernel, index, info)))
       return std::nullopt;
   info.takesGrid = kernel->hasAttr(hw::kTakesGridAttr);
+  info.leavesRounds = kernel->hasAttr(hw::kLeavesRoundsAttr);
   for (unsigned axis = 0; info.takesGrid && axis < 3; ++axis) {
     if (info.parameters.empty() ||
         info.parameters.back().type != ParameterType::I32) {

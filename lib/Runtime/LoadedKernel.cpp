@@ -269,6 +269,8 @@ Error LoadedKernel::enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
         std::min<uint32_t>(grid[0] * grid[1] * grid[2],
                            std::max(1, info.programs_per_multiprocessor) *
                                device.info.multiprocessors);
+    blocks[1] =
+        kernel.countBlockRows(uint64_t{grid[0]} * grid[1] * grid[2], blocks[0]);
     grid = blocks;
   }
   cuda::TensorMap encoded[maxTensorMaps];

@@ -68,8 +68,8 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
     function->setAttr(tile::kDependentAttr, b.getUnitAttr());
   for (StringRef name :
        {hw::kSharedBytesAttr, hw::kClusterSizeAttr, hw::kTakesGridAttr,
-        tile::kCooperativeAttr, tile::kNoFpFusionAttr, tile::kAssumptionsAttr,
-        tile::kWritesUntracedAttr})
+        hw::kLeavesRoundsAttr, tile::kCooperativeAttr, tile::kNoFpFusionAttr,
+        tile::kAssumptionsAttr, tile::kWritesUntracedAttr})
     if (Attribute attr = kernel->getAttr(name))
       function->setAttr(name, attr);
 }

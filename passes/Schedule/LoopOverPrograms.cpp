@@ -56,8 +56,7 @@ static bool hasEvenWork(func::FuncOp kernel) {
   });
 }
 
-/// Whether the kernel is a plain matmul, whose dots only accumulate. Other
-/// kernels gain nothing from the loop where two programs are resident.
+/// Whether the kernel is a plain matmul, whose dots only accumulate.
 static bool onlyAccumulates(func::FuncOp kernel) {
   WalkResult search = kernel.walk([](hw::AsyncDotOp dot) {
     return dot->hasOneUse() && isa<scf::YieldOp>(*dot->user_begin()) &&
@@ -82,7 +81,35 @@ static void assumeCountFits(func::FuncOp kernel) {
   assumptions.save();
 }
 
-static void wrapInLoop(func::FuncOp kernel) {
+/// Two resident blocks do not advance equally fast, so with equal shares one
+/// would run alone at the end. The programs are therefore counted in *rounds*,
+/// of one for each block along axis 0. Each row of blocks after the first takes
+/// one of the last rounds, and the hardware starts them as others end.
+static void leaveLastRounds(scf::ForOp loop) {
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  auto constant = [&](int32_t value) -> Value {
+    return arith::ConstantIntOp::create(b, value, /*width=*/32);
+  };
+  Value blocks = loop.getStep(), count = loop.getUpperBound();
+  Value row = tile::ProgramIdOp::create(b, b.getI32Type(), 1);
+  Value rows = tile::NumProgramsOp::create(b, b.getI32Type(), 1);
+  Value finalRound = arith::DivUIOp::create(
+      b, arith::SubIOp::create(b, count, constant(1)), blocks);
+  Value endRound =
+      arith::AddIOp::create(b, arith::SubIOp::create(b, finalRound, rows),
+                            arith::AddIOp::create(b, row, constant(2)));
+  Value end = arith::MulIOp::create(b, endRound, blocks);
+  Value start = arith::SelectOp::create(
+      b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, row, constant(0)),
+      constant(0), arith::SubIOp::create(b, end, blocks));
+  start = arith::AddIOp::create(b, start, loop.getLowerBound());
+  // Past the last program, these may not fit a signed number.
+  loop.setLowerBound(arith::MinUIOp::create(b, start, count));
+  loop.setUpperBound(arith::MinUIOp::create(b, end, count));
+  loop->getParentOp()->setAttr(hw::kLeavesRoundsAttr, b.getUnitAttr());
+}
+
+static scf::ForOp wrapInLoop(func::FuncOp kernel) {
   Block &body = kernel.front();
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &body);
   SmallVector<Value, kGridAxes> grid;
@@ -122,20 +149,22 @@ static void wrapInLoop(func::FuncOp kernel) {
   });
   eraseDeadOps(kernel);
   moveLoopInvariantCode(loop);
+  return loop;
 }
 
 std::optional<int64_t> loopOverPrograms(func::FuncOp kernel) {
   auto wish = kernel->getAttrOfType<BoolAttr>(tile::kPersistentAttr);
-  if (!canLoop(kernel) ||
-      !(wish ? wish.getValue()
-             : (isAloneWithProducers(kernel) || onlyAccumulates(kernel)) &&
-                   hasEvenWork(kernel)))
+  if (!canLoop(kernel) || !(wish ? wish.getValue() : hasEvenWork(kernel)))
     return std::nullopt;
+  bool isAlone = isAloneWithProducers(kernel);
+  bool driftsApart = !isAlone && !onlyAccumulates(kernel);
   int64_t bytes = tile::getTarget(kernel).sharedBytesPerBlock;
-  if (!wish && !isAloneWithProducers(kernel))
+  if (!wish && !isAlone)
     bytes = (bytes - reservedSharedBytes) / 2;
   assumeCountFits(kernel);
-  wrapInLoop(kernel);
+  scf::ForOp loop = wrapInLoop(kernel);
+  if (driftsApart)
+    leaveLastRounds(loop);
   return bytes;
 }
 

@@ -112,6 +112,9 @@ struct KernelInfo {
   /// Whether any number of blocks along axis 0 share out the grid's programs,
   /// of which there are fewer than 2^31.
   bool takesGrid = false;
+  /// If so, whether further rows of blocks, along axis 1, can take over the
+  /// last programs, one for each block.
+  bool leavesRounds = false;
   /// Whether it may write through an address that no parameter gave.
   bool writesUntraced = false;
   /// Bounds on its integers that the code relies on.
@@ -120,6 +123,16 @@ struct KernelInfo {
   /// The place of the first tensor map among all that the code is passed.
   size_t getFirstTensorMap() const {
     return parameters.size() + (takesGrid ? 3 : 0);
+  }
+
+  /// The rows of `blocks` with which to run `programs`. On an H100, attention
+  /// was fastest with a seventh of its programs in the further rows.
+  uint32_t countBlockRows(uint64_t programs, uint32_t blocks) const {
+    constexpr uint64_t share = 7, most = 64;
+    uint64_t rounds = (programs + blocks - 1) / blocks;
+    return leavesRounds && rounds > 1
+               ? 1 + std::clamp<uint64_t>(rounds / share, 1, most)
+               : 1;
   }
 
   /// The blocks in each cluster of a launch.

@@ -16,6 +16,10 @@ namespace tegula::hw {
 /// of the grid. Any number of blocks along axis 0 share out the programs.
 inline constexpr llvm::StringLiteral kTakesGridAttr = "hw.takes_grid";
 
+/// On such a kernel: it may also get rows of blocks along axis 1. Each row but
+/// the first runs one of the last rounds, which have a program for each block.
+inline constexpr llvm::StringLiteral kLeavesRoundsAttr = "hw.leaves_rounds";
+
 /// On a store, a number: it is a piece of a wider store, and needs no barrier
 /// against the pieces with the same number.
 inline constexpr llvm::StringLiteral kPieceOfAttr = "hw.piece_of";

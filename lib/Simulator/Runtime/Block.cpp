@@ -163,8 +163,11 @@ uint64_t rt::readSpecial(Thread &thread, Special which) {
   case Special::ProgramX:
   case Special::ProgramY:
   case Special::ProgramZ:
-    if (block.launch->program.info.takesGrid)
-      return index == 0 ? block.number : 0;
+    if (uint32_t width = block.launch->grid[0];
+        block.launch->program.info.takesGrid)
+      return index == 0   ? block.number % width
+             : index == 1 ? block.number / width
+                          : 0;
     return block.programId[index];
   case Special::GridX:
   case Special::GridY:

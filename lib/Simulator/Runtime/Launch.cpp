@@ -44,7 +44,10 @@ static std::array<uint32_t, 3> getBlocks(const KernelInfo &info,
     count = std::min<uint32_t>(
         count, llvm::alignTo(llvm::divideCeil(count, programsPerBlock),
                              info.clusterSize));
-  return {count, 1, 1};
+  return {count,
+          info.countBlockRows(uint64_t{programs[0]} * programs[1] * programs[2],
+                              count),
+          1};
 }
 
 Launch::Launch(const Program &program, std::array<uint32_t, 3> programs,
