@@ -81,8 +81,9 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
   LLVM::LLVMFuncOp kernel = kernels.front();
   auto threads = kernel->getAttrOfType<DenseI32ArrayAttr>("nvvm.reqntid");
   if (!threads || threads[0] < 1 ||
-      llvm::any_of(threads.asArrayRef().drop_front(),
-                   [](int32_t extent) { return extent != 1; })) {
+      llvm::any_of(
+          threads.asArrayRef().drop_front(),
+          [](int32_t extent) { return extent != 1; })) {
     kernel.emitError("expected a one-dimensional 'nvvm.reqntid'");
     return std::nullopt;
   }

@@ -49,6 +49,7 @@ _REMARKS = {
 
 # What the stage "gpu" looks like when it takes others.
 _PATHS = {
+    "last rounds in blocks of their own": r"hw\.leaves_rounds",
     "a batched dot": r"tile\.dot.*tensor<\d+x\d+x\d+x",
     "a descriptor that the kernel encodes": r"hw\.encodes_map",
     "a counted while loop": r"scf\.while[\s\S]*scf\.for.*: i64",

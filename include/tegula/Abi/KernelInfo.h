@@ -10,6 +10,7 @@
 
 #include "tegula/Support/IntervalCheck.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>

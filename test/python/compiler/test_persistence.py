@@ -67,6 +67,26 @@ def test_when_a_block_runs_several_programs(decided):
     assert decided(compile(out=tl.float32), "overlap", pieces=4, of=8)
 
 
+@tegula.jit
+def add_chain(a, b, out, depth):
+    i, j = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None], tl.arange(0, 32)[None, :]
+    left, total = tl.load(a + i * 32 + j), tl.zeros((64, 32), tl.float32)
+    for first in range(0, depth, 32):
+        right = tl.load(b + (first + tl.arange(0, 32)[:, None]) * 32 + j)
+        total = tl.dot(tl.dot(left, right).to(tl.float16), right, total)
+    tl.store(out + i * 32 + j, tl.load(out + i * 32 + j) + total)
+
+
+def test_blocks_for_the_last_programs_run_each_once(device, target):
+    """The stages leave room for two blocks. A GPU needs many programs for a second round."""
+    for programs in (1, 2, 7, 9) if device == "cpu" else (263, 265, 4000):
+        a, b = whole_numbers(64 * programs, 32), whole_numbers(2, 32, 32)
+        out = np.ones(a.shape, np.float32)
+        compiled = launch(add_chain, device, (programs,), a, b, out, 64, num_stages=40)
+        np.testing.assert_array_equal(out, 1 + sum(a.astype(np.float32) @ x @ x for x in b))
+    assert ("ctaid.y" in compiled.asm["ptx"]) == (target == "sm_90a")
+
+
 def test_two_resident_blocks_stay_two(decided):
     def compile(stages):
         types = (tl.float16, tl.float16, tl.float16, tl.float16)
