@@ -30,14 +30,17 @@ tegula_add_library(TegulaPasses
     Access/WeakenFacts.cpp
     Dots/GuardPadding.cpp
     Dots/SelectMma.cpp
+    Dots/SplitDepth.cpp
     Dots/StageOperands.cpp
     Schedule/BufferLoads.cpp
     Schedule/BufferStores.cpp
+    Schedule/Columns.cpp
     Schedule/EarlyLoads.cpp
     Schedule/Expander.cpp
     Schedule/FetchAgain.cpp
     Schedule/FitShared.cpp
     Schedule/Invariants.cpp
+    Schedule/LastWave.cpp
     Schedule/LoopOverPrograms.cpp
     Schedule/LoopSchedule.cpp
     Schedule/MergeRings.cpp

@@ -3,18 +3,22 @@
 #include "tegula/Passes/Remarks.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Dialect/Tile/Tile.h"
 
 using namespace mlir;
 
 namespace tegula {
 
+/// Whether `op` lies in a second version of some code, which seldom runs.
 static bool isInFallback(Operation *op) {
   for (Region *region = op->getParentRegion(); region;
        region = region->getParentRegion()) {
     auto branch = dyn_cast_if_present<scf::IfOp>(region->getParentOp());
     if (branch && branch->hasAttr(tile::kFallbackAttr) &&
         region == &branch.getElseRegion())
+      return true;
+    if (branch && branch->hasAttr(hw::kLastWaveAttr))
       return true;
   }
   return false;

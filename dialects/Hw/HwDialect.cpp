@@ -52,10 +52,20 @@ LogicalResult HwDialect::verifyOperationAttribute(Operation *op,
   if (name == kLeavesRoundsAttr)
     return require(isFlag && op->hasAttr(kTakesGridAttr),
                    "a flag on a kernel that takes its grid");
+  if (name == kProgramPartsAttr)
+    return require(isByteCount(value) && op->hasAttr(kTakesGridAttr) &&
+                       cast<IntegerAttr>(value).getInt() >= 1 &&
+                       cast<IntegerAttr>(value).getInt() <= kMaxProgramParts,
+                   "from 1 to 4, on a kernel that takes its grid");
+  if (name == kIssuersAttr)
+    return require(
+        isByteCount(value) && isa<ProducerOp>(op) &&
+            llvm::is_contained({2, 4}, cast<IntegerAttr>(value).getInt()),
+        "2 or 4, on a producer");
   if (name == kPieceOfAttr)
     return require(isByteCount(value) && isa<tile::StoreOp, BulkStoreOp>(op),
                    "a number on a store");
-  if (name == kHiddenAttr || name == kStaggeredAttr)
+  if (name == kHiddenAttr || name == kLastWaveAttr || name == kStaggeredAttr)
     return require(isFlag && isa<RegionBranchOpInterface>(op),
                    "a flag on a branch");
   if (name == kPromisedAttr)

@@ -86,6 +86,7 @@ Value toJSON(const KernelInfo &info) {
                 {"cooperative", info.cooperative},
                 {"takes_grid", info.takesGrid},
                 {"leaves_rounds", info.leavesRounds},
+                {"program_parts", info.programParts},
                 {"writes_untraced", info.writesUntraced},
                 {"assumptions", encodeIntervals(info.assumptions)}};
 }
@@ -104,6 +105,8 @@ bool fromJSON(const Value &value, KernelInfo &info, Path path) {
          object.map("cooperative", info.cooperative) &&
          object.map("takes_grid", info.takesGrid) &&
          object.map("leaves_rounds", info.leavesRounds) &&
+         object.map("program_parts", info.programParts) &&
+         info.programParts != 0 &&
          object.map("writes_untraced", info.writesUntraced) &&
          object.map("assumptions", assumptions) &&
          info.setAssumptions(assumptions);

@@ -105,6 +105,8 @@ std::optional<KernelInfo> readKernelInfo(ModuleOp module) {
       return std::nullopt;
   info.takesGrid = kernel->hasAttr(hw::kTakesGridAttr);
   info.leavesRounds = kernel->hasAttr(hw::kLeavesRoundsAttr);
+  if (auto parts = kernel->getAttrOfType<IntegerAttr>(hw::kProgramPartsAttr))
+    info.programParts = parts.getInt();
   for (unsigned axis = 0; info.takesGrid && axis < 3; ++axis) {
     if (info.parameters.empty() ||
         info.parameters.back().type != ParameterType::I32) {

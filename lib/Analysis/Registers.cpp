@@ -5,6 +5,7 @@
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Layout/DotLayouts.h"
 #include "tegula/Target/Architecture.h"
 
@@ -70,7 +71,11 @@ static unsigned countProducerRegisters(hw::ProducerOp op) {
     return copiesOnlyWeights(op) ? kWeightRegisters : kCopyRegisters;
   WalkResult search =
       op.walk([](tile::MakeDescriptorOp) { return WalkResult::interrupt(); });
-  return search.wasInterrupted() ? kEncodingRegisters : kTmaRegisters;
+  // The last wave's place and a neighbour's messages need as many as a map.
+  bool keepsMore = op->hasAttr(hw::kIssuersAttr) &&
+                   op->getParentOp()->hasAttr(hw::kProgramPartsAttr);
+  return search.wasInterrupted() || keepsMore ? kEncodingRegisters
+                                              : kTmaRegisters;
 }
 
 RegisterSplit splitRegisters(Operation *kernel, unsigned programs) {

@@ -265,10 +265,10 @@ Error LoadedKernel::enqueueWithTensorMaps(const uint32_t grid[3], void *stream,
   uint32_t extents[] = {grid[0], grid[1], grid[2]}, blocks[] = {1, 1, 1};
   if (kernel.takesGrid) {
     all.append({&extents[0], &extents[1], &extents[2]});
-    blocks[0] =
-        std::min<uint32_t>(grid[0] * grid[1] * grid[2],
-                           std::max(1, info.programs_per_multiprocessor) *
-                               device.info.multiprocessors);
+    blocks[0] = std::min<uint64_t>(
+        uint64_t{grid[0]} * grid[1] * grid[2] * kernel.programParts,
+        std::max(1, info.programs_per_multiprocessor) *
+            device.info.multiprocessors);
     blocks[1] =
         kernel.countBlockRows(uint64_t{grid[0]} * grid[1] * grid[2], blocks[0]);
     grid = blocks;

@@ -125,10 +125,26 @@ static bool opensLoop(tile::LoadOp load, ArrayRef<Operation *> loops,
          order.canCopyAhead(load, kernel);
 }
 
+/// Where a block of `extent` starts in its map, so that just what is not kept
+/// falls off an edge.
+static Value findOffset(ImplicitLocOpBuilder &b, AffineTiles &affine,
+                        const Kept &kept, int64_t extent) {
+  if (kept.side == Kept::Window) {
+    Value isEmpty = arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                          kept.count, affine.constant(0));
+    return arith::SelectOp::create(b, isEmpty, affine.constant(-extent),
+                                   kept.place);
+  }
+  Value dropped = affine.subtract(affine.constant(extent), kept.count);
+  return kept.side == Kept::Last ? affine.subtract(affine.constant(0), dropped)
+                                 : dropped;
+}
+
 /// The map has the extents of the block. A mask that keeps the first n rows
 /// moves the block down until the others fall off the map's edge, and the base
 /// up by as much. One that keeps the last rows does the opposite. So the launch
-/// needs to know only the stride.
+/// needs to know only the stride. A window may cut both ends of a block, so the
+/// map is as long as the window, which the launch must then know too.
 static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
   ImplicitLocOpBuilder b(load.getLoc(), load);
   AffineTiles affine(b, tile::getShape(load.getType()), assumptions);
@@ -138,21 +154,32 @@ static bool recognize(tile::LoadOp load, Assumptions &assumptions) {
           outer = 1 - inner;
   if (!address || !kept || !matchPattern(address->steps[inner], m_One()))
     return false;
+  // TMA's columns start at multiples of 16 bytes from the window's start.
+  if ((*kept)[inner].side == Kept::Window &&
+      (*kept)[inner].divisor * getElementBytes(load.getType()) <
+          kMaxVectorBytes)
+    return false;
+
+  // A constant gets no check from the launch.
+  for (const Kept &own : *kept)
+    if (APInt length; own.length &&
+                      matchPattern(own.length, m_ConstantInt(&length)) &&
+                      !length.isSignedIntN(32))
+      return false;
 
   SmallVector<int64_t> extents;
   SmallVector<Value> shape, strides, offsets;
   Value start = address->origin;
   for (int32_t dim : {outer, inner}) {
     extents.push_back(tile::getShape(load.getType())[dim]);
-    shape.push_back(
-        arith::ConstantIntOp::create(b, extents.back(), /*width=*/32));
+    const Kept &own = (*kept)[dim];
+    shape.push_back(b.createOrFold<arith::TruncIOp>(
+        b.getI32Type(),
+        own.length ? own.length : affine.constant(extents.back())));
     strides.push_back(address->steps[dim]);
-    Value dropped =
-        affine.subtract(affine.constant(extents.back()), (*kept)[dim].count);
-    if ((*kept)[dim].side == Kept::Last)
-      dropped = affine.subtract(affine.constant(0), dropped);
-    start = affine.subtract(start, affine.multiply(dropped, strides.back()));
-    offsets.push_back(b.createOrFold<arith::TruncIOp>(b.getI32Type(), dropped));
+    Value offset = findOffset(b, affine, own, extents.back());
+    start = affine.subtract(start, affine.multiply(offset, strides.back()));
+    offsets.push_back(b.createOrFold<arith::TruncIOp>(b.getI32Type(), offset));
   }
   auto block =
       RankedTensorType::get(extents, getElementTypeOrSelf(load.getType()));

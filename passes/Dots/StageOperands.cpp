@@ -1,5 +1,6 @@
 //===- StageOperands.cpp - Put dot operands into shared memory ------------===//
 
+#include "SplitDepth.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "tegula/Analysis/Addresses.h"
@@ -217,6 +218,7 @@ struct StageOperands : impl::StageOperandsBase<StageOperands> {
     Stager stager;
     for (tile::DotOp dot : llvm::reverse(dots))
       stager.run(dot);
+    getOperation().walk(splitDepth);
     eraseDeadOps(getOperation());
   }
 };

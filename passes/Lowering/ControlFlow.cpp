@@ -181,6 +181,9 @@ LogicalResult lower(Lowering &b, scf::IfOp op) {
       continue;
     Lowering::Scope scope(b);
     b.setInsertionPointToEnd(block);
+    auto producer = op->getParentOfType<hw::ProducerOp>();
+    if (producer && op->hasAttr(hw::kLastWaveAttr))
+      drainRings(b, producer);
     if (failed(lowerArm(b, op, *source)))
       return failure();
     LLVM::BrOp::create(b, flatten(b, source->getTerminator()->getOperands()),

@@ -68,8 +68,9 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
     function->setAttr(tile::kDependentAttr, b.getUnitAttr());
   for (StringRef name :
        {hw::kSharedBytesAttr, hw::kClusterSizeAttr, hw::kTakesGridAttr,
-        hw::kLeavesRoundsAttr, tile::kCooperativeAttr, tile::kNoFpFusionAttr,
-        tile::kAssumptionsAttr, tile::kWritesUntracedAttr})
+        hw::kLeavesRoundsAttr, hw::kProgramPartsAttr, tile::kCooperativeAttr,
+        tile::kNoFpFusionAttr, tile::kAssumptionsAttr,
+        tile::kWritesUntracedAttr})
     if (Attribute attr = kernel->getAttr(name))
       function->setAttr(name, attr);
 }

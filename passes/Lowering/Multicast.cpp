@@ -3,6 +3,7 @@
 #include "Multicast.h"
 
 #include "mlir/IR/Matchers.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 
 namespace tegula::lowering {
 
@@ -28,6 +29,13 @@ static SetVector<Value> getCoordinates(hw::RingAcquireOp acquire) {
   return coordinates;
 }
 
+unsigned countIssuers(Operation *op) {
+  for (; op; op = op->getParentOp())
+    if (auto count = op->getAttrOfType<IntegerAttr>(hw::kIssuersAttr))
+      return count.getInt();
+  return 1;
+}
+
 Neighbour::Neighbour(Lowering &b, hw::ProducerOp producer)
     : b(b), producer(producer) {
   producer.walk([&](hw::RingAcquireOp acquire) {
@@ -48,6 +56,10 @@ std::optional<Neighbour> Neighbour::find(Lowering &b, Operation *op) {
   return Neighbour(b, op->getParentOfType<hw::ProducerOp>());
 }
 
+Value Neighbour::getIssuer() {
+  return countIssuers(producer) > 1 ? b.getWarpId() : b.i32(0);
+}
+
 Value Neighbour::getRank() {
   return b.reuse(Lowering::getKey<NVVM::ClusterId>(nullptr),
                  [&] { return NVVM::ClusterId::create(b, b.getI32Type()); });
@@ -66,12 +78,13 @@ Value Neighbour::getSignal(Value mailbox) {
 
 /// The neighbour can be one message ahead, so two mailboxes take turns.
 Value Neighbour::getCurrentMailbox() {
-  return b.bitAnd(b.loadVariable(producer, kMessages), b.i32(1));
+  return b.add(b.shl(getIssuer(), 1),
+               b.bitAnd(b.loadVariable(producer, kMessages), b.i32(1)));
 }
 
 /// Lanes beyond the end of a message repeat its last word.
 Value Neighbour::getWordAddress() {
-  Value lane = b.getThreadId(), last = b.i32(length - 1);
+  Value lane = getLane(), last = b.i32(length - 1);
   Value word =
       b.select(b.compare(LLVM::ICmpPredicate::ult, lane, last), lane, last);
   return b.offsetPointer(
@@ -89,9 +102,11 @@ void Neighbour::greet() {
                   b.select(isAlone, b.i32(kHeader), b.i32(0)));
 
   Value isFirst = b.compare(LLVM::ICmpPredicate::eq, b.getThreadId(), b.i32(0));
-  for (int64_t mailbox : {0, 1})
-    NVVM::MBarrierInitOp::create(b, getSignal(b.i32(mailbox)), b.i32(1),
-                                 isFirst);
+  b.emitIf(isFirst, [&] {
+    for (int64_t mailbox : llvm::seq(2 * countIssuers(producer)))
+      NVVM::MBarrierInitOp::create(b, getSignal(b.i32(mailbox)), b.i32(1),
+                                   Value());
+  });
   // The fence lets a relaxed arrival publish the mbarriers, the rings' too.
   NVVM::FenceMbarrierInitOp::create(b);
   NVVM::ClusterArriveRelaxedOp::create(b, /*aligned=*/b.getUnitAttr());
@@ -100,7 +115,7 @@ void Neighbour::greet() {
 
 void Neighbour::send(SmallVector<Value> words) {
   words.resize(length, b.i32(0));
-  Value lane = b.getThreadId();
+  Value lane = getLane();
   ownWord = words.pop_back_val();
   for (auto [index, word] : llvm::enumerate(words))
     ownWord = b.select(b.compare(LLVM::ICmpPredicate::eq, lane,
@@ -156,7 +171,9 @@ Value Neighbour::wantsToo(hw::BulkLoadOp load) {
 }
 
 Value Neighbour::isOwnTurn() {
-  return b.compare(LLVM::ICmpPredicate::eq, getCurrentMailbox(), getRank());
+  Value turn = b.add(b.loadVariable(producer, kMessages), getIssuer());
+  return b.compare(LLVM::ICmpPredicate::eq, b.bitAnd(turn, b.i32(1)),
+                   getRank());
 }
 
 } // namespace tegula::lowering

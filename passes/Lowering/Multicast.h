@@ -6,11 +6,11 @@
 // got, and the coordinates of its loads. The message is complete once the slot
 // is free. Both then reach the same verdict:
 //
-// - A box that both want is loaded by one of them, for both.
+// - Of a box that both want, each loads half for both. If it has no halves,
+//   they load it by turns.
 // - Any other box is loaded as usual.
-// - If they are not at the same acquire and slot, they part for good. A
-// producer
-//   that ends says so in a last message, which matches no acquire.
+// - If they are not at the same acquire and slot, they part for good. One that
+//   ends says so in a last message, which matches no acquire.
 //
 // Each message is waited for, so no block is written to after it has ended. The
 // consumers take no part.
@@ -23,6 +23,13 @@
 #include "Lowering.h"
 
 namespace tegula::lowering {
+
+/// How many warps take turns with the slots of the producer that is or holds
+/// `op`. Each has a link of its own with its like in the other block.
+unsigned countIssuers(Operation *op);
+
+/// Starts the copies of `op`. An issuer does that along with the acquire.
+void emitBulkLoad(Lowering &b, hw::BulkLoadOp op);
 
 /// A producer's link with that of the neighbouring block.
 class Neighbour {
@@ -42,14 +49,18 @@ public:
 
   /// Whether both blocks want the box of `load`.
   Value wantsToo(hw::BulkLoadOp load);
-  /// Whether this block makes the shared loads of the current slot.
+  /// Whether this block makes the current slot's shared loads that have no
+  /// halves.
   Value isOwnTurn();
+  /// The block's number in its cluster.
+  Value getRank();
 
 private:
   Neighbour(Lowering &b, hw::ProducerOp producer);
 
   void send(SmallVector<Value> words);
-  Value getRank();
+  Value getLane() { return b.bitAnd(b.getThreadId(), b.i32(kWarpSize - 1)); }
+  Value getIssuer();
   Value getOtherRank() { return b.bitXor(getRank(), b.i32(1)); }
   Value agreesOn(uint32_t words);
   Value getSignal(Value mailbox);

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Resources/RingPools.h"
+#include "../Schedule/LastWave.h"
 #include "Multicast.h"
 #include "TileOps.h"
 
@@ -125,6 +126,14 @@ void lower(Lowering &b, hw::RingOp op) {
   NVVM::BarrierOp::create(b);
 }
 
+/// A new mbarrier counts as having ended a lap of parity 1: all slots are
+/// empty.
+static void waitUntilEmpty(Lowering &b, hw::RingOp ring, Cursor cursor) {
+  thread::MBarrierWaitOp::create(
+      b, getSignal(b, ring, Signal::Empty, cursor.getSlot()),
+      b.bitXor(cursor.getLap(), b.i32(1)));
+}
+
 void lower(Lowering &b, hw::RingAcquireOp op) {
   hw::RingOp ring = op.getRingOp();
   Cursor cursor(b, ring, Cursor::Fill);
@@ -132,30 +141,24 @@ void lower(Lowering &b, hw::RingAcquireOp op) {
   if (!ring.getSignalled())
     return;
 
-  // A new mbarrier counts as having ended a lap of parity 1: all slots are
-  // empty.
-  auto waitUntilEmpty = [&] {
-    thread::MBarrierWaitOp::create(
-        b, getSignal(b, ring, Signal::Empty, cursor.getSlot()),
-        b.bitXor(cursor.getLap(), b.i32(1)));
-  };
   if (!ring.getBulk())
-    return waitUntilEmpty();
+    return waitUntilEmpty(b, ring, cursor);
 
   int64_t bytes = 0;
   for (Value buffer : op.getBuffers()) {
     RankedTensorType tile = cast<hw::BufferType>(buffer.getType()).getTile();
     bytes += tile.getNumElements() * getElementBytes(tile);
   }
-  Value isFirstWarp =
-      b.getRole().numWarps == 1
-          ? nullptr
-          : b.compare(LLVM::ICmpPredicate::eq, b.getWarpId(), b.i32(0));
-  b.emitIf(isFirstWarp, [&] {
+  unsigned issuers = countIssuers(op);
+  Value isOwn;
+  if (issuers > 1 || b.getRole().numWarps > 1)
+    isOwn = b.compare(LLVM::ICmpPredicate::eq, b.getWarpId(),
+                      b.bitAnd(cursor.getSlot(), b.i32(issuers - 1)));
+  b.emitIf(isOwn, [&] {
     std::optional<Neighbour> neighbour = Neighbour::find(b, op);
     if (neighbour)
       neighbour->announce(op, cursor.getSlot());
-    waitUntilEmpty();
+    waitUntilEmpty(b, ring, cursor);
     // No lane may fall a whole lap behind the one that issues the copies.
     b.barrier(/*warpsPerSet=*/1);
     NVVM::MBarrierArriveExpectTxOp::create(
@@ -163,7 +166,32 @@ void lower(Lowering &b, hw::RingAcquireOp op) {
         NVVM::MemScopeKind::CTA, /*relaxed=*/false, b.isLeader(1));
     if (neighbour)
       neighbour->compare();
+    // In one branch, into which LLVM sinks the arithmetic of the coordinates.
+    for (Operation *next = op->getNextNode();
+         issuers > 1 && isa_and_present<hw::BulkLoadOp>(next);
+         next = next->getNextNode()) {
+      b.setLoc(next->getLoc());
+      emitBulkLoad(b, cast<hw::BulkLoadOp>(next));
+    }
   });
+}
+
+void drainRings(Lowering &b, hw::ProducerOp producer) {
+  SetVector<hw::RingOp> rings;
+  producer.walk([&](hw::RingAcquireOp acquire) {
+    // The rings of a pool have one cursor.
+    hw::RingOp leader = findPoolLeader(acquire.getRingOp());
+    if (!findLastWave(acquire))
+      rings.insert(leader ? leader : acquire.getRingOp());
+  });
+  for (hw::RingOp ring : rings) {
+    // The oldest comes first, so that no wait is a whole lap early.
+    Cursor cursor(b, ring, Cursor::Fill);
+    for (unsigned slot = 0; slot < ring.getSlots(); ++slot) {
+      waitUntilEmpty(b, ring, cursor);
+      cursor.advance();
+    }
+  }
 }
 
 void lower(Lowering &b, hw::RingCommitOp op) {

@@ -56,7 +56,7 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
     b.setRole(producers);
     if (budget)
       NVVM::SetMaxRegisterOp::create(b, budget->producer, Action::decrease);
-    b.emitIf(isWarpBelow(producers.numWarps), [&] {
+    b.emitIf(isWarpBelow(producers.numWarps * countIssuers(op)), [&] {
       // Producers run ahead of the consumers, and so of their wait.
       if (hasGridWait(op->getParentOp()))
         emitGridWait(b);

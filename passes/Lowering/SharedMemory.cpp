@@ -7,9 +7,14 @@
 
 namespace tegula::lowering {
 
+/// A dot whose depth is divided among the warps takes its operands as batches.
 static bool isOperand(Operation *op) {
-  return llvm::any_of(op->getUsers(),
-                      llvm::IsaPred<tile::DotOp, hw::AsyncDotOp>);
+  return llvm::any_of(op->getUsers(), [&](Operation *user) {
+    bool makesBatch = isa<tile::ReshapeOp>(user) ||
+                      (isa<tile::ReshapeOp>(op) && isa<tile::PermuteOp>(user));
+    return makesBatch ? isOperand(user)
+                      : isa<tile::DotOp, hw::AsyncDotOp>(user);
+  });
 }
 
 void lower(Lowering &b, tile::ConvertLayoutOp op) {

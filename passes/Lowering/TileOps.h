@@ -73,6 +73,9 @@ void lower(Lowering &b, hw::RingWaitOp op);
 void lower(Lowering &b, hw::RingReleaseOp op);
 /// The mbarrier that tells when the slot being filled is full.
 Value getFillingSignal(Lowering &b, hw::RingOp ring);
+/// Waits until the consumers have released all that `producer` has filled
+/// before the last wave.
+void drainRings(Lowering &b, hw::ProducerOp producer);
 
 // Tma.cpp
 void lower(Lowering &b, tile::MakeDescriptorOp op);

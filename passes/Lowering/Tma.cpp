@@ -31,15 +31,14 @@ static Value getLaunchMap(Lowering &b, hw::GlobalTensorAttr tensor,
 
 /// Calls `emit` for each panel of a block, with the panel's address and its
 /// coordinates, innermost first.
-static void forEachBox(Lowering &b, hw::BufferType block, Value base,
-                       ArrayRef<Value> origin,
+static void forEachBox(Lowering &b, hw::BufferType block, int64_t panelBytes,
+                       Value base, ArrayRef<Value> origin,
                        function_ref<void(Value, ArrayRef<Value>)> emit) {
-  SwizzledLayout storage = block.getStorage();
   int64_t width = getBox(block).getShape().back();
   SmallVector<Value> coordinates(llvm::reverse(origin));
-  for (int64_t panel = 0; panel < storage.getNumPanels(); ++panel) {
+  for (int64_t panel = 0; panel < block.getStorage().getNumPanels(); ++panel) {
     coordinates.front() = b.add(origin.back(), b.i32(panel * width));
-    emit(b.offsetPointer(base, panel * storage.getPanelBytes()), coordinates);
+    emit(b.offsetPointer(base, panel * panelBytes), coordinates);
   }
 }
 
@@ -74,16 +73,51 @@ void lower(Lowering &b, tile::MakeDescriptorOp op) {
   b.bind(op, map);
 }
 
-void lower(Lowering &b, hw::BulkLoadOp op) {
+/// The dimension along which two blocks each copy half of a shared load: that
+/// of its panels, or else that of its rows. Halves arrive sooner than wholes
+/// that the two copy by turns, and leave neither block's TMA idle.
+static std::optional<unsigned> findHalvedDim(hw::BulkLoadOp op) {
   hw::BufferType block = op.getBuffer().getType();
+  ArrayRef<int64_t> shape = block.getTile().getShape();
+  if (!op->hasAttr(hw::kMulticastAttr))
+    return std::nullopt;
+  if (block.getStorage().getNumPanels() % 2 == 0)
+    return shape.size() - 1;
+  // Each half starts a period of the swizzle, which has eight rows.
+  bool hasRows = block.getSwizzle() && shape.size() > 1 &&
+                 llvm::product_of(shape.drop_back(2)) == 1;
+  return hasRows && shape.end()[-2] % 16 == 0
+             ? std::optional<unsigned>(shape.size() - 2)
+             : std::nullopt;
+}
+
+void emitBulkLoad(Lowering &b, hw::BulkLoadOp op) {
+  hw::BufferType block = op.getBuffer().getType();
+  SwizzledLayout storage = block.getStorage();
+  std::optional<unsigned> halved = findHalvedDim(op);
+  SmallVector<int64_t> shape(block.getTile().getShape());
+  int64_t halfBytes = 0;
+  if (halved) {
+    shape[*halved] /= 2;
+    halfBytes = *halved + 1 == shape.size()
+                    ? storage.getBytes() / 2
+                    : shape[*halved] * block.getSwizzle();
+  }
+  auto part = hw::BufferType::get(b.getContext(), block.getTile().clone(shape),
+                                  block.getOrder(), block.getSwizzle());
   Value map = op.getDescriptor() ? b.readScalar(op.getDescriptor())
-                                 : getLaunchMap(b, op.getTensorAttr(), block);
+                                 : getLaunchMap(b, op.getTensorAttr(), part);
   Value signal =
       getFillingSignal(b, cast<hw::RingOp>(hw::getOwner(op.getBuffer())));
-  SmallVector<Value> origin = readScalars(b, op.getOffsets());
-  auto copy = [&](Value multicastMask) {
+  auto copy = [&](Value half, Value multicastMask) {
+    SmallVector<Value> origin = readScalars(b, op.getOffsets());
+    if (halved)
+      origin[*halved] =
+          b.add(origin[*halved], b.mul(half, b.i32(shape[*halved])));
+    Value base = b.offsetPointer(b.readScalar(op.getBuffer()),
+                                 b.mul(half, b.i32(halfBytes)));
     forEachBox(
-        b, block, b.readScalar(op.getBuffer()), origin,
+        b, part, storage.getPanelBytes(), base, origin,
         [&](Value address, ArrayRef<Value> coordinates) {
           auto box = NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
               b, toClusterPointer(b, address), map, coordinates, signal,
@@ -94,18 +128,31 @@ void lower(Lowering &b, hw::BulkLoadOp op) {
           hw::passOnEviction(op, box);
         });
   };
+  auto copyAll = [&] {
+    for (int64_t half : llvm::seq(halved ? 2 : 1))
+      copy(b.i32(half), nullptr);
+  };
   Value isLeader = b.isLeader(b.getRole().numWarps);
   if (!op->hasAttr(hw::kMulticastAttr))
-    return b.emitIf(isLeader, [&] { copy(nullptr); });
+    return b.emitIf(isLeader, copyAll);
 
   constexpr int64_t kBothBlocks = 0b11;
   std::optional<Neighbour> neighbour =
       Neighbour::find(b, op.getBuffer().getDefiningOp());
   Value isShared = neighbour->wantsToo(op);
   Value isPrivate = b.bitXor(isShared, b.integer(b.getI1Type(), 1));
-  b.emitIf(b.both(isLeader, isPrivate), [&] { copy(nullptr); });
-  b.emitIf(b.both(isLeader, b.both(isShared, neighbour->isOwnTurn())),
-           [&] { copy(b.integer(b.getI16Type(), kBothBlocks)); });
+  b.emitIf(b.both(isLeader, isPrivate), copyAll);
+  if (!halved)
+    isShared = b.both(isShared, neighbour->isOwnTurn());
+  b.emitIf(b.both(isLeader, isShared), [&] {
+    copy(halved ? neighbour->getRank() : b.i32(0),
+         b.integer(b.getI16Type(), kBothBlocks));
+  });
+}
+
+void lower(Lowering &b, hw::BulkLoadOp op) {
+  if (countIssuers(op) == 1)
+    emitBulkLoad(b, op);
 }
 
 void lower(Lowering &b, hw::StoreBufferOp op) {
@@ -199,7 +246,7 @@ void lower(Lowering &b, hw::BulkStoreOp op) {
       corner.push_back(
           b.add(coordinate, b.i32(shape.getCoordinate(part.value, dim))));
     b.emitIf(b.isLeader(warpsPerSet), [&] {
-      forEachBox(b, chunk, base, corner,
+      forEachBox(b, chunk, chunk.getStorage().getPanelBytes(), base, corner,
                  [&](Value address, ArrayRef<Value> coordinates) {
                    NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
                        b, tensorMap, address, coordinates,

@@ -1,5 +1,6 @@
 //===- AllocateShared.cpp - Place buffers and scratch in shared memory ----===//
 
+#include "../Schedule/LastWave.h"
 #include "../Schedule/PlannedLoad.h"
 #include "RingPools.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -165,6 +166,18 @@ void Allocator::collect(Operation *op) {
   }
 }
 
+/// Whether both are slots that the producer fills, and it is done with the one
+/// before it starts on the other.
+static bool takeTurns(const Request &a, const Request &b) {
+  auto isProducersSlots = [](const Request &request) {
+    auto ring = dyn_cast<hw::RingOp>(request.op);
+    return ring && request.attribute == hw::kSharedOffsetAttr &&
+           isFilledByProducer(ring);
+  };
+  return isProducersSlots(a) && isProducersSlots(b) &&
+         findLastWave(a.op) != findLastWave(b.op);
+}
+
 /// First fit, the most aligned and then the largest first. Returns the total.
 int64_t Allocator::place() {
   llvm::sort(requests, [](const Request &a, const Request &b) {
@@ -175,7 +188,7 @@ int64_t Allocator::place() {
   for (auto [index, request] : llvm::enumerate(requests)) {
     SmallVector<std::pair<int64_t, int64_t>> taken;
     for (const Request &other : ArrayRef(requests).take_front(index))
-      if (other.life.overlaps(request.life))
+      if (other.life.overlaps(request.life) && !takeTurns(other, request))
         taken.emplace_back(other.offset, other.offset + other.bytes);
     llvm::sort(taken);
     request.offset = 0;
@@ -265,9 +278,10 @@ void Allocator::run() {
       for (StringRef name :
            {hw::kSharedOffsetAttr, hw::kSharedBytesAttr, hw::kSignalOffsetAttr})
         ring->setAttr(name, pool.rings.front()->getAttr(name));
-      remark(ring, "pooled")
-          << "load shares a queue of " << field("buffers", pool.slots)
-          << " buffers with other loads of its size";
+      if (!findLastWave(ring))
+        remark(ring, "pooled")
+            << "load shares a queue of " << field("buffers", pool.slots)
+            << " buffers with other loads of its size";
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include "RingPools.h"
 
+#include "../Schedule/LastWave.h"
 #include "../Schedule/PlannedLoad.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -91,14 +92,15 @@ SmallVector<RingPool> findRingPools(func::FuncOp kernel) {
   if (producers.empty())
     return {};
   hw::ProducerOp producer = *producers.begin();
-  llvm::MapVector<unsigned, SmallVector<hw::RingOp>> bySize;
+  llvm::MapVector<std::pair<Operation *, unsigned>, SmallVector<hw::RingOp>>
+      bySize;
   for (auto ring : kernel.getOps<hw::RingOp>())
     if (ring.getBulk() && countUsedSlots(ring) == ring.getSlots() &&
         isOneQueue(producer, ring))
-      bySize[ring.getSlotBytes()].push_back(ring);
+      bySize[{findLastWave(ring), ring.getSlotBytes()}].push_back(ring);
 
   SmallVector<RingPool> pools;
-  for (auto &[bytes, alike] : bySize) {
+  for (ArrayRef<hw::RingOp> alike : llvm::make_second_range(bySize)) {
     RingPool pool;
     for (hw::RingOp ring : alike) {
       if (unsigned held = countMostHeld(ring, alike)) {

@@ -1,6 +1,7 @@
 //===- BufferLoads.cpp - Make loads into copies through rings -------------===//
 
 #include "Invariants.h"
+#include "LastWave.h"
 #include "PlannedLoad.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Dots.h"
@@ -179,7 +180,8 @@ static hw::RingOp getRing(const PlannedLoad &last, ArrayRef<Type> types) {
   for (auto ring : kernel.getOps<hw::RingOp>())
     if (last.isForProducer() && ring->hasAttr(hw::kForProducerAttr) &&
         ring.getBuffers() == buffers && ring.getSlots() == slots &&
-        ring.getBulk() == last.isBulk() && isIdleAt(ring, last.op))
+        ring.getBulk() == last.isBulk() && isIdleAt(ring, last.op) &&
+        findLastWave(ring) == findLastWave(last.op))
       return ring;
   bool signalled = last.isBulk() || last.isForProducer();
   if (signalled)

@@ -1,5 +1,6 @@
 //===- FitShared.cpp - Give up buffers until the kernel fits --------------===//
 
+#include "LastWave.h"
 #include "LoopOverPrograms.h"
 #include "PlannedLoad.h"
 #include "tegula/Analysis/Dots.h"
@@ -157,6 +158,7 @@ struct FitShared : impl::FitSharedBase<FitShared> {
               std::make_shared<Diagnostic>(std::move(diagnostic)));
           return success();
         });
+    splitLastWave(kernel);
     if (failed(runPipeline(placement, kernel)))
       return failure();
     return kernel->getAttrOfType<IntegerAttr>(hw::kSharedBytesAttr).getInt() -

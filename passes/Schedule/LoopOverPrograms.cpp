@@ -67,7 +67,7 @@ static bool onlyAccumulates(func::FuncOp kernel) {
   return !search.wasInterrupted();
 }
 
-/// Has the launch check that an i32 can count the programs.
+/// Has the launch check that an i32 can count the programs, and a wave more.
 static void assumeCountFits(func::FuncOp kernel) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
   Value count = arith::ConstantIntOp::create(b, 1, /*width=*/64);
@@ -77,7 +77,7 @@ static void assumeCountFits(func::FuncOp kernel) {
         b, count, arith::ExtSIOp::create(b, b.getI64Type(), extent));
   }
   Assumptions assumptions(kernel);
-  assumptions.require(kTensorMapGroup, count, 0, INT32_MAX);
+  assumptions.require(kTensorMapGroup, count, 0, INT32_MAX / 2);
   assumptions.save();
 }
 

@@ -34,11 +34,18 @@ Slice LoopSchedule::getSlice(const Step &step) const {
 }
 
 static StringRef checkRing(const LoopSchedule &schedule,
-                           hw::RingCommitOp commit, int lead) {
-  for (Operation *user : commit.getRing().getUsers())
-    if (isa<hw::RingReleaseOp>(user) && schedule.loop->isAncestor(user) &&
-        lead - schedule.getLead(user) >= int64_t{commit.getRingOp().getSlots()})
+                           hw::RingCommitOp commit, const Step &step) {
+  for (Operation *user : commit.getRing().getUsers()) {
+    auto release = dyn_cast<hw::RingReleaseOp>(user);
+    if (!release || !schedule.loop->isAncestor(user))
+      continue;
+    bool isFreeAgain = !release.getLagging() && !schedule.findStep(user) &&
+                       user->getBlock() == step.place->getBlock() &&
+                       user->isBeforeInBlock(step.place);
+    if (step.lead - schedule.getLead(user) - isFreeAgain >=
+        int64_t{commit.getRingOp().getSlots()})
       return "a ring would be filled before its slot is released";
+  }
   return "";
 }
 
@@ -60,8 +67,7 @@ static StringRef checkLeading(const LoopSchedule &schedule, const Step &step,
   }
   for (Operation *op : step.ops)
     if (auto commit = dyn_cast<hw::RingCommitOp>(op))
-      if (StringRef reason = checkRing(schedule, commit, step.lead);
-          !reason.empty())
+      if (StringRef reason = checkRing(schedule, commit, step); !reason.empty())
         return reason;
   return "";
 }

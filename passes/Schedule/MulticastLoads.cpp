@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LastWave.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Assumptions.h"
 #include "tegula/Analysis/Dots.h"
@@ -11,6 +12,7 @@
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Resources.h"
 #include "tegula/Dialect/Hw/HwOps.h"
+#include "tegula/Dialect/SchedulingAttrs.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
 #include "tegula/Passes/Remarks.h"
@@ -24,9 +26,10 @@ namespace tegula {
 constexpr int32_t kClusterSize = 2;
 constexpr int64_t kBothMailboxesBytes = int64_t{2} * hw::kMailboxBytes;
 
-constexpr int64_t kSectorBytes = 32;
-/// TMA takes this many times as long over rows that straddle sectors, as
-/// measured on an H200. Aligned ones keep up with the dots, and gain nothing.
+/// L2 takes a request for each line that a box's row touches. Rows that start
+/// at multiples of this keep up with the dots, and gain nothing. Others take
+/// this many times as long, as measured on an H100 and an H200.
+constexpr int64_t kRowAlignment = 64;
 constexpr double kUnalignedCost = 1.6;
 /// Producers exchange a message for each slot, which a shorter iteration does
 /// not hide.
@@ -66,19 +69,19 @@ static SmallVector<hw::BulkLoadOp> findCandidates(hw::ProducerOp producer) {
   return loads;
 }
 
-/// The terms of the strides of `load` that may make its rows straddle sectors.
+/// The terms of the strides of `load` that may make its rows unaligned.
 static SmallVector<hw::TermAttr> findOddTerms(hw::BulkLoadOp load) {
   SmallVector<hw::TermAttr> terms;
   ArrayRef<int64_t> box = load.getBuffer().getType().getTile().getShape();
   for (auto [stride, extent] :
        llvm::zip(load.getTensorAttr().getStrides(), box))
     for (hw::TermAttr term : stride.getTerms())
-      if (extent > 1 && term.getCoefficient() % kSectorBytes)
+      if (extent > 1 && term.getCoefficient() % kRowAlignment)
         terms.push_back(term);
   return terms;
 }
 
-/// Has the launch check that the rows of `loads` start at sectors. One that
+/// Has the launch check that the rows of `loads` are aligned. One that
 /// finds otherwise gets the kernel again. Returns false if they never do.
 static bool assumeAlignedRows(func::FuncOp kernel,
                               ArrayRef<hw::BulkLoadOp> loads) {
@@ -97,7 +100,7 @@ static bool assumeAlignedRows(func::FuncOp kernel,
 
   SmallVector<Value> strides;
   for (hw::TermAttr term : terms) {
-    Value bytes = constant(llvm::mod(term.getCoefficient(), kSectorBytes));
+    Value bytes = constant(llvm::mod(term.getCoefficient(), kRowAlignment));
     for (unsigned index : term.getParameters()) {
       Value factor = kernel.getArgument(index);
       if (factor.getType().isInteger(32))
@@ -110,7 +113,7 @@ static bool assumeAlignedRows(func::FuncOp kernel,
   Assumptions assumptions(kernel);
   for (Value bytes : strides)
     if (assumptions.canCheck(bytes))
-      assumptions.requireMultiple(kSectorGroup, bytes, kSectorBytes);
+      assumptions.requireMultiple(kSectorGroup, bytes, kRowAlignment);
   assumptions.save();
   eraseDeadOps(kernel);
   return true;
@@ -171,13 +174,18 @@ static StringRef findObstacle(func::FuncOp kernel, hw::ProducerOp producer) {
   return "";
 }
 
-/// Whether clusters would cost a resident program, or mix the prints of two.
-static bool hasDrawback(func::FuncOp kernel) {
+static bool costsResident(func::FuncOp kernel, int64_t extraBytes) {
   Footprint alone{tile::getNumWarps(kernel) + kWarpsPerGroup, /*registers=*/1,
                   getSharedBytes(kernel)};
   Footprint paired = alone;
-  paired.sharedBytes += kBothMailboxesBytes;
-  return paired.countResident(kernel) < alone.countResident(kernel) ||
+  paired.sharedBytes += extraBytes;
+  return paired.sharedBytes > tile::getTarget(kernel).sharedBytesPerBlock ||
+         paired.countResident(kernel) < alone.countResident(kernel);
+}
+
+/// Whether clusters would cost a resident program, or mix the prints of two.
+static bool hasDrawback(func::FuncOp kernel) {
+  return costsResident(kernel, kBothMailboxesBytes) ||
          kernel.walk([](tile::ProbeOp) { return WalkResult::interrupt(); })
              .wasInterrupted();
 }
@@ -193,6 +201,32 @@ static void gatherLoads(hw::RingAcquireOp acquire) {
   acquire->moveBefore(loads.front());
 }
 
+/// How many warps can take turns with the producer's slots. One alone needs
+/// some 950 cycles for a slot's coordinates and its message.
+static unsigned countIssuers(hw::ProducerOp producer) {
+  unsigned issuers = kWarpsPerGroup;
+  // Messages for two rings could wait for each other in a circle.
+  DenseMap<Operation *, Value> rings;
+  producer.getRegion().walk([&](Operation *op) {
+    if (auto acquire = dyn_cast<hw::RingAcquireOp>(op)) {
+      Value ring = acquire.getRing();
+      bool isOnly =
+          rings.try_emplace(findLastWave(op), ring).first->second == ring;
+      issuers = std::min(issuers, isOnly ? acquire.getRingOp().getSlots() : 1);
+      if (!llvm::all_of(op->getUsers(), [&](Operation *user) {
+            return isa<hw::BulkLoadOp>(user) &&
+                   user->getBlock() == op->getBlock();
+          }))
+        issuers = 1;
+    }
+    // These would need scratch memory, or a map, for each warp.
+    if (llvm::any_of(op->getResultTypes(),
+                     llvm::IsaPred<RankedTensorType, tile::DescriptorType>))
+      issuers = 1;
+  });
+  return llvm::bit_floor(issuers);
+}
+
 static void share(func::FuncOp kernel, hw::ProducerOp producer,
                   ArrayRef<hw::BulkLoadOp> loads) {
   Builder b(kernel);
@@ -204,9 +238,19 @@ static void share(func::FuncOp kernel, hw::ProducerOp producer,
            "for the same block";
   }
   int64_t end = getSharedBytes(kernel);
+  unsigned issuers = countIssuers(producer);
+  while (issuers > 1 && costsResident(kernel, issuers * kBothMailboxesBytes))
+    issuers /= 2;
+  if (issuers > 1) {
+    SmallVector<hw::RingAcquireOp> acquires;
+    producer.walk([&](hw::RingAcquireOp op) { acquires.push_back(op); });
+    llvm::for_each(acquires, gatherLoads);
+    producer->setAttr(hw::kIssuersAttr,
+                      b.getI32IntegerAttr(static_cast<int32_t>(issuers)));
+  }
   producer->setAttr(hw::kSharedOffsetAttr, b.getI64IntegerAttr(end));
   kernel->setAttr(hw::kSharedBytesAttr,
-                  b.getI64IntegerAttr(end + kBothMailboxesBytes));
+                  b.getI64IntegerAttr(end + issuers * kBothMailboxesBytes));
   kernel->setAttr(hw::kClusterSizeAttr, b.getI32IntegerAttr(kClusterSize));
 }
 
@@ -230,7 +274,7 @@ struct MulticastLoads : impl::MulticastLoadsBase<MulticastLoads> {
       if (!assumeAlignedRows(kernel, starving))
         return share(kernel, producer, loads);
       remark(starving.front(), "multicast-if-unaligned")
-          << "a launch whose rows are not aligned to 32 bytes compiles a "
+          << "a launch whose rows are not aligned to 64 bytes compiles a "
              "second "
              "form, in which neighbouring programs share their loads";
       return;

@@ -55,6 +55,32 @@ Operation *Scheduler::findPlaceForFilling() {
   return place;
 }
 
+/// With two slots, nothing is on its way between the arrival of one and the
+/// start of the next copy. A loop that waits for memory, and whose threads read
+/// the slots, rather pays a second barrier to fill each as soon as it is read.
+/// Returns the place for that, or null.
+static Operation *findPlaceForRefilling(scf::ForOp loop,
+                                        ArrayRef<Operation *> waits) {
+  LoopTime time(loop);
+  if (waits.empty() || time.memory < time.getBound().second ||
+      holdsLoop(loop) || !llvm::hasSingleElement(loop.getOps<tile::DotOp>()) ||
+      !loop.getOps<hw::AsyncDotOp>().empty())
+    return nullptr;
+  Operation *last = &loop.getBody()->front();
+  for (Operation *wait : waits) {
+    hw::RingOp ring = cast<hw::RingWaitOp>(wait).getRingOp();
+    if (ring.getSlots() != 2 || wait->getParentOp() != loop)
+      return nullptr;
+    for (Operation *user : ring->getUsers())
+      if (user->getParentOp() == loop && last->isBeforeInBlock(user))
+        last = user;
+  }
+  // Operands stream through registers, which a barrier before the dot would
+  // end.
+  Operation *dot = *loop.getOps<tile::DotOp>().begin();
+  return (last->isBeforeInBlock(dot) ? dot : last)->getNextNode();
+}
+
 void Scheduler::fillRingsAhead() {
   SmallVector<std::pair<hw::RingOp, int>> rings;
   SmallVector<Operation *> countedWaits;
@@ -77,6 +103,12 @@ void Scheduler::fillRingsAhead() {
     countedLead = std::min(countedLead, lead);
     countedWaits.push_back(wait);
   });
+
+  if (Operation *later = findPlaceForRefilling(loop, countedWaits);
+      later && bulkWaits.empty()) {
+    place = later;
+    ++countedLead;
+  }
 
   // Counted rings are all waited for at the top, behind one barrier.
   SmallVector<Step> steps;

@@ -480,6 +480,7 @@ void Planner::run() {
     if (claimed.contains(load.op))
       load.erasePlan();
   keepOccupancy(loads);
+  addThirdSlots(kernel, loads, pressure.getPeak(kernel));
   const PlannedLoad *first =
       llvm::find_if(loads, std::mem_fn(&PlannedLoad::isForProducer));
   if (first == loads.end())

@@ -2,6 +2,7 @@
 
 #include "PlannedLoad.h"
 
+#include "LastWave.h"
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/Resources.h"
@@ -112,7 +113,7 @@ static int64_t countRingBytes(hw::RingOp ring) {
   return int64_t{countUsedSlots(ring)} * ring.getSlotBytes();
 }
 
-static bool isFilledByProducer(hw::RingOp ring) {
+bool isFilledByProducer(hw::RingOp ring) {
   return ring->hasAttr(hw::kForProducerAttr) ||
          llvm::any_of(ring->getUsers(), [](Operation *user) {
            return user->getParentOfType<hw::ProducerOp>();
@@ -143,15 +144,17 @@ bool followEachOther(Operation *first, Operation *second) {
 }
 
 /// Producers run on into the next loop, so their rings add up, except where
-/// loops that follow each other share one.
+/// loops that follow each other share one. The last wave's take no more.
 static int64_t countProducersBytes(Block &kernel,
                                    SmallVectorImpl<PlannedLoad> *heaviest) {
   int64_t bytes = 0;
   SmallVector<SmallVector<PlannedLoad, 2>> rings;
   kernel.walk([&](Operation *op) {
-    if (auto ring = dyn_cast<hw::RingOp>(op); ring && isFilledByProducer(ring))
+    auto ring = dyn_cast<hw::RingOp>(op);
+    if (ring && isFilledByProducer(ring) && !findLastWave(ring))
       bytes += countRingBytes(ring);
-    if (!canBuffer(op) || !op->hasAttr(hw::kForProducerAttr))
+    if (!canBuffer(op) || !op->hasAttr(hw::kForProducerAttr) ||
+        findLastWave(op))
       return;
     PlannedLoad load(op);
     auto *shared = llvm::find_if(rings, [&](ArrayRef<PlannedLoad> others) {
@@ -190,6 +193,36 @@ int64_t estimateSharedBytes(Block &block,
   if (heaviest && inner)
     estimateSharedBytes(*inner, heaviest);
   return own + most;
+}
+
+void addThirdSlots(func::FuncOp kernel, ArrayRef<PlannedLoad> loads,
+                   unsigned registers) {
+  auto planned =
+      llvm::filter_to_vector(loads, std::mem_fn(&PlannedLoad::getSlots));
+  WalkResult search = kernel.walk([](hw::AsyncDotOp dot) {
+    return dot->hasOneUse() && isa<scf::YieldOp>(*dot->user_begin())
+               ? WalkResult::advance()
+               : WalkResult::interrupt();
+  });
+  if (search.wasInterrupted() || planned.empty() ||
+      !llvm::all_of(planned, [](const PlannedLoad &load) {
+        return load.getSlots() == 2 && load.isReadByWgmma();
+      }))
+    return;
+  auto countWith = [&](unsigned slots, int64_t extraBytes) {
+    for (const PlannedLoad &load : planned)
+      load.setSlots(slots);
+    return Footprint{tile::getNumWarps(kernel), registers,
+                     estimateSharedBytes(kernel.front()) + extraBytes}
+        .countResident(kernel);
+  };
+  // A producer's rings do not leave their memory to the epilogue.
+  constexpr int64_t kEpilogueBytes = 16 << 10;
+  bool hasProducer =
+      llvm::any_of(planned, std::mem_fn(&PlannedLoad::isForProducer));
+  unsigned before = countWith(2, 0);
+  if (countWith(3, hasProducer ? kEpilogueBytes : 0) < std::max(before, 2u))
+    countWith(2, 0);
 }
 
 bool isAloneWithProducers(func::FuncOp kernel) {

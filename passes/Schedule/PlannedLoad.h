@@ -43,6 +43,12 @@ struct PlannedLoad {
 /// Whether `op` loads a tile that a ring could hold.
 bool canBuffer(mlir::Operation *op);
 
+/// A dot that stays in flight holds one of two slots, so the other's copy has
+/// less than an iteration to arrive. This gives a matmul's loads a third where
+/// several programs are resident, and as many remain so.
+void addThirdSlots(mlir::func::FuncOp kernel, llvm::ArrayRef<PlannedLoad> loads,
+                   unsigned registers);
+
 /// Fetches a tile from its slot once more after the dots, where that saves
 /// registers. It must run before the slots get their releases.
 void fetchAgain(mlir::func::FuncOp kernel,
@@ -54,6 +60,8 @@ void shareRings(mlir::func::FuncOp kernel);
 
 /// Whether the block of one op ends before that of the other begins.
 bool followEachOther(mlir::Operation *first, mlir::Operation *second);
+
+bool isFilledByProducer(hw::RingOp ring);
 
 /// How many slots of `ring` need memory. A short loop never reaches the others.
 unsigned countUsedSlots(hw::RingOp ring);

@@ -24,9 +24,15 @@ static void insertProxyFence(Operation *op) {
     });
   if (!isReadAsync)
     return;
-  // One fence serves all the writes just before it.
-  while (isa<hw::RingWaitOp, hw::StageOp>(op->getNextNode()))
-    op = op->getNextNode();
+  // One fence serves all the writes before it, and each would wait for the
+  // thread's loads.
+  for (Operation *next = op->getNextNode(); next && !next->getNumRegions();
+       next = next->getNextNode()) {
+    if (isa<hw::RingWaitOp, hw::StageOp>(next))
+      op = next;
+    else if (!isMemoryEffectFree(next) && !isa<tile::LoadOp>(next))
+      break;
+  }
   OpBuilder b(op->getNextNode());
   auto next = dyn_cast<hw::ProxyFenceOp>(op->getNextNode());
   if (!next || next.getGlobal())

@@ -15,18 +15,21 @@ _MOST_TRIPS = 9
 
 
 def _accumulate(d, tiles, m, n):
-    depth = d.pick(16, 16, 32, 64)
+    depth = 128 if m == 16 else d.pick(16, 16, 32, 64)
     pitch = _MOST_TRIPS * depth
     left, right = d.array(F16, tiles * m * pitch, 1), d.array(F16, n * pitch, 1)
     trips = d.pick(d.number(d.pick(8, 4, _MOST_TRIPS)), d.parameter(d.pick(8, 0, 3)), "tile % 3")
     live = d.parameter(tiles * m - 9)
     rows = d.bind("r", f"tile * {m} + i")
-    mask = d.pick("", f", {rows} < {live}, 0")
+    window = f"({rows} < {live}) & ({rows} >= {d.number(d.pick(5, m + 1))})"
+    mask = d.pick("", f", {rows} < {live}, 0", f", {window}, 0")
     k = d.name("k")
     with d.block(f"for {k} in tl.range({trips}, warp_specialize={not d.chance(4)}):"):
         along = f"({k} * {depth} + tl.arange(0, {depth})[None, :])"
         a = d.bind("a", f"tl.load({left} + {rows} * {pitch} + {along}{mask})")
-        b = d.bind("b", f"tl.load({right} + tl.arange(0, {n})[:, None] * {pitch} + {along})")
+        columns = f"tl.arange(0, {n})[:, None]"
+        at = d.pick(f"{columns} * {pitch} + {along}", f"{along} * {n} + {columns}")
+        b = d.bind("b", f"tl.load({right} + ({at}))")
         d.emit(f"total = tl.dot({a}, tl.permute({b}, (1, 0)), total)")
 
 
@@ -75,9 +78,11 @@ def _store(d, out, type, place, tiles, m, n):
 def _drafts(draw):
     d = Draft(draw)
     d.target, d.num_stages = "sm_90a", d.pick(3, 2, 4)
-    d.num_warps, m = d.pick((8, 128), (8, 128), (4, 64), (4, 128), (8, 64))
-    n, tiles, place = d.pick(128, 64, 96, 32, 256, 72), d.pick(4, 5, 3), "tile"
-    if d.chance(5):
+    d.num_warps, m = d.pick((8, 128), (8, 128), (4, 64), (4, 128), (8, 64), (4, 16))
+    n, tiles, place = d.pick(256, 128, 64, 96, 32, 192, 72), d.pick(5, 4, 3, 6), "tile"
+    if m == 16:
+        n = 16 if n % 64 == 0 else 24  # So few that the warps divide the depth.
+    if d.chance(3):
         d.options["multicast"] = True
     d.emit(f"i, j = tl.arange(0, {m})[:, None], tl.arange(0, {n})[None, :]")
     with contextlib.ExitStack() as around:

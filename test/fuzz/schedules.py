@@ -17,7 +17,7 @@ def _mask(d, index, end):
     upper = d.pick(f"({index} < {end})", f"({end} > {index})", f"({index} <= {end} - 1)")
     start = d.number(d.pick(0, 16, 48, 80))
     lower = d.pick(f"({index} >= {start})", f"({index} > {start} - 1)")
-    return d.pick(upper, None, upper, lower, None if d.is_tuned else f"{upper} & {lower}")
+    return d.pick(upper, None, upper, lower, f"{upper} & {lower}")
 
 
 def _load(pointers, mask, other=0):

@@ -116,6 +116,8 @@ struct KernelInfo {
   /// If so, whether further rows of blocks, along axis 1, can take over the
   /// last programs, one for each block.
   bool leavesRounds = false;
+  /// If so, a program can keep up to this many blocks busy.
+  unsigned programParts = 1;
   /// Whether it may write through an address that no parameter gave.
   bool writesUntraced = false;
   /// Bounds on its integers that the code relies on.

@@ -13,11 +13,16 @@ namespace tegula {
 using AffineTile = Affine<mlir::Value>;
 
 /// The elements that a mask keeps in one dimension: the first `count`, or the
-/// last.
+/// last, or those of the first `count` that lie in a window.
 struct Kept {
-  enum Side : uint8_t { All, First, Last };
+  enum Side : uint8_t { All, First, Last, Window };
   mlir::Value count;
   Side side = All;
+  /// The window's length, and the tile's place in it. That is negative if the
+  /// window starts later, and means nothing if `count` is zero.
+  mlir::Value length = nullptr, place = nullptr;
+  /// A power of two that divides both.
+  int64_t divisor = 1;
 };
 
 /// Builds the scalars that describe the addresses and the mask of one access.
@@ -32,7 +37,7 @@ public:
 
   std::optional<AffineTile> decompose(mlir::Value pointers);
 
-  /// What `mask` keeps, if that is a corner of the tile. A null mask keeps all.
+  /// What `mask` keeps, if that is a box in the tile. A null mask keeps all.
   std::optional<llvm::SmallVector<Kept>> countKept(mlir::Value mask);
 
   /// Has the launch check the tiles that it can. Returns whether any other
@@ -49,11 +54,16 @@ public:
 
 private:
   class Rules;
+  struct Limit;
+  struct Sum;
 
   /// The form of one side of a bound, in the dimensions of the access.
   std::optional<AffineTile> decomposeSide(const MaskPart &part,
                                           mlir::Value side, bool isWidened);
-  bool limit(const MaskPart &part, llvm::MutableArrayRef<Kept> kept);
+  bool addLimit(const MaskPart &part, llvm::SmallVectorImpl<Limit> &limits);
+  mlir::Value count(const Limit &limit);
+  void expand(mlir::Value value, int64_t factor, Sum &sum, unsigned depth = 0);
+  Kept makeWindow(const Limit &lower, const Limit &upper);
   mlir::Value alwaysHolds(const MaskPart &part);
   mlir::Value wrapsWithin(const AffineTile &tile,
                           llvm::ArrayRef<mlir::Value> extents);
@@ -65,6 +75,8 @@ private:
   /// The 32-bit tiles that the launch can check, and those that it cannot.
   llvm::SmallVector<mlir::Value> checkable, nonNegative;
   std::vector<AffineTile> uncheckedOffsets, uncheckedIndices;
+  /// So that two bounds on one index meet the same origin.
+  llvm::DenseMap<mlir::Value, std::optional<AffineTile>> widened;
   bool mayAssume = true;
   /// Bounds the work on expressions that share their parts.
   unsigned fuel = 256;

@@ -20,6 +20,23 @@ inline constexpr llvm::StringLiteral kTakesGridAttr = "hw.takes_grid";
 /// the first runs one of the last rounds, which have a program for each block.
 inline constexpr llvm::StringLiteral kLeavesRoundsAttr = "hw.leaves_rounds";
 
+/// On a kernel that takes its grid, a number: up to this many blocks can share
+/// one program.
+inline constexpr llvm::StringLiteral kProgramPartsAttr = "hw.program_parts";
+inline constexpr int kMaxProgramParts = 4;
+
+/// On a `scf.if` after the loop over programs: it runs a part of a program. A
+/// block takes at most one such branch, and uses no other ring from then on.
+/// Its producer enters once all slots of the other rings are free, so the
+/// branch's own rings may have their memory.
+inline constexpr llvm::StringLiteral kLastWaveAttr = "hw.last_wave";
+
+/// On a producer of one warp, 2 or 4: this many warps each run all of it, but
+/// fill only the slots whose number they have as a remainder. The producer has
+/// no tiles and fills one ring at a time, of at least that many slots. The
+/// loads of an acquire follow it directly.
+inline constexpr llvm::StringLiteral kIssuersAttr = "hw.issuers";
+
 /// On a store, a number: it is a piece of a wider store, and needs no barrier
 /// against the pieces with the same number.
 inline constexpr llvm::StringLiteral kPieceOfAttr = "hw.piece_of";

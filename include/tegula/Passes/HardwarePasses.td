@@ -129,7 +129,7 @@ def MulticastLoads : Pass<"multicast-loads", "::mlir::func::FuncOp"> {
     they run, and each loads for itself whatever differs.
 
     Unless `tile.multicast` asks for it, this is done only where rows that
-    straddle sectors would starve the dots, and only after a launch has refuted
+    are not aligned would starve the dots, and only after a launch has refuted
     that they are aligned.
   }];
   let dependentDialects = ["::tegula::hw::HwDialect"];

@@ -5,6 +5,7 @@
 #include "AffineRules.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
@@ -103,8 +104,9 @@ std::optional<AffineTile> AffineTiles::decompose(Value pointers) {
 std::optional<AffineTile>
 AffineTiles::decomposeSide(const MaskPart &part, Value side, bool isWidened) {
   Rules rules(*this);
-  std::optional<AffineTile> form =
-      isWidened ? rules.getWidened(side) : rules.get(side);
+  if (isWidened && !widened.contains(side))
+    widened[side] = rules.getWidened(side);
+  std::optional<AffineTile> form = isWidened ? widened[side] : rules.get(side);
   if (form) {
     form->rearrange(part.dims, constant(0));
     llvm::append_range(uncheckedIndices, form->narrowParts);
@@ -112,7 +114,6 @@ AffineTiles::decomposeSide(const MaskPart &part, Value side, bool isWidened) {
   return form;
 }
 
-/// Lowers `kept` to what `part` keeps.
 /// The 32-bit number of which `wide` is a copy, or null.
 static Value getNarrow(ImplicitLocOpBuilder &b, Value wide) {
   APInt known;
@@ -139,7 +140,16 @@ static Value countBelow(ImplicitLocOpBuilder &b, Value first, Value bound,
                                  : arith::ExtSIOp::create(b, wide, count);
 }
 
-bool AffineTiles::limit(const MaskPart &part, MutableArrayRef<Kept> kept) {
+/// A mask keeps the elements of `dim` whose `origin + i` is below `bound`, or
+/// those whose is not.
+struct AffineTiles::Limit {
+  size_t dim;
+  bool isUpper;
+  Value origin, bound;
+};
+
+bool AffineTiles::addLimit(const MaskPart &part,
+                           SmallVectorImpl<Limit> &limits) {
   std::optional<MaskPart::Bound> less = part.getBound();
   if (!less || !less->isSigned)
     return false;
@@ -165,34 +175,116 @@ bool AffineTiles::limit(const MaskPart &part, MutableArrayRef<Kept> kept) {
     return false;
   const Value *step = llvm::find_if_not(index->steps, isZero);
   size_t dim = step - index->steps.begin();
-  Kept::Side side = isUpper ? Kept::First : Kept::Last;
-  if (!matchPattern(*step, m_One()) ||
-      (kept[dim].side != Kept::All && kept[dim].side != side))
-    return false;
+  limits.push_back({dim, isUpper,
+                    subtract(index->origin, constant(isUpper == less->orEqual)),
+                    bound->origin});
+  return matchPattern(*step, m_One());
+}
 
-  Value origin = subtract(index->origin, constant(isUpper == less->orEqual));
-  Value below = countBelow(b, origin, bound->origin, shape[dim]);
-  Value count = isUpper ? below : subtract(extents[dim], below);
-  if (kept[dim].side != Kept::All)
-    count = arith::MinSIOp::create(b, count, kept[dim].count);
-  kept[dim] = {count, side};
-  return true;
+Value AffineTiles::count(const Limit &limit) {
+  Value below = countBelow(b, limit.origin, limit.bound, shape[limit.dim]);
+  return limit.isUpper ? below : subtract(extents[limit.dim], below);
+}
+
+/// A constant, plus scalars with their factors. All wrap at 64 bits.
+struct AffineTiles::Sum {
+  uint64_t constant = 0;
+  llvm::MapVector<Value, uint64_t> terms;
+};
+
+/// Adds `factor` times `value`, as a signed number, to `sum`.
+void AffineTiles::expand(Value value, int64_t factor, Sum &sum,
+                         unsigned depth) {
+  constexpr unsigned kMaxDepth = 8;
+  if (APInt known; matchPattern(value, m_ConstantInt(&known))) {
+    sum.constant += static_cast<uint64_t>(known.getSExtValue()) * factor;
+    return;
+  }
+  Operation *op = depth < kMaxDepth ? value.getDefiningOp() : nullptr;
+  if (isa_and_present<arith::ExtSIOp>(op))
+    return expand(op->getOperand(0), factor, sum, depth);
+  bool isNarrow = !value.getType().isInteger(64);
+  if (!isa_and_present<arith::AddIOp, arith::SubIOp>(op) ||
+      (isNarrow && !assumptions.canCheck(value))) {
+    sum.terms[value] += factor;
+    return;
+  }
+  if (isNarrow)
+    checkable.push_back(value);
+  expand(op->getOperand(0), factor, sum, depth + 1);
+  expand(op->getOperand(1), isa<arith::SubIOp>(op) ? -factor : factor, sum,
+         depth + 1);
+}
+
+/// The length is written without the terms that both limits have, such as the
+/// tile's own place.
+Kept AffineTiles::makeWindow(const Limit &lower, const Limit &upper) {
+  Sum place, length;
+  for (Sum *sum : {&place, &length}) {
+    expand(lower.origin, 1, *sum);
+    expand(lower.bound, -1, *sum);
+  }
+  expand(upper.bound, 1, length);
+  expand(upper.origin, -1, length);
+
+  uint64_t bits = place.constant | length.constant | uint64_t{1} << 30;
+  for (const Sum *sum : {&place, &length})
+    for (auto [value, factor] : sum->terms)
+      bits |= factor * assumptions.getFacts().lookUp(value).getDivisibility();
+  Kept kept = {count(upper), Kept::Window,
+               constant(static_cast<int64_t>(length.constant)),
+               subtract(count(lower), extents[lower.dim]),
+               int64_t{1} << llvm::countr_zero(bits)};
+  for (auto [value, factor] : length.terms) {
+    if (!factor)
+      continue;
+    Value wide = value;
+    if (!wide.getType().isInteger(64))
+      wide = arith::ExtSIOp::create(b, b.getI64Type(), wide);
+    kept.length = b.createOrFold<arith::AddIOp>(
+        kept.length, multiply(wide, constant(static_cast<int64_t>(factor))));
+  }
+  Value isInside = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt,
+                                         lower.origin, lower.bound);
+  kept.place = arith::SelectOp::create(
+      b, isInside, subtract(lower.origin, lower.bound), kept.place);
+  return kept;
 }
 
 std::optional<SmallVector<Kept>> AffineTiles::countKept(Value mask) {
-  auto kept =
-      llvm::map_to_vector(extents, [](Value extent) { return Kept{extent}; });
+  SmallVector<Limit, 4> limits;
   SmallVector<Value> conditions;
   for (const MaskPart &part : splitMask(mask)) {
     if (tile::isSplat(part.condition))
       conditions.push_back(tile::getSplatScalar(b, part.condition));
-    else if (!limit(part, kept))
+    else if (!addLimit(part, limits))
       return std::nullopt;
+  }
+  SmallVector<Kept> kept;
+  for (size_t dim = 0; dim < extents.size(); ++dim) {
+    SmallVector<Limit, 2> lower, upper;
+    for (const Limit &limit : limits)
+      if (limit.dim == dim)
+        (limit.isUpper ? upper : lower).push_back(limit);
+    if (!lower.empty() && !upper.empty()) {
+      if (lower.size() > 1 || upper.size() > 1)
+        return std::nullopt;
+      kept.push_back(makeWindow(lower.front(), upper.front()));
+      continue;
+    }
+    Kept own = {extents[dim]};
+    for (const Limit &limit : lower.empty() ? upper : lower) {
+      Value fewer = count(limit);
+      if (own.side != Kept::All)
+        fewer = arith::MinSIOp::create(b, fewer, own.count);
+      own = {fewer, limit.isUpper ? Kept::First : Kept::Last};
+    }
+    kept.push_back(own);
   }
   for (Value condition : conditions)
     kept.front().count =
         arith::SelectOp::create(b, condition, kept.front().count, constant(0));
-  return SmallVector<Kept>(kept);
+  return kept;
 }
 
 Value AffineTiles::alwaysHolds(const MaskPart &part) {

@@ -33,7 +33,8 @@ static std::atomic<uint64_t> launchCount = 0;
 static thread_local std::unique_ptr<Cluster> spareCluster;
 
 /// A kernel that takes its grid gets a block for each program, so that reports
-/// name the right one. The checks on the compiler must see a block run several.
+/// name the right one. The checks on the compiler must see a block run several,
+/// and blocks share one.
 static std::array<uint32_t, 3> getBlocks(const KernelInfo &info,
                                          std::array<uint32_t, 3> programs) {
   constexpr uint32_t programsPerBlock = 3;
@@ -41,9 +42,10 @@ static std::array<uint32_t, 3> getBlocks(const KernelInfo &info,
     return programs;
   uint32_t count = programs[0] * programs[1] * programs[2];
   if (llvm::StringRef(getenv("TEGULA_CHECK")).contains("compiler"))
-    count = std::min<uint32_t>(
-        count, llvm::alignTo(llvm::divideCeil(count, programsPerBlock),
-                             info.clusterSize));
+    count = std::min<uint64_t>(
+        uint64_t{count} * info.programParts,
+        llvm::alignTo(llvm::divideCeil(count, programsPerBlock),
+                      std::max(info.clusterSize, info.programParts)));
   return {count,
           info.countBlockRows(uint64_t{programs[0]} * programs[1] * programs[2],
                               count),

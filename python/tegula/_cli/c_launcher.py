@@ -77,7 +77,8 @@ def _describe_binary(
     """Returns the fields of the templates that differ between binaries."""
     maps = {f"map{index}": map for index, map in enumerate(launch["tensor_maps"])}
     bounds = ["lowest", "highest"] * ((len(launch["parameters"]) - len(parameters)) // 2)
-    variables = [*(parameter.identifier for parameter in parameters), *bounds, *maps]
+    extents = ["extent_x", "extent_y", "extent_z"] * launch["takes_grid"]
+    variables = [*(parameter.identifier for parameter in parameters), *bounds, *extents, *maps]
     encodings = "".join(_encode(*entry, parameters) for entry in maps.items())
     return {
         "cubin": _as_words(binary.asm["cubin"]),
@@ -174,9 +175,13 @@ def generate(name: str, signature: Signature, forms: Forms) -> dict[str, str]:
     for variant, binary in binaries.items():
         own = _describe_binary(binary, launches[variant], parameters) | {"variant": variant}
         own["launch"] = _write_launch(variant, launches[variant])
-        fields["helpers"] += c_templates.BINARY.substitute(fields, **own)
         fields["handles"] += c_templates.HANDLES.substitute(fields, **own)
         fields["loads"] += c_templates.LOAD.substitute(fields, **own)
+        if (launch := launches[variant])["takes_grid"]:
+            fields["handles"] += c_templates.BLOCKS.substitute(own)
+            fields["loads"] += c_templates.COUNT_BLOCKS.substitute(launch, variant=variant)
+            own["locals"] += c_templates.TAKE_GRID.substitute(launch, variant=variant)
+        fields["helpers"] += c_templates.BINARY.substitute(fields, **own)
         fields["unloads"] += c_templates.UNLOAD.substitute(fields, **own)
     if any(launch["assumptions"] for launch in launches.values()):
         fields["helpers"] += f"\n{_core.assumption_source()}"

@@ -103,6 +103,34 @@ LOAD = Template("""\
         $shared_bytes);
 """)
 
+# These three are for a binary with persistent blocks.
+
+BLOCKS = Template("""\
+  unsigned ${variant}blocks; /* How many are resident at once. */
+""")
+
+COUNT_BLOCKS = Template("""\
+  if (result == CUDA_SUCCESS) {
+    CUdevice device;
+    int multiprocessors = 0, each = 0;
+    result = cuCtxGetDevice(&device);
+    if (result == CUDA_SUCCESS)
+      result =
+          cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+    if (result == CUDA_SUCCESS)
+      result = cuOccupancyMaxActiveBlocksPerMultiprocessor(
+          &each, module->${variant}function, $threads, $shared_bytes);
+    module->${variant}blocks = (unsigned)(multiprocessors * (each > 1 ? each : 1));
+  }
+""")
+
+TAKE_GRID = Template("""\
+  unsigned extent_x = grid_x, extent_y = grid_y, extent_z = grid_z;
+  const uint64_t parts = (uint64_t)grid_x * grid_y * grid_z * $program_parts;
+  grid_x = parts < module->${variant}blocks ? (unsigned)parts : module->${variant}blocks;
+  grid_y = grid_z = 1;
+""")
+
 UNLOAD = Template("""\
   if (module->${variant}module) {
     CUresult unloaded = cuModuleUnload(module->${variant}module);

@@ -48,6 +48,7 @@ def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--launch-pdl", action="store_true", help="let it start before the kernel ahead has ended")
     add("--launch-cooperative-grid", action="store_true", help="keep all programs resident at once")
     add("--multicast", action=argparse.BooleanOptionalAction, help="let neighbours share loads")
+    add("--persistent", action=argparse.BooleanOptionalAction, help="run many programs in a block")
 
 
 def _import(place: str) -> ModuleType:
@@ -125,6 +126,7 @@ def _run(options: argparse.Namespace) -> None:
         "launch_pdl": options.launch_pdl,
         "launch_cooperative_grid": options.launch_cooperative_grid,
         "multicast": options.multicast,
+        "persistent": options.persistent,
     }
     try:
         entries = _entries.read(options.signature, {}, kernel.source)
@@ -134,8 +136,9 @@ def _run(options: argparse.Namespace) -> None:
         target = options.target or _settings.target() or _settings.DEFAULT_TARGET
         target = _settings.check_target(target, "--target")
         if target == "sm_90a":
-            # Whoever launches the cubin gives each program a block, and cannot compile it again.
-            launch_options |= {"multicast": bool(options.multicast), "persistent": False}
+            launch_options["multicast"] = bool(options.multicast)  # No launch can compile again.
+            if options.emit != "c":  # Whoever launches the cubin gives each program a block.
+                launch_options["persistent"] = bool(options.persistent)
         request = Request(kernel, options.signature, {}, launch_options, target)
         # A stage is that of the usual launch, in which each pointer has a storage of its own.
         compiled = request.translate(range(len(entries.restricted)))

@@ -334,3 +334,24 @@ def test_a_sorting_network_keeps_one_layout(device):
     assert torch.equal(values, x[places])
     assert torch.equal(values[::16], x.view(-1, 16).amin(1))
     assert compiled.asm["gpu"].count("convert_layout") <= 2
+
+
+@tegula.jit
+def thin_product(a, b, out, depth):
+    i, k = tl.arange(0, 16), tl.arange(0, 128)
+    total = tl.load(out + i[:, None] * 16 + i[None, :])
+    for first in range(0, depth, 128):
+        at = i[:, None] * depth + first + k[None, :]
+        total = tl.dot(tl.load(a + at), tl.load(b + at).T, total)
+    tl.store(out + i[:, None] * 16 + i[None, :], total)
+
+
+def test_warps_divide_the_depth_of_a_small_dot(device, decided):
+    for depth in (0, 128, 384):
+        a, b = torch.randint(-3, 4, (2, 16, depth), device=device).half()
+        out = torch.ones(16, 16, device=device)
+        compiled = thin_product[(1,)](a, b, out, depth, num_stages=2)
+        assert torch.equal(out, a.float() @ b.float().T + 1)
+    assert decided(compiled, "split-depth", parts=4)
+    # Both slots are on their way while the loop waits.
+    assert "cp.async.wait_group \t1" in compiled.asm["ptx"]

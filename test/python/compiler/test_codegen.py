@@ -152,7 +152,7 @@ def test_hopper_matmul_through_pointers_uses_tma(stages):
 
 
 def test_hopper_matmul_stores_a_tile_between_the_dots_of_the_next():
-    loop = matmul(num_stages=4).loop("wgmma.mma_async")
+    loop = matmul(num_stages=4).loop("wgmma.mma_async.sync.aligned.m64n256k16")
     assert count(loop, "st.global.v4") * 16 * 256 == 128 * 256 * 2
     assert re.findall(r"wgmma\.wait_group\S*\s+(\d+)", loop) == ["1"]
     assert count(loop, "bar.sync") == 0

@@ -52,6 +52,9 @@ def test_epilogues_agree_with_their_twins(tmp_path):
     reached = fuzz("epilogues", "--count", 8, "--assemble-every", 1, folder=tmp_path)
     assert reached["a loop over programs"]
     assert reached["stores that overlap dots"]
+    for kind in "a last wave in parts", "producer warps that take turns":
+        assert reached[kind]
+    assert reached["a depth divided among warps"]
 
 
 @pytest.mark.slow

@@ -166,3 +166,12 @@ def test_rows_that_are_clamped_count_as_masked(device, target, decided):
     assert ("hw.copy" in compiled.asm["gpu"]) == (target != "sm_90a")
     # With another step, rows that were clamped may be stored.
     assert "hw.copy" in clamped.warmup(*[tl.float16] * 3, 300, 128, 1, **HOPPER).asm["gpu"]
+
+
+def test_two_stages_become_three_only_beside_other_programs(decided):
+    def compile(n, **options):
+        types = (tl.float16, tl.float16, None, tl.float16)
+        return linear.warmup(*types, 128, n, num_stages=2, target="sm_90a", **options)
+
+    assert decided(compile(64), "pipelined", buffers=3)
+    assert decided(compile(256, num_warps=8, persistent=False), "pipelined", buffers=2)

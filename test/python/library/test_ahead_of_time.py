@@ -56,7 +56,7 @@ class Launcher:
         self.library = ctypes.CDLL(library, os.RTLD_DEEPBIND)  # The real driver may be loaded.
         self.library.k_check.restype = self.library.mock_cuda_events.restype = ctypes.c_char_p
         self.library.mock_cuda_set_device(0)
-        self.module = (ctypes.c_void_p * 6)()
+        self.module = (ctypes.c_void_p * 8)()
         assert self.library.k_load(self.module) == 0
 
     def convert(self, values):
@@ -177,9 +177,25 @@ def test_launch_options_become_attributes(tmp_path):
 
 
 @needs_mock
+def test_persistent_blocks_take_the_grid(tmp_path):
+    signature = "tensordesc<fp16[64, 64]>:restrict, *fp32:16"
+    launcher = Launcher(tmp_path, "squares", signature, "QiiqqQ", options=["--persistent"])
+    blocks = []
+    for grid in [(3, 2, 1), (500, 7, 3), (900, 7, 3)]:
+        launcher.library.mock_cuda_record((ctypes.c_uint * 9)(8, 4, 4, 8, 8, 8, 4, 4, 4), 9)
+        arguments = launcher.convert([1024, 256, 64, 64, 1, 16])
+        assert launcher.library.k_launch(launcher.module, None, *grid, *arguments) == 0
+        launch = json.loads(launcher.library.mock_cuda_events().splitlines()[-1])
+        assert "".join(launch["arguments"][-3:]) == struct.pack("<3i", *grid).hex()
+        blocks.append(launch["grid"])
+    assert blocks[0] == [6, 1, 1] and blocks[1] == blocks[2] and blocks[1][1:] == [1, 1]
+    run("c++", "-fsyntax-only", "-xc++", "-isystem", cuda_headers(), tmp_path / "k.c")
+
+
+@needs_mock
 def test_a_failed_load_leaves_no_module(tmp_path):
     library = Launcher(tmp_path, "nothing", "", "").library
-    before, module = library.mock_cuda_module_count(), (ctypes.c_void_p * 6)()
+    before, module = library.mock_cuda_module_count(), (ctypes.c_void_p * 8)()
     library.mock_cuda_fail(b"cuFuncSetAttribute", INVALID_VALUE, 1)
     assert library.k_load(module) == INVALID_VALUE
     assert library.mock_cuda_module_count() == before

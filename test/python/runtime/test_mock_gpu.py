@@ -159,7 +159,8 @@ def product(a, b, out, pitch):
 @with_gpus("9.0")
 def test_persistent_blocks_get_the_grid_and_clusters_for_unaligned_rows():
     a, out = DeviceArray(), DeviceArray()
-    for pitch, grid, blocks in [(64, (3, 2, 1), 6), (68, (301, 7, 3), 660), (64, (9, 99, 1), 660)]:
+    # Four blocks share each program of the small grid.
+    for pitch, grid, blocks in [(64, (3, 2, 1), 24), (68, (301, 7, 3), 660), (64, (9, 99, 1), 660)]:
         run = functools.partial(product[grid], a, a, out, pitch, num_warps=8)
         *_, launch = record(run, [8, 8, 8, 4, 4, 4, 4])
         assert launch["grid"] == [blocks, 1, 1]

@@ -128,3 +128,20 @@ func.func @f(%p: !tile.ptr<f16>, %n: i32, %s: i64) {
   %i = tile.program_id 0 {hw.offset = 0}
   return
 }
+
+// -----
+
+// expected-error @+1 {{hw.program_parts must be from 1 to 4, on a kernel that takes its grid}}
+func.func @f() attributes {hw.program_parts = 2 : i32} {
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{hw.issuers must be 2 or 4, on a producer}}
+  hw.producer attributes {hw.issuers = 3 : i32, tile.num_warps = 1 : i32} {
+  ^bb0:
+  }
+  return
+}

@@ -6,9 +6,10 @@
 #tensor = #hw.tensor<address = 0, shape = [64, 64], strides = [128]>
 
 // Only a dot's operand is shared. The acquire moves behind the coordinates that its message holds.
+// Each of the two slots gets a warp, with mailboxes of its own.
 // CHECK-LABEL: @operand
-// CHECK-SAME: hw.cluster_size = 2 : i32, hw.shared_bytes = 33072
-// CHECK: hw.producer attributes {hw.shared_offset = 32800
+// CHECK-SAME: hw.cluster_size = 2 : i32, hw.shared_bytes = 33344
+// CHECK: hw.producer attributes {hw.issuers = 2 : i32, hw.shared_offset = 32800
 // CHECK-NEXT: arith.addi
 // CHECK-NEXT: hw.ring_acquire
 // CHECK-NEXT: hw.bulk_load {{.*}}#0 {tensor
