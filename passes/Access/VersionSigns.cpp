@@ -18,13 +18,15 @@ namespace tegula {
 /// Each candidate costs one more analysis of the kernel.
 constexpr unsigned kMaxCandidates = 4;
 
-/// Whether the kernel could compute `start` before anything else.
-static bool isKnownAtEntry(Operation *start, func::FuncOp kernel) {
-  return start->getParentOp() == kernel &&
-         llvm::all_of(Slice(start, kernel).getDependencies(),
-                      [](Operation *op) {
-                        return isMemoryEffectFree(op) && !op->getNumRegions();
-                      });
+static bool isArithmetic(Operation *op) {
+  return isMemoryEffectFree(op) && !op->getNumRegions();
+}
+
+/// Whether a branch can take in the rest of the block of `start`.
+static bool canBranchAround(Operation *start) {
+  return isArithmetic(start) && start->getNumResults() == 1 &&
+         !start->getParentOfType<LoopLikeOpInterface>() &&
+         !start->getBlock()->getTerminator()->getNumOperands();
 }
 
 /// The ops that make a `start` of unknown sign in `(start + tile) % n`.
@@ -38,9 +40,7 @@ static SmallVector<Operation *> findStarts(func::FuncOp kernel) {
     for (Value term : sum ? sum.getOperands() : ValueRange())
       if (auto splat = term.getDefiningOp<tile::SplatOp>())
         if (Operation *start = splat.getSrc().getDefiningOp();
-            start && start->getNumResults() == 1 && !start->getNumRegions() &&
-            isMemoryEffectFree(start) && starts.size() < kMaxCandidates &&
-            isKnownAtEntry(start, kernel))
+            start && canBranchAround(start) && starts.size() < kMaxCandidates)
           starts.insert(start);
   });
   return starts.takeVector();
@@ -72,15 +72,28 @@ static unsigned countScatteredLoads(func::FuncOp kernel) {
   return count;
 }
 
-static void version(func::FuncOp kernel, ArrayRef<Operation *> starts) {
-  Block &body = kernel.front();
-  auto original =
-      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
-  OpBuilder b(body.getTerminator());
+/// Versions the rest of a block, from the last load that `starts` depend on.
+static void version(func::FuncOp kernel, SmallVector<Operation *> starts) {
+  Block &block = *starts.back()->getBlock();
+  Slice slice(starts, kernel);
+  SmallVector<Operation *> original;
+  for (Operation &op : block.without_terminator()) {
+    original.push_back(&op);
+    if (slice.contains(&op) && !isArithmetic(&op))
+      original.clear();
+  }
+  llvm::erase_if(starts, [&](Operation *start) {
+    return !llvm::is_contained(original, start);
+  });
+  if (starts.empty())
+    return;
+  OpBuilder b(block.getTerminator());
   Location loc = starts.front()->getLoc();
 
   IRMapping early;
-  Slice(starts, kernel).clone(body, b, early);
+  for (Operation *op : original)
+    if (slice.contains(op))
+      b.clone(*op, early);
   Value holds = arith::ConstantIntOp::create(b, loc, 1, /*width=*/1);
   for (Operation *start : starts)
     holds = b.createOrFold<arith::AndIOp>(

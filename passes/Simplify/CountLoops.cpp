@@ -90,12 +90,25 @@ static SmallVector<Value> copyBlock(OpBuilder &b, Block &block,
       [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
+/// Whether running loads ahead repays a second pass over the exit's conditions.
+/// If those wait for memory themselves, only a dot's time does.
+static bool gainsFromCounting(scf::WhileOp loop, const Slice &exit) {
+  auto loadsTile = [](Operation *op) {
+    return isa<tile::LoadOp, tile::DescriptorLoadOp>(op) &&
+           isTile(op->getResult(0));
+  };
+  return hasDot(loop) ||
+         (llvm::none_of(exit.getDependencies(), llvm::IsaPred<tile::LoadOp>) &&
+          loop.walk([&](Operation *op) {
+                return loadsTile(op) ? WalkResult::interrupt()
+                                     : WalkResult::advance();
+              })
+              .wasInterrupted());
+}
+
 static void count(scf::WhileOp loop) {
-  // Only a dot's time repays a second pass over the exit's conditions.
-  if (!hasDot(loop))
-    return;
   Slice exit(loop.getConditionOp().getCondition(), loop);
-  if (!isCountable(loop, exit))
+  if (!gainsFromCounting(loop, exit) || !isCountable(loop, exit))
     return;
 
   IRRewriter b(loop);

@@ -15,6 +15,7 @@ from .agreement import FEATURES, agrees
 from .epilogues import epilogues
 from .hazards import hazards
 from .kernels import kernels
+from .layers import layers
 from .mistakes import is_diagnosed, wrong_ir, wrong_kernels
 from .neighbours import neighbours
 from .schedules import schedules
@@ -24,6 +25,7 @@ _GENERATORS = {
     "kernels": (kernels(), agrees),
     "hazards": (hazards(), agrees),
     "epilogues": (epilogues(), agrees),
+    "layers": (layers(), agrees),
     "neighbours": (neighbours(), agrees),
     "schedules": (schedules(), agrees),
     "wrong-kernels": (wrong_kernels(), is_diagnosed),

@@ -34,6 +34,8 @@ _REMARKS = {
     "partial sums": ("partial-sums", {}),
     "a load that starts early": ("started-early", {}),
     "merged rings": ("rings-merged", {}),
+    "pooled rings": ("pooled", {}),
+    "a tile fetched again": ("fetched-again", {}),
     "a parked tile": ("parked", {}),
     "an operand held in registers": ("operand-held", {}),
     "producers beside two resident programs": ("register-budget", {"initial": "80"}),

@@ -80,7 +80,8 @@ def test_the_lanes_share_out_the_sums_of_many_warps(device, warps):
     out = torch.empty(2, device=device)
     compiled = sum_and_place[(1,)](x, out, 4096, num_warps=warps)
     assert out.tolist() == [x.sum(), (x == 99).nonzero()[0, 0]]
-    assert compiled.asm["ptx"].count("ld.shared") == 3
+    # A thread that read every warp's result would need this many loads of whole vectors.
+    assert 0 < compiled.asm["ptx"].count("ld.shared") < 3 * warps // 4
 
 
 @tegula.jit

@@ -58,6 +58,13 @@ def test_epilogues_agree_with_their_twins(tmp_path):
 
 
 @pytest.mark.slow
+def test_layers_agree_with_their_twins(tmp_path):
+    reached = fuzz("layers", "--count", 6, folder=tmp_path)
+    assert reached["pooled rings"]
+    assert reached["a tile fetched again"]
+
+
+@pytest.mark.slow
 def test_every_kind_of_schedule_agrees(tmp_path):
     reached = fuzz("schedules", "--count", 40, folder=tmp_path)
     kinds = ["a pipelined load", "a load by producers", "a load carried in registers"]

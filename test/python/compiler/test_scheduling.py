@@ -236,3 +236,47 @@ def test_weights_are_unpacked_beside_the_dot(device, target, rows, by):
         copiers = [each.fields["by"] for each in kernel.remarks if each.id == "pipelined"]
         assert copiers == [by, by] and count(kernel, "tma") == (by == "producers")
         assert kernel.asm["ptx"].count("wgmma.fence") > 2
+
+
+@tegula.jit
+def sum_rows(x, stop, out, first, end, FORM: tl.constexpr):
+    i, total = tl.arange(0, 1024), tl.zeros((1024,), tl.float32)
+    while first < (tl.load(stop + first) if FORM == "loaded" else end):
+        if FORM == "break" and first == 4:
+            break
+        total += tl.load(x + first * 1024 + i)
+        first += 1
+    tl.store(out + i, total + first)
+
+
+@pytest.mark.parametrize("form", ["while", "break", "loaded"])
+def test_a_while_loop_without_a_dot_loads_ahead(device, form):
+    x, out = whole_numbers(7, 1024, device=device).float(), torch.empty(1024, device=device)
+    for first, end in [(2, 7), (3, 2)]:
+        compiled = sum_rows[(1,)](x, torch.full((8,), end, device=device), out, first, end, form)
+        last = max(first, min(end, 4) if form == "break" else end)
+        assert torch.equal(out, x[first:last].sum(0) + last)
+    assert count(compiled, "pipelined") == (form != "loaded")
+
+
+@tegula.jit
+def sum_ring(x, heads, out, n, rows):
+    """Adds up the rows of a window that wraps around."""
+    if rows == 0:
+        return
+    i = tl.arange(0, 1024)
+    window, total = (tl.load(heads) * 1024 + i) % n, tl.zeros((1024,), tl.float32)
+    for row in range(rows):
+        total += tl.load(x + row * n + window)
+    tl.store(out + i, total)
+
+
+@pytest.mark.parametrize("head", [1, -1])
+def test_a_remainder_of_a_loaded_start_keeps_its_vectors(device, decided, head):
+    n, out = 1200, torch.empty(1024, device=device)
+    x = whole_numbers(4 * n, device=device).float()
+    compiled = sum_ring[(1,)](x[n:], torch.tensor([head], device=device).int(), out, n, 3)
+    window = torch.fmod(head * 1024 + torch.arange(1024), n)
+    assert torch.equal(out, x[n * torch.arange(1, 4)[:, None] + window].sum(0))
+    assert decided(compiled, "versioned")
+    assert decided(compiled, "access-width", access="load", bytes=16)
