@@ -8,6 +8,7 @@ tegula_add_library(TegulaPasses
     Simplify/CarryOffsets.cpp
     Simplify/CheckKernel.cpp
     Simplify/CountLoops.cpp
+    Simplify/GatherLoads.cpp
     Simplify/HoistInvariants.cpp
     Simplify/KeepWaitingLoops.cpp
     Simplify/UnrollLoops.cpp
@@ -81,6 +82,7 @@ tegula_add_library(TegulaPasses
     Lowering/Gather.cpp
     Lowering/GlobalMemory.cpp
     Lowering/InlineAsm.cpp
+    Lowering/LoadsTogether.cpp
     Lowering/LowerToNvvm.cpp
     Lowering/Multicast.cpp
     Lowering/Lowering.cpp

@@ -121,6 +121,34 @@ struct SplatSelectCondition : OpRewritePattern<arith::SelectOp> {
   }
 };
 
+/// a - a / b * b -> a % b, of which the analyses know the sign and the runs.
+struct RecognizeRemainder : OpRewritePattern<arith::SubIOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  static bool areEqual(Value a, Value b) {
+    auto first = a.getDefiningOp<SplatOp>(),
+         second = b.getDefiningOp<SplatOp>();
+    return a == b || (first && second && first.getSrc() == second.getSrc());
+  }
+
+  LogicalResult matchAndRewrite(arith::SubIOp op,
+                                PatternRewriter &rewriter) const override {
+    auto product = op.getRhs().getDefiningOp<arith::MulIOp>();
+    if (!product || !isa<RankedTensorType>(op.getType()))
+      return failure();
+    for (unsigned side : {0, 1}) {
+      auto quotient = product->getOperand(side).getDefiningOp<arith::DivSIOp>();
+      if (quotient && quotient.getLhs() == op.getLhs() &&
+          areEqual(quotient.getRhs(), product->getOperand(1 - side))) {
+        rewriter.replaceOpWithNewOp<arith::RemSIOp>(op,
+                                                    quotient->getOperands());
+        return success();
+      }
+    }
+    return failure();
+  }
+};
+
 /// max(x * c) -> max(x) * c, for a constant c > 0. Rounding keeps order, so
 /// this is exact, and a softmax's scaling then fuses into its subtraction.
 struct ScaleAfterMaximum : OpRewritePattern<ReduceOp> {
@@ -225,5 +253,6 @@ struct CountLongLoop : OpRewritePattern<scf::ForOp> {
 void TileDialect::getCanonicalizationPatterns(
     RewritePatternSet &results) const {
   results.add<ComputeBeforeSplat, ComputeBeforeBroadcast, SplatSelectCondition,
-              ScaleAfterMaximum, ScaleAfterMask, CountLongLoop>(getContext());
+              RecognizeRemainder, ScaleAfterMaximum, ScaleAfterMask,
+              CountLongLoop>(getContext());
 }

@@ -15,6 +15,7 @@ tegula_add_library(TegulaAnalysis
     CollectiveScratch.cpp
     Dots.cpp
     Hazards.cpp
+    Loads.cpp
     MemoryOrder.cpp
     Provenance.cpp
     Registers.cpp

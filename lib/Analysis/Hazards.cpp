@@ -1,6 +1,7 @@
 //===- Hazards.cpp - Accesses that only a barrier can order ---------------===//
 
 #include "tegula/Analysis/Hazards.h"
+#include "tegula/Layout/AddressMap.h"
 
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/TileLayout.h"
@@ -59,8 +60,46 @@ SmallVector<SharedAccess, 2> getSharedAccesses(Operation *op) {
   return accesses;
 }
 
+/// Whether a thread that fetches `buffer` in `layout` touches only elements
+/// that no other holds. One that holds padding reads the first element, and
+/// `ldmatrix` reads for other lanes.
+static bool fetchesOwn(const Layout &layout, hw::BufferType buffer) {
+  return !layout.getCopyBits() && !layout.hasRaggedRegisters() &&
+         Transfer::plan(layout, buffer.getStorage().getMap(),
+                        /*allowMatrix=*/true)
+                 .kind == Transfer::Vector;
+}
+
+/// Whether each thread reads from `ring` just what it copied there itself.
+static bool isPrivate(hw::RingOp ring) {
+  SmallVector<std::optional<Layout>> layouts(ring.getBuffers().size());
+  bool hasCopy = false;
+  for (Operation *step : ring->getUsers()) {
+    for (OpResult buffer : step->getResults()) {
+      for (Operation *user : buffer.getUsers()) {
+        auto copy = dyn_cast<hw::CopyOp>(user);
+        hasCopy |= static_cast<bool>(copy);
+        if (!copy && !isa<hw::FetchOp>(user))
+          return false;
+        Layout layout =
+            copy ? getLayout(copy.getPtr()) : getLayout(user->getResult(0));
+        std::optional<Layout> &common = layouts[buffer.getResultNumber()];
+        if (common
+                ? layout != *common
+                : !fetchesOwn(layout, cast<hw::BufferType>(buffer.getType())))
+          return false;
+        common = layout;
+      }
+    }
+  }
+  return hasCopy;
+}
+
 static bool conflict(const SharedAccess &earlier, const SharedAccess &later) {
   if (earlier.end <= later.begin || later.end <= earlier.begin)
+    return false;
+  if (auto ring = dyn_cast<hw::RingOp>(earlier.owner);
+      ring && ring == later.owner && isPrivate(ring))
     return false;
   // A ring keeps its slots apart, and a store buffer synchronizes by itself.
   // The barrier that readers need after a wait may as well precede an acquire,

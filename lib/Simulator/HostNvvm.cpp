@@ -195,7 +195,7 @@ bool HostEmitter::emitNvvmOp(Operation *op) {
       .Case(
           [&](NVVM::FenceMbarrierInitOp) { return run(rt::fenceMBarrierInit); })
       .Case<NVVM::SetMaxRegisterOp, NVVM::PrefetchOp, NVVM::NanosleepOp,
-            NVVM::GriddepcontrolOp>(
+            NVVM::GriddepcontrolOp, NVVM::PMEventOp>(
           [](auto) { return true; }) // Nothing that the model holds changes.
       .Default([&](Operation *) { return emitAsyncOp(op) || emitWarpOp(op); });
 }

@@ -106,6 +106,11 @@ SmallVector<int64_t> Trials::findGains() const {
           width = std::min(width, analysis.lookUp(mask).axes[dim].constancy);
         found.push_back(width);
       }
+    } else if (isa<arith::DivUIOp>(op)) {
+      // Neighbours with one quotient share its division.
+      constexpr int64_t kEnough = 4;
+      for (const AxisFacts::Axis &axis : analysis.lookUp(op->getResult(0)).axes)
+        found.push_back(std::min<int64_t>(axis.constancy, kEnough));
     } else if (auto descriptor = dyn_cast<tile::MakeDescriptorOp>(op)) {
       // A descriptor's base and strides are aligned by definition, but TMA also
       // asks for proof, and for rows that end at whole vectors.

@@ -6,6 +6,7 @@
 #include "tegula/Analysis/TileLayout.h"
 #include "tegula/Layout/Shuffles.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace llvm;
 using mlir::LoopLikeOpInterface;
@@ -16,7 +17,7 @@ namespace tegula {
 /// How many times a loop is taken to run.
 constexpr double kLoopWeight = 16;
 
-constexpr double kBarrierCost = 40;
+constexpr double kBarrierCost = 40, kWastedSectorCost = 3;
 constexpr unsigned kSectorBytes = 32;
 constexpr unsigned kCacheLineBytes = 128;
 
@@ -56,6 +57,56 @@ double getScanCost(const Layout &layout, unsigned axis) {
   if (any_of(layout.getWarps(), isAlong))
     cost += kBarrierCost + 8 * runs;
   return cost;
+}
+
+double getSplitCost(const Layout &layout, unsigned elementBytes) {
+  const TileShape &shape = layout.getShape();
+  if (!(layout.getThreadMask() & shape.getMask(shape.getRank() - 1)))
+    return 0;
+  return kBarrierCost + layout.getNumLiveRegisters() * elementBytes / 3.0;
+}
+
+Layout holdPairs(const Layout &layout) {
+  const TileShape &shape = layout.getShape();
+  auto columns = to_vector(layout.getColumns());
+  uint32_t spare = bit_floor(layout.getRegisterMask());
+  if (spare && shape.isWhole(spare))
+    replace(columns, shape.getMask(shape.getRank() - 1), spare);
+  return {shape, columns};
+}
+
+double IndexWork::getCost(const Layout &layout) const {
+  int64_t sharing = std::min<int64_t>(constancy, layout.getRunLength(0));
+  return weight * layout.getNumLiveRegisters() / static_cast<double>(sharing);
+}
+
+SmallVector<IndexWork, 0>
+findIndexWork(ArrayRef<mlir::OpOperand *> uses, ArrayRef<Operation *> ops,
+              const DenseSet<mlir::Value> &virtualTiles,
+              AddressAnalysis &addresses) {
+  // The limit keeps the pass linear.
+  constexpr size_t kMaxTiles = 1024;
+  SetVector<mlir::Value> tiles;
+  for (mlir::OpOperand *use : uses)
+    if (virtualTiles.contains(use->get()))
+      tiles.insert(use->get());
+  for (Operation *op : ops)
+    if (isa<tile::AccessOpInterface>(op))
+      tiles.insert(op->getOperand(0));
+  SmallVector<IndexWork, 0> work;
+  for (size_t next = 0; next < std::min(tiles.size(), kMaxTiles); ++next) {
+    mlir::Value tile = tiles[next];
+    Operation *op = tile.getDefiningOp();
+    if (!virtualTiles.contains(tile) ||
+        !op->hasTrait<mlir::OpTrait::Elementwise>())
+      continue;
+    tiles.insert_range(op->getOperands());
+    AxisFacts facts = addresses.getRuns(tile);
+    int64_t constancy = facts.axes[0].constancy;
+    if (constancy > 1 && constancy < facts.getExtent(0))
+      work.push_back({getWeight(op), constancy});
+  }
+  return work;
 }
 
 double BufferAccess::getCost(const Layout &layout) const {
@@ -128,8 +179,29 @@ double AccessShape::getCost(const Layout &layout) const {
            });
   };
   double instructions = divideCeil(layout.getNumLiveRegisters(), vector);
-  return instructions * (1 + countPieces(kCacheLineBytes) / 2.0 +
-                         countPieces(kSectorBytes) / 8.0);
+  double each = 1 + countPieces(kCacheLineBytes) / 2.0;
+  double sectors = countPieces(kSectorBytes);
+  // How many of a thread's instructions meet in a sector.
+  uint32_t others =
+      layout.getRegisterMask() & ~shape.getIndex(axis, vector - 1);
+  unsigned sharing = 1u << count_if(splitBits(others), [&](uint32_t bit) {
+                       int64_t bytes = getBytesApart(shape, bit);
+                       return bytes && bytes < kSectorBytes;
+                     });
+  if (isLoad)
+    return instructions * (each + sectors / 8 / sharing);
+
+  // On an H100, a transpose whose warps wrote half sectors took twice as long,
+  // and stores of single halves cost a tenth. Of the warps that hold copies,
+  // only one stores.
+  unsigned bytes = vector * elementBytes;
+  unsigned lanes = kWarpSize >> count(layout.getLanes(), 0u);
+  auto filled =
+      static_cast<double>(divideCeil(lanes * bytes * sharing, kSectorBytes));
+  double wasted =
+      std::max(0.0, sectors - filled) / (1u << count(layout.getWarps(), 0u));
+  return instructions *
+         (each + sectors / 8 + kWastedSectorCost * wasted + (bytes < 4));
 }
 
 /// Coalesces as far as moving elements within their warps can. Lanes span no
@@ -222,6 +294,22 @@ SmallVector<Layout> proposeLayouts(ArrayRef<Operation *> ops,
     if (access.elementBytes == 1 && access.axis != accesses[0].axis)
       layouts.push_back(holdFourAlong(layouts.front(), access.axis));
   return layouts;
+}
+
+Layout getDefaultLayout(ArrayRef<Operation *> ops, const TileShape &shape,
+                        unsigned numWarps) {
+  unsigned axis = shape.getRank() - 1, elementBytes = 4;
+  for (Operation *op : ops) {
+    if (hw::BufferType type = getBufferType(op)) {
+      axis = type.getFastestDim();
+      elementBytes = getElementBytes(type.getTile());
+    } else if (auto store = dyn_cast<hw::BulkStoreOp>(op)) {
+      elementBytes = getElementBytes(store.getValue().getType());
+    }
+  }
+  unsigned width = std::min(kMaxVectorBytes / elementBytes,
+                            lowestBit(shape.getExtent(axis)));
+  return AccessShape{axis, width, elementBytes}.getCoalesced(shape, numWarps);
 }
 
 hw::BufferType getBufferType(Operation *op) {

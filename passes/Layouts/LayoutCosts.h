@@ -19,6 +19,31 @@ double getConversionCost(const Layout &from, const Layout &to,
 double getReductionCost(const Layout &layout, unsigned axis);
 double getScanCost(const Layout &layout, unsigned axis);
 
+/// For one half of a `tl.split`, which is free if threads hold whole pairs.
+double getSplitCost(const Layout &layout, unsigned elementBytes);
+
+/// `layout` with the pairs along its last axis in one thread each, if threads
+/// have more than one register.
+Layout holdPairs(const Layout &layout);
+
+/// An op on a row of indices that is rebuilt in its user's layout. A kernel
+/// that flattens its tensors takes each index apart again, by `//` and `%`, and
+/// a thread that holds neighbours does most of that once for all of them.
+struct IndexWork {
+  double getCost(const Layout &layout) const;
+
+  /// How often it runs, and how many neighbours share a result.
+  double weight;
+  int64_t constancy;
+};
+
+/// The work behind `uses` and the addresses of `ops`, all of one dimension.
+llvm::SmallVector<IndexWork, 0>
+findIndexWork(llvm::ArrayRef<mlir::OpOperand *> uses,
+              llvm::ArrayRef<mlir::Operation *> ops,
+              const llvm::DenseSet<mlir::Value> &virtualTiles,
+              AddressAnalysis &addresses);
+
 /// A tile's way between registers and a buffer in shared memory.
 struct BufferAccess {
   AddressMap map;
@@ -71,6 +96,10 @@ llvm::SmallVector<Layout> proposeLayouts(llvm::ArrayRef<mlir::Operation *> ops,
 /// The buffer that `op` writes from registers or reads into them, or null.
 hw::BufferType getBufferType(mlir::Operation *op);
 std::optional<BufferAccess> getBufferAccess(mlir::Operation *op);
+
+/// A layout for a tile whose `ops` are such that any will do.
+Layout getDefaultLayout(llvm::ArrayRef<mlir::Operation *> ops,
+                        const TileShape &shape, unsigned numWarps);
 
 } // namespace tegula
 

@@ -86,6 +86,26 @@ bool comparesPairs(Operation *op) {
          llvm::any_of(op->getOperands(), spreadsOverPairs);
 }
 
+bool isSplit(Operation *op) {
+  auto window = dyn_cast<tile::WindowOp>(op);
+  return window && window.getSrc().getType().getShape().back() == 2 &&
+         window.getType().getShape().back() == 1;
+}
+
+static bool leadsToSplit(Operation *op) {
+  return llvm::any_of(op->getUsers(), [](Operation *user) {
+    return isa<tile::ReshapeOp, tile::PermuteOp>(user) ? leadsToSplit(user)
+                                                       : isSplit(user);
+  });
+}
+
+bool joinsForSplit(Operation *op) {
+  auto select = dyn_cast<arith::SelectOp>(op);
+  return select && select.getTrueValue().getDefiningOp<tile::BroadcastOp>() &&
+         select.getFalseValue().getDefiningOp<tile::BroadcastOp>() &&
+         tile::getShape(select.getType()).back() == 2 && leadsToSplit(op);
+}
+
 Operation *copyInto(Operation *op, const Layout &layout, IRMapping &operands) {
   Operation *copy = OpBuilder(op).clone(*op, operands);
   for (Value result : copy->getResults())

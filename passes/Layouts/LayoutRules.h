@@ -26,6 +26,13 @@ bool isRebuildable(mlir::Operation *op);
 /// half a tile for every step before it.
 bool comparesPairs(mlir::Operation *op);
 
+/// Whether `op` takes one half of a `tl.split`.
+bool isSplit(mlir::Operation *op);
+
+/// Whether `op` is a `tl.join` whose result is split again, as in a butterfly.
+/// One conversion then serves both halves, if the result is not virtual.
+bool joinsForSplit(mlir::Operation *op);
+
 /// Puts before `op` a copy of it that makes its results in `layout`.
 mlir::Operation *copyInto(mlir::Operation *op, const Layout &layout,
                           mlir::IRMapping &operands);

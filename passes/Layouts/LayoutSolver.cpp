@@ -47,6 +47,7 @@ struct Group {
   SmallVector<Wish, 2> wishes;
   /// The instructions for each register of the layout.
   double work = 0;
+  SmallVector<IndexWork, 0> indexWork;
   bool hasDot = false;
   bool isDecided = false;
 };
@@ -101,23 +102,6 @@ private:
 };
 } // namespace
 
-/// A layout for a group whose only ops are such that any will do.
-static Layout getDefaultLayout(const Group &group) {
-  unsigned axis = group.shape.getRank() - 1, elementBytes = 4;
-  for (Operation *op : group.ops) {
-    if (hw::BufferType type = getBufferType(op)) {
-      axis = type.getFastestDim();
-      elementBytes = getElementBytes(type.getTile());
-    } else if (auto store = dyn_cast<hw::BulkStoreOp>(op)) {
-      elementBytes = getElementBytes(store.getValue().getType());
-    }
-  }
-  unsigned width = std::min(kMaxVectorBytes / elementBytes,
-                            lowestBit(group.shape.getExtent(axis)));
-  return AccessShape{axis, width, elementBytes}.getCoalesced(group.shape,
-                                                             group.numWarps);
-}
-
 //===----------------------------------------------------------------------===//
 // Forming groups
 //===----------------------------------------------------------------------===//
@@ -159,7 +143,7 @@ void Solver::collect(Operation *op) {
     return;
 
   auto isVirtualUse = [&](OpOperand *use) { return isVirtual(use->get()); };
-  if (isRebuildable(op) && !comparesPairs(op) &&
+  if (isRebuildable(op) && !comparesPairs(op) && !joinsForSplit(op) &&
       (isa<tile::BroadcastOp>(op) || llvm::all_of(uses, isVirtualUse))) {
     solution.virtualTiles.insert_range(results);
     return;
@@ -331,6 +315,8 @@ void Solver::settleDot(Operation *dot, bool wholeRows) {
 
 double Solver::getCost(const Group &group, const Layout &layout) {
   double cost = (group.work + 0.01) * layout.getNumLiveRegisters();
+  for (const IndexWork &work : group.indexWork)
+    cost += work.getCost(layout);
   for (const Wish &wish : group.wishes) {
     const Layout &from = wish.arrives ? wish.layout : layout;
     const Layout &to = wish.arrives ? layout : wish.layout;
@@ -348,6 +334,9 @@ double Solver::getCost(const Group &group, const Layout &layout) {
       cost += getWeight(op) * getScanCost(layout, scan.getAxis());
     else if (std::optional<BufferAccess> buffer = getBufferAccess(op))
       cost += getWeight(op) * buffer->getCost(layout);
+    else if (isSplit(op))
+      cost += getWeight(op) *
+              getSplitCost(layout, getElementBytes(op->getResultTypes()[0]));
   }
   return cost;
 }
@@ -392,9 +381,19 @@ void Solver::settle(Operation *op, const Layout &layout) {
       produce(result, chosen);
     return;
   }
-  for (Value result : llvm::make_filter_range(op->getResults(), isTile))
-    if (std::optional<Layout> inferred = inferResultLayout(op, layout))
-      produce(result, *inferred);
+  for (Value result : llvm::make_filter_range(op->getResults(), isTile)) {
+    std::optional<Layout> inferred = inferResultLayout(op, layout);
+    if (!inferred)
+      continue;
+    produce(result, *inferred);
+    // A join is free where each thread has both halves.
+    for (Operation *broadcast : result.getUsers())
+      for (Operation *join : broadcast->getUsers())
+        if (isa<tile::BroadcastOp>(broadcast) && joinsForSplit(join))
+          wish(join->getResult(0),
+               inferred->moveTo(getShape(join->getResult(0))), join,
+               /*arrives=*/true);
+  }
 }
 
 void Solver::decide(Group &group) {
@@ -409,6 +408,8 @@ void Solver::decide(Group &group) {
   for (const Layout &layout :
        proposeLayouts(group.ops, group.shape, group.numWarps, addresses))
     consider(layout);
+  if (!candidates.empty() && llvm::any_of(group.ops, isSplit))
+    consider(holdPairs(candidates.front()));
   // Leaving a dot's layout is worth weighing only for an operand that several
   // warps would each compute.
   auto isRepeated = [](const Layout &layout) {
@@ -418,8 +419,11 @@ void Solver::decide(Group &group) {
       (llvm::none_of(group.tiles,
                      [&](Value tile) { return isAccumulated(tile); }) &&
        llvm::all_of(candidates, isRepeated)))
-    consider(getDefaultLayout(group));
+    consider(getDefaultLayout(group.ops, group.shape, group.numWarps));
 
+  if (group.shape.getRank() == 1 && candidates.size() > 1)
+    group.indexWork =
+        findIndexWork(group.uses, group.ops, solution.virtualTiles, addresses);
   auto costs = llvm::map_to_vector(
       candidates, [&](const Layout &layout) { return getCost(group, layout); });
   Layout layout = candidates[llvm::min_element(costs) - costs.begin()];

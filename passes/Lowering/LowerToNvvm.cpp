@@ -1,5 +1,6 @@
 //===- LowerToNvvm.cpp - Turn a kernel into per-thread code ---------------===//
 
+#include "LoadsTogether.h"
 #include "TileOps.h"
 #include "tegula/Analysis/Dots.h"
 #include "tegula/Dialect/SchedulingAttrs.h"
@@ -59,8 +60,9 @@ static void describeKernel(func::FuncOp kernel, LLVM::LLVMFuncOp function,
       b.getDenseI32ArrayAttr({static_cast<int32_t>(numWarps * kWarpSize)}));
   if (Attribute limit = kernel->getAttr(tile::kMaxNRegAttr))
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(), limit);
-  // ptxas would give up at 32 registers, and a second run takes as long again.
-  else if (mustSpill(kernel))
+  // If it must spill, ptxas would give up at 32 registers, and a second run
+  // takes as long again.
+  else if (mustSpill(kernel) || lowering::loadsFillRegisters(kernel))
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       b.getI32IntegerAttr(1));
   if (kernel->hasAttr(tile::kDependentAttr) &&
@@ -108,6 +110,7 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   describeKernel(kernel, function,
                  role.numWarps + (hasProducer ? kWarpsPerGroup : 0));
 
+  lowering::fenceLoads(kernel);
   AxisAnalysis facts(kernel);
   lowering::Lowering b(kernel.getLoc(), entry, tile::getTarget(kernel), role,
                        facts);

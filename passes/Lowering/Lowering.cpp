@@ -67,6 +67,7 @@ LogicalResult Lowering::lowerOp(Operation *op) {
             hw::StoreBufferOp, hw::BulkStoreOp, hw::BulkWaitOp,
             hw::StoreBufferFlushOp, hw::AsyncDotOp, hw::DotWaitOp,
             hw::TakeTurnOp, hw::PassTurnOp>(infallible)
+      .Case([&](NVVM::PMEventOp) { return success(clone(*op)); })
       .Default([&](Operation *) -> LogicalResult {
         if (op->hasTrait<OpTrait::Elementwise>())
           return lowerElementwise(*this, op);

@@ -3,8 +3,8 @@
 #include "EarlyLoads.h"
 
 #include "PlannedLoad.h"
-#include "RingFilling.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "tegula/Analysis/Loads.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Resources.h"
 #include "tegula/Analysis/Scratch.h"

@@ -13,6 +13,7 @@
 #include "LoopSchedule.h"
 #include "RingFilling.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "tegula/Analysis/Loads.h"
 
 using namespace mlir;
 
@@ -93,15 +94,6 @@ Value LeadExpander::emitExists(Value index, Value ahead, Value &reach) {
     return exists;
   return b.createOrFold<arith::AndIOp>(exists,
                                        compare(Predicate::slt, index, end));
-}
-
-void restrictTo(tile::LoadOp load, Value condition) {
-  ImplicitLocOpBuilder b(load.getLoc(), load);
-  if (auto type = dyn_cast<RankedTensorType>(load.getType()))
-    condition = tile::SplatOp::create(b, tile::getMaskType(type), condition);
-  if (Value mask = load.getMask())
-    condition = arith::AndIOp::create(b, mask, condition);
-  load.getMaskMutable().assign(condition);
 }
 
 /// Waits count groups, so every step commits one, even if it is empty. And a

@@ -5,6 +5,7 @@
 #include "RingFilling.h"
 #include "Scheduler.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/Loads.h"
 #include "tegula/Analysis/Resources.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/TileLayout.h"
@@ -173,11 +174,28 @@ static bool movesOnCheaply(tile::LoadOp load, scf::ForOp loop) {
                        [](Operation *op) { return getScratch(op).bytes; });
 }
 
-/// Reads a small tile an iteration before the first step that needs it.
-void Scheduler::prefetch(tile::LoadOp load) {
-  unsigned registers = countRegisters(load);
+/// A loop without dots or rings waits as long for one load as for all. So it
+/// reads all of them ahead, or none.
+unsigned Scheduler::getPrefetchBudget() {
   unsigned budget = std::clamp(spareRegisters / 2, kFreePrefetchRegisters,
                                kMaxPrefetchRegisters);
+  if (hasDot(loop) || !schedule.steps.empty())
+    return budget;
+  // The wait costs more than a few resident programs. On an H100, recurrences
+  // gained up to half with twice the registers.
+  unsigned warps = tile::getNumWarps(loop);
+  if (warps < kLargestProgram)
+    budget = kMaxPrefetchRegisters * (warps <= 2 * kWarpsPerGroup ? 2 : 1);
+  unsigned total = 0;
+  for (auto load : loop.getOps<tile::LoadOp>())
+    if (movesOnCheaply(load, loop))
+      total += countWrittenRegisters(load);
+  return total <= budget ? budget : 0;
+}
+
+/// Reads a small tile an iteration before the first step that needs it.
+void Scheduler::prefetch(tile::LoadOp load, unsigned budget) {
+  unsigned registers = countRegisters(load);
   if (prefetchRegisters + registers > budget || !movesOnCheaply(load, loop))
     return;
   int lead = 1;
@@ -206,9 +224,11 @@ LoopSchedule Scheduler::run() {
                           : loop->getParentOfType<func::FuncOp>();
   // Last to first, so that a load of indices knows the leads of its users.
   auto loads = llvm::to_vector(loop.getOps<tile::LoadOp>());
-  if (hasProducer || (tile::getNumStages(asking) > 1 && !holdsLoop(loop)))
+  if (hasProducer || (tile::getNumStages(asking) > 1 && !holdsLoop(loop))) {
+    unsigned budget = getPrefetchBudget();
     for (tile::LoadOp load : llvm::reverse(loads))
-      prefetch(load);
+      prefetch(load, budget);
+  }
   schedule.takesTurns = gainsFromTurns(schedule, opening.size());
   if (schedule.takesTurns)
     remark(loop, "ping-pong") << "two warpgroups take turns at the dots";

@@ -25,9 +25,6 @@ inline void eraseFillingOps(llvm::ArrayRef<mlir::Operation *> ops) {
     op->erase();
 }
 
-/// Has `load` read nothing unless the scalar `condition` holds.
-void restrictTo(tile::LoadOp load, mlir::Value condition);
-
 } // namespace tegula
 
 #endif // TEGULA_PASSES_SCHEDULE_RINGFILLING_H

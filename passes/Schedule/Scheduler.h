@@ -33,7 +33,8 @@ private:
   mlir::Operation *findPlaceForFilling();
   void fillRingsAhead();
   void mergeProducersRings();
-  void prefetch(tile::LoadOp load);
+  unsigned getPrefetchBudget();
+  void prefetch(tile::LoadOp load, unsigned budget);
 
   mlir::scf::ForOp loop;
   LoopSchedule schedule;

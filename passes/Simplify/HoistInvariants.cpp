@@ -4,6 +4,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+#include "tegula/Analysis/Loads.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Layout/Layout.h"
 #include "tegula/Passes/Passes.h"
@@ -47,14 +48,8 @@ static void hoist(tile::LoadOp load, scf::ForOp loop) {
       loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
                             : arith::CmpIPredicate::slt,
       loop.getLowerBound(), loop.getUpperBound());
-  if (matchPattern(runs, m_One()))
-    return;
-  if (isa<RankedTensorType>(load.getType()))
-    runs = tile::SplatOp::create(
-        b, loc, tile::getMaskType(load.getPtr().getType()), runs);
-  if (Value mask = load.getMask())
-    runs = arith::AndIOp::create(b, loc, mask, runs);
-  load.getMaskMutable().assign(runs);
+  if (!matchPattern(runs, m_One()))
+    restrictTo(load, runs);
 }
 
 /// Returns whether there were any.

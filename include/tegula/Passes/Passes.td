@@ -37,8 +37,10 @@ def UnrollLoops : Pass<"unroll-loops", "::mlir::func::FuncOp"> {
   let summary = "Unroll loops by their `tile.unroll` factor";
   let description = [{
     A second loop, which is not pipelined, runs the trips that are left over.
-    A loop that loads at most three elements in each thread and does little with
-    them gets a factor of 4 unasked, unless `num_stages` is 1 or its own.
+
+    A loop without dots that loads little is unrolled unasked: altogether if it
+    has few trips, and else by 4, unless it has its own `num_stages`. Its loads
+    then move to the top, as far as the stores allow.
 
     ```mlir
     scf.for %i = %c0 to %n step %c1 { A(%i) } {tile.unroll = 2 : i32}

@@ -255,22 +255,6 @@ def test_pointers_from_a_table_get_vectors_if_they_are_aligned(device, decided, 
 
 
 @tegula.jit
-def thin_sums(x, out, n):
-    i, total = tl.arange(0, 128), tl.zeros((128,), tl.float32)
-    for row in range(n):
-        total += tl.load(x + row * 128 + i)
-    tl.store(out + i, total)
-
-
-@pytest.mark.parametrize("stages", [1, 3])
-def test_a_loop_that_only_waits_has_several_loads_on_their_way(device, stages):
-    x, out = (torch.arange(7 * 128, device=device) % 5).float(), torch.empty(128, device=device)
-    ptx = thin_sums[(1,)](x, out, 7, num_stages=stages).asm["ptx"]
-    assert torch.equal(out, x.view(7, 128).sum(0))
-    assert (max(loop.count("ld.global") for loop in find_loops(ptx)) >= 4) == (stages > 1)
-
-
-@tegula.jit
 def place_of_largest(x, out):
     tl.store(out, tl.argmax(tl.load(x + tl.arange(0, 256)), 0))
 
@@ -356,3 +340,54 @@ def test_warps_divide_the_depth_of_a_small_dot(device, decided):
     assert decided(compiled, "split-depth", parts=4)
     # Both slots are on their way while the loop waits.
     assert "cp.async.wait_group \t1" in compiled.asm["ptx"]
+
+
+@tegula.jit
+def transpose_block(x, out, WIDTH: tl.constexpr):
+    i, j = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    tl.store(out + i + j * WIDTH, tl.load(x + i * 512 + j))
+
+
+@pytest.mark.parametrize("width", [512, 197])
+def test_a_transpose_of_halves_writes_whole_sectors(device, decided, width):
+    x = (torch.arange(32 * 512, device=device) % 1999).half().view(32, 512)
+    out = torch.empty(32, width, dtype=torch.half, device=device)
+    compiled = transpose_block[(1,)](x, out, width)
+    assert torch.equal(out[:, :32], x[:, :32].T)
+    assert "st.global.v4" in compiled.asm["ptx"] or decided(compiled, "layout-conversion")
+
+
+@tegula.jit
+def hadamard(x, out):
+    i = tl.arange(0, 1024)
+    row = tl.load(x + i)
+    for stage in tl.static_range(10):
+        a, b = row.reshape(1 << stage, 2, 512 >> stage).permute(0, 2, 1).split()
+        row = tl.join(a + b, a - b).permute(0, 2, 1).reshape(1024)
+    tl.store(out + i, row)
+
+
+def test_a_butterfly_converts_at_most_once_in_each_stage(device):
+    x = torch.randint(-9, 9, (1024,), generator=torch.Generator().manual_seed(0)).float()
+    out, matrix = torch.empty(1024, device=device), torch.ones(1, 1)
+    compiled = hadamard[(1,)](x.to(device), out)
+    for _ in range(10):
+        matrix = torch.kron(matrix, torch.tensor([[1.0, 1], [1, -1]]))
+    assert torch.equal(out.cpu(), matrix @ x)
+    assert len(re.findall(r"\bbar(?:rier)?\.sync", compiled.asm["ptx"])) <= 10
+
+
+@tegula.jit
+def crop(x, out, width, stride, first):
+    i = first + tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    row = i // width
+    tl.store(out + i - first, tl.load(x + row * stride + (i - row * width)))
+
+
+@pytest.mark.parametrize("first", [0, -512])
+def test_a_remainder_that_is_written_out_keeps_its_vectors(device, first):
+    x, out = torch.arange(8192.0, device=device), torch.empty(1024, device=device)
+    ptx = crop[(1,)](x[4096:], out, 48, 64, first).asm["ptx"]
+    i = torch.arange(first, first + 1024, device=device)
+    assert torch.equal(out, 4096.0 + i.div(48, rounding_mode="trunc") * 64 + i.fmod(48))
+    assert first or "ld.global.v4" in ptx

@@ -67,7 +67,7 @@ def recurrence(keys, values, out, steps):
 
 def test_rows_are_loaded_in_the_layout_of_the_tile_they_are_broadcast_into():
     compiled = recurrence.warmup(tl.float32, tl.float32, tl.float32, 9, target="sm_90a")
-    assert count(only_loop(compiled), "bar") == 0
+    assert {count(loop, "bar") for loop in find_loops(compiled.asm["ptx"])} == {0}
 
 
 @tegula.jit
@@ -138,7 +138,7 @@ def double(x, BLOCK: tl.constexpr):
     tl.store(x + i, 2 * tl.load(x + i))
 
 
-@pytest.mark.parametrize(("block", "is_told"), [(4096, False), (8192, True)])
+@pytest.mark.parametrize(("block", "is_told"), [(2048, False), (8192, True)])
 def test_ptxas_is_told_at_once_when_a_tile_needs_every_register(block, is_told):
     compiled = double.warmup(tl.float32, block, num_warps=1, target="sm_90a")
     assert (".minnctapersm 1" in compiled.asm["ptx"]) == is_told

@@ -52,7 +52,7 @@ def test_work_in_sequence_shares_its_buffers(kernel, device):
 def mask_from_earlier_loads(x, out):
     i = tl.arange(0, 16)
     total = tl.zeros((16,), tl.float32)
-    for step in tl.range(4, num_stages=2):
+    for step in tl.range(4, num_stages=2, loop_unroll_factor=1):
         total += tl.load(x + step * 16 + i, mask=tl.sum(total, 0) < 100.0, other=0.0)
     tl.store(out + i, total)
 
@@ -61,7 +61,7 @@ def mask_from_earlier_loads(x, out):
 def address_from_earlier_loads(x, out):
     i = tl.arange(0, 16)
     total = tl.zeros((16,), tl.float32)
-    for _ in tl.range(4, num_stages=2):
+    for _ in tl.range(4, num_stages=2, loop_unroll_factor=1):
         tile = tl.load(x + i)
         total += tile
         if tl.sum(tile, 0) > 0.0:

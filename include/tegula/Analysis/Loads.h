@@ -1,0 +1,25 @@
+//===- Loads.h - What passes that move loads share --------------*- C++ -*-===//
+
+#ifndef TEGULA_ANALYSIS_LOADS_H
+#define TEGULA_ANALYSIS_LOADS_H
+
+#include "tegula/Dialect/Tile/Tile.h"
+
+namespace tegula {
+
+/// Two programs of this many warps are resident only if ptxas saves every
+/// register, and so only if no load waits in any.
+constexpr unsigned kLargestProgram = 32;
+
+/// Masks `load` off unless the scalar `condition` holds.
+void restrictTo(tile::LoadOp load, mlir::Value condition);
+
+/// The instructions that each thread takes for `load`, which has its layout.
+unsigned countInstructions(tile::LoadOp load);
+
+/// Each instruction writes at least one, however narrow the elements are.
+unsigned countWrittenRegisters(tile::LoadOp load);
+
+} // namespace tegula
+
+#endif // TEGULA_ANALYSIS_LOADS_H
