@@ -90,20 +90,27 @@ static SmallVector<Value> copyBlock(OpBuilder &b, Block &block,
       [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
+/// Whether some load in `loop` gives each thread a whole vector.
+static bool loadsVectors(scf::WhileOp loop) {
+  int64_t least =
+      int64_t{kMaxVectorBytes} * kWarpSize * tile::getNumWarps(loop);
+  WalkResult search = loop.walk([&](Operation *op) {
+    if (!isa<tile::LoadOp, tile::DescriptorLoadOp>(op))
+      return WalkResult::advance();
+    auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+    return type && type.getNumElements() * getElementBytes(type) >= least
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  return search.wasInterrupted();
+}
+
 /// Whether running loads ahead repays a second pass over the exit's conditions.
 /// If those wait for memory themselves, only a dot's time does.
 static bool gainsFromCounting(scf::WhileOp loop, const Slice &exit) {
-  auto loadsTile = [](Operation *op) {
-    return isa<tile::LoadOp, tile::DescriptorLoadOp>(op) &&
-           isTile(op->getResult(0));
-  };
   return hasDot(loop) ||
-         (llvm::none_of(exit.getDependencies(), llvm::IsaPred<tile::LoadOp>) &&
-          loop.walk([&](Operation *op) {
-                return loadsTile(op) ? WalkResult::interrupt()
-                                     : WalkResult::advance();
-              })
-              .wasInterrupted());
+         (loadsVectors(loop) &&
+          llvm::none_of(exit.getDependencies(), llvm::IsaPred<tile::LoadOp>));
 }
 
 static void count(scf::WhileOp loop) {
