@@ -7,6 +7,7 @@ entries to replace. Each is timed on the stages that use it, and its result is c
 
 import argparse
 import ast
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from unittest import mock
@@ -29,8 +30,9 @@ from tegula_kernels._trimul.backward.norm_linear import (
 from tegula_kernels._trimul.backward.project import project_backward
 from tegula_kernels._trimul.contract import contract, contract_backward
 from tegula_kernels._trimul.emit import emit
+from tegula_kernels._trimul.folding import new_rstd
 from tegula_kernels._trimul.layouts import new_passing_planes
-from tegula_kernels._trimul.operands import Numerics, Weights
+from tegula_kernels._trimul.operands import Numerics, Plan, Weights
 from tegula_kernels._trimul.project import project
 from tegula_kernels._trimul.reference import random_parameters
 
@@ -61,14 +63,17 @@ def stages(length: int, c: int, outgoing: bool, backward: bool) -> Iterator[Stag
     first = (pair, mask, norm_in, p_in, g_in, numerics)
     square = 2 * c * c
 
-    passing = project(*first, new_passing_planes)
+    tensors = pair, mask, None, None, *[t for layer in weights for t in layer]
+    rstd = new_rstd(tensors, Plan(outgoing, True, numerics))
+    run_project = functools.partial(project, *first, new_passing_planes, rstd)
+    passing = run_project()
     t = contract(passing, outgoing, "ieee")
 
     def run_emit() -> Tensor:
-        emit(pair, t, weights, None, pair, numerics, out)
+        emit(pair, t, weights, None, pair, numerics, out, rstd)
         return out
 
-    yield Stage("project", "project", 3, 4 * square, lambda: project(*first, new_passing_planes))
+    yield Stage("project", "project", 3, 4 * square, run_project)
     yield Stage(
         "contract", "contract", 3, 2 * length * c, lambda: contract(passing, outgoing, "ieee")
     )

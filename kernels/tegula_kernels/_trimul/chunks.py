@@ -18,7 +18,7 @@ from .._common.replay import Replayed
 from .._common.tiles import new_planes, pitch_of
 from .contract import contract, multiply
 from .emit import emit
-from .folding import can_fold, folded_bytes
+from .folding import can_fold, folded_bytes, new_rstd
 from .layouts import new_passing_planes
 from .operands import TENSOR_NAMES, Plan, Tensors, drop_mask_axes, rows_of_drop_mask, unpack
 from .project import project
@@ -57,10 +57,11 @@ def _update_in_chunks(
     out = out.view(pair.shape)
     if workspace_bytes is None:
         *_, residual, weights = unpack(tensors, plan)
-        planes = project(pair, mask, *weights[:3], plan.numerics, new_passing_planes)
+        rstd = new_rstd(tensors, plan)
+        planes = project(pair, mask, *weights[:3], plan.numerics, new_passing_planes, rstd)
         product = contract(planes, plan.outgoing, plan.numerics.precision)
         del planes
-        emit(pair, product, weights, drop_mask, residual, plan.numerics, out)
+        emit(pair, product, weights, drop_mask, residual, plan.numerics, out, rstd)
         return ()
     if chunk.batch == batch:
         _update_in_bands(tensors, plan, chunk, out)
@@ -94,8 +95,10 @@ def _peak_bytes(tensors: Tensors, plan: Plan, chunk: _Chunk) -> int:
     sizes.append(h * chunk.rows * row)
     if plan.numerics.dtype == torch.float16:
         sizes.append(4)  # The scale.
+    if is_folded := can_fold(tensors, plan):
+        sizes.append(4 * chunk.batch * length * pitch_of(length))  # The inverse deviations.
     # Beside these come the operands of the product, and later those of the last stage.
-    last = _allocated(*sizes, *folded_bytes(c) * can_fold(pair, weights, plan.numerics.dtype))
+    last = _allocated(*sizes, *folded_bytes(c) * is_folded)
     if chunk.rows == length:
         sizes.append(2 * chunk.channels * length * row)
         if chunk.channels < h:
@@ -135,17 +138,21 @@ def _choose(tensors: Tensors, plan: Plan, in_place: bool, budget: int | None) ->
 
 def _update_in_bands(tensors: Tensors, plan: Plan, chunk: _Chunk, out: Tensor) -> None:
     pair, _, drop_mask, residual, weights = unpack(tensors, plan)
+    rstd = new_rstd(tensors, plan)
     for first in range(0, pair.shape[1], chunk.rows):
         rows = slice(first, first + chunk.rows)
         band = pair[:, rows]
         addend = band if residual is pair else None if residual is None else residual[:, rows]
-        product = _product(tensors, plan, rows, chunk.channels)
+        product = _product(tensors, plan, rows, chunk.channels, rstd)
         drop = rows_of_drop_mask(drop_mask, pair, rows)
-        emit(band, product, weights, drop, addend, plan.numerics, out[:, rows])
+        of_band = None if rstd is None else rstd[:, :, rows]
+        emit(band, product, weights, drop, addend, plan.numerics, out[:, rows], of_band)
         del product
 
 
-def _product(tensors: Tensors, plan: Plan, rows: slice, channels: int) -> Tensor:
+def _product(
+    tensors: Tensors, plan: Plan, rows: slice, channels: int, rstd: Tensor | None
+) -> Tensor:
     """Returns a band of the product, for which it projects `channels` hidden channels at a time."""
     pair, mask, _, _, weights = unpack(tensors, plan)
     outgoing, precision = plan.outgoing, plan.numerics.precision
@@ -164,7 +171,8 @@ def _product(tensors: Tensors, plan: Plan, rows: slice, channels: int) -> Tensor
             Linear(part(layer.weight), None if layer.bias is None else part(layer.bias))
             for layer in (weights.value_in, weights.gate_in)
         )
-        return project(source, mask, weights.norm_in, value, gate, plan.numerics)
+        filled = rstd if source is pair else None
+        return project(source, mask, weights.norm_in, value, gate, plan.numerics, rstd=filled)
 
     # These rows of the product come from the same rows of a, or from those columns.
     at = (slice(None), rows) if outgoing else (slice(None), slice(None), rows)

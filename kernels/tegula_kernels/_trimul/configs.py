@@ -12,7 +12,11 @@ from .._common.fitting import Choices, fitted
 from .gating import Tiling
 
 # All its loads take turns in the same three or four buffers.
-FOLDED: Config = {"TILING": Tiling(128, 64, 1, specialize=True, is_folded=True), "num_warps": 8}
+FOLDED: Config = {
+    "TILING": Tiling(128, 64, 1, specialize=True, is_folded=True),
+    "num_warps": 8,
+    "multicast": True,
+}
 
 
 class Dots(NamedTuple):

@@ -49,7 +49,7 @@ def contract_kernel(
         # Tiles that run at the same time are neighbours in a plane, and share operands in L2.
         plane, index = tile // (down * across), tile % (down * across)
         channel, element = plane // of_out.batch, plane % of_out.batch
-        m, n = tl.swizzle2d(index // across, index % across, down, across, 16)
+        n, m = tl.swizzle2d(index // down, index % down, across, down, 8)
         total = tl.zeros([M, N], tl.float32)
         for k in tl.range(0, depth, K, num_stages=STAGES):
             left = _load(a, channel, element, m * M, k, TRANSPOSE_A)

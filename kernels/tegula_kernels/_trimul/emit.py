@@ -10,7 +10,7 @@ import tegula.language as tl
 from .._common.device import card_of
 from .._common.fitting import kinds_of
 from .._common.linear import Linear
-from .._common.norm import Norm
+from .._common.norm import Norm, load_vector
 from .._common.tiles import (
     Extent,
     combine_with_pair,
@@ -24,7 +24,7 @@ from .._common.tiles import (
     tile_range,
 )
 from . import configs
-from .folding import Terms, can_fold, fold, load_terms, row_factors, unfold
+from .folding import fold
 from .gating import (
     Layers,
     Source,
@@ -40,7 +40,7 @@ from .scaling import scaled_eps
 
 
 class _Parameters(NamedTuple):
-    norm_in: Norm | Terms
+    norm_in: Norm
     norm_out: Norm
     value: Linear
     gate: Linear
@@ -75,7 +75,7 @@ def apply_drop(tile, ptr, row, j, first, length, C: tl.constexpr, VARIES: tl.con
 
 @tegula.jit(do_not_specialize=["extent", "lines_per_drop"])
 def emit_kernel(
-    pair_ptr, planes_ptr, parameters, drop_ptr, residual_ptr, out_ptr, extent, pitch,
+    pair_ptr, planes_ptr, rstd_ptr, parameters, drop_ptr, residual_ptr, out_ptr, extent, pitch,
     lines_per_drop, C: tl.constexpr, H: tl.constexpr, FORM: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
     PRECISION, DROP_VARIES, RESIDUAL_IS_PAIR = FORM
@@ -88,7 +88,9 @@ def emit_kernel(
     of_planes = Source(load_planes, planes, H, norm_out, eps_out, planes.dtype, PRECISION)
     of_planes = open_source(of_planes, TILING)
     if TILING.is_folded:
-        terms = load_terms(norm_in, C, TILING.chunk)
+        rstds = planes_descriptor(rstd_ptr, extent, pitch, 1, TILING.tile, 1)
+        shifts = [load_vector(gate.bias + n, TILING.chunk) for n in range(0, C, TILING.chunk)]
+        gate = Linear(gate.weight, None)
     else:
         of_pair = Source(load_pair, pair, C, norm_in, eps_in, planes.dtype, PRECISION)
         of_pair = open_source(of_pair, TILING)
@@ -99,19 +101,19 @@ def emit_kernel(
     for tile in tile_range(extent, TILING.tile, TILING.tile_stages, TILING.specialize):
         line, j = locate(tile, extent, TILING.tile)
         if TILING.is_folded:
-            y = normal_rows(of_planes, line, j, TILING)
+            y, _ = normal_rows(of_planes, line, j, TILING)
             # The select changes nothing, but as a computed operand the tile frees its buffer.
             x = z = tl.where(j < extent.length, load_pair(pair, line, j, 0), 0.0)
-            factors = row_factors(z, eps_in)
+            rstd = load_planes(rstds, line, j, 0)
         else:
             z = load_pair(pair, line, j, 0) if IS_SLICED else None
             # At 256 channels the second norm fills the registers, and in the other order it spills.
-            x = normal_rows(of_pair, line, j, TILING)
-            y = normal_rows(of_planes, line, j, TILING)
+            x, _ = normal_rows(of_pair, line, j, TILING)
+            y, _ = normal_rows(of_planes, line, j, TILING)
         for first in output_chunks(C, TILING):
             logits, values = multiply(layers, x, y, first, PRECISION, TILING)
             if TILING.is_folded:
-                logits = unfold(logits, factors, terms[first // TILING.chunk])
+                logits = logits * rstd + shifts[first // TILING.chunk]
             update = gated(layers, (logits, values), first, None, C, planes.dtype)
             at = (line // lines_per_drop, j, first)
             update = apply_drop(update, drop_ptr, *at, extent.length, C, DROP_VARIES)
@@ -148,10 +150,12 @@ def emit(
     residual: Tensor | None,
     numerics: Numerics,
     out: Tensor,
+    rstd: Tensor | None = None,
 ) -> None:
     """Writes the result for the band of rows that `pair` and `planes` hold.
 
-    `out` may be `pair` or `residual`, and must not otherwise overlap an argument.
+    `out` may be `pair` or `residual`, and must not otherwise overlap an argument. With `rstd`
+    from `project`, the input's norm is folded.
     """
     batch, rows, length, c = pair.shape
     h, _, _, pitch = planes.shape
@@ -159,14 +163,12 @@ def emit(
     parameters, precision = emit_parameters(weights, numerics), numerics.precision
     lines_per_drop, drop_varies = drop_layout(drop_mask, pair)
     form = _Form(precision, drop_varies, residual is pair)
-    is_folded = residual is pair and drop_mask is None and can_fold(pair, weights, numerics.dtype)
-    if is_folded:
-        terms, gate = fold(weights.norm_in, weights.gate_out)
-        parameters = parameters._replace(norm_in=terms, gate=gate)
-    tensors = pair, planes, parameters, drop_mask, residual, out
+    if rstd is not None:
+        parameters = parameters._replace(gate=fold(weights.norm_in, weights.gate_out))
+    tensors = pair, planes, rstd, parameters, drop_mask, residual, out
     arguments = *tensors, extent, pitch, lines_per_drop, c, h, form
     config = configs.FOLDED
-    if not is_folded:
+    if rstd is None:
         dots = configs.Dots(
             numerics.dtype, precision, parameters.value.weight.dtype, card.has_wgmma
         )

@@ -100,15 +100,20 @@ def open_layer(layer, OUTPUTS: tl.constexpr, INPUTS: tl.constexpr, TILING: tl.co
 
 
 @tegula.jit
-def _load(source, line, j, first, mask):
-    """A product with the mask would keep NaN."""
-    tile = source.load(source.descriptor, line, j, first)
-    return tile if mask is None else tl.where(mask != 0, tile, 0.0)
+def _load(source, line, j, first):
+    return source.load(source.descriptor, line, j, first)
 
 
 @tegula.jit
-def _centered_slab(source, line, j, first, mask, mean):
-    slab = _load(source, line, j, first, mask).to(tl.float32) - mean[:, None]
+def _as_operand(normal, source, mask):
+    """A product with the mask would keep NaN."""
+    rows = as_operand(normal, source.dtype, source.precision)
+    return rows if mask is None else tl.where(mask != 0, rows, 0.0)
+
+
+@tegula.jit
+def _centered_slab(source, line, j, first, mean):
+    slab = _load(source, line, j, first).to(tl.float32) - mean[:, None]
     if source.width % slab.shape[1] != 0:
         slab = tl.where(first + tl.arange(0, slab.shape[1])[None, :] < source.width, slab, 0.0)
     return slab
@@ -117,10 +122,10 @@ def _centered_slab(source, line, j, first, mask, mean):
 @tegula.jit
 def _measure(source, line, j, mask, SLAB: tl.constexpr):
     """Sums about the first slab's mean, which is exact for a constant row and near any other's."""
-    first_slab, guess, _ = center(_load(source, line, j, 0, mask), 1.0, True)
+    first_slab, guess, _ = center(_load(source, line, j, 0), 1.0, True)
     sums, squares = first_slab, first_slab * first_slab
     for first in tl.range(SLAB, source.width, SLAB, num_stages=2):
-        slab = _centered_slab(source, line, j, first, mask, guess)
+        slab = _centered_slab(source, line, j, first, guess)
         sums += slab
         squares += slab * slab
     error = tl.sum(sums, axis=1) * (1.0 / source.width)
@@ -130,12 +135,16 @@ def _measure(source, line, j, mask, SLAB: tl.constexpr):
 
 @tegula.jit
 def normal_rows(source, line, j, TILING: tl.constexpr, mask=None):
-    """Returns a tile's LayerNorm for `multiply`. Where `mask` is 0, it holds no NaN."""
+    """Returns a tile's LayerNorm for `multiply`, and its inverse deviations.
+
+    Where `mask` is 0, the rows are zeros, on which the tensor cores spend the least power.
+    """
     if TILING.slab:
-        return _measure(source, line, j, mask, TILING.slab)
+        slabs = _measure(source, line, j, mask, TILING.slab)
+        return slabs, slabs.rstd
     else:
-        normal, _, _ = normalize(_load(source, line, j, 0, mask), source.norm, source.eps)
-        return as_operand(normal, source.dtype, source.precision)
+        normal, _, rstd = normalize(_load(source, line, j, 0), source.norm, source.eps)
+        return _as_operand(normal, source, mask), rstd
 
 
 @tegula.jit
@@ -150,12 +159,12 @@ def _multiply_slabs(slabs, weight, output, TILING: tl.constexpr):
     for first in tl.range(0, source.width, TILING.slab, num_stages=TILING.stages):
         vectors = [_load_columns(ptr, first, TILING.slab, source.width) for ptr in source.norm]
         norm = _halved(Norm(*vectors), source.dtype)
-        x = _centered_slab(source, line, j, first, mask, mean) * rstd[:, None]
+        x = _centered_slab(source, line, j, first, mean) * rstd[:, None]
         if norm.weight is not None:
             x *= norm.weight
         if norm.bias is not None:
             x += norm.bias
-        x = as_operand(x, source.dtype, source.precision)
+        x = _as_operand(x, source, mask)
         total = _dot(x, weight.load([output, first]), total, source.precision)
     return total
 

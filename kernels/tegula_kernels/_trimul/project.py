@@ -24,6 +24,7 @@ from .._common.tiles import (
     tile_range,
 )
 from . import configs
+from .folding import store_rstd
 from .gating import (
     Layers,
     Source,
@@ -58,7 +59,7 @@ class _Parameters(NamedTuple):
 
 @tegula.jit(do_not_specialize=["extent", "layout"], do_not_specialize_on_alignment=["mask_ptr"])
 def project_kernel(
-    pair_ptr, mask_ptr, parameters, planes_ptr, extent, layout,
+    pair_ptr, mask_ptr, parameters, planes_ptr, rstd_ptr, extent, layout,
     C: tl.constexpr, OUTPUTS: tl.constexpr, PRECISION: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
     pair = pair_descriptor(pair_ptr, extent, C, TILING.tile, TILING.slab or C)
@@ -76,7 +77,9 @@ def project_kernel(
     for tile in tile_range(extent, TILING.tile, TILING.tile_stages, TILING.specialize):
         line, j = locate(tile, extent, TILING.tile)
         mask = scaled(load_mask(mask_ptr, line, j, extent.length, TILING.tile), parameters.scale)
-        x = normal_rows(source, line, j, TILING, None if mask_ptr is None else mask)
+        x, rstd = normal_rows(source, line, j, TILING, None if mask_ptr is None else mask)
+        if rstd_ptr is not None:
+            store_rstd(rstd_ptr, line, j, pitch, rstd, parameters.eps)
         held = None
         for first in output_chunks(OUTPUTS, TILING):
             products = multiply(layers, x, x, first, PRECISION, TILING)
@@ -98,14 +101,18 @@ def project(
     gate: Linear,
     numerics: Numerics,
     allocate: Callable[[Tensor, int, torch.dtype], Tensor] = new_planes,
+    rstd: Tensor | None = None,
 ) -> Tensor:
-    """Returns a plane for each row of the weights, for the band of rows that `pair` holds."""
+    """Returns a plane for each row of the weights, for the band of rows that `pair` holds.
+
+    It also fills `rstd`, which `folding` describes.
+    """
     batch, rows, length, c = pair.shape
     dtype, precision, eps, _, scale = numerics
     outputs = value.weight.shape[0]
     planes = allocate(pair, outputs, dtype)
     card, extent = card_of(pair), Extent(batch * rows, length)
-    tensors = pair, mask, _Parameters(norm, Layers(gate, value), eps, scale), planes
+    tensors = pair, mask, _Parameters(norm, Layers(gate, value), eps, scale), planes, rstd
     arguments = *tensors, extent, layout_of(planes), c, outputs, precision
     dots = configs.Dots(dtype, precision, value.weight.dtype, card.has_wgmma)
     config = configs.project(project_kernel, arguments, card, kinds_of(tensors), c, outputs, dots)

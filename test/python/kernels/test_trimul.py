@@ -10,7 +10,9 @@ from tegula_kernels import (
     triangle_multiplicative_update,
 )
 from tegula_kernels._common import fitting
-from tegula_kernels._trimul import layouts
+from tegula_kernels._common.linear import Linear
+from tegula_kernels._common.norm import Norm
+from tegula_kernels._trimul import folding, layouts
 from tegula_kernels._trimul.reference import random_parameters, reference_update
 
 
@@ -98,6 +100,20 @@ def test_a_norm_that_is_folded_into_the_gate(device, assert_as_accurate, c):
     ours = run(triangle_multiplicative_update, inputs, "outgoing", add_input=True, eps=1e-12)
     assert_as_accurate(ours, eager, exact)
     assert ((ours["out"] - exact["out"]).norm(dim=-1) < 1e-2 * exact["out"].norm(dim=-1)).all()
+
+
+@pytest.mark.parametrize("kind", ["normal", "signs", "uneven signs", "outlier", "zeros"])
+def test_folded_weights_sum_to_zero_and_are_as_close_as_a_rounding(where, kind):
+    """Rows of few values have ties, which all round the same way."""
+    drawn = torch.randn(192, 192, device=where)
+    weight = {
+        "normal": drawn, "signs": drawn.sign(), "uneven signs": (drawn + 1).sign() * 0.3,
+        "outlier": drawn + 100 * torch.eye(192, device=where), "zeros": 0 * drawn,
+    }[kind].bfloat16()  # fmt: skip
+    folded = folding.fold(Norm(None, None), Linear(weight, None)).weight.double()
+    exact = 0.5 * (weight.double() - weight.double().mean(1, keepdim=True))
+    assert ((folded - exact).norm(dim=1) <= 2**-7 * exact.norm(dim=1)).all()
+    assert (folded.sum(1).abs() <= 2**-12 * exact.norm(dim=1)).all()
 
 
 @pytest.mark.parametrize("most_interleaved", [0, 1 << 29])

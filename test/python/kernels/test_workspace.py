@@ -59,6 +59,12 @@ def test_fp16_with_a_drop_mask_of_rows_in_bands(where, peak_bytes):
     assert_least_budget_holds(inputs, where, peak_bytes)
 
 
+def test_bands_share_the_deviations_of_a_folded_norm(where, peak_bytes):
+    x = torch.randn(17, 17, 192, device=where, dtype=BF16)
+    inputs = random_parameters(192, 192, BF16, where) | {"x": x, "residual": x}
+    assert_least_budget_holds(inputs | {"direction": "incoming"}, where, peak_bytes)
+
+
 def test_the_least_budget_is_the_least_and_is_lower_apart(where):
     inputs = draw(where, length=40)
     least = least_budget(**inputs)
