@@ -11,7 +11,10 @@
 #include "Cast.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "tegula/Analysis/CollectivePlan.h"
+#include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Dialect/Thread/Thread.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -40,6 +43,64 @@ static std::optional<double> getFloatConstant(Value value) {
 static bool addsOne(Operation *op) {
   return isa_and_present<arith::AddFOp>(op) &&
          getFloatConstant(op->getOperand(1)) == 1.0;
+}
+
+/// Whether `user` passes an operand's relative error on as it is.
+static bool keepsRelativeError(Operation *user) {
+  return isa<arith::MulFOp, arith::DivFOp, arith::NegFOp, arith::SelectOp,
+             tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp,
+             tile::ConvertLayoutOp>(user);
+}
+
+/// Whether `use` keeps at most 11 bits of an f32.
+static bool roundsCoarsely(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (auto cast = dyn_cast<tile::CastOp>(user)) {
+    Type type = getElementTypeOrSelf(cast.getType());
+    return isa<FloatType>(type) && type.getIntOrFloatBitWidth() <= 16;
+  }
+  auto dot = dyn_cast<tile::DotOp>(user);
+  return (dot ? dot.getTf32() : isa<hw::AsyncDotOp>(user)) &&
+         use.getOperandNumber() < 2;
+}
+
+/// Whether the result of `op` is rounded to 16 bits or so, like attention's
+/// weights, and is otherwise only added up. Its last bit then does not matter.
+static bool isRoundedCoarsely(Operation *op) {
+  constexpr size_t kMaxValues = 24;
+  SmallVector<Value, kMaxValues> reached(op->getResults());
+  bool isRounded = false;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (OpOperand &use : reached[next].getUses()) {
+      Operation *user = use.getOwner(), *parent = user->getParentOp();
+      auto reduce = dyn_cast<tile::ReduceOp>(user);
+      if (roundsCoarsely(use))
+        isRounded = true;
+      else if (keepsRelativeError(user))
+        reached.push_back(user->getResult(0));
+      else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(parent))
+        reached.push_back(parent->getResult(use.getOperandNumber()));
+      else if (!reduce ||
+               !isa_and_present<arith::AddFOp>(getSoleOp(reduce.getCombiner())))
+        return false;
+    }
+    if (reached.size() > kMaxValues)
+      return false;
+  }
+  return isRounded;
+}
+
+/// `ex2` takes three more instructions to give subnormal results. The square of
+/// a root gives them with one, and with twice the error.
+static Value exponentiate(Emitter &b, Operation *op, Value x) {
+  bool flushes = llvm::all_of(op->getUsers(), addsOne);
+  if (flushes || !isRoundedCoarsely(op))
+    return approximate(b, ApproxKind::Ex2, multiply(b, x, llvm::numbers::log2e),
+                       flushes);
+  Value root =
+      approximate(b, ApproxKind::Ex2, multiply(b, x, llvm::numbers::log2e / 2),
+                  /*flushes=*/true);
+  return b.binary<LLVM::FMulOp>(root, root);
 }
 
 /// The value of which `value` holds copies, or else `value`.
@@ -105,11 +166,7 @@ static Value emitApproximation(Emitter &b, Operation *op, ArrayRef<Value> x) {
       .Case([&](arith::DivFOp div) {
         return divideApproximately(b, div, x[0], x[1]);
       })
-      .Case([&](math::ExpOp) {
-        return approximate(b, ApproxKind::Ex2,
-                           multiply(b, x[0], llvm::numbers::log2e),
-                           llvm::all_of(op->getUsers(), addsOne));
-      })
+      .Case([&](math::ExpOp) { return exponentiate(b, op, x[0]); })
       .Case([&](math::Exp2Op) {
         return approximate(b, ApproxKind::Ex2, x, true);
       })

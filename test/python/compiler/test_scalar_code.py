@@ -107,6 +107,24 @@ def test_16_bit_arithmetic_stays_packed_from_load_to_store(target, dtype, suffix
     assert ".b16" not in ptx and "prmt" not in ptx
 
 
+@tegula.jit
+def exponentials(x, out, N: tl.constexpr, TYPE: tl.constexpr):
+    i = tl.arange(0, N)
+    tl.store(out + i, (tl.exp(tl.load(x + i)) * 0.5).to(TYPE))
+
+
+def test_an_exponential_that_is_rounded_keeps_its_range_without_tests(device):
+    x = np.array([-np.inf, -200, -100, -90, -87, -1, 0, 1, 88, 89, 200, np.inf, np.nan], np.float32)
+    out = np.zeros_like(x)
+    compiled = launch(exponentials, device, (1,), x, out, len(x), tl.bfloat16)
+    with np.errstate(over="ignore"):
+        want = np.exp(x.astype(np.float64)).astype(np.float32) * np.float32(0.5)
+    np.testing.assert_allclose(out, want, rtol=2**-8, atol=2.0**-134)
+    assert "ex2.approx.f32" not in compiled.asm["ptx"]
+    precise = launch(exponentials, device, (1,), x, out, len(x), tl.float32)
+    assert "ex2.approx.f32" in precise.asm["ptx"]
+
+
 def test_fusion_can_be_turned_off():
     ptx = compile_ptx(multiply_add, tl.float32, tl.float32, tl.float32, enable_fp_fusion=False)
     assert (count(ptx, "fma"), count(ptx, "mul.rn.f32"), count(ptx, "add.rn.f32")) == (0, 8, 8)
