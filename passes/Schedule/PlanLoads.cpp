@@ -31,6 +31,9 @@ constexpr int64_t kBytesInFlight = 64 << 10;
 constexpr int64_t kMaxWeightBytes =
     int64_t{12} * kMaxVectorBytes * kWarpsPerGroup * kWarpSize;
 
+/// Beside producers, a warpgroup that needed more by the model spilled.
+constexpr unsigned kMaxLoneRegisters = 208;
+
 /// Whether a loop around `load` asks for producer warps.
 static bool asksForProducer(Operation *load) {
   // Producers run ahead across nested loops, which is all that flattening is
@@ -49,30 +52,6 @@ static unsigned getStages(Operation *load) {
   return std::max(1u,
                   tile::getNumStages(
                       hasOwn ? loop : load->getParentOfType<func::FuncOp>()));
-}
-
-static unsigned getVectorBytes(tile::LoadOp load) {
-  return load.getVectorWidth().value_or(1) * getElementBytes(load.getType());
-}
-
-/// Whether `load` moves on through memory, by a full vector in each thread.
-static bool isStream(tile::LoadOp load) {
-  scf::ForOp loop = getHomeLoop(load);
-  int64_t threads = int64_t{tile::getNumWarps(load)} * kWarpSize;
-  return loop && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
-         getVectorBytes(load) == kMaxVectorBytes && !holdsLoop(loop) &&
-         getShape(load).getNumElements() >= *load.getVectorWidth() * threads;
-}
-
-/// The bytes that one trip of `loop` loads as streams.
-static int64_t countStreamedBytes(scf::ForOp loop) {
-  int64_t bytes = 0;
-  loop.walk([&](tile::LoadOp load) {
-    if (isStream(load))
-      bytes +=
-          getShape(load).getNumElements() * getElementBytes(load.getType());
-  });
-  return bytes;
 }
 
 /// The number of trips, if the bounds lie a constant apart.
@@ -169,6 +148,8 @@ private:
   SetVector<Operation *> weights;
   bool mayHaveProducer = false, hasProducerUnasked = false,
        hasCopyingProducer = false;
+  /// Whether the consumers of unasked producers meet at barriers in any case.
+  bool consumersMeet = false;
 };
 } // namespace
 
@@ -203,9 +184,10 @@ bool Planner::canHaveProducer() const {
 
 /// Producers take TMA's bookkeeping off the consumers, whose warpgroups can
 /// then drift apart. That pays unless it costs a resident program or spills, or
-/// some operand must still be staged by all threads in the loop.
+/// some operand must still be staged by all threads in the loop. A lone
+/// warpgroup gains even then, since nothing else hides its bookkeeping.
 bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
-  bool stagesInLoop = false, feedsWgmma = false;
+  bool stagesInLoop = false, copiesInLoop = false, feedsWgmma = false;
   kernel.walk([&](hw::StageOp stage) {
     stagesInLoop |= stage->getParentOfType<LoopLikeOpInterface>() &&
                     !stage.getTile().getDefiningOp<tile::DescriptorLoadOp>();
@@ -214,7 +196,7 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
   // producers copy it.
   for (const PlannedLoad &load : loads)
     if (auto plain = dyn_cast<tile::LoadOp>(load.op))
-      stagesInLoop |=
+      copiesInLoop |=
           isStream(plain) && feedsDot(plain) && !weights.contains(plain);
   auto pipelined = llvm::filter_to_vector(loads, [](const PlannedLoad &load) {
     return load.isBulk() && load.op->getParentOfType<scf::ForOp>();
@@ -235,8 +217,11 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
       loads, [](const PlannedLoad &load) { return asksForProducer(load.op); });
   bool mayShare = warps <= (isAsked ? 1 : 2) * kWarpsPerGroup;
   unsigned allWarps = programs * (warps + kWarpsPerGroup);
-  if (stagesInLoop || !feedsWgmma || (programs > 1 && costsProgram) ||
-      programs > (mayShare ? 2 : 1) || !fitsLaunchRegisters(kernel, allWarps))
+  bool isLone = programs == 1 && warps == kWarpsPerGroup &&
+                pressure.getPeak(kernel) <= kMaxLoneRegisters;
+  if (copiesInLoop || (stagesInLoop && !isLone) || !feedsWgmma ||
+      (programs > 1 && costsProgram) || programs > (mayShare ? 2 : 1) ||
+      !fitsLaunchRegisters(kernel, allWarps))
     return false;
   // A few registers fewer matter only where there are not many.
   unsigned with = getRegisterBudget(kernel, programs, /*hasProducer=*/true);
@@ -245,6 +230,7 @@ bool Planner::gainsFromProducer(ArrayRef<PlannedLoad> loads) {
     return false;
   if (programs > 1 && warps > kWarpsPerGroup)
     limitRegisters(kernel, getLaunchRegisters(allWarps));
+  consumersMeet = stagesInLoop;
   return true;
 }
 
@@ -375,9 +361,9 @@ StringRef Planner::claimSlice(Operation *load, Operation *scope) {
 StringRef Planner::plan(const PlannedLoad &load) {
   bool isAsked = mayHaveProducer && asksForProducer(load.op);
   if (auto plain = dyn_cast<tile::LoadOp>(load.op)) {
-    // Rings that consumers fill would put barriers between them.
-    if ((isAsked || hasProducerUnasked) && !load.isStaged() &&
-        !weights.contains(plain))
+    // Rings that consumers fill would put the first barriers between them.
+    if ((isAsked || (hasProducerUnasked && !consumersMeet)) &&
+        !load.isStaged() && !weights.contains(plain))
       return "producer warps copy only dots' operands and TMA's blocks";
     Operation *loop = plain->getParentOfType<LoopLikeOpInterface>();
     bool isWanted = loop->hasAttr(tile::kNumStagesAttr) || feedsDot(plain);

@@ -6,6 +6,7 @@
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/Resources.h"
+#include "tegula/Analysis/TileLayout.h"
 #include "tegula/Layout/DotLayouts.h"
 
 using namespace mlir;
@@ -16,6 +17,28 @@ bool canBuffer(Operation *op) {
   return (isa<tile::LoadOp>(op) || (isa<tile::DescriptorLoadOp>(op) &&
                                     hw::isServedByTma(op->getOperand(0)))) &&
          isa<RankedTensorType>(op->getResult(0).getType()) && !op->use_empty();
+}
+
+static unsigned getVectorBytes(tile::LoadOp load) {
+  return load.getVectorWidth().value_or(1) * getElementBytes(load.getType());
+}
+
+bool isStream(tile::LoadOp load) {
+  scf::ForOp loop = getHomeLoop(load);
+  int64_t threads = int64_t{tile::getNumWarps(load)} * kWarpSize;
+  return loop && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
+         getVectorBytes(load) == kMaxVectorBytes && !holdsLoop(loop) &&
+         getShape(load).getNumElements() >= *load.getVectorWidth() * threads;
+}
+
+int64_t countStreamedBytes(scf::ForOp loop) {
+  int64_t bytes = 0;
+  loop.walk([&](tile::LoadOp load) {
+    if (isStream(load))
+      bytes +=
+          getShape(load).getNumElements() * getElementBytes(load.getType());
+  });
+  return bytes;
 }
 
 PlannedLoad::PlannedLoad(Operation *op) : op(op) {

@@ -73,6 +73,12 @@ int64_t
 estimateSharedBytes(mlir::Block &block,
                     llvm::SmallVectorImpl<PlannedLoad> *heaviest = nullptr);
 
+/// Whether `load` moves on through memory, by a full vector in each thread.
+bool isStream(tile::LoadOp load);
+
+/// The bytes that one trip of `loop` loads as streams.
+int64_t countStreamedBytes(mlir::scf::ForOp loop);
+
 /// Whether a program of `kernel`, with its producer warps, has a multiprocessor
 /// to itself.
 bool isAloneWithProducers(mlir::func::FuncOp kernel);

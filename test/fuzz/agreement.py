@@ -53,6 +53,7 @@ _REMARKS = {
 
 # What the stage "gpu" looks like when it takes others.
 _PATHS = {
+    "producers beside a staged operand": r"hw\.producer[\s\S]*hw\.fetch.*\n(.*\n){1,4}.*hw\.stage",
     "last rounds in blocks of their own": r"hw\.leaves_rounds",
     "a batched dot": r"tile\.dot.*tensor<\d+x\d+x\d+x",
     "a descriptor that the kernel encodes": r"hw\.encodes_map",

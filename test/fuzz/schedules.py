@@ -126,7 +126,8 @@ def _trip(d, key, rows, block, head):
             # A softmax's divisor, with a factor that is exactly 0 or 1.
             d.emit("top, old = tl.maximum(top, tl.max(s, 1)), top")
             d.emit("norm = norm * tl.exp2((old - top) * 4096) + tl.sum(tl.abs(s), 1)")
-        d.emit(f"total = tl.dot(p, {load_rows()}, total)")
+        is_staged = d.is_tuned and d.num_warps == 4 and d.num_stages == 4
+        d.emit(f"total = tl.dot(p, {'-' * is_staged}{load_rows()}, total)")
 
 
 @st.composite

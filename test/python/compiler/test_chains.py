@@ -125,3 +125,29 @@ def test_a_narrow_dot_keeps_its_left_operand_in_registers(device, target, decide
     compiled = narrow_products[(1,)](x, w, out, 11, columns, num_stages=16)
     assert torch.equal(out, (x.float() @ w.float()).abs().sum(0))
     assert decided(compiled, "operand-held") == (target == "sm_90a" and columns < 64)
+
+
+@tegula.jit
+def recur(w, k, gates, out, chunks):
+    i = tl.arange(0, 64)
+    at, state = i[:, None] * 64 + i[None, :], tl.full((64, 64), 1, tl.float32)
+    for chunk in range(chunks):
+        read = tl.dot(tl.load(w + chunk * 4096 + at), state.to(tl.float16))
+        read *= tl.load(gates + chunk * 64 + i)[:, None]
+        state = tl.dot(tl.load(k + chunk * 4096 + at), read.to(tl.float16), state) % 3
+    tl.store(out + at, state)
+
+
+def test_a_lone_warpgroup_gets_producers_although_it_stages_operands(device, target, decided):
+    generator = torch.Generator().manual_seed(0)
+    w, k, gates = (
+        torch.randint(0, 3, (10, *shape), generator=generator).to(device, torch.float16)
+        for shape in ((64, 64), (64, 64), (64,))
+    )
+    out, want = torch.empty(64, 64, device=device), torch.ones(64, 64, device=device).double()
+    compiled = recur[(1,)](w, k, gates.float(), out, 10, num_stages=7)
+    for each_w, each_k, gate in zip(w.double(), k.double(), gates.double(), strict=True):
+        want = (want + each_k @ (each_w @ want * gate[:, None])) % 3
+    assert torch.equal(out.double(), want)
+    assert decided(compiled, "pipelined", by="producers") == (target == "sm_90a")
+    assert decided(compiled, "pipelined", by="all")

@@ -71,7 +71,7 @@ def test_every_kind_of_schedule_agrees(tmp_path):
     kinds += ["indices that lead a pipelined load", "a delayed dot", "warpgroups that take turns"]
     kinds += ["a skipped mask", "a ragged copy", "a counted while loop"]
     kinds += ["sums rescaled early", "merged rings", "a parked tile"]
-    kinds += ["producers that copy", "a loop over programs"]
+    kinds += ["producers that copy", "producers beside a staged operand", "a loop over programs"]
     kinds += ["partial sums", "a load that starts early", "last rounds in blocks of their own"]
     kinds += ["an operand held in registers", "producers beside two resident programs"]
     assert not [kind for kind in kinds if not reached[kind]]
