@@ -254,6 +254,25 @@ static llvm::ConstantRange getRange(Value value, unsigned depth = 5) {
       .Default([&](Operation *) { return ConstantRange::getFull(width); });
 }
 
+/// The low halves of two differences, plus `addend`, in one word. That is free
+/// if they take away the same number, as quantized weights do their zero point.
+/// Null otherwise.
+static Value addToDifferences(Emitter &b, ArrayRef<Value> integers,
+                              int64_t addend) {
+  auto first = integers.front().getDefiningOp<LLVM::SubOp>();
+  auto second = integers.back().getDefiningOp<LLVM::SubOp>();
+  if (integers.size() != 2 || !first || !second ||
+      first.getRhs() != second.getRhs() || getWidth(first.getType()) < 16)
+    return nullptr;
+  Value rest = b.sub(b.integer(first.getType(), addend), first.getRhs());
+  auto halves =
+      llvm::map_to_vector(ArrayRef{first, second}, [&](LLVM::SubOp op) {
+        return b.resize(b.add(op.getLhs(), rest), b.getI16Type(),
+                        /*isSigned=*/false);
+      });
+  return b.packWords(halves).front();
+}
+
 /// Converts integers by writing them into the fraction of a float whose last
 /// place is worth 1, and subtracting the rest. That takes two fast instructions
 /// for a word, where the conversion takes a slow one for each element. Null if
@@ -296,6 +315,8 @@ static Value convertSmallIntegers(Emitter &b, ArrayRef<Value> integers,
   };
   if (bits <= fraction) {
     int64_t bias = isSigned ? top : 0;
+    if (Value sums = addToDifferences(b, integers, exponent + bias))
+      return subtract(b.bitcast(sums, type), unit + bias);
     return subtract(embed(2 * top - 1, bias), unit + bias);
   }
   // bf16 lacks a bit for bytes. The highest goes to the exponent of a second

@@ -28,9 +28,6 @@ namespace tegula::lowering {
 /// `op`. Each has a link of its own with its like in the other block.
 unsigned countIssuers(Operation *op);
 
-/// Starts the copies of `op`. An issuer does that along with the acquire.
-void emitBulkLoad(Lowering &b, hw::BulkLoadOp op);
-
 /// A producer's link with that of the neighbouring block.
 class Neighbour {
 public:

@@ -8,6 +8,7 @@
 
 #include "../Resources/RingPools.h"
 #include "../Schedule/LastWave.h"
+#include "BulkLoad.h"
 #include "Multicast.h"
 #include "TileOps.h"
 
@@ -150,6 +151,11 @@ void lower(Lowering &b, hw::RingAcquireOp op) {
     bytes += tile.getNumElements() * getElementBytes(tile);
   }
   unsigned issuers = countIssuers(op);
+  SmallVector<hw::BulkLoadOp> loads;
+  for (Operation *next = op->getNextNode();
+       issuers > 1 && isa_and_present<hw::BulkLoadOp>(next);
+       next = next->getNextNode())
+    loads.push_back(cast<hw::BulkLoadOp>(next));
   Value isOwn;
   if (issuers > 1 || b.getRole().numWarps > 1)
     isOwn = b.compare(LLVM::ICmpPredicate::eq, b.getWarpId(),
@@ -159,19 +165,20 @@ void lower(Lowering &b, hw::RingAcquireOp op) {
     if (neighbour)
       neighbour->announce(op, cursor.getSlot());
     waitUntilEmpty(b, ring, cursor);
+    Value copied = b.i32(bytes);
+    for (hw::BulkLoadOp load : loads)
+      copied = b.sub(copied, clearOuterBoxes(b, load, cursor.getSlot()));
     // No lane may fall a whole lap behind the one that issues the copies.
     b.barrier(/*warpsPerSet=*/1);
     NVVM::MBarrierArriveExpectTxOp::create(
-        b, /*res=*/Type(), getFillingSignal(b, ring), b.i32(bytes),
+        b, /*res=*/Type(), getFillingSignal(b, ring), copied,
         NVVM::MemScopeKind::CTA, /*relaxed=*/false, b.isLeader(1));
     if (neighbour)
       neighbour->compare();
     // In one branch, into which LLVM sinks the arithmetic of the coordinates.
-    for (Operation *next = op->getNextNode();
-         issuers > 1 && isa_and_present<hw::BulkLoadOp>(next);
-         next = next->getNextNode()) {
-      b.setLoc(next->getLoc());
-      emitBulkLoad(b, cast<hw::BulkLoadOp>(next));
+    for (hw::BulkLoadOp load : loads) {
+      b.setLoc(load.getLoc());
+      emitBulkLoad(b, load);
     }
   });
 }

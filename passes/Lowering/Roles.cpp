@@ -1,5 +1,6 @@
 //===- Roles.cpp - Parting the producer warps from the consumers ----------===//
 
+#include "BulkLoad.h"
 #include "Multicast.h"
 #include "TileOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -60,6 +61,7 @@ LogicalResult lower(Lowering &b, hw::ProducerOp op) {
       // Producers run ahead of the consumers, and so of their wait.
       if (hasGridWait(op->getParentOp()))
         emitGridWait(b);
+      forgetClearedBoxes(b, op);
       result = b.lowerBlock(op.getRegion().front());
       if (neighbour && succeeded(result))
         neighbour->takeLeave();

@@ -1,5 +1,6 @@
 //===- Tma.cpp - Loads and stores by the tensor memory accelerator --------===//
 
+#include "BulkLoad.h"
 #include "Multicast.h"
 #include "SharedTransfer.h"
 #include "TileOps.h"
@@ -91,6 +92,116 @@ static std::optional<unsigned> findHalvedDim(hw::BulkLoadOp op) {
              : std::nullopt;
 }
 
+/// For each of its slots, an issuer keeps in this many bits how many boxes at
+/// the buffer's end hold zeros.
+constexpr unsigned kCountBits = 4;
+
+namespace {
+/// The boxes of a load that lie one after the other, both along a dimension of
+/// the tensor and in the buffer.
+struct BoxRow {
+  /// Nothing unless an issuer may clear the outer ones.
+  static std::optional<BoxRow> find(Lowering &b, hw::BulkLoadOp op);
+
+  unsigned dim;
+  int64_t count, boxExtent;
+  /// How many of them TMA must copy. The first always counts, so that a
+  /// misaligned block still faults.
+  Value inside;
+};
+} // namespace
+
+std::optional<BoxRow> BoxRow::find(Lowering &b, hw::BulkLoadOp op) {
+  std::optional<unsigned> dim = findHalvedDim(op);
+  if (!dim || countIssuers(op) == 1 || op.getTensorAttr().getNanFill())
+    return std::nullopt;
+  hw::BufferType block = op.getBuffer().getType();
+  auto ring = cast<hw::RingOp>(hw::getOwner(op.getBuffer()));
+  // No other load may write over the zeros.
+  if (llvm::count_if(ring->getUsers(), llvm::IsaPred<hw::RingAcquireOp>) > 1 ||
+      ring.getSlots() > countIssuers(op) * (32 / kCountBits))
+    return std::nullopt;
+  int64_t panels = block.getStorage().getNumPanels();
+  bool isOfPanels = *dim + 1 == block.getTile().getRank();
+  // The map of a block of pointers has constant extents.
+  ArrayRef<hw::TermAttr> extent =
+      op.getTensorAttr().getShape()[*dim].getTerms();
+  if (panels >= (isOfPanels ? 1 << kCountBits : 2) || extent.size() != 1 ||
+      !extent.front().getParameters().empty() ||
+      extent.front().getCoefficient() < 1 ||
+      extent.front().getCoefficient() > INT32_MAX)
+    return std::nullopt;
+
+  int64_t count = isOfPanels ? panels : 2;
+  int64_t boxExtent = block.getTile().getDimSize(*dim) / count;
+  Value last = b.i32(extent.front().getCoefficient() - 1);
+  Value first =
+      b.binary<LLVM::SMaxOp>(b.readScalar(op.getOffsets()[*dim]), b.i32(0));
+  Value further = b.udiv(b.sub(last, b.binary<LLVM::SMinOp>(first, last)),
+                         b.i32(boxExtent));
+  // A block that starts before its tensor is left to TMA.
+  Value isEarly = b.compare(LLVM::ICmpPredicate::slt,
+                            b.readScalar(op.getOffsets()[*dim]), b.i32(0));
+  Value inside = b.binary<LLVM::UMinOp>(b.add(further, b.i32(1)), b.i32(count));
+  return BoxRow{*dim, count, boxExtent,
+                b.select(isEarly, b.i32(count), inside)};
+}
+
+/// Notes that `count` boxes hold zeros in `slot`. Returns how many did before.
+static Value exchangeCleared(Lowering &b, hw::BulkLoadOp op, Value slot,
+                             Value count) {
+  Value place = b.mul(b.udiv(slot, b.i32(countIssuers(op))), b.i32(kCountBits));
+  Value counts = b.loadVariable(op, 0);
+  Value before = b.bitAnd(b.binary<LLVM::LShrOp>(counts, place),
+                          b.i32((1 << kCountBits) - 1));
+  Value change = b.binary<LLVM::ShlOp>(b.bitXor(before, count), place);
+  b.storeVariable(op, 0, b.bitXor(counts, change));
+  return before;
+}
+
+void forgetClearedBoxes(Lowering &b, hw::ProducerOp producer) {
+  if (countIssuers(producer) > 1)
+    producer.walk([&](hw::BulkLoadOp op) { b.storeVariable(op, 0, b.i32(0)); });
+}
+
+Value clearOuterBoxes(Lowering &b, hw::BulkLoadOp op, Value slot) {
+  std::optional<BoxRow> row = BoxRow::find(b, op);
+  if (!row)
+    return b.i32(0);
+  hw::BufferType block = op.getBuffer().getType();
+  RankedTensorType tile = block.getTile();
+  int64_t pitch = row->dim + 1 == tile.getRank()
+                      ? block.getStorage().getPanelBytes()
+                      : row->boxExtent * block.getSwizzle();
+  Value outside = b.sub(b.i32(row->count), row->inside);
+  Value cleared = exchangeCleared(b, op, slot, outside);
+  b.emitIf(b.compare(LLVM::ICmpPredicate::ugt, outside, cleared), [&] {
+    Value lane = b.bitAnd(b.getThreadId(), b.i32(kWarpSize - 1));
+    Value start = b.add(b.mul(row->inside, b.i32(pitch)),
+                        b.mul(lane, b.i32(kMaxVectorBytes)));
+    Value end = b.i32(row->count * pitch);
+    Block *exit = b.appendBlock(), *body = b.appendBlock(b.getI32Type());
+    auto goOn = [&](Value offset) {
+      LLVM::CondBrOp::create(b,
+                             b.compare(LLVM::ICmpPredicate::ult, offset, end),
+                             body, offset, exit, ValueRange());
+    };
+    goOn(start);
+    {
+      Lowering::Scope scope(b);
+      b.setInsertionPointToEnd(body);
+      Value offset = body->getArgument(0);
+      b.storeShared(b.offsetPointer(b.readScalar(op.getBuffer()), offset),
+                    SmallVector<Value>(kMaxVectorBytes / 4, b.i32(0)));
+      goOn(b.add(offset, b.i32(int64_t{kMaxVectorBytes} * kWarpSize)));
+    }
+    b.setInsertionPointToEnd(exit);
+    emitProxyFence(b);
+  });
+  return b.mul(outside, b.i32(tile.getNumElements() * getElementBytes(tile) /
+                              row->count));
+}
+
 void emitBulkLoad(Lowering &b, hw::BulkLoadOp op) {
   hw::BufferType block = op.getBuffer().getType();
   SwizzledLayout storage = block.getStorage();
@@ -109,7 +220,9 @@ void emitBulkLoad(Lowering &b, hw::BulkLoadOp op) {
                                  : getLaunchMap(b, op.getTensorAttr(), part);
   Value signal =
       getFillingSignal(b, cast<hw::RingOp>(hw::getOwner(op.getBuffer())));
+  std::optional<BoxRow> row = BoxRow::find(b, op);
   auto copy = [&](Value half, Value multicastMask) {
+    Value number = b.mul(half, b.i32(row ? row->count / 2 : 0));
     SmallVector<Value> origin = readScalars(b, op.getOffsets());
     if (halved)
       origin[*halved] =
@@ -119,13 +232,19 @@ void emitBulkLoad(Lowering &b, hw::BulkLoadOp op) {
     forEachBox(
         b, part, storage.getPanelBytes(), base, origin,
         [&](Value address, ArrayRef<Value> coordinates) {
-          auto box = NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-              b, toClusterPointer(b, address), map, coordinates, signal,
-              /*im2colOffsets=*/ValueRange(), multicastMask,
-              /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE,
-              /*isCTAOnly=*/false, /*group=*/nullptr,
-              /*predicate=*/Value());
-          hw::passOnEviction(op, box);
+          Value isInside =
+              row ? b.compare(LLVM::ICmpPredicate::ult, number, row->inside)
+                  : nullptr;
+          number = b.add(number, b.i32(1));
+          b.emitIf(isInside, [&] {
+            auto box = NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+                b, toClusterPointer(b, address), map, coordinates, signal,
+                /*im2colOffsets=*/ValueRange(), multicastMask,
+                /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE,
+                /*isCTAOnly=*/false, /*group=*/nullptr,
+                /*predicate=*/Value());
+            hw::passOnEviction(op, box);
+          });
         });
   };
   auto copyAll = [&] {

@@ -29,7 +29,8 @@ def _accumulate(d, tiles, m, n):
         a = d.bind("a", f"tl.load({left} + {rows} * {pitch} + {along}{mask})")
         columns = f"tl.arange(0, {n})[:, None]"
         at = d.pick(f"{columns} * {pitch} + {along}", f"{along} * {n} + {columns}")
-        b = d.bind("b", f"tl.load({right} + ({at}))")
+        ragged = d.pick("", f", {columns} < {d.number(n)} - tile % 3 * {n // 16 * 8}, 0")
+        b = d.bind("b", f"tl.load({right} + ({at}){ragged})")
         d.emit(f"total = tl.dot({a}, tl.permute({b}, (1, 0)), total)")
 
 

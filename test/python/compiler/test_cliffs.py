@@ -391,3 +391,20 @@ def test_a_remainder_that_is_written_out_keeps_its_vectors(device, first):
     i = torch.arange(first, first + 1024, device=device)
     assert torch.equal(out, 4096.0 + i.div(48, rounding_mode="trunc") * 64 + i.fmod(48))
     assert first or "ld.global.v4" in ptx
+
+
+@tegula.jit
+def take_zero_point(words, out):
+    i, j = tl.arange(0, 128)[:, None], tl.arange(0, 8)[None, :]
+    weights, zero = tl.load(words + i) >> 4 * j & 15, tl.load(words + 128 + i) & 15
+    tl.store(out + i * 8 + j, (weights - zero).to(out.dtype.element_ty))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_zero_point_takes_in_the_floats_exponent(device, dtype):
+    words = torch.randint(-(2**31), 2**31, (2, 128, 1), dtype=torch.int32, device=device)
+    out = torch.empty(128, 8, dtype=dtype, device=device)
+    compiled = take_zero_point[(1,)](words, out)
+    weights = words[0] >> 4 * torch.arange(8, device=device) & 15
+    assert torch.equal(out, (weights - (words[1] & 15)).to(dtype))
+    assert "xor" not in compiled.asm["ptx"] and "cvt.rn" not in compiled.asm["ptx"]

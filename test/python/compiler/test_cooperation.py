@@ -182,3 +182,30 @@ def test_blackwell_has_tma_beside_mma_sync(device, target, decided, monkeypatch,
     compiled = launch(products, device, (1,), a, b, np.int32([8, 24, 128]), out, 1, launch_pdl=True)
     np.testing.assert_array_equal(out, a[8:72] @ b[24:40].T)
     assert decided(compiled, "tma") and decided(compiled, "dot", instruction="mma.sync")
+
+
+@tegula.jit(do_not_specialize=["tiles"])
+def ragged_products(a, b, plan, out, tiles):
+    """Each row of `plan` has a tile's rows of `a`, and its eighth of the columns of `b`."""
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 256)[None, :]
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), warp_specialize=True):
+        m, n = tl.load(plan + 2 * tile), 8 * tl.load(plan + 2 * tile + 1)
+        total = tl.zeros((64, 256), tl.float32)
+        for first in range(0, 80, 16):
+            k = first + tl.arange(0, 16)
+            left = tl.load(a + i * 80 + k[None, :], i < m, 0.0)
+            total = tl.dot(left, tl.load(b + k[:, None] * 256 + j, j < n, 0.0), total)
+        tl.store(out + (tile * 64 + i) * 256 + j, total)
+
+
+def test_boxes_outside_the_masks_hold_zeros(device, target):
+    a, b = whole_numbers(64, 80), whole_numbers(80, 256)
+    plan = [(64, 32), (64, 32), (9, 1), (64, 1), (9, 17), (9, 8), (33, 0), (0, 32), (32, 9)]
+    out = np.ones((len(plan), 64, 256), np.float32)
+    arguments = (a, b, np.array(plan, np.int32), out, len(plan))
+    compiled = launch(ragged_products, device, (2,), *arguments, multicast=True, num_stages=4)
+    for (m, n), tile in zip(plan, out, strict=True):
+        expected = np.zeros_like(tile)
+        expected[:m, : 8 * n] = a[:m] @ b[:, : 8 * n]
+        np.testing.assert_array_equal(tile, expected)
+    assert ("hw.issuers = 4" in compiled.asm["gpu"]) == (target == "sm_90a")

@@ -49,7 +49,7 @@ def test_neighbours_agree_with_their_twins(tmp_path):
 
 @pytest.mark.slow
 def test_epilogues_agree_with_their_twins(tmp_path):
-    reached = fuzz("epilogues", "--count", 8, "--assemble-every", 1, folder=tmp_path)
+    reached = fuzz("epilogues", "--count", 12, "--assemble-every", 1, folder=tmp_path)
     assert reached["a loop over programs"]
     assert reached["stores that overlap dots"]
     for kind in "a last wave in parts", "producer warps that take turns":
