@@ -7,6 +7,7 @@ is found afterwards.
 
 import collections
 import functools
+import gc
 import importlib
 import shutil
 import time
@@ -120,9 +121,14 @@ class Session:
                 args = compilers.with_storage(args)
                 options = {key: compilers.with_storage(value) for key, value in options.items()}
                 options["warmup"] = compilers.architecture(self.setup.machine.capability)
-            start = time.perf_counter()
-            binary = run(kernel, *args, **options)
-            seconds = time.perf_counter() - start
+            # Collecting all of torch's objects takes longer than most compilations.
+            gc.disable()
+            try:
+                start = time.perf_counter()
+                binary = run(kernel, *args, **options)
+                seconds = time.perf_counter() - start
+            finally:
+                gc.enable()
             self.binaries.setdefault(binary.hash, (name, self.config, binary, seconds))
         if not dry:
             binary = run(kernel, *args, **kwargs)

@@ -21,6 +21,42 @@ HEADER = (
 )
 
 
+MODELS = {}
+
+
+def inductor(name):
+    folder = (place.work if place.device == "cuda" else place.sources) / name
+    stubs.load_script(folder / "triton_helpers.py")
+    launches = [
+        (*stubs.load_script(path).LAUNCH, torch.load(path.with_suffix(".args")))
+        for path in sorted(folder.glob("kernel*.py"))
+    ]
+    flush = zeros(32 << 20, dtype=FP32)
+
+    def step():
+        outputs = []
+        for kernel, grid, count, options, written, saved in launches:
+            args = [copy.deepcopy(x) if i in written else x for i, x in enumerate(saved[:count])]
+            flush.sum()
+            try:
+                kernel[grid](*args, **options)
+            except Exception as error:  # It then lacks a time, and its outputs differ.
+                print(kernel, error, flush=True)
+            outputs += [args[i] for i in written]
+        return outputs
+
+    return step
+
+
+def model(make):
+    """Registers the kernels of the compiled step that `make` returns as a workload."""
+    name = f"inductor_{make.__name__}"
+    MODELS[name] = make
+    workload(inductor, **{make.__name__: {"name": name}})
+    return make
+
+
+@model
 def block():
     """A Llama-like layer between an embedding and a loss."""
     b, t, h, d, mlp, vocabulary = 2, 2048, 16, 128, 5632, 16000
@@ -31,7 +67,7 @@ def block():
             x * angles.cos() + torch.cat((-x[..., d // 2 :], x[..., : d // 2]), -1) * angles.sin()
         )
 
-    def model(table, qkv, out, up, down, gain1, gain2, gain3):
+    def forward(table, qkv, out, up, down, gain1, gain2, gain3):
         x = functional.embedding(ids, table)
         q, k, v = (functional.rms_norm(x, (width,), gain1) @ qkv).view(b, t, 3, h, d).unbind(2)
         y = functional.scaled_dot_product_attention(
@@ -47,12 +83,13 @@ def block():
 
     shapes = (vocabulary, width), (width, 3 * width), (width, width), (width, 2 * mlp), (mlp, width)
     return train(
-        torch.compile(model),
+        torch.compile(forward),
         *(randn(*shape, scale=0.02) for shape in shapes),
         *(randn(width) for _ in range(3)),
     )
 
 
+@model
 def flex():
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
@@ -126,31 +163,6 @@ def record(name, work, keep):
 
     triton_heuristics.CachingAutotuner.run = save_and_run
     torch.manual_seed(0)
-    {"inductor_block": block, "inductor_flex": flex}[name]()()
+    MODELS[name]()()
     for path in folder.glob("*.py"):
         shutil.copy(path, keep)
-
-
-@workload(block={"name": "inductor_block"}, flex={"name": "inductor_flex"})
-def inductor(name):
-    folder = (place.work if place.device == "cuda" else place.sources) / name
-    stubs.load_script(folder / "triton_helpers.py")
-    launches = [
-        (*stubs.load_script(path).LAUNCH, torch.load(path.with_suffix(".args")))
-        for path in sorted(folder.glob("kernel*.py"))
-    ]
-    flush = zeros(32 << 20, dtype=FP32)
-
-    def step():
-        outputs = []
-        for kernel, grid, count, options, written, saved in launches:
-            args = [copy.deepcopy(x) if i in written else x for i, x in enumerate(saved[:count])]
-            flush.sum()
-            try:
-                kernel[grid](*args, **options)
-            except Exception as error:  # It then lacks a time, and its outputs differ.
-                print(kernel, error, flush=True)
-            outputs += [args[i] for i in written]
-        return outputs
-
-    return step
