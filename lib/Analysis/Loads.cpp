@@ -3,6 +3,7 @@
 #include "tegula/Analysis/Loads.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "tegula/Analysis/Dots.h"
 #include "tegula/Analysis/Resources.h"
 #include "tegula/Analysis/TileLayout.h"
 
@@ -17,6 +18,17 @@ void restrictTo(tile::LoadOp load, Value condition) {
   if (Value mask = load.getMask())
     condition = arith::AndIOp::create(b, mask, condition);
   load.getMaskMutable().assign(condition);
+}
+
+bool fitsPrefetch(scf::ForOp loop) {
+  unsigned registers = 0;
+  bool hasBranch = false;
+  loop.walk([&](tile::LoadOp load) {
+    registers += countRegisters(load);
+    hasBranch |= load->getParentOp() != loop;
+  });
+  return !hasBranch && !hasDot(loop) && registers <= kMaxPrefetchRegisters &&
+         tile::getNumWarps(loop) < kLargestProgram;
 }
 
 unsigned countInstructions(tile::LoadOp load) {

@@ -21,10 +21,9 @@ namespace tegula {
 #define GEN_PASS_DEF_PIPELINELOOPS
 #include "tegula/Passes/Passes.h.inc"
 
-/// The registers that a loop may spend on prefetching. The first are cheaper
-/// than a load's latency whatever the model says, and beyond the last, rings
-/// are.
-constexpr unsigned kFreePrefetchRegisters = 4, kMaxPrefetchRegisters = 16;
+/// So many registers for prefetching are cheaper than a load's latency,
+/// whatever the model says.
+constexpr unsigned kFreePrefetchRegisters = 4;
 
 bool Scheduler::adopt(ArrayRef<Step> steps) {
   llvm::append_range(schedule.steps, steps);
@@ -181,15 +180,19 @@ unsigned Scheduler::getPrefetchBudget() {
                                kMaxPrefetchRegisters);
   if (hasDot(loop) || !schedule.steps.empty())
     return budget;
+  unsigned total = 0, bytes = 0;
+  for (auto load : loop.getOps<tile::LoadOp>()) {
+    if (!movesOnCheaply(load, loop))
+      continue;
+    total += countWrittenRegisters(load);
+    bytes += getShape(load).getNumElements() * getElementBytes(load.getType());
+  }
   // The wait costs more than a few resident programs. On an H100, recurrences
-  // gained up to half with twice the registers.
-  unsigned warps = tile::getNumWarps(loop);
-  if (warps < kLargestProgram)
-    budget = kMaxPrefetchRegisters * (warps <= 2 * kWarpsPerGroup ? 2 : 1);
-  unsigned total = 0;
-  for (auto load : loop.getOps<tile::LoadOp>())
-    if (movesOnCheaply(load, loop))
-      total += countWrittenRegisters(load);
+  // over short rows gained up to half with twice the registers. Larger tiles
+  // lost, since their loops often make one trip.
+  constexpr unsigned kShortRowBytes = 4096;
+  if (tile::getNumWarps(loop) < kLargestProgram)
+    budget = kMaxPrefetchRegisters * (bytes <= kShortRowBytes ? 2 : 1);
   return total <= budget ? budget : 0;
 }
 

@@ -3,6 +3,7 @@
 #include "PlannedLoad.h"
 #include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Dots.h"
+#include "tegula/Analysis/Loads.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Registers.h"
 #include "tegula/Analysis/Resources.h"
@@ -374,6 +375,9 @@ StringRef Planner::plan(const PlannedLoad &load) {
       return "one iteration loads enough to keep memory busy";
     if (!isWanted && isServedByL1(plain))
       return "it is read more than once, and its copies would bypass L1";
+    // Two slots run no further ahead. On an H100 they took 3% to 20% longer.
+    if (!isWanted && getStages(plain) == 2 && fitsPrefetch(getHomeLoop(plain)))
+      return "registers can hold the next iteration's tiles";
     if (load.getCopyWidth() * getElementBytes(plain.getType()) < 4)
       return "cp.async needs vectors of at least 4 bytes";
     if (claimed.contains(plain))

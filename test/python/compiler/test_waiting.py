@@ -114,5 +114,11 @@ def test_loads_that_fill_the_registers_get_them_all(device):
 
 
 def test_a_ring_that_threads_do_not_share_has_no_barrier(device):
-    (loop,) = (each for each in find_loops(scale(device, 512, 3, num_warps=2)) if "ex2" in each)
+    ptx = scale(device, 512, None, num_warps=2, num_stages=3)
+    (loop,) = (each for each in find_loops(ptx) if "ex2" in each)
     assert "cp.async" in loop and not re.search(r"\bbar(rier)?\.", loop)
+
+
+def test_registers_stand_in_for_a_ring_of_two(device):
+    ptx = scale(device, 512, None, num_warps=2, num_stages=2)
+    assert "cp.async" not in ptx and ptx.count("ld.global") == 2
