@@ -80,7 +80,7 @@ def test_the_next_programs_queries_are_loaded_ahead(decided):
 @pytest.mark.slow
 def test_producers_leave_room_for_a_second_program(decided):
     compiled = build(64, 64)
-    assert "2 programs per SM" in compiled.explain() and not decided(compiled, "persistent")
+    assert "2 programs per SM" in compiled.explain() and decided(compiled, "persistent")
 
 
 @tegula.jit
