@@ -82,12 +82,20 @@ SharedOperand::SharedOperand(Lowering &b, hw::AsyncDotOp dot, bool isLhs)
                   : swizzle == 32 ? 3
                                   : 0;
   highWord = stride / kUnit | mode << 30;
-  // Within a cluster, an address's high bits hold the rank of its block.
+  Value strideField = b.i32(static_cast<int64_t>(leading / kUnit << 16));
+  // A slot's address changes in every trip, and ptxas makes one instruction of
+  // this form. In a cluster, the address's high bits hold the block's rank.
+  auto ring =
+      dyn_cast<hw::RingOp>(hw::getOwner(dot->getOperand(isLhs ? 0 : 1)));
+  if (ring && ring.getSlots() > 1 &&
+      !dot->getParentOfType<func::FuncOp>()->hasAttr(hw::kClusterSizeAttr)) {
+    lowWord = b.add(b.lshr(address, llvm::Log2_32(kUnit)), strideField);
+    return;
+  }
   constexpr int64_t kAddressMask = (1 << 18) - 1;
-  if (dot->getParentOfType<func::FuncOp>()->hasAttr(hw::kClusterSizeAttr))
-    address = b.bitAnd(address, b.i32(kAddressMask));
-  lowWord = b.add(b.lshr(address, llvm::Log2_32(kUnit)),
-                  b.i32(static_cast<int64_t>(leading / kUnit << 16)));
+  Value start =
+      b.lshr(b.bitAnd(address, b.i32(kAddressMask)), llvm::Log2_32(kUnit));
+  lowWord = b.bitOr(start, strideField);
 }
 
 /// The most columns that one `wgmma` can cover of those that a warpgroup holds.
