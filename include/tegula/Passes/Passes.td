@@ -52,7 +52,7 @@ def UnrollLoops : Pass<"unroll-loops", "::mlir::func::FuncOp"> {
 }
 
 def CountLoops : Pass<"count-loops", "::mlir::func::FuncOp"> {
-  let summary = "Turns a `while` loop of dots into a `for`, where it can count the trips";
+  let summary = "Turns a `while` loop into a `for`, where it can count the trips";
   let description = [{
     Loads can run ahead only in a loop that is known to get that far. If scalars
     that do not depend on the loop's other work decide its exit, a second loop
