@@ -103,7 +103,7 @@ static void leaveLastRounds(scf::ForOp loop) {
       b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, row, constant(0)),
       constant(0), arith::SubIOp::create(b, end, blocks));
   start = arith::AddIOp::create(b, start, loop.getLowerBound());
-  // Past the last program, these may not fit a signed number.
+  // The last round may have fewer programs than blocks.
   loop.setLowerBound(arith::MinUIOp::create(b, start, count));
   loop.setUpperBound(arith::MinUIOp::create(b, end, count));
   loop->getParentOp()->setAttr(hw::kLeavesRoundsAttr, b.getUnitAttr());
