@@ -181,8 +181,11 @@ def range_loop(
         index_type = promote(index_type, dtype_of(bound))
     # The count is signed, so unsigned bounds need the wider type.
     count_type = _types.int32 if index_type == _types.int32 else _types.int64
-    start, stop, step = (convert(n, count_type) for n in (over.start, over.stop, over.step))
-    bounds, to_index = _count_upwards(start, stop, step)
+    given = (over.start, over.stop, over.step)
+    if index_type == _types.uint64:
+        bounds, to_index = _count_trips(*map(to_tensor, given))
+    else:
+        bounds, to_index = _count_upwards(*(convert(n, count_type) for n in given))
 
     loop = _Loop(frame, names)
     counter = _Carried(bounds[0])
@@ -202,12 +205,16 @@ def range_loop(
     return loop.finish()
 
 
+def _refuse_zero(step: tensor) -> None:
+    if step._literal == 0:
+        raise ValueError("the step of a range cannot be zero")
+
+
 def _count_upwards(
     start: tensor, stop: tensor, step: tensor
 ) -> tuple[list[tensor], Callable[[tensor], tensor]]:
     """Returns bounds with a positive step, and the map from their counter to the range's index."""
-    if step._literal == 0:
-        raise ValueError("the step of a range cannot be zero")
+    _refuse_zero(step)
     if step._sign == Sign.POSITIVE:
         return [start, stop, step], lambda counter: counter
     if step._literal is not None:
@@ -222,3 +229,21 @@ def _count_upwards(
     size = select(step == 0, 16, select(down, -step, step))
     bounds = [select(down, stop, start), select(down, start, stop), size]
     return bounds, lambda counter: select(down, mirror - counter, counter)
+
+
+def _count_trips(
+    start: tensor, stop: tensor, step: tensor
+) -> tuple[list[tensor], Callable[[tensor], tensor]]:
+    """The same where a bound is a uint64. No type holds both that and a negative bound."""
+    _refuse_zero(step)
+    first, last, stride = (convert(n, _types.uint64) for n in (start, stop, step))
+    down = step < 0
+    rises = select((start < 0) == (stop < 0), first < last, start < 0)
+    falls = select((start < 0) == (stop < 0), last < first, stop < 0)
+    size = select(step == 0, 1, select(down, 0 - stride, stride))
+    later = (select(down, first - last, last - first) - 1) // size
+    # No program lives to see the end of a loop that is longer than this.
+    trips = convert(select(later < 2**62, later + 1, 2**62), _types.int64)
+    trips = select(select(down, falls, rises) & (step != 0), trips, 0)
+    bounds = [convert(n, _types.int64) for n in (0, trips, 1)]
+    return bounds, lambda counter: first + convert(counter, _types.uint64) * stride

@@ -224,6 +224,36 @@ def test_wide_unsigned_and_zero_steps(device):
     same(out, torch.tensor([3 * 2**40 + 6, 2**33 - 2, 0]))
 
 
+@tegula.jit
+def walk_range(out, bounds, TYPES: tl.constexpr):
+    start, stop, step = [tl.load(bounds + i).to(TYPES[i]) for i in (0, 1, 2)]
+    trips, last = 0, tl.cast(0, tl.uint64)
+    for index in range(start, stop, step):
+        trips, last = trips + 1, index
+    tl.store(out, trips)
+    tl.store(out + 1, last.to(tl.int64))
+
+
+@pytest.mark.parametrize(
+    ("types", "ranges"),
+    [
+        ("uuu", [(2**63 - 5, 2**63 + 6, 1), (2**63, 5, 1), (1, 2**64 - 1, 2**63 + 1), (0, 9, 0)]),
+        ("uss", [(3, -1, -1), (2**64 - 1, -1, -(2**62)), (2**63, -3, 2), (2, 9, 3)]),
+        ("sus", [(0, 2**63 + 1, 2**62), (-2, 3, 1), (-2, 3, -1), (5, 2**64 - 1, -1)]),
+    ],
+)
+def test_a_range_of_uint64_has_pythons_trips(device, types, ranges):
+    def signed(number):
+        return (number + 2**63) % 2**64 - 2**63
+
+    out = blank(device, 2, dtype=torch.int64)
+    types = tuple({"u": tl.uint64, "s": tl.int64}[letter] for letter in types)
+    for bounds in ranges:
+        walk_range[(1,)](out, torch.tensor([*map(signed, bounds)]).to(device), types)
+        wanted = list(range(*bounds)) if bounds[2] else []
+        assert out.tolist() == [len(wanted), signed(wanted[-1]) if wanted else 0], bounds
+
+
 @pytest.mark.parametrize(
     "bounds",
     [(0, 2**31 - 1, 2**30), (2**31 - 5, 2**31 - 1, 3), (10, -(2**31), -(2**31)),
