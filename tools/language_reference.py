@@ -96,7 +96,8 @@ The types are {types}.
 | `/`, and `%` on floats | fp32, or fp64 if an operand is |
 
 Integers wrap. At run time `//` truncates, `%` has the dividend's sign, and both need operands of one
-signedness. A constant shift by the width of the type or more gives 0, or -1 for a negative value
+signedness. Whatever is computed from an integer division by zero is unspecified. A constant shift by
+the width of the type or more gives 0, or -1 for a negative value
 shifted right. `**` takes a constant exponent of 0, 1, 2 and so on. A pointer plus or minus an integer
 moves by that many elements.
 
