@@ -61,7 +61,7 @@ def test_trimul_uses_wgmma_without_spills_or_serialization(binaries, c, directio
         assert ("wgmma.mma_async" in ptx) == (name not in WITHOUT_DOTS), name
         assert "bar.arrive" in ptx or name != "project_kernel"
         # The weights' products take half of the registers, so some addresses wait in L1.
-        assert binary.n_spills <= (24 if name.startswith("resident") else 0), name
+        assert binary.n_spills <= (20 if name.startswith("resident") else 0), name
         assert not binary.wgmma_serialized, name
         if name == "streamed_project_kernel":
             assert {"fetched-again", "pooled"} <= {each.id for each in binary.remarks}

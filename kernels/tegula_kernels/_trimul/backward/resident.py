@@ -38,36 +38,44 @@ _OPTIONS = {"num_warps": 8}
 
 
 class _Totals(NamedTuple):
-    """A layer's G and s so far. The columns of `sums` add up to s."""
+    """G and s so far. Each layer has two columns of `sums`, which add up to its s."""
 
-    products: Any
+    products: tuple[Any, Any]
     sums: Any
 
 
 @tegula.jit
-def _no_totals(OUTPUTS: tl.constexpr, INPUTS: tl.constexpr):
-    return _Totals(tl.zeros([OUTPUTS, INPUTS], tl.float32), tl.zeros([OUTPUTS, 8], tl.float32))
+def _no_totals(OUTPUTS: tl.constexpr, *INPUTS: tl.constexpr):
+    products = [tl.zeros([OUTPUTS, each], tl.float32) for each in INPUTS]
+    return _Totals(products, tl.zeros([OUTPUTS, 8], tl.float32))
 
 
 @tegula.jit
-def _as_columns(deviation):
-    """Two columns of bf16 that add up to the deviations, and zeros to fill a dot."""
-    whole, column = tl.broadcast_to(deviation[:, None], (_TILE, 8)), tl.arange(0, 8)[None, :]
-    rest = whole - whole.to(tl.bfloat16)
+def _as_columns(deviation, LAYER: tl.constexpr):
+    """A layer's two columns of bf16, which add up to the deviations, and zeros to fill a dot."""
+    whole = tl.broadcast_to(deviation[:, None], (_TILE, 8))
+    column, rest = tl.arange(0, 8)[None, :] - 2 * LAYER, whole - whole.to(tl.bfloat16)
     return tl.where(column == 0, whole, tl.where(column == 1, rest, 0.0)).to(tl.bfloat16)
 
 
 @tegula.jit
-def _add_tile(totals, d, x, deviations):
-    return _Totals(tl.dot(d.T, x, totals.products), tl.dot(d.T, deviations, totals.sums))
+def _add_tile(totals, *layers):
+    """Each layer is its gradient, its input and its columns."""
+    products, sums = (), totals.sums
+    for total, (d, x, columns) in zip(totals.products, layers, strict=True):
+        products += (tl.dot(d.T, x, total),)
+        sums = tl.dot(d.T, columns, sums)
+    return _Totals(products, sums)
 
 
 @tegula.jit
-def _store_share(shares, totals):
-    OUTPUTS, INPUTS = totals.products.shape
-    row = tl.arange(0, OUTPUTS) * tl.num_programs(0) + tl.program_id(0)
-    tl.store(shares.products + row[:, None] * INPUTS + tl.arange(0, INPUTS), totals.products)
-    tl.store(shares.sums + row, tl.sum(totals.sums, axis=1))
+def _store_shares(shares, totals):
+    for layer, (share, products) in enumerate(zip(shares, totals.products, strict=True)):
+        OUTPUTS, INPUTS = products.shape
+        row = tl.arange(0, OUTPUTS) * tl.num_programs(0) + tl.program_id(0)
+        tl.store(share.products + row[:, None] * INPUTS + tl.arange(0, INPUTS), products)
+        is_own = tl.arange(0, 8)[None, :] // 2 == layer
+        tl.store(share.sums + row, tl.sum(tl.where(is_own, totals.sums, 0.0), axis=1))
 
 
 @tegula.jit
@@ -117,7 +125,7 @@ def resident_emit_kernel(
     norm_in, norm_out = _open_norm(parameters.norm_in, C), _open_norm(parameters.norm_out, H)
     value_layer = _open_layer(parameters.value, C, H)
     gate_layer = _open_layer(parameters.gate, C, C)
-    of_value, of_gate = _no_totals(C, H), _no_totals(C, C)
+    totals = _no_totals(C, H, C)
 
     for tile in tile_range(extent, _TILE, 2, False):
         line, j = locate(tile, extent, _TILE)
@@ -130,7 +138,7 @@ def resident_emit_kernel(
         x, z_mean, z_rstd = normalize(z, norm_in, parameters.norm_in_eps)
         t_rstd, z_rstd = gradient_scale(t, t_mean, t_rstd), gradient_scale(z, z_mean, z_rstd)
         t_deviation = 1.0 / t_rstd
-        t_columns, z_columns = _as_columns(t_deviation), _as_columns(1.0 / z_rstd)
+        t_columns, z_columns = _as_columns(t_deviation, 0), _as_columns(1.0 / z_rstd, 1)
         tanh, value = _tanh_and_value(x.to(tl.bfloat16), gate_layer, y, value_layer)
 
         d = d.reshape(_TILE, C) * (0.5 * t_rstd[:, None])
@@ -140,14 +148,12 @@ def resident_emit_kernel(
 
         e = tl.dot(d_logit, gate_layer.weight)
         e_of_t = tl.dot(d_value, value_layer.weight)
-        of_value = _add_tile(of_value, d_value, t, t_columns)
-        of_gate = _add_tile(of_gate, d_logit, z, z_columns)
+        totals = _add_tile(totals, (d_value, t, t_columns), (d_logit, z, z_columns))
         store_pair(es, line, j, 0, e)
         e_of_t *= 2 * norm_out.weight
         d_t = through_norm(e_of_t, t, t_mean, t_deviation, parameters.norm_out_eps)
         store_planes(d_product, line, j, 0, d_t)
-    _store_share(shares[0], of_value)
-    _store_share(shares[1], of_gate)
+    _store_shares(shares, totals)
 
 
 @tegula.jit
@@ -182,7 +188,7 @@ def resident_project_kernel(
     norm = _open_norm(norm, C)
     value_layer = _open_layer(value_layer, H, C)
     gate_layer = _open_layer(gate_layer, H, C)
-    of_value, of_gate = _no_totals(H, C), _no_totals(H, C)
+    totals = _no_totals(H, C, C)
 
     for tile in tile_range(extent, _TILE, 2, False):
         line, j = locate(tile, extent, _TILE)
@@ -195,22 +201,20 @@ def resident_project_kernel(
         x, mean, rstd = normalize(z, norm, eps)
         rstd = gradient_scale(z, mean, rstd)
         x, deviation = x.to(tl.bfloat16), 1.0 / rstd
-        columns = _as_columns(deviation)
+        columns = [_as_columns(deviation, layer) for layer in range(2)]
         tanh, value = _tanh_and_value(x, gate_layer, x, value_layer)
         d = d.reshape(H, _TILE).T * (0.5 * rstd * tl.cast(mask, tl.float32))[:, None]
         d_value, d_logit = through_gate(d, tanh, value)
 
         e = tl.dot(d_logit, gate_layer.weight, tl.dot(d_value, value_layer.weight))
-        of_value = _add_tile(of_value, d_value, z, columns)
-        of_gate = _add_tile(of_gate, d_logit, z, columns)
+        totals = _add_tile(totals, (d_value, z, columns[0]), (d_logit, z, columns[1]))
         e += earlier.reshape(_TILE, C)
         if IS_LAST:
             e = through_norm(e * (2 * norm.weight), z, mean, deviation, eps)
         if addend is not None:
             e += addend.reshape(_TILE, C)
         store_pair(es, line, j, 0, e)
-    _store_share(shares[0], of_value)
-    _store_share(shares[1], of_gate)
+    _store_shares(shares, totals)
 
 
 def can_stay(pair: Tensor, product: Tensor, d_out: Tensor) -> bool:
