@@ -95,6 +95,41 @@ static void describeParameters(func::FuncOp kernel, LLVM::LLVMFuncOp function,
   function.setAllArgAttrs(parameters);
 }
 
+/// A dependent launch with no wait of its own would race with the kernel
+/// ahead of it. Only its rings are set up before the wait.
+static void addGridWait(func::FuncOp kernel) {
+  if (!kernel->hasAttr(tile::kDependentAttr) || lowering::hasGridWait(kernel))
+    return;
+  OpBuilder b(&*llvm::find_if_not(kernel.front(), llvm::IsaPred<hw::RingOp>));
+  tile::GridWaitOp::create(b, kernel.getLoc());
+}
+
+/// Returns a block for one thread to prefetch the tensor maps in, which are not
+/// known yet. Null unless the kernel has some, and time for that while it
+/// waits.
+static Block *reservePrefetches(lowering::Lowering &b, func::FuncOp kernel) {
+  bool usesTma = false;
+  kernel.walk([&](Operation *op) {
+    usesTma |= isa<hw::BulkLoadOp, hw::BulkStoreOp>(op);
+  });
+  if (!usesTma || !kernel->hasAttr(tile::kDependentAttr))
+    return nullptr;
+  // The first warp is busy with the rings.
+  Value thread = b.i32(int64_t{b.getRole().numWarps - 1} * kWarpSize);
+  Block *block = nullptr;
+  b.emitIf(b.compare(LLVM::ICmpPredicate::eq, b.getThreadId(), thread),
+           [&] { block = b.getInsertionBlock(); });
+  return block;
+}
+
+static void prefetchTensorMaps(lowering::Lowering &b, Block *block) {
+  b.setInsertionPointToStart(block);
+  for (Value map : llvm::make_second_range(b.getTensorMaps()))
+    NVVM::PrefetchOp::create(b, /*cacheLevel=*/nullptr,
+                             /*evictPriority=*/nullptr, map,
+                             /*predicate=*/Value(), /*tensormap=*/true);
+}
+
 static LogicalResult lowerKernel(func::FuncOp kernel) {
   if (failed(verifyEnginesChosen(kernel)))
     return failure();
@@ -110,6 +145,7 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   describeKernel(kernel, function,
                  role.numWarps + (hasProducer ? kWarpsPerGroup : 0));
 
+  addGridWait(kernel);
   lowering::fenceLoads(kernel);
   AxisAnalysis facts(kernel);
   lowering::Lowering b(kernel.getLoc(), entry, tile::getTarget(kernel), role,
@@ -117,12 +153,12 @@ static LogicalResult lowerKernel(func::FuncOp kernel) {
   for (BlockArgument parameter : kernel.getArguments())
     b.bind(parameter, entry->addArgument(b.getRegisterType(parameter.getType()),
                                          parameter.getLoc()));
-  // Otherwise it would race with the kernel ahead of it.
-  if (kernel->hasAttr(tile::kDependentAttr) && !lowering::hasGridWait(kernel))
-    lowering::emitGridWait(b);
+  Block *prefetches = reservePrefetches(b, kernel);
   if (failed(b.lowerBlock(kernel.front())))
     return failure();
   LLVM::ReturnOp::create(b, ValueRange());
+  if (prefetches)
+    prefetchTensorMaps(b, prefetches);
 
   describeParameters(kernel, function, b);
   eraseDeadOps(function);

@@ -72,6 +72,19 @@ def test_a_wait_precedes_the_pipeline(decided, in_loop, specialize):
 
 
 @tegula.jit
+def copy_block(source, target):
+    blocks = [tl.make_tensor_descriptor(p, [64, 64], [64, 1], [64, 64]) for p in (source, target)]
+    blocks[1].store([0, 0], blocks[0].load([0, 0]))
+
+
+def test_a_dependent_launch_is_set_up_before_its_wait():
+    compiled = copy_block.warmup(tl.float16, tl.float16, launch_pdl=True, target="sm_90a")
+    before, _ = compiled.asm["ptx"].split("griddepcontrol.wait", 1)
+    assert "prefetch.tensormap" in before and "mbarrier.init" in before
+    assert outline(compiled)[:2] == ["wait", "load"]
+
+
+@tegula.jit
 def rotate(source, target):
     """Each program reads what another wrote in the launch before, which started this one early."""
     gdc_launch_dependents()
