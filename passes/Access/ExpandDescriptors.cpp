@@ -33,8 +33,8 @@ public:
   }
 
   Value createLoad(ValueRange offsets);
-  void createStore(ValueRange offsets, Value value);
-  void createRaggedStore(ValueRange offsets, Value value);
+  void createStore(tile::DescriptorStoreOp store);
+  void createRaggedStore(tile::DescriptorStoreOp store);
   /// Whether only the last extent keeps an access from moving whole vectors.
   bool isRagged(ValueRange offsets, const AxisAnalysis &facts) const;
 
@@ -153,9 +153,11 @@ Value BlockBuilder::createLoad(ValueRange offsets) {
   return tile::LoadOp::create(builder, pointers, mask, createFill());
 }
 
-void BlockBuilder::createStore(ValueRange offsets, Value value) {
-  Value pointers = createPointers(offsets);
-  tile::StoreOp::create(builder, pointers, value, createMask(offsets));
+void BlockBuilder::createStore(tile::DescriptorStoreOp store) {
+  Value pointers = createPointers(store.getOffsets());
+  tile::StoreOp::create(builder, pointers, store.getValue(),
+                        createMask(store.getOffsets()))
+      .setEvictAttr(store.getEvictAttr());
 }
 
 bool BlockBuilder::isRagged(ValueRange offsets,
@@ -166,11 +168,11 @@ bool BlockBuilder::isRagged(ValueRange offsets,
 }
 
 /// Stores whole vectors, unless the rows turn out to end within one.
-void BlockBuilder::createRaggedStore(ValueRange offsets, Value value) {
+void BlockBuilder::createRaggedStore(tile::DescriptorStoreOp store) {
   auto integer = [&](int64_t number) -> Value {
     return arith::ConstantIntOp::create(builder, number, 32);
   };
-  Value blockEnd = arith::AddIOp::create(builder, offsets.back(),
+  Value blockEnd = arith::AddIOp::create(builder, store.getOffsets().back(),
                                          integer(block.getShape().back()));
   Value end = arith::MinUIOp::create(
       builder, blockEnd,
@@ -180,10 +182,10 @@ void BlockBuilder::createRaggedStore(ValueRange offsets, Value value) {
       arith::AndIOp::create(builder, end, integer(vector - 1)), integer(0));
   auto branch = scf::IfOp::create(builder, isWhole, /*withElseRegion=*/true);
   builder.setInsertionPointToStart(branch.elseBlock());
-  createStore(offsets, value);
+  createStore(store);
   builder.setInsertionPointToStart(branch.thenBlock());
   shape.back() = promiseDivisible(end, vector);
-  createStore(offsets, value);
+  createStore(store);
 }
 
 static LogicalResult expand(Operation *access, const AxisAnalysis &facts) {
@@ -198,9 +200,9 @@ static LogicalResult expand(Operation *access, const AxisAnalysis &facts) {
     load.replaceAllUsesWith(block.createLoad(load.getOffsets()));
   else if (auto store = cast<tile::DescriptorStoreOp>(access);
            block.isRagged(store.getOffsets(), facts))
-    block.createRaggedStore(store.getOffsets(), store.getValue());
+    block.createRaggedStore(store);
   else
-    block.createStore(store.getOffsets(), store.getValue());
+    block.createStore(store);
   access->erase();
   if (descriptor->use_empty())
     descriptor.erase();

@@ -308,7 +308,8 @@ static Operation *rebase(Operation *access) {
   Operation *rebased;
   if (auto store = dyn_cast<tile::DescriptorStoreOp>(access)) {
     Value value = tile::ReshapeOp::create(b, wider, store.getValue());
-    rebased = tile::DescriptorStoreOp::create(b, map, value, offsets);
+    rebased = tile::DescriptorStoreOp::create(b, map, value, offsets,
+                                              store.getEvictAttr());
   } else {
     rebased = tile::DescriptorLoadOp::create(b, wider, map, offsets);
     hw::passOnEviction(access, rebased);

@@ -367,10 +367,12 @@ void lower(Lowering &b, hw::BulkStoreOp op) {
     b.emitIf(b.isLeader(warpsPerSet), [&] {
       forEachBox(b, chunk, chunk.getStorage().getPanelBytes(), base, corner,
                  [&](Value address, ArrayRef<Value> coordinates) {
-                   NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-                       b, tensorMap, address, coordinates,
-                       /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE,
-                       /*predicate=*/Value());
+                   auto box =
+                       NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+                           b, tensorMap, address, coordinates,
+                           /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE,
+                           /*predicate=*/Value());
+                   hw::passOnEviction(op, box);
                  });
       NVVM::CpAsyncBulkCommitGroupOp::create(b);
     });

@@ -1,5 +1,6 @@
 //===- BufferStores.cpp - Send TMA stores through the store buffer --------===//
 
+#include "tegula/Dialect/Hw/Eviction.h"
 #include "tegula/Dialect/Hw/HwOps.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
@@ -30,11 +31,14 @@ struct BufferStores : impl::BufferStoresBase<BufferStores> {
       if (!storeBuffer)
         storeBuffer = createStoreBuffer(getOperation());
       OpBuilder b(store);
-      hw::BulkStoreOp::create(b, store.getLoc(), storeBuffer, store.getValue(),
-                              store.getDescriptor()
-                                  .getDefiningOp<tile::MakeDescriptorOp>()
-                                  .getBase(),
-                              store.getOffsets(), tensor);
+      auto bulk = hw::BulkStoreOp::create(
+          b, store.getLoc(), storeBuffer, store.getValue(),
+          store.getDescriptor()
+              .getDefiningOp<tile::MakeDescriptorOp>()
+              .getBase(),
+          store.getOffsets(), tensor);
+      if (Attribute policy = store.getEvictAttr())
+        bulk->setAttr(hw::kEvictAttr, policy);
       store.erase();
     });
     if (storeBuffer)

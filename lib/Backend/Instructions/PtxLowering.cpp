@@ -23,11 +23,16 @@ std::string tegula::getElementSuffix(Type type) {
 }
 
 LogicalResult PtxLowering::run() {
-  for (auto box :
-       function.getOps<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>())
+  auto addHint = [&](auto box) {
     if (Attribute evict = box->removeAttr(hw::kEvictAttr))
       box.getL2CacheHintMutable().assign(
           getEvictionPolicy(cast<tile::EvictionAttr>(evict)));
+  };
+  llvm::for_each(
+      function.getOps<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(),
+      addHint);
+  llvm::for_each(function.getOps<NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp>(),
+                 addHint);
 
   SmallVector<Operation *> instructions;
   for (Operation &op : function.getOps())

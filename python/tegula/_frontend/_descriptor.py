@@ -12,6 +12,7 @@ from ._broadcast import expand, reshape_tile
 from ._builder import current
 from ._convert import convert, reinterpret
 from ._ir import Value
+from ._keywords import eviction
 from ._tensor import Shape, constant_int, describe, is_integer_scalar, mlir_type, tensor, to_tensor
 from ._values import Bundle
 
@@ -66,6 +67,8 @@ class tensor_descriptor(Bundle):
     arguments of `store`. With two axes and blocks of one row, `gather(rows, column)` and
     `scatter(value, rows, column)` access the rows that a tile lists. The attributes are `shape`,
     `strides`, `block_shape`, `block_type` and `dtype`.
+
+    Unlike Triton's, `store` also takes the keyword `eviction_policy`, as `tl.store` does.
     """
 
     def __init__(
@@ -122,12 +125,13 @@ class tensor_descriptor(Bundle):
         (block,) = current().op("tile.descriptor_load", self._access(offsets), [type])
         return self._loaded(convert(tensor(block, self._stored, self.block_shape), self.dtype))
 
-    def store(self, offsets: Sequence[Any], value: Any) -> None:
+    def store(self, offsets: Sequence[Any], value: Any, *, eviction_policy: str = "") -> None:
         if self._base.dtype.is_const():
             raise TypeError("cannot store through a const pointer")
         block = convert(self._block(value), self._stored)
         descriptor, *starts = self._access(offsets)
-        current().op("tile.descriptor_store", [descriptor, block.handle, *starts])
+        attributes = {"evict": eviction(eviction_policy)}
+        current().op("tile.descriptor_store", [descriptor, block.handle, *starts], [], attributes)
 
     def _indices(self, offsets: Sequence[Any]) -> list[tensor]:
         rank = len(self.shape)

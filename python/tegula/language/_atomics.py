@@ -8,10 +8,11 @@ from typing import Any
 from .._frontend._broadcast import expand_together
 from .._frontend._builder import current
 from .._frontend._convert import convert, filled, reinterpret
+from .._frontend._keywords import keyword
 from .._frontend._source import JitCallable
 from .._frontend._tensor import describe, emit, is_integer_scalar, method, tensor
 from .._frontend._types import dtype, int1, int8, int64, integer_type, pointer_type, uint64
-from ._memory import keyword, load, pointer_argument, written
+from ._memory import load, pointer_argument, written
 from ._reductions import reduce_or
 
 _ORDERINGS = {name: name for name in ("relaxed", "acquire", "release", "acq_rel")}

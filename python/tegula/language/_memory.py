@@ -17,22 +17,13 @@ from .._frontend._descriptor import (
     scalar_pointer,
     tensor_descriptor,
 )
+from .._frontend._keywords import eviction, keyword
 from .._frontend._tensor import describe, dtype_of, emit, method, tensor
 from .._frontend._values import Bundle
 from ._combining import axis_index
 
 _LOAD_CACHES = {".ca": "ca", ".cg": "cg", ".cv": "cv"}
 _STORE_CACHES = {".wb": "wb", ".cg": "cg", ".cs": "cs", ".wt": "wt"}
-_EVICTIONS = {"evict_first": "first", "evict_last": "last"}
-
-
-def keyword(given: Any, choices: dict[str, str], name: str, enum: str) -> str | None:
-    """Returns the attribute of the enumeration `enum` for an optional string argument."""
-    if not given:
-        return None
-    if given not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
-    return f"#tile<{enum} {choices[given]}>"
 
 
 def pointer_argument(pointer: Any, writing: bool) -> tensor:
@@ -101,7 +92,7 @@ def load(
     attributes: _ir.Attributes = {
         "operandSegmentSizes": _ir.array("i32", (int(n < len(operands)) for n in range(3))),
         "cache": keyword(cache_modifier, _LOAD_CACHES, "cache_modifier", "load_cache"),
-        "evict": keyword(eviction_policy, _EVICTIONS, "eviction_policy", "eviction"),
+        "evict": eviction(eviction_policy),
         "is_volatile": bool(volatile),
     }
     operands = expand_together(*operands)
@@ -133,7 +124,7 @@ def store(
     element = pointer_argument(pointer, writing=True).dtype.element_ty
     attributes = {
         "cache": keyword(cache_modifier, _STORE_CACHES, "cache_modifier", "store_cache"),
-        "evict": keyword(eviction_policy, _EVICTIONS, "eviction_policy", "eviction"),
+        "evict": eviction(eviction_policy),
     }
     operands = written(_address(pointer), [_stored(value, element)], mask)
     current().op("tile.store", [operand.handle for operand in operands], (), attributes)

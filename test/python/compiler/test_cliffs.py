@@ -193,6 +193,25 @@ def test_tma_keeps_a_loads_eviction_policy(device, target):
 
 
 @tegula.jit
+def kept_product(a, out, n):
+    rows, results = [
+        tl.make_tensor_descriptor(ptr, [64 * n, 64], [64, 1], [64, 64]) for ptr in (a, out)
+    ]
+    for block in range(n):
+        tile = rows.load([block * 64, 0])
+        results.store([block * 64, 0], tl.dot(tile, tile), eviction_policy="evict_last")
+
+
+def test_a_descriptors_store_keeps_its_eviction_policy(device):
+    a, out = torch.ones(3, 64, 64, device=device).half(), torch.empty(3, 64, 64, device=device)
+    ptx = kept_product[(1,)](a, out, 3).asm["ptx"]
+    assert (out == 64).all()
+    stores = re.findall(r"cp\.async\.bulk\.tensor\S*global\.shared\S*|st\.global\S*", ptx)
+    assert "evict_last" in ptx
+    assert {"cache_hint" in store or "evict_last" in store for store in stores} == {True}
+
+
+@tegula.jit
 def widen_twice(x, out):
     i = tl.arange(0, 256)
     tl.store(out + i, tl.load(x + i).to(tl.float16).to(tl.bfloat16))

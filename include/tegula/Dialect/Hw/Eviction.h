@@ -1,4 +1,4 @@
-//===- Eviction.h - A load's eviction policy on its way to TMA --*- C++ -*-===//
+//===- Eviction.h - An eviction policy on its way to TMA --------*- C++ -*-===//
 
 #ifndef TEGULA_DIALECT_HW_EVICTION_H
 #define TEGULA_DIALECT_HW_EVICTION_H
@@ -7,7 +7,7 @@
 
 namespace tegula::hw {
 
-/// On a load through a tensor map, at any stage: its `#tile<eviction>`.
+/// On an access through a tensor map, at any stage: its `#tile<eviction>`.
 inline constexpr llvm::StringLiteral kEvictAttr = "hw.evict";
 
 inline void passOnEviction(mlir::Operation *from, mlir::Operation *to) {

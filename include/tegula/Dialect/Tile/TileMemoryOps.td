@@ -180,7 +180,8 @@ def Tile_DescriptorStoreOp : Tile_Op<"descriptor_store"> {
   let summary = "Writes one block of a described array";
   let description = [{
     The block starts at `offsets`. Elements outside the array's shape are
-    dropped. The last offset must be a multiple of 16 bytes.
+    dropped. The last offset must be a multiple of 16 bytes. `evict` is a hint,
+    as for `tile.store`.
 
     ```mlir
     tile.descriptor_store %d[%i, %j], %x
@@ -188,7 +189,8 @@ def Tile_DescriptorStoreOp : Tile_Op<"descriptor_store"> {
     ```
   }];
   let arguments = (ins Arg<Tile_DescriptorType, "", [Tile_Write]>:$descriptor,
-                       Tile_Tile:$value, Variadic<I32>:$offsets);
+                       Tile_Tile:$value, Variadic<I32>:$offsets,
+                       OptionalAttr<Tile_EvictionAttr>:$evict);
   let assemblyFormat = [{
     $descriptor `[` $offsets `]` `,` $value attr-dict
     `:` qualified(type($descriptor)) `,` type($value)
