@@ -19,7 +19,7 @@ from .._common.tiles import new_planes, pitch_of
 from .contract import contract, multiply
 from .emit import emit
 from .folding import can_fold, folded_bytes, new_rstd
-from .layouts import new_passing_planes
+from .inference import passing_product
 from .operands import TENSOR_NAMES, Plan, Tensors, drop_mask_axes, rows_of_drop_mask, unpack
 from .project import project
 from .scaling import with_scale
@@ -58,9 +58,7 @@ def _update_in_chunks(
     if workspace_bytes is None:
         *_, residual, weights = unpack(tensors, plan)
         rstd = new_rstd(tensors, plan)
-        planes = project(pair, mask, *weights[:3], plan.numerics, new_passing_planes, rstd)
-        product = contract(planes, plan.outgoing, plan.numerics.precision)
-        del planes
+        product = passing_product(pair, mask, weights, plan.numerics, plan.outgoing, rstd)
         emit(pair, product, weights, drop_mask, residual, plan.numerics, out, rstd)
         return ()
     if chunk.batch == batch:

@@ -30,7 +30,7 @@ def _load(matrices, channel, element, row, column, TRANSPOSED: tl.constexpr):
 @tegula.jit(do_not_specialize=["layouts"])
 def contract_kernel(
     a_ptr, b_ptr, out_ptr, layouts, TRANSPOSED: tl.constexpr, PRECISION: tl.constexpr,
-    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
+    POLICY: tl.constexpr, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     SPECIALIZE: tl.constexpr,
 ):  # fmt: skip
     of_a, of_b, of_out = [in_elements(layout) for layout in layouts]
@@ -57,19 +57,21 @@ def contract_kernel(
             total = tl.dot(
                 left.to(out.dtype), right.to(out.dtype), total, input_precision=PRECISION
             )
-        out.store([channel, element, m * M, n * N], total.to(out.dtype).reshape(1, 1, M, N))
+        block = total.to(out.dtype).reshape(1, 1, M, N)
+        out.store([channel, element, m * M, n * N], block, eviction_policy=POLICY)
 
 
 def multiply(
-    a: Tensor, transpose_a: bool, b: Tensor, transpose_b: bool, out: Tensor, precision: str
-) -> None:
+    a: Tensor, transpose_a: bool, b: Tensor, transpose_b: bool, out: Tensor, precision: str,
+    eviction_policy: str = "",
+) -> None:  # fmt: skip
     """Fills each plane of `out` with a product, from the first planes of `a` and the last of `b`.
 
     The dots are in `out`'s dtype. For tf32, the operands were rounded when they were stored.
     """
     channels, batch, rows, pitch = out.shape
     card, layouts = card_of(out), (layout_of(a), layout_of(b), layout_of(out))
-    arguments = a, b, out, layouts, (transpose_a, transpose_b), precision
+    arguments = a, b, out, layouts, (transpose_a, transpose_b), precision, eviction_policy
     kinds = a.dtype, b.dtype, transpose_a, transpose_b, precision
     config = configs.contract(contract_kernel, arguments, card, kinds, out.dtype)
     tiles = channels * batch * ceil_div(rows, config["M"]) * ceil_div(pitch, config["N"])

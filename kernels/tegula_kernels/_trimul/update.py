@@ -13,7 +13,7 @@ from .._common.tiles import new_planes
 from .backward import steps
 from .emit import emit
 from .folding import new_rstd
-from .layouts import new_passing_planes
+from .inference import passing_product
 from .mixer import Mixer
 from .operands import Plan, Tensors, output_dtype, unpack
 from .project import project
@@ -44,14 +44,17 @@ def forward(tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = _LOCAL) -> 
 def _forward_by_stages(tensors: Tensors, plan: Plan, keep: bool, mixer: Mixer = _LOCAL) -> Results:
     pair, mask, drop_mask, residual, weights = unpack(tensors, plan)
     numerics, is_empty, rstd = plan.numerics, pair.numel() == 0, new_rstd(tensors, plan)
-    if is_empty:
-        planes = new_planes(pair, len(weights.value_in.weight), numerics.dtype)
-    else:
+    if not is_empty:
         numerics = with_scale(numerics, weights, pair)
-        allocate = new_passing_planes if mixer is _LOCAL and not keep else new_planes
-        planes = project(pair, mask, *weights[:3], numerics, allocate, rstd)
-    product, kept = mixer.contract(planes, plan, keep)
-    del planes  # Unless they are kept, the output takes their memory.
+    if mixer is _LOCAL and not keep and not is_empty:
+        product, kept = passing_product(pair, mask, weights, numerics, plan.outgoing, rstd), None
+    else:
+        if is_empty:
+            planes = new_planes(pair, len(weights.value_in.weight), numerics.dtype)
+        else:
+            planes = project(pair, mask, *weights[:3], numerics, rstd=rstd)
+        product, kept = mixer.contract(planes, plan, keep)
+        del planes  # Unless they are kept, the output takes their memory.
     out = torch.empty_like(pair, dtype=output_dtype(residual, numerics))
     if not is_empty:
         drop_mask = mixer.own_rows(drop_mask, pair)

@@ -12,7 +12,7 @@ from tegula_kernels import (
 from tegula_kernels._common import fitting
 from tegula_kernels._common.linear import Linear
 from tegula_kernels._common.norm import Norm
-from tegula_kernels._trimul import folding, layouts
+from tegula_kernels._trimul import folding, inference, layouts, update
 from tegula_kernels._trimul.reference import random_parameters, reference_update
 
 
@@ -114,6 +114,20 @@ def test_folded_weights_sum_to_zero_and_are_as_close_as_a_rounding(where, kind):
     exact = 0.5 * (weight.double() - weight.double().mean(1, keepdim=True))
     assert ((folded - exact).norm(dim=1) <= 2**-7 * exact.norm(dim=1)).all()
     assert (folded.sum(1).abs() <= 2**-12 * exact.norm(dim=1)).all()
+
+
+def test_transposed_planes_change_no_bit(monkeypatch, where):
+    """The last element's NaN must not reach the padding of the first one's columns."""
+    inputs = draw(where, (2,), 5, c=128)
+    inputs["x"][1, 0, 0] = torch.nan
+    results = []
+    for gains in (True, False):
+        monkeypatch.setattr(inference, "gains_from_transposing", lambda *_, gains=gains: gains)
+        monkeypatch.setattr(update._replayed_forward, "programs", {})
+        with torch.no_grad():
+            results.append(triangle_multiplicative_update(**inputs))
+    assert results[0][0].isfinite().all()
+    torch.testing.assert_close(*results, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("most_interleaved", [0, 1 << 29])
