@@ -9,7 +9,7 @@ CMAKE := cmake -S . -G Ninja $(if $(MLIR_DIR),-DMLIR_DIR=$(MLIR_DIR))
 SOURCES = $(shell find include dialects lib passes python tools test docs \
                        -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-PYTEST := $(BIN)/pytest --quiet --dist worksteal
+PYTEST := $(BIN)/pytest --quiet
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 # Runs the targets that follow two at a time. Each uses all cores at times, and one at others.
 OVERLAP = $(MAKE) --no-print-directory --jobs 2
@@ -44,7 +44,8 @@ test-quick: lint-quick build/build.ninja
 	$(OVERLAP) test-python-quick test-native
 
 test-python-quick: build .venv/has-test
-	$(PYTEST) -n auto $(QUICK) -m 'not slow' -k 'not (sm80 or sm_8 or sm_100 or sm_120)'
+	$(PYTEST) -n auto --dist worksteal $(QUICK) \
+	  -m 'not slow' -k 'not (sm80 or sm_8 or sm_100 or sm_120)'
 
 test-native: build .venv/has-test
 	build/bin/tegula-unit-tests --gtest_brief=1
@@ -52,8 +53,9 @@ test-native: build .venv/has-test
 	$(BIN)/lit --succinct --verbose build/test/lit
 
 # One worker more than there are cores fills the time in which others wait for their processes.
+# The tests of a file share kernels, so one worker takes them all.
 test-python: build .venv/has-test
-	$(PYTEST) -n $$(($$(nproc) + 1))
+	$(PYTEST) -n $$(($$(nproc) + 1)) --dist loadfile --no-loadscope-reorder
 
 # What depends on transformers' internals, with its newest release.
 test-newest: build .venv/has-test

@@ -21,6 +21,9 @@ _DEVICES = {
     "gpu_sm80": ("cuda", "sm_80"),
 }
 
+# These run first, in this order, so that no worker is left alone with a long file at the end.
+_LONG_FOLDERS = {"kernels": 0, "runtime": 1, "inductor": 2, "library": 3, "compiler": 4}
+
 
 @functools.cache
 def _gpu_capability():
@@ -44,6 +47,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: _LONG_FOLDERS.get(item.path.parent.name, len(_LONG_FOLDERS)))
     for item in items:
         if "start_python" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
