@@ -113,6 +113,19 @@ def _isolated_environment(request, tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module")
+def default_checks():
+    """Turns the compiler's checks of itself off again, as users have it.
+
+    They take a third of the time. This is for files about the host's side of kernels that other
+    files check.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("TEGULA_VERIFY")
+        patch.delenv("TEGULA_CHECK")
+        yield
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _no_torch_trace():
     """Pytest listens to every logger, and torch would then print each graph for this one."""

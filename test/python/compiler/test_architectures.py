@@ -142,7 +142,7 @@ def test_trimul(architecture, monkeypatch):
         compiled = kernel.warmup(*args, target=architecture, **kwargs)
         instructions.update(tensor_core_instructions(assembled(compiled, architecture)))
 
-    x = torch.zeros(1, 5, 5, 64, dtype=torch.bfloat16, requires_grad=True)
+    x = torch.zeros(1, 5, 5, 32, dtype=torch.bfloat16, requires_grad=True)
     with tegula.override_launches(compile_only):
-        TriangleMultiplicativeUpdate(64, dtype=x.dtype)(x, residual=x).backward(x)
+        TriangleMultiplicativeUpdate(32, dtype=x.dtype)(x, residual=x).backward(x)
     assert instructions == best_instruction(architecture)

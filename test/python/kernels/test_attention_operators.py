@@ -10,6 +10,8 @@ from torch.utils import checkpoint
 import tegula
 from tegula_kernels import TriangleAttention, triangle_attention
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 BF16 = torch.bfloat16
 OPERATORS = torch.ops.tegula_kernels
 C = 32

@@ -17,6 +17,8 @@ from tegula_kernels import (
 )
 from tegula_kernels._trimul.reference import random_parameters
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 BF16, FP32 = torch.bfloat16, torch.float32
 OPERATORS = torch.ops.tegula_kernels
 C = 16

@@ -28,6 +28,8 @@ from tegula_kernels._trimul.operands import TENSOR_NAMES
 from tegula_kernels._trimul.reference import random_parameters
 from tegula_kernels._trimul.update import update
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 WORLD = 3
 BANDED = ("x", "mask", "residual")
 DIRECTIONS = ["outgoing", "incoming"]

@@ -15,6 +15,8 @@ import torch
 import tegula_kernels
 from tegula_kernels import LayerNorm, TriangleMultiplicativeUpdate, accelerate
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 STORED = Path(__file__).parent / "stored"
 
 

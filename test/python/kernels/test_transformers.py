@@ -14,6 +14,8 @@ from transformers.models.esmfold2 import modeling_esmfold2 as esmfold2
 import tegula
 from tegula_kernels import accelerate
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 HUB_REPOSITORY = Path(__file__).parents[3] / "kernels" / "hub"
 
 

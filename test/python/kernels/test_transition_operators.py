@@ -8,6 +8,8 @@ from torch.utils import checkpoint
 import tegula
 from tegula_kernels import PairBias, Transition
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 BF16 = torch.bfloat16
 OPERATORS = torch.ops.tegula_kernels
 C = 16

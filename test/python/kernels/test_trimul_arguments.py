@@ -21,6 +21,8 @@ from tegula_kernels._trimul.operands import Numerics, Weights
 from tegula_kernels._trimul.project import project
 from tegula_kernels._trimul.reference import reference_update
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 
 def assert_near(inputs, tolerance, d_out=None, direction="outgoing"):
     """Compares with fp64 whatever fits the dtype, and returns the names of those results."""

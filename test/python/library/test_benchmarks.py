@@ -11,6 +11,8 @@ from programs import ROOT
 
 import tegula
 
+pytestmark = pytest.mark.usefixtures("default_checks")
+
 # In a process of its own, because the runner forks.
 EVERY_CASE = """
 import gc, os, pathlib, sys
