@@ -14,7 +14,8 @@ tegula_add_library(TegulaAnalysis
     CollectivePlan.cpp
     CollectiveScratch.cpp
     Dots.cpp
-    Hazards.cpp
+    FollowAxis.cpp
+  Hazards.cpp
     Loads.cpp
     MemoryOrder.cpp
     Provenance.cpp

@@ -4,6 +4,7 @@
 #include "mlir/IR/Matchers.h"
 #include "tegula/Analysis/Addresses.h"
 #include "tegula/Analysis/Assumptions.h"
+#include "tegula/Analysis/FollowAxis.h"
 #include "tegula/Dialect/Tile/Tile.h"
 #include "tegula/Passes/DeadOps.h"
 #include "tegula/Passes/Passes.h"
@@ -39,7 +40,7 @@ public:
 private:
   bool reach(Value tile, int32_t dim);
   bool follow(OpOperand &use, int32_t dim);
-  bool followControlFlow(OpOperand &use, int32_t dim);
+  bool isKnownBefore(Operation *user) const;
   bool keepsOnlyUnwrapped(Value mask, int32_t dim);
   bool testsIndex(const MaskPart::Bound &test, int32_t dim);
   bool canMask(tile::LoadOp load, int32_t dim) const;
@@ -122,23 +123,11 @@ bool WrappedRows::canMask(tile::LoadOp load, int32_t dim) const {
          facts.lookUp(wrap.bound).getDivisibility() >= run;
 }
 
-bool WrappedRows::followControlFlow(OpOperand &use, int32_t dim) {
-  Operation *user = use.getOwner();
-  bool isYield = isa<scf::YieldOp>(user);
-  Operation *op = isYield ? user->getParentOp() : user;
-  // The index must be known before the loop or the branch.
+/// The index must be known before a loop or a branch that its rows enter.
+bool WrappedRows::isKnownBefore(Operation *user) const {
+  Operation *op = isa<scf::YieldOp>(user) ? user->getParentOp() : user;
   Operation *around = wrap.op->getBlock()->findAncestorOpInBlock(*op);
-  if (!around || !wrap.op->isBeforeInBlock(around))
-    return false;
-  unsigned position = use.getOperandNumber();
-  if (isa<scf::IfOp>(op))
-    return reach(op->getResult(position), dim);
-  auto loop = dyn_cast<scf::ForOp>(op);
-  if (!loop)
-    return false;
-  position -= isYield ? 0 : loop.getNumControlOperands();
-  return reach(loop.getRegionIterArg(position), dim) &&
-         reach(loop.getResult(position), dim);
+  return around && wrap.op->isBeforeInBlock(around);
 }
 
 bool WrappedRows::follow(OpOperand &use, int32_t dim) {
@@ -147,8 +136,11 @@ bool WrappedRows::follow(OpOperand &use, int32_t dim) {
     return llvm::all_of(op->getResults(),
                         [&](Value result) { return reach(result, resultDim); });
   };
-  if (isa<scf::SCFDialect>(op->getDialect()))
-    return followControlFlow(use, dim);
+  if (isa<scf::SCFDialect>(op->getDialect()) && !isKnownBefore(op))
+    return false;
+  auto reachAxis = [&](Value tile, int32_t axis) { return reach(tile, axis); };
+  if (std::optional<bool> followed = followAxis(use, dim, reachAxis))
+    return *followed;
   if (auto load = dyn_cast<tile::LoadOp>(op))
     return canMask(load, dim) && reachResults(dim);
   if (auto store = dyn_cast<tile::StoreOp>(op))
@@ -162,13 +154,6 @@ bool WrappedRows::follow(OpOperand &use, int32_t dim) {
     return (use.getOperandNumber() == 2 || dim != depthDim) &&
            reachResults(dim);
   }
-  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
-    auto axis = static_cast<int32_t>(reduce.getAxis());
-    return dim != axis && reachResults(dim - (axis < dim));
-  }
-  if (std::optional<SmallVector<int32_t>> dims = getSourceDims(op))
-    return reachResults(
-        static_cast<int32_t>(llvm::find(*dims, dim) - dims->begin()));
   // Assembly may mix neighbours.
   return (isa<tile::HintOp>(op) || op->hasTrait<OpTrait::Elementwise>()) &&
          isMemoryEffectFree(op) && !isa<tile::InlineAsmOp>(op) &&

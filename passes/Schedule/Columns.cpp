@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "tegula/Analysis/Addresses.h"
+#include "tegula/Analysis/FollowAxis.h"
 #include "tegula/Analysis/TileLayout.h"
 
 using namespace mlir;
@@ -73,40 +74,19 @@ bool Columns::reach(Value tile, int32_t dim) {
   return tiles.try_emplace(tile, dim).first->second == dim;
 }
 
-bool Columns::followControlFlow(OpOperand &use, int32_t dim) {
-  Operation *user = use.getOwner();
-  bool isYield = isa<scf::YieldOp>(user);
-  Operation *op = isYield ? user->getParentOp() : user;
-  unsigned position = use.getOperandNumber();
-  if (isa<scf::IfOp>(op))
-    return reach(op->getResult(position), dim);
-  auto loop = dyn_cast<scf::ForOp>(op);
-  if (!loop)
-    return false;
-  position -= isYield ? 0 : loop.getNumControlOperands();
-  return reach(loop.getRegionIterArg(position), dim) &&
-         reach(loop.getResult(position), dim);
-}
-
 bool Columns::follow(OpOperand &use, int32_t dim) {
   Operation *op = use.getOwner();
   auto reachResults = [&](int32_t resultDim) {
     return llvm::all_of(op->getResults(),
                         [&](Value result) { return reach(result, resultDim); });
   };
-  if (isa<scf::SCFDialect>(op->getDialect()))
-    return followControlFlow(use, dim);
+  auto reachAxis = [&](Value tile, int32_t axis) { return reach(tile, axis); };
+  if (std::optional<bool> followed = followAxis(use, dim, reachAxis))
+    return *followed;
   if (auto dot = dyn_cast<hw::AsyncDotOp>(op))
     return &use == &dot.getAccMutable() && reachResults(dim);
   if (isa<tile::StoreOp, hw::BulkStoreOp>(op))
     return stores.try_emplace(op, dim).first->second == dim;
-  if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
-    auto axis = static_cast<int32_t>(reduce.getAxis());
-    return dim != axis && reachResults(dim - (axis < dim));
-  }
-  if (std::optional<SmallVector<int32_t>> dims = getSourceDims(op))
-    return reachResults(
-        static_cast<int32_t>(llvm::find(*dims, dim) - dims->begin()));
   return actsOnEachElement(op) && reachResults(dim);
 }
 

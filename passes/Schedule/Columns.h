@@ -39,7 +39,6 @@ private:
 
   bool reach(mlir::Value tile, int32_t dim);
   bool follow(mlir::OpOperand &use, int32_t dim);
-  bool followControlFlow(mlir::OpOperand &use, int32_t dim);
   bool meet(mlir::OpOperand &operand, int32_t dim);
   bool meetOperands(mlir::Operation *op, int32_t dim);
   bool meetSources(mlir::Value tile, int32_t dim);
